@@ -1,0 +1,1 @@
+"""Does a TensorFlow op or model compute the same on another runtime?"""

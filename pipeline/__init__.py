@@ -1,0 +1,1 @@
+"""Verification itself. Nothing here knows of Celery or Flask."""

@@ -1,0 +1,1 @@
+"""Seeded input data and tensor files."""

@@ -1,0 +1,29 @@
+"""A frozen graph as plain data, so that it can travel to processes that have no TensorFlow."""
+
+from dataclasses import dataclass
+
+from opverify.pipeline.tensors import Shape
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of a graph."""
+
+    name: str  # the model's own name for it, which users see
+    tensor: str  # its name in the GraphDef, as "node:index"
+    dtype: str
+    shape: Shape | None  # -1 is an unknown size and None an unknown rank; a FrozenGraph has neither
+    aliases: tuple[str, ...] = ()  # the tensors that an output is a plain copy of, nearest first
+
+    @property
+    def node(self) -> str:
+        return self.tensor.rpartition(":")[0]
+
+
+@dataclass(frozen=True)
+class FrozenGraph:
+    """What a converter gets: no variables, nothing unused, and a fixed shape on every input."""
+
+    data: bytes  # a serialised GraphDef
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]

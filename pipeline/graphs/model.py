@@ -1,0 +1,20 @@
+"""A model or op case as loaded, before its inputs and outputs are chosen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tensorflow.core.framework.graph_pb2 import GraphDef
+
+
+@dataclass(frozen=True)
+class Model:
+    """A graph whose variables have become constants.
+
+    `inputs` and `outputs` map the model's own names to tensors ("node:index"), in the model's order.
+    They are empty where the file declares none, as in a bare GraphDef.
+    """
+
+    graph_def: GraphDef
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # choices made for the user, such as which signature was taken

@@ -1,0 +1,1 @@
+"""Error budget, metrics and verdict, in NumPy alone."""

@@ -1,0 +1,52 @@
+"""What the judge says about one output. Numbers that would not be finite are None, so that they fit JSON."""
+
+from dataclasses import dataclass
+
+from opverify.pipeline.spec.verdicts import Verdict
+
+
+@dataclass(frozen=True)
+class WrongElement:
+    index: tuple[int, ...]
+    expected: str  # text keeps NaN, complex numbers and all 64 bits of an integer
+    actual: str
+    units: float | None  # None where no budget measures it: integers, NaN and infinities
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """Errors are against TensorFlow's values, over the elements that are finite in both, unless stated."""
+
+    elements: int
+    wrong_finite: int  # finite values beyond the budget or rule
+    wrong_special: int  # NaN or infinity in the wrong place
+    worst: tuple[WrongElement, ...] = ()
+    units: float | None = None  # the worst distance from the oracle, in budget units
+    limit: float | None = None  # the most units that the budget allows
+    bits_lost: float | None = None  # log2 of `units`
+    max_absolute: float | None = None
+    max_relative: float | None = None
+    max_ulp: float | None = None
+    cosine: float | None = None
+    snr_db: float | None = None
+    top1_agreement: float | None = None  # for class scores: the share of rows with the same best class
+    top5_agreement: float | None = None  # the share of the five best classes that both have
+    passing_atol: float | None = None  # the smallest that would pass with an rtol of 0
+    passing_rtol: float | None = None  # the smallest that would pass with an atol of 0
+    nearer_than_tensorflow: bool = False  # to the float64 oracle
+
+    @property
+    def wrong(self) -> int:
+        return self.wrong_finite + self.wrong_special
+
+
+@dataclass(frozen=True)
+class Comparison:
+    output: str
+    verdict: Verdict
+    message: str
+    dtype: str
+    shape: tuple[int, ...]
+    judged_by: str  # the budget, rule or fallback tolerance
+    metrics: Metrics | None = None  # None when there were no values to compare
+    draw: str = ""  # the draw or sample that this is about

@@ -1,0 +1,15 @@
+"""The stated limits on what users bring. docs/limits.md lists them."""
+
+GIB = 1 << 30
+
+MODEL_BYTES = 2 * GIB - 1  # the most that a protocol buffer can hold
+UNPACKED_BYTES = 8 * GIB
+ARCHIVE_MEMBERS = 10_000
+TENSOR_ELEMENTS = 1 << 28
+TENSOR_RANK = 32
+SAMPLES = 10_000
+SUITE_BYTES = 64 << 20
+SUITE_CASES = 100_000
+SUITE_NESTING = 32
+SUITE_NODES = 5_000_000  # after aliases are expanded
+UPLOAD_BYTES = 4 * GIB

@@ -1,0 +1,1 @@
+"""Long-lived child processes with deadlines, memory caps and crash capture."""

@@ -1,0 +1,36 @@
+"""What a sandbox child finds in its environment, and what it must not."""
+
+import os
+import re
+import sys
+
+QUIET_SETTINGS = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "KERAS_BACKEND": "tensorflow",
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+    "TF_ENABLE_ONEDNN_OPTS": "0",  # the reference uses TensorFlow's plain kernels
+    # One thread each: cases run side by side, and a process that has started threads cannot fork safely.
+    "OPENBLAS_NUM_THREADS": "1",
+    "TF_NUM_INTEROP_THREADS": "1",
+    "TF_NUM_INTRAOP_THREADS": "1",
+}
+
+_SECRET_NAME = re.compile(r"^OPVERIFY_|^PG[A-Z]+$|TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)KEY(_|$)|API_?KEY", re.IGNORECASE)
+_URL_WITH_PASSWORD = re.compile(r"://[^/@\s]*:[^/@\s]*@")
+
+
+def child_environment() -> dict[str, str]:
+    """Ours without credentials. The rest stays, because vendors' toolchains are set up through it."""
+    harmless = {
+        name: value
+        for name, value in os.environ.items()
+        if not _SECRET_NAME.search(name) and not _URL_WITH_PASSWORD.search(value)
+    }
+    return harmless | QUIET_SETTINGS
+
+
+def silence_usage_reports() -> None:
+    """Call before a runtime is imported. People verify unreleased models with this."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    # None makes the import fail: OpenVINO then takes its silent stub, and MNN's reporting tools cannot load.
+    sys.modules.update(dict.fromkeys(("openvino_telemetry", "MNN.tools")))  # type: ignore[arg-type]

@@ -1,0 +1,39 @@
+"""Settings from the OPVERIFY_* environment variables."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import Field, PositiveFloat, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from opverify.pipeline.errors import InvalidInput
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="OPVERIFY_", env_ignore_empty=True, frozen=True)
+
+    home: Path = Field(default_factory=lambda: user_data_path("opverify"))
+    database_url: str | None = None
+    broker_url: str | None = None
+    lease_seconds: PositiveFloat = 60
+    memory_gb: PositiveFloat = 8
+    cache_gb: float = Field(default=5, ge=0)
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+
+def read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InvalidInput(f"OPVERIFY_{str(first['loc'][0]).upper()}={first['input']}: {first['msg']}.") from None
+
+
+def core_count() -> int:
+    """The cores that this process may use, which a container can set below the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

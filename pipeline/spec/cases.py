@@ -1,0 +1,64 @@
+"""What every case has, and the case that verifies a model file."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, JsonValue
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.spec.base import OneOrMany, Spec, TensorName
+from opverify.pipeline.spec.data import DataSpec
+from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule
+from opverify.pipeline.spec.shapes import ShapeSpec, parse_input_shapes
+
+
+def _shapes_from_text(shapes: object) -> object:
+    try:
+        return parse_input_shapes(shapes) if isinstance(shapes, str) else shapes
+    except InvalidInput as error:
+        raise ValueError(str(error)) from None
+
+
+InputShapes = Annotated[
+    dict[TensorName, ShapeSpec],
+    BeforeValidator(_shapes_from_text, json_schema_input_type=dict[TensorName, ShapeSpec] | str),
+]
+Targets = Annotated[tuple[str, ...], OneOrMany]
+
+
+class Entry(Spec):
+    """Anything that stands in a suite's list of cases."""
+
+    targets: Targets = ()
+    """Replaces the suite's targets."""
+    timeout: Annotated[float, Field(gt=0, le=86_400)] = 120
+    """Seconds, for each of convert and execute."""
+    draws: Annotated[int, Field(ge=1, le=1000)] = 3
+    """How many sets of inputs are generated for each size."""
+    tolerances: tuple[ToleranceRule, ...] = ()
+    known_issues: tuple[KnownIssue, ...] = ()
+
+
+class GraphCase(Entry):
+    """A case with one graph, however that comes to be."""
+
+    name: Annotated[str, Field(min_length=1, max_length=500)] | None = None
+    input_shapes: InputShapes = {}
+    """-1 is any size and "1~10" a range. In a model, naming an inner tensor cuts the graph there."""
+    values: dict[TensorName, JsonValue] = {}
+    """Fills an input; a scalar unless a shape is known."""
+    data: dict[TensorName, DataSpec] = {}
+    constants: Annotated[tuple[TensorName, ...], OneOrMany] = ()
+    """Inputs that are frozen into the graph instead of fed."""
+    inputs: Path | None = None
+    """Real data: a tensor file, a folder of samples, or an MNN test folder."""
+    expected: Path | None = None
+    """Outputs for `inputs`, which must agree with TensorFlow's."""
+
+
+class ModelCase(GraphCase):
+    model: Path
+    outputs: Annotated[tuple[TensorName, ...], OneOrMany] = ()
+    """Any tensors of the model; by default its own outputs."""
+    signature: str | None = None
+    tags: Annotated[tuple[str, ...], OneOrMany] = ()

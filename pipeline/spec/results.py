@@ -1,0 +1,73 @@
+"""The result of one case on one target."""
+
+from typing import Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict
+
+from opverify.pipeline.judge.comparison import Comparison
+from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.rules import KnownIssue
+from opverify.pipeline.spec.targets import TargetSpec
+from opverify.pipeline.spec.verdicts import Verdict
+
+Stage: TypeAlias = Literal["prepare", "convert", "execute", "judge"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class Environment(Record):
+    """What was really used, and so what may explain a change."""
+
+    versions: dict[str, str] = {}
+    """By package, the runtime first and its converter next."""
+    device: str | None = None
+    """The processor's or accelerator's model."""
+    precision: str | None = None
+    host: str | None = None
+    files: dict[str, str] = {}
+    """The SHA-256 of the model and data files."""
+
+
+class Result(Record):
+    case: str
+    case_id: str
+    op: str | None
+    target: str
+    """The spec as it was typed."""
+    canonical_target: str
+    seed: int
+    verdict: Verdict
+    message: str
+    """One sentence that names the cause."""
+    stage: Stage | None = None
+    """Where it ended."""
+    notes: tuple[str, ...] = ()
+    outputs: tuple[Comparison, ...] = ()
+    """For each output, its worst draw."""
+    sizes: tuple[dict[str, tuple[int, ...]], ...] = ()
+    """The input shapes that were tried."""
+    draws: dict[Verdict, int] = {}
+    """How many draws or samples had each verdict."""
+    repeated: bool | None = None
+    """For a finding: whether a fresh process gave it again."""
+    known_issue: KnownIssue | None = None
+    """Set on an expected finding, and on a pass where one was expected."""
+    environment: Environment = Environment()
+    log: str = ""
+    seconds: float = 0
+    again: str | None = None
+    """A command that repeats this result."""
+    culprits: tuple[str, ...] = ()
+    reproducers: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, job: Job, target: TargetSpec, verdict: Verdict, message: str, **details: object) -> Self:
+        identity = {"case": job.name, "case_id": job.case_id, "op": job.op, "seed": job.seed}
+        named = {"target": target.text, "canonical_target": target.canonical}
+        return cls.model_validate({**identity, **named, "verdict": verdict, "message": message, **details})
+
+    @property
+    def fails_the_run(self) -> bool:
+        return self.verdict.is_finding and self.known_issue is None

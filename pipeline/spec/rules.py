@@ -1,0 +1,100 @@
+"""Tolerance rules and known issues: the two ways to accept what a target does."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from opverify.pipeline.spec.base import Spec, TensorName
+from opverify.pipeline.spec.verdicts import Verdict
+
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+LIMITS = ("atol", "rtol", "budget", "cosine", "outliers", "of_largest")
+SELECTORS = ("output", "case", "op", "target", "dtype")  # narrowest first
+
+
+def _matches(pattern: str | None, *names: str | None) -> bool:
+    """Names may hold brackets, which a glob reads as a set, so equal text matches too."""
+    if pattern is None:
+        return True
+    folded = pattern.casefold()
+    return any(name.casefold() == folded or fnmatchcase(name.casefold(), folded) for name in names if name)
+
+
+class Scope(Spec):
+    """Which results something applies to. Each key is a glob; one left out matches all."""
+
+    target: str | None = None
+    """A target's name, or its spec as typed."""
+    op: str | None = None
+    case: str | None = None
+
+    def covers(self, *, case: str, op: str | None, target_names: Iterable[str]) -> bool:
+        return _matches(self.case, case) and _matches(self.op, op) and _matches(self.target, *target_names)
+
+
+class ToleranceRule(Scope):
+    """Replaces the error budget for the outputs it matches. Every limit that it gives must hold."""
+
+    dtype: str | None = None
+    output: TensorName | None = None
+
+    atol: Amount | None = None
+    rtol: Amount | None = None
+    """With atol: |actual - expected| <= atol + rtol * |expected|."""
+    budget: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """A multiple of the error budget."""
+    cosine: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The least cosine similarity."""
+    outliers: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """The share of elements that may be beyond the other limits."""
+    of_largest: Amount | None = None
+    """A share of the largest expected magnitude; MNN's own check uses 0.01."""
+
+    reason: str = ""
+    origin: str = ""
+    """Where the rule comes from. opverify fills this in."""
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if all(getattr(self, limit) is None for limit in LIMITS):
+            raise ValueError(f"a tolerance rule needs at least one of {', '.join(LIMITS)}")
+        return self
+
+    def covers_output(self, output: str, dtype: str, *, inexact: bool) -> bool:
+        # Integers and booleans stay exact unless the rule asks for them by name.
+        named = inexact or self.dtype is not None or self.output is not None
+        return named and _matches(self.output, output) and _matches(self.dtype, dtype)
+
+    @property
+    def specificity(self) -> tuple[int, ...]:
+        """More selectors win, then exact names over globs, then the narrower selector."""
+        patterns = [getattr(self, selector) or "*" for selector in SELECTORS]
+        given = [pattern != "*" for pattern in patterns]
+        return sum(given), sum("*" not in pattern and "?" not in pattern for pattern in patterns), *given
+
+    def describe(self) -> str:
+        limits = ", ".join(f"{key} {getattr(self, key):g}" for key in LIMITS if getattr(self, key) is not None)
+        source = ": ".join(filter(None, (self.origin, self.reason)))
+        return f"rule {limits} ({source})" if source else f"rule {limits}"
+
+
+def most_specific(rules: Iterable[ToleranceRule]) -> ToleranceRule | None:
+    """Among equals the earliest wins, and rules are listed flags first, then case, suite and database."""
+    return max(rules, key=lambda rule: rule.specificity, default=None)
+
+
+class KnownIssue(Scope):
+    """A finding that is expected. It does not fail the run, and is reported when it starts to pass."""
+
+    reason: Annotated[str, Field(min_length=1)]
+    link: str | None = None
+    verdict: Verdict | None = None
+    """Expect only this finding; another kind still fails the run."""
+
+    @model_validator(mode="after")
+    def _expects_a_finding(self) -> Self:
+        if self.verdict and not self.verdict.is_finding:
+            raise ValueError("a known issue's verdict is imprecise, mismatch, crash or timeout")
+        return self

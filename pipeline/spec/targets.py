@@ -1,0 +1,41 @@
+"""Target specs: NAME[@VERSION][:KEY=VALUE,...]."""
+
+import re
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.spec.base import Spec
+
+_HEAD = re.compile(r"\s*(?P<name>\w[\w.-]*)\s*(?:@\s*(?P<version>\w[\w.+]*)\s*)?")
+_NEXT_OPTION = re.compile(r",(?=\s*[\w-]+\s*=)")  # other commas belong to a value, such as a path
+
+
+class TargetSpec(Spec):
+    text: str
+    """As it was typed."""
+    name: str
+    version: str | None = None
+    options: dict[str, str] = {}
+
+    @property
+    def canonical(self) -> str:
+        """The name and options without the version: what a series of results has in common."""
+        options = ",".join(f"{key}={value}" for key, value in sorted(self.options.items()))
+        return f"{self.name}:{options}" if options else self.name
+
+
+def parse_target(text: str) -> TargetSpec:
+    """Read the spelling alone; the registry knows which names and options exist."""
+    head, _, tail = text.partition(":")
+    if not (match := _HEAD.fullmatch(head)):
+        way_out = "Give each target separately." if "," in head else "Write NAME[@VERSION][:KEY=VALUE,...]."
+        raise InvalidInput(f'Cannot read the target "{text}". {way_out}')
+    options: dict[str, str] = {}
+    for option in _NEXT_OPTION.split(tail) if tail.strip() else ():
+        key, _, value = (part.strip() for part in option.partition("="))
+        key = key.lower().replace("-", "_")
+        if not key or not value:
+            raise InvalidInput(f'The option "{option}" of the target "{text}" must be written as KEY=VALUE.')
+        if key in options:
+            raise InvalidInput(f'The target "{text}" gives "{key}" twice.')
+        options[key] = value
+    return TargetSpec(text=text, name=match["name"].lower(), version=match["version"], options=options)

@@ -1,0 +1,1 @@
+"""One module per runtime, each with a convert half and an execute half."""

@@ -1,0 +1,51 @@
+"""What every stage agrees on about tensors."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Tensors: TypeAlias = Mapping[str, Array]
+Shape: TypeAlias = tuple[int, ...]
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    """The NumPy dtype for one of TensorFlow's dtype names. Strings are arrays of `bytes` objects."""
+    if name == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(object if name == "string" else name)
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    return "string" if dtype.kind in "OSU" else dtype.name
+
+
+def is_inexact(dtype: np.dtype[Any]) -> bool:
+    """Whether values of this dtype round: floating-point and complex ones."""
+    return dtype.kind in "fc" or dtype.name == "bfloat16"
+
+
+def plain_name(name: str) -> str:
+    """`x` and `x:0` are the same tensor."""
+    return name.removesuffix(":0")
+
+
+def cast_losslessly(values: Array, dtype: np.dtype[Any]) -> Array | None:
+    """`values` as `dtype`, or None if any of them would change."""
+    if values.dtype == dtype:
+        return values
+    if "string" in (dtype_name(values.dtype), dtype_name(dtype)):
+        return None
+    if values.dtype.kind == "c" and dtype.kind != "c":
+        return None
+    with np.errstate(all="ignore"):
+        cast = values.astype(dtype)
+        back = (cast.real if values.dtype.kind != "c" else cast).astype(values.dtype)
+        same = (back == values) | ((back != back) & (values != values))
+        if values.dtype.kind != "c":
+            same &= (cast.real < 0) == (values < 0)  # a wrap between signed and unsigned survives the round trip
+    return cast if same.all() else None

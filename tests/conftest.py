@@ -1,0 +1,12 @@
+import os
+
+from hypothesis import settings
+
+from opverify.pipeline.sandbox.environment import QUIET_SETTINGS, silence_usage_reports
+
+# Some tests import TensorFlow and the runtimes themselves, so they need what a sandbox child gets.
+os.environ.update(QUIET_SETTINGS)
+silence_usage_reports()
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
