@@ -1,0 +1,94 @@
+"""Seeded data for one input."""
+
+import hashlib
+import math
+from typing import Any
+
+import numpy as np
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.limits import TENSOR_ELEMENTS
+from opverify.pipeline.spec.data import DataSpec
+from opverify.pipeline.tensors import Array, Shape, cast_losslessly, is_inexact, numpy_dtype
+
+_SPECIAL_SHARE = 0.25
+
+
+def seeded(seed: int, *names: object) -> np.random.Generator:
+    """A stream that depends on the names and not on what was drawn before, so adding an input changes no other."""
+    digest = hashlib.blake2b(repr((seed, *names)).encode(), digest_size=16).digest()
+    return np.random.default_rng(int.from_bytes(digest))
+
+
+def generate(name: str, spec: DataSpec, dtype: str, shape: Shape, rng: np.random.Generator) -> Array:
+    if math.prod(shape) > TENSOR_ELEMENTS:
+        raise InvalidInput(f'Input "{name}" of shape {list(shape)} is past the limit of {TENSOR_ELEMENTS:,} elements.')
+    if spec.constant is not None:
+        values = _filled(name, literal(name, spec.constant, dtype), shape)
+    elif spec.choice is not None:
+        values = literal(name, spec.choice, dtype)[rng.integers(len(spec.choice), size=math.prod(shape))].reshape(shape)
+    else:
+        values = _random(name, spec, numpy_dtype(dtype), shape, rng)
+    if spec.special and values.size:
+        count = min(values.size, max(len(spec.special), int(values.size * _SPECIAL_SHARE)))
+        places = rng.choice(values.size, count, replace=False)
+        values.flat[places] = np.resize(rng.permutation(literal(name, spec.special, dtype)), count)
+    return values
+
+
+def literal(name: str, value: object, dtype: str) -> Array:
+    """A number, text or nested list that the user wrote, as a tensor. Only floats may be rounded."""
+    wanted = numpy_dtype(dtype)
+    try:
+        if dtype == "string":
+            return np.asarray(np.strings.encode(np.asarray(value, dtype=str)), dtype=object)
+        if is_inexact(wanted):
+            with np.errstate(over="raise"):
+                return np.asarray(value, dtype=np.complex128 if wanted.kind == "c" else np.float64).astype(wanted)
+        written = np.asarray(value, dtype=object)
+        cast = written.astype(wanted)
+        if np.array_equal(cast.astype(object), written):
+            return cast
+    except (ValueError, TypeError, OverflowError, FloatingPointError):
+        pass
+    raise InvalidInput(f'Input "{name}" is {dtype}, which cannot hold {str(value)[:80]}.')
+
+
+def _filled(name: str, values: Array, shape: Shape) -> Array:
+    if values.size == math.prod(shape) and values.ndim <= 1:
+        return values.reshape(shape)
+    try:
+        return np.broadcast_to(values, shape).copy()
+    except ValueError:
+        raise InvalidInput(f'Input "{name}" has shape {list(shape)}, but its value has {list(values.shape)}.') from None
+
+
+def _random(name: str, spec: DataSpec, dtype: np.dtype[Any], shape: Shape, rng: np.random.Generator) -> Array:
+    if dtype.kind == "O":
+        raise InvalidInput(f'Input "{name}" is a string, which cannot be generated. Give one: --value {name}=TEXT')
+    if not is_inexact(dtype):
+        return _whole_numbers(name, spec, dtype, shape, rng)
+
+    def real() -> Array:
+        if spec.integers:
+            return rng.integers(*spec.integers, size=shape, endpoint=True).astype(np.float64)
+        return rng.uniform(*spec.uniform, shape) if spec.uniform else rng.normal(*(spec.normal or (0, 1)), shape)
+
+    with np.errstate(over="ignore"):
+        return np.asarray(real() + 1j * real() if dtype.kind == "c" else real()).astype(dtype)
+
+
+def _whole_numbers(name: str, spec: DataSpec, dtype: np.dtype[Any], shape: Shape, rng: np.random.Generator) -> Array:
+    if spec.normal:
+        values = cast_losslessly(np.asarray(np.rint(rng.normal(*spec.normal, shape))), dtype)
+        if values is None:
+            raise InvalidInput(f'Input "{name}" is {dtype}, which cannot hold draws from normal {list(spec.normal)}.')
+        return values
+    default = {"b": (0, 1), "u": (0, 255)}.get(dtype.kind, (-9, 9))
+    low, high = spec.integers or (
+        (math.ceil(spec.uniform[0]), math.floor(spec.uniform[1])) if spec.uniform else default
+    )
+    try:
+        return np.asarray(rng.integers(low, high, size=shape, dtype=dtype, endpoint=True))
+    except ValueError:
+        raise InvalidInput(f'Input "{name}" is {dtype}, which cannot hold the range {low} to {high}.') from None
