@@ -11,6 +11,7 @@ from opverify.pipeline.limits import TENSOR_ELEMENTS
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.tensors import Array, Shape, cast_losslessly, is_inexact, numpy_dtype
 
+GENERATOR_VERSION = 1  # part of every op case's id: raise it when the same spec and seed give other data
 _SPECIAL_SHARE = 0.25
 
 
@@ -24,7 +25,7 @@ def generate(name: str, spec: DataSpec, dtype: str, shape: Shape, rng: np.random
     if math.prod(shape) > TENSOR_ELEMENTS:
         raise InvalidInput(f'Input "{name}" of shape {list(shape)} is past the limit of {TENSOR_ELEMENTS:,} elements.')
     if spec.constant is not None:
-        values = _filled(name, literal(name, spec.constant, dtype), shape)
+        values = filled(name, literal(name, spec.constant, dtype), shape)
     elif spec.choice is not None:
         values = literal(name, spec.choice, dtype)[rng.integers(len(spec.choice), size=math.prod(shape))].reshape(shape)
     else:
@@ -54,7 +55,7 @@ def literal(name: str, value: object, dtype: str) -> Array:
     raise InvalidInput(f'Input "{name}" is {dtype}, which cannot hold {str(value)[:80]}.')
 
 
-def _filled(name: str, values: Array, shape: Shape) -> Array:
+def filled(name: str, values: Array, shape: Shape) -> Array:
     if values.size == math.prod(shape) and values.ndim <= 1:
         return values.reshape(shape)
     try:

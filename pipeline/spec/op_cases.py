@@ -1,23 +1,117 @@
 """Cases whose graph opverify builds itself."""
 
-from pydantic import JsonValue, PositiveInt
+import itertools
+import math
+from typing import Annotated, Any, Literal, TypeAlias
 
-from opverify.pipeline.spec.base import TensorName
-from opverify.pipeline.spec.cases import Entry, GraphCase
+from pydantic import AfterValidator, Field, JsonValue, PositiveInt, field_serializer, field_validator, model_validator
+
+from opverify.pipeline.errors import suggest
+from opverify.pipeline.limits import SUITE_CASES
+from opverify.pipeline.spec.base import OneOrMany, Spec, TensorName
+from opverify.pipeline.spec.cases import Entry, GraphCase, InputShapes
+from opverify.pipeline.spec.shapes import Dimension, ShapeSpec, format_shape
+
+Profile: TypeAlias = Literal["ordinary", "boundary", "special"]
+
+DTYPES = (
+    *("float32", "float16", "float64", "bfloat16", "complex64", "complex128", "bool", "string"),
+    *("int32", "int64", "int8", "uint8", "int16", "uint16", "uint32", "uint64"),
+)
+_OTHER_SPELLINGS = {"float": "float32", "half": "float16", "double": "float64"}
+
+
+def known_dtype(name: str) -> str:
+    """Also reads `tf.float32` and `DT_FLOAT`."""
+    plain = name.strip().lower().removeprefix("tf.").removeprefix("dt_")
+    plain = _OTHER_SPELLINGS.get(plain, plain)
+    if plain not in DTYPES:
+        raise ValueError(f'"{name}" is not a dtype. {suggest(plain, DTYPES)}')
+    return plain
+
+
+DType = Annotated[str, AfterValidator(known_dtype)]
+Choices = Annotated[tuple[JsonValue, ...], Field(min_length=1)]
+
+
+class Grid(Spec):
+    """Choices, of which every combination is a case."""
+
+    input_shapes: Annotated[tuple[InputShapes, ...], Field(min_length=1)] | None = None
+    dtype: Annotated[tuple[DType, ...], Field(min_length=1)] | None = None
+    attrs: dict[str, Choices] = {}
+    values: dict[TensorName, Choices] = {}
 
 
 class OpCase(GraphCase):
-    op: str
-    """As in tf.raw_ops, and so are the names of its arguments."""
-    dtype: str = "float32"
-    dtypes: dict[TensorName, str] = {}
+    op: Annotated[str, Field(min_length=1, max_length=200)]
+    """As in tf.raw_ops, and so are the names of its arguments; `values_0` is the first of the list `values`."""
+    dtype: DType | None = None
+    """By default float32, or else a dtype that the op takes. A list makes a grid."""
+    dtypes: dict[TensorName, DType] = {}
     """For the arguments whose dtype is not `dtype`."""
     attrs: dict[str, JsonValue] = {}
+    outputs: Annotated[tuple[TensorName, ...], OneOrMany] = ()
+    """Which of the op's outputs to take; by default all whose values TensorFlow defines."""
     gradient: bool = False
+    """Verify the backward graph: it is fed `upstream`, and gives `grad_x` for each float argument `x` that is fed."""
+    grid: Grid | None = None
+    profile: Profile = "ordinary"
+    """What kind of data the case has."""
+    input_blind: bool = False
+    """The outputs follow from the shapes alone, so it is no weakness that every draw gives the same."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lists_make_a_grid(cls, entry: Any) -> Any:
+        if not isinstance(entry, dict) or not isinstance(grid := entry.get("grid") or {}, dict):
+            return entry
+        given = {"dtype": entry.get("dtype"), "input_shapes": _sets_of_shapes(entry.get("input_shapes"))}
+        lists = {key: choices for key, choices in given.items() if isinstance(choices, list | tuple)}
+        if twice := [key for key in lists if grid.get(key)]:
+            raise ValueError(f"{twice[0]} has a list of choices both in the case and in its grid")
+        rest = {key: value for key, value in entry.items() if key not in lists}
+        return rest | {"grid": grid | lists} if lists else entry
+
+    @field_validator("dtype", mode="before", json_schema_input_type=str | list[str] | None)
+    @classmethod
+    def _schema_admits_several_dtypes(cls, dtype: object) -> object:
+        return dtype
+
+    @field_validator(
+        "input_shapes",
+        mode="before",
+        json_schema_input_type=InputShapes | list[InputShapes] | dict[str, list[ShapeSpec] | ShapeSpec],
+    )
+    @classmethod
+    def _schema_admits_several_shapes(cls, shapes: object) -> object:
+        return shapes
+
+    @field_serializer("input_shapes")
+    def _ranges_as_text(self, shapes: dict[str, tuple[Dimension, ...]]) -> dict[str, list[int | str]]:
+        # Written as pairs, ranges would be read back as a list of shapes.
+        return {
+            name: [size if isinstance(size, int) else format_shape((size,)) for size in shape]
+            for name, shape in shapes.items()
+        }
+
+
+def _sets_of_shapes(shapes: object) -> object:
+    """`{x: [[2], [3]], y: [1]}` as `[{x: [2], y: [1]}, {x: [3], y: [1]}]`; anything else as it is."""
+    if not isinstance(shapes, dict) or not any(map(is_list_of_lists, shapes.values())):
+        return shapes
+    choices = [shape if is_list_of_lists(shape) else [shape] for shape in shapes.values()]
+    if math.prod(map(len, choices)) > SUITE_CASES:
+        raise ValueError(f"the lists of shapes make more than the limit of {SUITE_CASES:,} cases")
+    return [dict(zip(shapes, chosen, strict=True)) for chosen in itertools.product(*choices)]
+
+
+def is_list_of_lists(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, list) for item in value)
 
 
 class Sweep(Entry):
     sweep: str
-    """A glob of catalogue ops."""
+    """A glob of catalogue ops, or the name of one catalogue case."""
     cases: PositiveInt | None = None
     """At most this many cases of each op."""

@@ -1,0 +1,68 @@
+"""An op case with lists of choices, as one case for each combination."""
+
+import itertools
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import JsonValue
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.limits import SUITE_CASES
+from opverify.pipeline.ops.list_attributes import takes_a_list
+from opverify.pipeline.spec.op_cases import Grid, OpCase, is_list_of_lists
+from opverify.pipeline.spec.shapes import format_shape
+
+_LONGEST_NAME = 500
+
+
+@dataclass(frozen=True)
+class _Choice:
+    label: str
+    field: str
+    value: Any  # a mapping is laid over what the field holds
+
+
+def combinations(case: OpCase) -> Iterator[OpCase]:
+    """Each is named after the case and its own choices, so a longer list renames nothing."""
+    name = case.name or case.op
+    axes = _axes(case)
+    if (count := math.prod(map(len, axes))) > SUITE_CASES:
+        raise InvalidInput(f'The grid of "{name}" has {count:,} cases, and the limit is {SUITE_CASES:,}. Split it up.')
+    for choices in itertools.product(*axes):
+        labels = " ".join(choice.label for choice in choices)
+        changes: dict[str, Any] = {"name": f"{name} ({labels})"[:_LONGEST_NAME] if labels else name, "grid": None}
+        for choice in choices:
+            before = changes.get(choice.field, getattr(case, choice.field))
+            changes[choice.field] = before | choice.value if isinstance(before, dict) else choice.value
+        yield case.model_copy(update=changes)
+
+
+def _axes(case: OpCase) -> list[list[_Choice]]:
+    grid = case.grid or Grid()
+    axes = [
+        [_Choice(dtype, "dtype", dtype) for dtype in grid.dtype or ()],
+        [
+            _Choice(";".join(f"{name}:{format_shape(shape)}" for name, shape in shapes.items()), "input_shapes", shapes)
+            for shapes in grid.input_shapes or ()
+        ],
+    ]
+    by_field: dict[str, Mapping[str, Any]] = {"attrs": _listed_attributes(case) | grid.attrs, "values": grid.values}
+    for field, choices in by_field.items():
+        for key, values in choices.items():
+            axes.append([_Choice(f"{key}={_text(value)}", field, {key: value}) for value in values])
+    return [axis for axis in axes if axis]
+
+
+def _listed_attributes(case: OpCase) -> dict[str, JsonValue]:
+    return {
+        name: value
+        for name, value in case.attrs.items()
+        if is_list_of_lists(value) or (isinstance(value, list) and value and not takes_a_list(case.op, name))
+    }
+
+
+def _text(value: JsonValue) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

@@ -1,0 +1,20 @@
+"""What an op case is known by: its content, never its position or its name."""
+
+import hashlib
+import json
+
+from opverify.pipeline.data.generate import GENERATOR_VERSION
+from opverify.pipeline.spec.cases import Entry
+from opverify.pipeline.spec.op_cases import OpCase
+
+_NOT_CONTENT = {"name", "profile", "input_blind", *Entry.model_fields}
+
+
+def content_digest(case: OpCase, *more: object) -> str:
+    # Without the defaults, a field that is added later changes no digest.
+    content = case.model_dump(exclude=_NOT_CONTENT, exclude_defaults=True)
+    return hashlib.sha256(json.dumps([content, *more], sort_keys=True, default=str).encode()).hexdigest()
+
+
+def case_id(case: OpCase, seed: int) -> str:
+    return content_digest(case, seed, GENERATOR_VERSION)[:32]
