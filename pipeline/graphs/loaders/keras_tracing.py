@@ -1,0 +1,70 @@
+"""From a Keras model in memory to a frozen graph with the model's own input and output names."""
+
+import re
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.graphs.loaders.freezing import freeze
+from opverify.pipeline.graphs.loaders.inlining import inline_calls
+from opverify.pipeline.graphs.loaders.nodes import fresh_name, keep_only, upstream
+from opverify.pipeline.graphs.loaders.state import drop_writes
+from opverify.pipeline.graphs.loaders.tidying import drop_idle_control_inputs, tidy
+from opverify.pipeline.graphs.model import Model
+from opverify.pipeline.tensors import Array
+
+
+def trace(model: keras.Model) -> Model:
+    """The model as it predicts. Sizes that it leaves open, such as the batch's, stay open."""
+    if not getattr(model, "inputs", None):
+        raise InvalidInput(
+            f'The Keras model "{model.name}" was saved before it was built, so it has no inputs or weights. '
+            "Start it with keras.Input, and save it again."
+        )
+    functional = model._functional if isinstance(model, keras.Sequential) else model
+    input_names = _names(functional.input, [tensor.name for tensor in model.inputs])
+    output_names = _names(functional.output, [tensor._keras_history.operation.name for tensor in model.outputs])
+    specs = [
+        tf.TensorSpec(tensor.shape, tensor.dtype, name=re.sub(r"^[^A-Za-z0-9]|[^\w.-]", "x", name, flags=re.ASCII))
+        for name, tensor in zip(input_names, model.inputs, strict=True)
+    ]
+
+    def predict(*tensors: tf.Tensor) -> Any:
+        return keras.tree.flatten(model(keras.tree.pack_sequence_as(functional.input, tensors), training=False))
+
+    graph = tf.function(predict, autograph=False).get_concrete_function(*specs).graph
+    graph_def = graph.as_graph_def()
+    tidy(graph_def)
+    inputs = [tensor.name for tensor in graph.inputs[: len(specs)]]
+    outputs = inline_calls(graph_def, [tensor.name for tensor in graph.outputs])
+    freeze(graph_def, _captured_values(graph))
+    notes = drop_writes(graph_def)
+    drop_idle_control_inputs(graph_def)
+    keep_only(graph_def, upstream(graph_def.node, inputs + outputs))
+    return Model(
+        graph_def, dict(zip(input_names, inputs, strict=True)), dict(zip(output_names, outputs, strict=True)), notes
+    )
+
+
+def _names(structure: Any, layer_names: list[str]) -> list[str]:
+    """The keys of a dict of tensors, and otherwise their layers' names."""
+    taken: set[str] = set()
+    paths = [path for path, _ in keras.tree.flatten_with_path(structure)]
+    return [
+        fresh_name("_".join(map(str, path)) if any(isinstance(key, str) for key in path) else name, taken)
+        for path, name in zip(paths, layer_names, strict=True)
+    ]
+
+
+def _captured_values(graph: Any) -> dict[str, Array]:
+    """The value behind each placeholder that tf.function added. A lookup table has none."""
+    variables = {id(variable.handle): variable for variable in graph.variables}
+    values = {}
+    for outer, placeholder in graph.captures:
+        source = variables.get(id(outer), outer)
+        if source.dtype != tf.resource:
+            values[placeholder.op.name] = np.asarray(source.numpy(), source.dtype.as_numpy_dtype)
+    return values

@@ -1,0 +1,119 @@
+"""Small facts about nodes, in a graph or in a function's body.
+
+A graph spells a tensor "node" or "node:index", and a function "argument" or "node:output_name:index".
+"""
+
+from collections.abc import Container, Iterable, Iterator
+
+from tensorflow.core.framework.function_pb2 import FunctionDef
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.core.framework.op_def_pb2 import OpDef
+from tensorflow.python.framework import op_def_registry
+
+VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+
+
+def op_def(op: str) -> OpDef | None:
+    return op_def_registry.get(op)
+
+
+def node_name(reference: str) -> str:
+    return reference.lstrip("^").partition(":")[0]
+
+
+def endpoint(reference: str) -> tuple[str, int]:
+    """The node and the index of a tensor."""
+    index = reference.partition(":")[2].rpartition(":")[2]
+    return node_name(reference), int(index) if index.isdecimal() else 0
+
+
+def data_inputs(node: NodeDef) -> list[str]:
+    return [reference for reference in node.input if not reference.startswith("^")]
+
+
+def control_inputs(node: NodeDef) -> list[str]:
+    return [reference for reference in node.input if reference.startswith("^")]
+
+
+def every_node(graph_def: GraphDef) -> Iterator[NodeDef]:
+    yield from graph_def.node
+    for function in graph_def.library.function:
+        yield from function.node_def
+
+
+def functions_by_name(graph_def: GraphDef) -> dict[str, FunctionDef]:
+    return {function.signature.name: function for function in graph_def.library.function}
+
+
+def called_functions(nodes: Iterable[NodeDef], library: dict[str, FunctionDef]) -> dict[str, FunctionDef]:
+    """The functions that these nodes call, directly or not."""
+    called: dict[str, FunctionDef] = {}
+    pending = list(nodes) if library else []
+    while pending:
+        node = pending.pop()
+        names = [node.op]
+        for value in node.attr.values():
+            names += [value.func.name, *(function.name for function in value.list.func)]
+        for name in names:
+            if name in library and name not in called:
+                called[name] = library[name]
+                pending += library[name].node_def
+    return called
+
+
+def upstream(nodes: Iterable[NodeDef], roots: Iterable[str], cuts: Container[str] = ()) -> set[str]:
+    """The names of `roots` and of the nodes that they need, looking no further than `cuts`."""
+    inputs = {node.name: node.input for node in nodes}
+    found: set[str] = set()
+    pending = [node_name(root) for root in roots]
+    while pending:
+        name = pending.pop()
+        if name in inputs and name not in found:
+            found.add(name)
+            if name not in cuts:
+                pending += map(node_name, inputs[name])
+    return found
+
+
+def downstream(nodes: Iterable[NodeDef], roots: Iterable[str]) -> set[str]:
+    """The names of `roots` and of the nodes that need them."""
+    consumers: dict[str, list[str]] = {}
+    for node in nodes:
+        for reference in node.input:
+            consumers.setdefault(node_name(reference), []).append(node.name)
+    found: set[str] = set()
+    pending = list(roots)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += consumers.get(name, ())
+    return found
+
+
+def keep_only(graph_def: GraphDef, names: Container[str]) -> None:
+    """Drop every other node, and the functions that are then not called."""
+    for index in reversed(range(len(graph_def.node))):
+        if graph_def.node[index].name not in names:
+            del graph_def.node[index]
+    drop_uncalled_functions(graph_def)
+
+
+def drop_uncalled_functions(graph_def: GraphDef) -> None:
+    functions = graph_def.library.function
+    called = called_functions(graph_def.node, functions_by_name(graph_def))
+    for index in reversed(range(len(functions))):
+        if functions[index].signature.name not in called:
+            del functions[index]
+    graph_def.library.ClearField("gradient")
+    graph_def.library.ClearField("registered_gradients")
+
+
+def fresh_name(wanted: str, taken: set[str]) -> str:
+    """`wanted`, numbered if it is taken. The result is added to `taken`."""
+    name, number = wanted, 0
+    while name in taken:
+        number += 1
+        name = f"{wanted}_{number}"
+    taken.add(name)
+    return name
