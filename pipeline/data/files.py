@@ -1,0 +1,208 @@
+"""One set of named tensors on disk, with no model at hand."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+from urllib.parse import quote, unquote
+
+import numpy as np
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from opverify.pipeline.data.fitting import shape_for
+from opverify.pipeline.data.folders import files_under
+from opverify.pipeline.data.npy import read_npy, read_npz, write_npy, write_npz
+from opverify.pipeline.data.text import read_text, write_text
+from opverify.pipeline.errors import InvalidInput, suggest
+from opverify.pipeline.limits import GIB, TENSOR_ELEMENTS, UNPACKED_BYTES
+from opverify.pipeline.tensors import Array, Shape, Tensors, dtype_name, is_inexact, numpy_dtype, plain_name
+
+Format: TypeAlias = Literal["npz", "npy", "bin", "text"]
+
+FORMATS: dict[str, Format] = {
+    ".npz": "npz",
+    ".npy": "npy",
+    **dict.fromkeys((".bin", ".raw"), "bin"),
+    **dict.fromkeys((".txt", ".csv", ".tsv"), "text"),
+}
+_DTYPES = (
+    *("float32", "float64", "float16", "bfloat16", "bool", "string", "complex64", "complex128"),
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+)
+_LAYOUTS_FILE = ".tensors.json"  # what raw and text files cannot say; hidden from tools that take a whole folder
+_POSITIONAL_KEY = "arr_0"  # what np.savez calls a tensor that was given no name
+
+
+class _Layout(BaseModel):
+    dtype: str
+    shape: Shape
+
+
+_LAYOUTS = TypeAdapter(dict[str, _Layout])
+
+
+@dataclass(frozen=True)
+class StoredTensor:
+    """A tensor that was found. Raw and text files are read only once it is known what they are for."""
+
+    path: Path
+    values: Array | None = None  # from a file that states its dtype and shape
+    layout: _Layout | None = None
+    named: bool = False  # a key is a name, while a file's name may be anything
+
+    def read(self, dtype: str | None, shape: Shape | None) -> Array:
+        """The hints are for files that lack their own. Values whose count does not fit `shape` stay flat."""
+        if self.values is not None:
+            return self.values
+        if self.layout:
+            dtype, shape = self.layout.dtype, self.layout.shape
+        with os_errors_reported("read", self.path):
+            if format_of(self.path) == "bin":
+                flat = _read_raw(self.path, dtype)
+            else:
+                size = math.prod(shape) if shape is not None and min(shape, default=0) >= 0 else None
+                flat = read_text(self.path, _dtype(dtype) if dtype else None, size)
+        fitting = shape_for(flat.size, shape)
+        return flat if fitting is None else flat.reshape(fitting)
+
+    @property
+    def is_flat(self) -> bool:
+        return self.values is None and self.layout is None
+
+    def is_rounded(self, values: Array) -> bool:
+        return format_of(self.path) == "text" and is_inexact(values.dtype)
+
+
+def read_tensors(path: Path, *, dtype: str | None = None, shape: Shape | None = None) -> dict[str, Array]:
+    """An .npz, a folder with a file for each tensor, or one tensor under its file's name.
+
+    `dtype` and `shape` are for raw and text files, which do not state their own.
+    """
+    tensors = {}
+    for name, stored in find_tensors(path).items():
+        values = tensors[name] = stored.read(dtype, shape)
+        if stored.is_flat and shape is not None and shape_for(values.size, shape) is None:
+            raise InvalidInput(f"{stored.path} holds {values.size:,} values, which do not fit shape {list(shape)}.")
+    return tensors
+
+
+def write_tensors(path: Path, tensors: Tensors, format: Format = "npz") -> None:
+    """For npz, `path` is the file. For the others it is a folder, in which strings are always .npy."""
+    with os_errors_reported("write", path):
+        (path.parent if format == "npz" else path).mkdir(parents=True, exist_ok=True)
+        if format == "npz":
+            write_npz(path, tensors)
+            return
+        layouts = {}
+        for name, values in tensors.items():
+            if format == "npy" or dtype_name(values.dtype) == "string":
+                write_npy(path / file_name(name, "npy"), values)
+                continue
+            file = path / file_name(name, format)
+            layouts[file.name] = _Layout(dtype=dtype_name(values.dtype), shape=values.shape)
+            if format == "text":
+                write_text(file, values)
+            else:
+                file.write_bytes(values.astype(numpy_dtype(values.dtype.name), copy=False).tobytes())
+        if layouts:
+            (path / _LAYOUTS_FILE).write_bytes(_LAYOUTS.dump_json(layouts, indent=2))
+
+
+def file_name(name: str, format: Format) -> str:
+    """What a tensor's file is called in a folder: one visible name, whatever slashes and dots it holds."""
+    return re.sub(r"^\.", "%2E", quote(name, safe="")) + (".txt" if format == "text" else f".{format}")
+
+
+def format_of(path: Path) -> Format | None:
+    return FORMATS.get(path.suffix.lower())
+
+
+def name_in(folder: Path, file: Path) -> str:
+    return plain_name(unquote(file.relative_to(folder).with_suffix("").as_posix()))
+
+
+def find_tensors(path: Path) -> dict[str, StoredTensor]:
+    with os_errors_reported("read", path):
+        if not path.is_dir():
+            return _by_name(path, _in_file(path.parent, path))
+        files = [file for file in files_under(path) if format_of(file)]
+        if sum(file.stat().st_size for file in files) > UNPACKED_BYTES:
+            raise InvalidInput(f"{path} is past the limit of {UNPACKED_BYTES // GIB} GiB.")
+        if len(files) > 1 and (archive := next((file for file in files if format_of(file) == "npz"), None)):
+            raise InvalidInput(f"{path} holds {archive.name}, a whole set of tensors, beside other files. Name one.")
+        return _by_name(path, [found for file in files for found in _in_file(path, file)])
+
+
+@contextmanager
+def os_errors_reported(verb: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InvalidInput(f"Cannot {verb} {error.filename or path}: {error.strerror or error}.") from None
+
+
+def _by_name(path: Path, found: list[tuple[str, StoredTensor]]) -> dict[str, StoredTensor]:
+    tensors: dict[str, StoredTensor] = {}
+    for name, stored in found:
+        if tensors.setdefault(name, stored) is not stored:
+            raise InvalidInput(f'{path} holds "{name}" twice; "{name}:0" and another format count too. Keep one.')
+    return tensors
+
+
+def _in_file(folder: Path, file: Path) -> list[tuple[str, StoredTensor]]:
+    if not file.is_file():
+        raise InvalidInput(f"{file} is not a regular file." if file.exists() else f"{file} does not exist.")
+    match format_of(file):
+        case "npz":
+            return [
+                (plain_name(key), StoredTensor(file, values, named=key != _POSITIONAL_KEY))
+                for key, values in read_npz(file).items()
+            ]
+        case "npy":
+            return [(name_in(folder, file), StoredTensor(file, read_npy(file)))]
+        case "bin" | "text":
+            return [(name_in(folder, file), StoredTensor(file, layout=_layout_of(file)))]
+        case None:
+            raise InvalidInput(
+                f"Cannot tell the format of {file}: a tensor file ends in {', '.join(FORMATS)}. "
+                "Pictures go under data, as images with a scale and a mean."
+            )
+
+
+def _layout_of(file: Path) -> _Layout | None:
+    if not (layouts := file.with_name(_LAYOUTS_FILE)).is_file():
+        return None
+    try:
+        return _LAYOUTS.validate_json(layouts.read_bytes()).get(file.name)
+    except ValidationError:
+        raise InvalidInput(f"{layouts}, which lists the dtypes and shapes, is damaged. Delete it.") from None
+
+
+def _dtype(name: str) -> np.dtype[Any]:
+    if name not in _DTYPES:
+        raise InvalidInput(f'A tensor file cannot hold the dtype "{name}". {suggest(name, _DTYPES)}')
+    return numpy_dtype(name)
+
+
+def _read_raw(path: Path, name: str | None) -> Array:
+    if name is None:
+        raise InvalidInput(f"{path} is raw data, which does not state its dtype. Give one, such as float32.")
+    dtype, size = _dtype(name), path.stat().st_size
+    if size // dtype.itemsize > TENSOR_ELEMENTS:
+        raise InvalidInput(f"{path} is past the limit of {TENSOR_ELEMENTS:,} elements.")
+    if dtype.kind == "O":
+        return np.array([path.read_bytes()], dtype=object)
+    if size % dtype.itemsize:
+        raise InvalidInput(
+            f"{path} has {size:,} bytes, but each {name} value takes {dtype.itemsize}. "
+            "It is truncated or of another dtype."
+        )
+    raw = np.fromfile(path, np.uint8)
+    if raw[:6].tobytes() == np.lib.format.MAGIC_PREFIX:
+        raise InvalidInput(f"{path} was written by np.save, and is not raw data. Rename it to end in .npy.")
+    if dtype.kind == "b" and raw.max(initial=0) > 1:
+        raise InvalidInput(f"{path} should hold booleans, but has bytes other than 0 and 1.")
+    return raw.view(dtype)

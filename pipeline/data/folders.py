@@ -1,0 +1,46 @@
+"""Listing users' folders: in natural order, and without what file managers leave behind."""
+
+import os
+import re
+from itertools import islice
+from pathlib import Path
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.limits import SAMPLES
+
+_CLUTTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini")
+_NOTES = ("readme", "license", "licence")
+_MOST_FILES = 10 * SAMPLES
+
+
+def entries_of(folder: Path) -> list[Path]:
+    """`sample2` comes before `sample10`."""
+    with os.scandir(folder) as entries:
+        names = list(islice((entry.name for entry in entries if _is_data(entry.name)), SAMPLES + 1))
+    if len(names) > SAMPLES:
+        raise InvalidInput(f"{folder} is past the limit of {SAMPLES:,} files or samples. Give a part of it.")
+    return [folder / name for name in sorted(names, key=_natural)]
+
+
+def files_under(folder: Path) -> list[Path]:
+    files: list[Path] = []
+    pending, visited = [folder], set()
+    while pending:
+        if not (path := pending.pop()).is_dir():
+            files.append(path)
+        elif (real := path.resolve()) not in visited:  # links may form a loop
+            visited.add(real)
+            pending += reversed(entries_of(path))
+        if len(files) + len(visited) > _MOST_FILES:
+            raise InvalidInput(f"{folder} is past the limit of {_MOST_FILES:,} files in all. Give a part of it.")
+    return files
+
+
+def _is_data(name: str) -> bool:
+    folded = name.casefold()
+    return not folded.startswith(".") and folded not in _CLUTTER and folded.removesuffix(".txt") not in _NOTES
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    parts = re.split(r"([0-9]+)", Path(name).stem.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name

@@ -1,0 +1,132 @@
+"""MNN's test folder: what its converter's --testdir reads, and what its maintainers ask for with a bug."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from opverify.pipeline.data.files import StoredTensor, os_errors_reported
+from opverify.pipeline.data.fitting import fit_input
+from opverify.pipeline.data.generate import generate, seeded
+from opverify.pipeline.data.names import keys_of
+from opverify.pipeline.data.text import write_text
+from opverify.pipeline.errors import InvalidInput, suggest
+from opverify.pipeline.graphs.frozen import FrozenGraph, Port
+from opverify.pipeline.limits import SUITE_BYTES
+from opverify.pipeline.spec.base import TensorName
+from opverify.pipeline.spec.data import DataSpec
+from opverify.pipeline.spec.reading import validated
+from opverify.pipeline.tensors import Array, Shape, Tensors, plain_name
+
+MANIFEST = "input.json"
+MODEL = "test.pb"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    folder: Path
+    inputs: tuple[str, ...]
+    input_shapes: dict[str, Shape]
+    values: dict[str, int | float]  # for the inputs that are filled with one value, and have no file
+    outputs: tuple[str, ...]
+
+
+class _Input(BaseModel):
+    name: TensorName
+    shape: Shape | None = None
+    value: int | float | None = None
+
+
+class _Listing(BaseModel):
+    inputs: tuple[_Input, ...] = ()
+    outputs: tuple[TensorName, ...] = ()
+
+
+def read_manifest(path: Path) -> Manifest | None:
+    """None if `path` is not such a folder."""
+    if not (file := path / MANIFEST).is_file():
+        return None
+    with os_errors_reported("read", file):
+        if file.stat().st_size > SUITE_BYTES:
+            raise InvalidInput(f"{file} is past the limit of {SUITE_BYTES >> 20} MiB.")
+        try:
+            listing = validated(_Listing, json.loads(file.read_bytes()), str(file))
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput(f"{file} is not valid JSON: {error}.") from None
+    return Manifest(
+        folder=path,
+        inputs=tuple(entry.name for entry in listing.inputs),
+        input_shapes={entry.name: entry.shape for entry in listing.inputs if entry.shape is not None},
+        values={entry.name: entry.value for entry in listing.inputs if entry.value is not None},
+        outputs=listing.outputs,
+    )
+
+
+def read_inputs(manifest: Manifest, ports: Sequence[Port]) -> dict[str, Array]:
+    names = keys_of(ports, manifest.inputs)
+    # MNN's script also lists the placeholders that nothing uses, so a stray name counts only while a port lacks data.
+    strays = [name for name in manifest.inputs if name not in names.values()]
+    if strays and len(names) < len(ports):
+        raise InvalidInput(
+            f'{manifest.folder / MANIFEST} lists "{strays[0]}", which is not an input of the model. '
+            + suggest(strays[0], (port.name for port in ports))
+        )
+    return {port.name: _read_input(manifest, name, port) for port, name in names.items()}
+
+
+def find_outputs(manifest: Manifest) -> dict[str, StoredTensor]:
+    """Those that have a file, under their name or else their index."""
+    found = {}
+    for index, name in enumerate(manifest.outputs):
+        stems = [name] if str(index) in (*manifest.inputs, *manifest.outputs) else [name, str(index)]
+        files = (manifest.folder / f"{stem}.txt" for stem in stems if _stays_inside(stem))
+        if file := next((file for file in files if file.is_file()), None):
+            found[name] = StoredTensor(file, named=True)
+    return found
+
+
+def write_mnn_folder(folder: Path, graph: FrozenGraph, inputs: Tensors, outputs: Tensors) -> None:
+    """The graph as test.pb, with TensorFlow's `inputs` and `outputs`, both keyed by port name."""
+    fed = {plain_name(port.tensor): inputs[port.name] for port in graph.inputs}
+    expected = {_name_after_conversion(port): outputs[port.name] for port in graph.outputs}
+    for name, values in (fed | expected).items():
+        if not _stays_inside(name):
+            raise InvalidInput(f'MNN names a file after the tensor "{name}", which would leave {folder}. Rename it.')
+        if values.dtype.kind in "OSUc":
+            raise InvalidInput(f'MNN\'s test folder holds only real numbers, which "{name}" is not made of.')
+    listing = {
+        "inputs": [{"name": name, "shape": values.shape} for name, values in fed.items()],
+        "outputs": list(expected),
+    }
+    with os_errors_reported("write", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, values in (fed | expected).items():
+            (file := folder / f"{name}.txt").parent.mkdir(parents=True, exist_ok=True)
+            write_text(file, values)
+        (folder / MODEL).write_bytes(graph.data)
+        (folder / MANIFEST).write_text(json.dumps(listing, indent=4) + "\n", encoding="utf-8")
+
+
+def _name_after_conversion(port: Port) -> str:
+    """MNN drops trailing Identity nodes, and its check segfaults on a name that the converted model lacks."""
+    return plain_name(port.aliases[-1] if port.aliases else port.tensor)
+
+
+def _stays_inside(name: str) -> bool:
+    return not name.startswith("/") and ".." not in name.split("/") and "\0" not in name
+
+
+def _read_input(manifest: Manifest, name: str, port: Port) -> Array:
+    listed = replace(port, shape=manifest.input_shapes.get(name, port.shape))
+    source = f'"{name}" in {manifest.folder / MANIFEST}'
+    if name in manifest.values:
+        shape = tuple(1 if size < 0 else size for size in listed.shape or ())
+        values = generate(name, DataSpec(constant=manifest.values[name]), port.dtype, shape, seeded(0))
+    elif _stays_inside(name) and (file := manifest.folder / f"{name}.txt").is_file():
+        values = fit_input(StoredTensor(file).read(port.dtype, listed.shape), listed, str(file), flat=True)
+    else:
+        raise InvalidInput(f'{source} has neither a "value" nor a file {name}.txt inside that folder.')
+    # MNN's users list a scalar as [1].
+    return fit_input(values, port, source, flat=port.shape == ())

@@ -1,0 +1,120 @@
+"""Users' real data, matched to a graph's inputs or outputs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from opverify.pipeline.data import mnn_folder
+from opverify.pipeline.data.files import FORMATS, StoredTensor, find_tensors, format_of, name_in, os_errors_reported
+from opverify.pipeline.data.fitting import fit_input
+from opverify.pipeline.data.folders import entries_of, files_under
+from opverify.pipeline.data.images import read_images
+from opverify.pipeline.data.names import keys_of
+from opverify.pipeline.errors import InvalidInput, suggest
+from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.limits import GIB, UNPACKED_BYTES
+from opverify.pipeline.spec.data import DataSpec
+from opverify.pipeline.tensors import Array
+
+Role: TypeAlias = Literal["input", "output"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    label: str  # its file or folder
+    tensors: dict[str, Array]  # by port name
+    rounded: bool = False  # floats came from text, whose printed digits limit how closely they can agree
+
+
+def read_samples(path: Path, ports: Sequence[Port], role: Role) -> list[Sample]:
+    """The samples in a tensor file, a folder of tensors, a folder of samples or an MNN test folder.
+
+    Inputs come in their port's dtype and shape, or are refused; some ports may have none. Outputs
+    come as they were stored, under unknown names too, because what is wrong with them is a verdict.
+    """
+    with os_errors_reported("read", path):
+        places = _places_of_samples(path, ports) if path.is_dir() else [path]
+        return _within_limit((_read_sample(place, ports, role) for place in places), path)
+
+
+def read_input_data(spec: DataSpec, port: Port) -> list[Sample]:
+    """The samples that `spec.file` or `spec.images` holds for one input."""
+    if spec.file:
+        return read_samples(spec.file, [port], "input")
+    if not spec.images:
+        raise ValueError("This data is generated, not read.")
+    with os_errors_reported("read", spec.images.path):
+        batches = read_images(spec.images, port)
+        return _within_limit((Sample(label, {port.name: values}) for label, values in batches), spec.images.path)
+
+
+def _within_limit(samples: Iterable[Sample], path: Path) -> list[Sample]:
+    kept, size = [], 0
+    for sample in samples:
+        if (size := size + sum(values.nbytes for values in sample.tensors.values())) > UNPACKED_BYTES:
+            raise InvalidInput(f"The samples in {path} are past the limit of {UNPACKED_BYTES // GIB} GiB. Give fewer.")
+        kept.append(sample)
+    return kept
+
+
+def _places_of_samples(folder: Path, ports: Sequence[Port]) -> list[Path]:
+    """The folder itself if its files are named after ports, and otherwise what it holds."""
+    if mnn_folder.read_manifest(folder):
+        return [folder]
+    found = [file for file in files_under(folder) if format_of(file)]
+    names = {name_in(folder, file) for file in found if format_of(file) != "npz"}
+    numbered = len(ports) == 1 and all(name.isdigit() for name in names)  # the one port may be called "0"
+    if not found or (keys_of(ports, names) and not numbered):
+        return [folder]
+    tops = {file.relative_to(folder).parts[0] for file in found}
+    entries = [entry for entry in entries_of(folder) if entry.name in tops or entry.is_dir()]
+    loose = [entry for entry in entries if not entry.is_dir() and format_of(entry) != "npz"]
+    if loose and (subfolder := next((entry for entry in entries if entry.is_dir()), None)):
+        raise InvalidInput(
+            f"{folder} holds both files ({loose[0].name}) and folders ({subfolder.name}), so it is unclear "
+            "what a sample is. Keep a file for each sample, or a folder for each."
+        )
+    return [folder] if loose and len(ports) > 1 else entries
+
+
+def _read_sample(path: Path, ports: Sequence[Port], role: Role) -> Sample:
+    if manifest := mnn_folder.read_manifest(path):
+        if role == "input":
+            return Sample(path.name, mnn_folder.read_inputs(manifest, ports))
+        stored = mnn_folder.find_outputs(manifest)
+    else:
+        stored = find_tensors(path)
+    keys = keys_of(ports, stored)
+    if len(ports) == len(stored) == 1 and not stored[lone := next(iter(stored))].named:
+        keys = {ports[0]: lone}
+    strays = {key: tensor for key, tensor in stored.items() if key not in keys.values()}
+    if role == "input":
+        _refuse_strays(path, strays, ports, keys)
+    tensors, rounded = {}, False
+    for port, key in keys.items():
+        tensor = stored[key]
+        values = tensor.read(port.dtype, port.shape)
+        source = f'"{key}" in {tensor.path}' if tensor.named else str(tensor.path)
+        tensors[port.name] = fit_input(values, port, source, flat=tensor.is_flat) if role == "input" else values
+        rounded |= tensor.is_rounded(values)
+    # Nothing says what a stray raw file holds, and it is kept for its name.
+    tensors |= {key: tensor.read("uint8", None) for key, tensor in strays.items()}
+    return Sample(path.name, tensors, rounded)
+
+
+def _refuse_strays(
+    path: Path, strays: Mapping[str, StoredTensor], ports: Sequence[Port], keys: Mapping[Port, str]
+) -> None:
+    for key, tensor in strays.items():
+        for port in keys_of(ports, [key]):
+            raise InvalidInput(f'{path} holds input "{port.name}" twice, as "{keys[port]}" and "{key}". Keep one.')
+        way_out = suggest(key, (port.name for port in ports))
+        if not tensor.named or key.startswith("arr_"):
+            way_out += " With several inputs, name each file or .npz key after its input."
+        raise InvalidInput(f'{path} holds "{key}", which is not an input of the model. {way_out}')
+    if not keys:
+        raise InvalidInput(
+            f"{path} holds no tensors. Tensor files end in {', '.join(FORMATS)}; "
+            "pictures go under data, as images with a scale and a mean."
+        )

@@ -1,0 +1,81 @@
+"""How the JUnit and HTML reports word the parts of a result."""
+
+import re
+
+from opverify.pipeline.judge.comparison import Comparison, Metrics
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_LOG_CHARACTERS = 8000
+
+
+def printable(text: str) -> str:
+    """XML forbids most control characters, even escaped, and UTF-8 forbids lone surrogates."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0]).strip("'"), _COLOUR_CODE.sub("", text))
+
+
+def log_tail(result: Result) -> str:
+    if (cut := len(result.log) - _LOG_CHARACTERS) <= 0:
+        return result.log
+    return f"[{cut:,} earlier characters are in the JSON report]\n{result.log[cut:]}"
+
+
+def now_passes(result: Result) -> bool:
+    return result.known_issue is not None and result.verdict is Verdict.PASS
+
+
+def is_known(result: Result) -> bool:
+    return result.known_issue is not None and result.verdict.is_finding
+
+
+def heading(comparison: Comparison) -> str:
+    draw = f", {comparison.draw}" if comparison.draw else ""
+    return f"{comparison.output} ({comparison.dtype} {list(comparison.shape)}{draw})"
+
+
+def figures(metrics: Metrics) -> list[tuple[str, str]]:
+    """Each figure that was measured, with its label."""
+    shown = [("Wrong elements", f"{metrics.wrong:,} of {metrics.elements:,}")]
+    if metrics.wrong_special:
+        shown.append(("Misplaced NaN or infinity", f"{metrics.wrong_special:,}"))
+    measured = (
+        ("Worst error in budget units", metrics.units, "{:.3g}"),
+        ("Units allowed", metrics.limit, "{:.3g}"),
+        ("Bits lost", metrics.bits_lost, "{:.1f}"),
+        ("Largest absolute error", metrics.max_absolute, "{:.3g}"),
+        ("Largest relative error", metrics.max_relative, "{:.3g}"),
+        ("Largest error in ULP", metrics.max_ulp, "{:.3g}"),
+        ("Cosine similarity", metrics.cosine, "{:.7f}"),
+        ("Signal to noise", metrics.snr_db, "{:.1f} dB"),
+        ("Top-1 agreement", metrics.top1_agreement, "{:.1%}"),
+        ("Top-5 agreement", metrics.top5_agreement, "{:.1%}"),
+        # In full, since a value that was rounded down would not pass.
+        ("Smallest passing atol", metrics.passing_atol, "{}"),
+        ("Smallest passing rtol", metrics.passing_rtol, "{}"),
+    )
+    shown += [(label, form.format(value)) for label, value, form in measured if value is not None]
+    return shown + [("Nearer the oracle than TensorFlow", "yes")] * metrics.nearer_than_tensorflow
+
+
+def circumstances(result: Result) -> list[tuple[str, str]]:
+    """What was tried, and where."""
+    environment = result.environment
+    sizes = (", ".join(f"{name} {list(shape)}" for name, shape in size.items()) for size in result.sizes)
+    repeated = {True: "yes", False: "no", None: None}[result.repeated]
+    facts = (
+        ("Culprits", ", ".join(result.culprits)),
+        ("Reproducers", ", ".join(result.reproducers)),
+        ("Stage", result.stage),
+        ("Input shapes", "; ".join(filter(None, sizes))),
+        ("Draws", ", ".join(f"{count} {verdict}" for verdict, count in result.draws.items())),
+        ("Repeated in a fresh process", repeated),
+        ("Seed", str(result.seed)),
+        ("Versions", ", ".join(f"{package} {version}" for package, version in environment.versions.items())),
+        ("Device", environment.device),
+        ("Precision", environment.precision),
+        ("Host", environment.host),
+        *((f"SHA-256 of {name}", digest) for name, digest in environment.files.items()),
+    )
+    return [(label, value) for label, value in facts if value]

@@ -1,0 +1,38 @@
+"""The JSON report."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from pydantic_core import PydanticSerializationError, to_json
+
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
+
+SCHEMA = 1
+
+
+def report_json(results: Iterable[Result]) -> Iterator[str]:
+    """Strict JSON in chunks, one result a line. Numbers that are not finite are null."""
+    counts: Counter[Verdict] = Counter()
+    yield f'{{"schema": {SCHEMA},\n"results": ['
+    for result in results:
+        yield (",\n" if counts else "\n") + _encoded(result)
+        counts[result.verdict] += 1
+    yield f'\n],\n"counts": {json.dumps({verdict: counts[verdict] for verdict in Verdict})}}}\n'
+
+
+def _encoded(result: Result) -> str:
+    try:
+        return result.model_dump_json()
+    except PydanticSerializationError:
+        return to_json(_without_surrogates(result.model_dump()), inf_nan_mode="null").decode()
+
+
+def _without_surrogates(value: object) -> object:
+    """File names and logs that were not UTF-8 hold lone surrogates, which strict parsers refuse even when escaped."""
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {_without_surrogates(key): _without_surrogates(item) for key, item in value.items()}
+    return list(map(_without_surrogates, value)) if isinstance(value, list | tuple) else value

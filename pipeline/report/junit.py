@@ -1,0 +1,92 @@
+"""The JUnit report: a test suite for each target, and a test for each case."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.sax.saxutils import quoteattr
+
+from opverify.pipeline.report.details import circumstances, figures, heading, is_known, log_tail, now_passes, printable
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
+
+
+class _Group:
+    """Totals stand before the tests, so those wait here, as text."""
+
+    def __init__(self) -> None:
+        self.tests: list[str] = []
+        self.outcomes: Counter[str | None] = Counter()
+        self.seconds = 0.0
+
+
+def report_junit(results: Iterable[Result], name: str) -> Iterator[str]:
+    groups: defaultdict[str, _Group] = defaultdict(_Group)
+    for result in results:
+        group = groups[result.target]
+        group.tests.append(printable(tostring(_test_case(result, name), encoding="unicode")) + "\n")
+        group.outcomes[_outcome(result)] += 1
+        group.seconds += _seconds(result)
+    outcomes: Counter[str | None] = sum((group.outcomes for group in groups.values()), Counter())
+    seconds = sum(group.seconds for group in groups.values())
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n'
+    yield f"<testsuites {_totals(name, outcomes, seconds)}>\n"
+    for target, group in groups.items():
+        yield f'<testsuite {_totals(target, group.outcomes, group.seconds)} skipped="{group.outcomes["skipped"]}">\n'
+        yield from group.tests
+        yield "</testsuite>\n"
+    yield "</testsuites>\n"
+
+
+def _totals(name: str, outcomes: Counter[str | None], seconds: float) -> str:
+    return (
+        f'name={quoteattr(printable(name))} tests="{outcomes.total()}" failures="{outcomes["failure"]}" '
+        f'errors="{outcomes["error"]}" time="{seconds:.3f}"'
+    )
+
+
+def _seconds(result: Result) -> float:
+    return result.seconds if math.isfinite(result.seconds) else 0
+
+
+def _outcome(result: Result) -> str | None:
+    if result.fails_the_run:
+        return "failure"
+    if result.verdict in (Verdict.INVALID, Verdict.ERROR):
+        return "error"
+    return None if result.verdict is Verdict.PASS else "skipped"
+
+
+def _test_case(result: Result, name: str) -> Element:
+    # CI servers read the dots of a class name as packages, and versions and paths are full of them.
+    group = ".".join(part.replace(".", "_") for part in (name, result.target))
+    test = Element("testcase", classname=group, name=result.case, time=f"{_seconds(result):.3f}")
+    issue = result.known_issue
+    known = " ".join(filter(None, (issue.reason, issue.link))) if issue else ""
+    message = f"{result.verdict}: {result.message}"
+    if outcome := _outcome(result):
+        element = SubElement(
+            test, outcome, message=f"known issue: {known} ({message})" if is_known(result) else message
+        )
+        element.text = "\n".join(_details(result))
+        if outcome != "skipped":
+            element.set("type", result.verdict.value)
+        if result.log:
+            SubElement(test, "system-err").text = log_tail(result)
+    elif now_passes(result):
+        SubElement(test, "system-out").text = f"This known issue now passes: {known}"
+    return test
+
+
+def _details(result: Result) -> Iterator[str]:
+    yield f"{result.case} on {result.target}: {result.message}"
+    for comparison in result.outputs:
+        yield f"\n{heading(comparison)}: {comparison.verdict}, judged by {comparison.judged_by}"
+        if comparison.metrics and comparison.verdict is not Verdict.PASS:
+            yield from (f"  {label}: {value}" for label, value in figures(comparison.metrics))
+            yield from (f"  at {list(e.index)} expected {e.expected}, got {e.actual}" for e in comparison.metrics.worst)
+    yield ""
+    yield from (f"Note: {note}" for note in result.notes)
+    yield from (f"{label}: {value}" for label, value in circumstances(result))
+    if result.again:
+        yield f"Again: {result.again}"
