@@ -1,0 +1,58 @@
+"""Column types that behave the same on SQLite and PostgreSQL."""
+
+import json
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import TypeVar
+
+from pydantic import BaseModel
+from sqlalchemy import BigInteger, DateTime, Dialect, Enum, Integer, Text, TypeDecorator
+
+Document = TypeVar("Document", bound=BaseModel)
+
+LARGEST_ID = (1 << 63) - 1
+Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only an INTEGER key, which has 64 bits there
+
+
+def printable(text: str) -> str:
+    """The text with NUL and lone surrogates spelled out, since no database, page or terminal takes them."""
+    return text.encode("utf-8", "backslashreplace").decode().replace("\0", "\\x00")
+
+
+class AnyText(TypeDecorator[str]):
+    """Text from users and from runtimes."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return None if value is None else printable(value)
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """SQLite drops time zones and PostgreSQL answers in the session's, so both are held to UTC."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+def named(choices: type[StrEnum]) -> Enum:
+    """An enumeration kept as its plain value, so that a new member needs no migration."""
+    return Enum(choices, native_enum=False, length=16, values_callable=lambda members: [m.value for m in members])
+
+
+def to_document(value: BaseModel) -> str:
+    """ASCII JSON for a text column. Unlike a JSON column, it keeps NaN, NUL, lone surrogates and any integer."""
+    return json.dumps(value.model_dump(exclude_unset=True), default=str, separators=(",", ":"))
+
+
+def from_document(kind: type[Document], text: str) -> Document:
+    return kind.model_validate(json.loads(text))

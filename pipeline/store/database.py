@@ -1,0 +1,109 @@
+"""The store: one database and one folder of artifacts."""
+
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from sqlalchemy import Engine, Insert, exc, func, select
+from sqlalchemy.orm import Session
+
+from opverify.pipeline.errors import Unavailable
+from opverify.pipeline.settings import Settings
+from opverify.pipeline.store.artifacts import Artifacts
+from opverify.pipeline.store.columns import UtcTime
+from opverify.pipeline.store.engines import READ_ONLY, connect, database_url, describe
+from opverify.pipeline.store.schema import ensure_current
+from opverify.pipeline.store.tables import Base
+
+# Faults of the surroundings. A broken constraint or statement is our own, and keeps its traceback.
+_OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
+
+
+class Store:
+    """Threads may share one; a forked process opens its own."""
+
+    def __init__(self, engine: Engine, artifacts: Artifacts) -> None:
+        self.engine = engine
+        self.artifacts = artifacts
+        self._reader = engine.execution_options(**{READ_ONLY: True})
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        """A transaction that waits for no writer."""
+        with _explained(self.engine, *_OUTAGES), Session(self._reader) as session:
+            yield session
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        """A transaction that is committed at the end. Keep it short: on SQLite it holds the only write lock."""
+        with _explained(self.engine, *_OUTAGES), Session(self.engine, expire_on_commit=False) as session:
+            yield session
+            session.commit()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def open_store(settings: Settings) -> Store:
+    """Create the home and the database if need be, and migrate the database."""
+    url = database_url(settings)
+    _prepare_home(settings.home)
+    engine = connect(url, settings.lease_seconds)
+    try:
+        with _explained(engine, exc.DBAPIError, sqlite3.Error, OSError):
+            ensure_current(engine)
+    except Unavailable:
+        engine.dispose()
+        raise
+    return Store(engine, Artifacts(settings.home / "artifacts"))
+
+
+def database_time(session: Session) -> datetime:
+    """The one clock that every host agrees on. An SQLite file is on this host."""
+    if session.get_bind().dialect.name == "sqlite":
+        return datetime.now(UTC)
+    return session.execute(select(func.clock_timestamp(type_=UtcTime))).scalar_one()
+
+
+def insert_new(session: Session, table: type[Base]) -> Insert:
+    """An INSERT that leaves out the rows which are there already."""
+    if session.get_bind().dialect.name == "sqlite":
+        from sqlalchemy.dialects import sqlite
+
+        return sqlite.insert(table).on_conflict_do_nothing()
+    from sqlalchemy.dialects import postgresql
+
+    return postgresql.insert(table).on_conflict_do_nothing()
+
+
+def _prepare_home(home: Path) -> None:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold unreleased models
+        tempfile.TemporaryFile(dir=home).close()
+    except OSError as error:
+        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise Unavailable(f"Cannot write to {home}: {cause}. Set OPVERIFY_HOME to a folder that you own.") from None
+
+
+@contextmanager
+def _explained(engine: Engine, *faults: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except faults as error:
+        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".")
+        way_out = (
+            "Check the file and its disk, or set OPVERIFY_HOME to another folder."
+            if engine.dialect.name == "sqlite"
+            else "Check OPVERIFY_DATABASE_URL, and that the server runs."
+        )
+        raise Unavailable(f"Cannot use the database {describe(engine.url)}: {cause}. {way_out}") from None

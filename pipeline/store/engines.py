@@ -1,0 +1,75 @@
+"""Connecting to SQLite and PostgreSQL with the settings that make concurrent use safe."""
+
+import sqlite3
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.settings import Settings
+
+READ_ONLY = "opverify_read_only"  # an execution option
+
+_SQLITE_WAIT_SECONDS = 30
+_LEAST_IDLE_SECONDS = 10
+_POSTGRESQL_DEFAULTS = {"connect_timeout": "10", "keepalives_idle": "30", "tcp_user_timeout": "30000"}
+_SPELLING = "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE or sqlite:////PATH/FILE."
+
+
+def database_url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.home / "opverify.db"))
+    try:
+        url = make_url(settings.database_url.strip())
+    except (ArgumentError, ValueError):
+        raise InvalidInput(f"OPVERIFY_DATABASE_URL is not a URL. {_SPELLING}") from None
+    if "@" in (url.host or ""):  # the rest of the password, which the driver's error would repeat
+        raise InvalidInput("OPVERIFY_DATABASE_URL has an @ in its password. Write that as %40.")
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url.set(drivername="sqlite")
+    raise InvalidInput(f"OPVERIFY_DATABASE_URL names neither PostgreSQL nor an SQLite file. {_SPELLING}")
+
+
+def describe(url: URL) -> str:
+    """Where the database is, without the password, which may also stand in the query."""
+    if url.drivername == "sqlite":
+        return str(url.database)
+    return URL.create("postgresql", url.username, None, url.host, url.port, url.database).render_as_string()
+
+
+def connect(url: URL, lease_seconds: float) -> Engine:
+    return _sqlite(url) if url.drivername == "sqlite" else _postgresql(url, lease_seconds)
+
+
+def _sqlite(url: URL) -> Engine:
+    engine = create_engine(url, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.isolation_level = None  # transactions begin below, not when the driver guesses
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA synchronous = NORMAL")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A writer takes its lock first, or what it read may have changed by the time that it writes.
+        connection.exec_driver_sql("BEGIN" if connection.get_execution_options().get(READ_ONLY) else "BEGIN IMMEDIATE")
+
+    return engine
+
+
+def _postgresql(url: URL, lease_seconds: float) -> Engine:
+    url = url.set(query={**_POSTGRESQL_DEFAULTS, **url.query})
+    engine = create_engine(url, pool_pre_ping=True, hide_parameters=True, client_encoding="utf8")
+    idle_milliseconds = int(min(max(lease_seconds, _LEAST_IDLE_SECONDS), 3600) * 1000)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        # A worker that is frozen inside a transaction must not keep others from taking over its batch.
+        connection.execute(f"SET idle_in_transaction_session_timeout = {idle_milliseconds}")
+        connection.commit()
+
+    return engine

@@ -1,0 +1,89 @@
+"""Writing and reading the results of a run."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from sqlalchemy import case, select, tuple_
+from sqlalchemy.orm import Session
+
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.columns import from_document, to_document
+from opverify.pipeline.store.database import Store, database_time, insert_new
+from opverify.pipeline.store.tables import ResultRow, RunRow
+
+_READ_AT_ONCE = 500
+# What needs attention comes first, and a pass last.
+_READING_ORDER = {verdict: len(Verdict) if verdict is Verdict.PASS else verdict.precedence for verdict in Verdict}
+
+
+@dataclass(frozen=True)
+class StoredResult:
+    id: int
+    result: Result
+
+
+def add_results(session: Session, run: RunRow, placed: Iterable[tuple[int, Result]]) -> None:
+    """Insert results at their positions in the report, each case and target once. The caller has locked the run."""
+    shared = {"run_id": run.id, "recorded_at": database_time(session)}
+    if rows := [{**shared, "position": position, **_columns(result)} for position, result in placed]:
+        added = session.connection().execute(insert_new(session, ResultRow).returning(ResultRow.id), rows)
+        run.done += len(added.all())
+
+
+def read_results(store: Store, run_id: int) -> Iterator[Result]:
+    """All of them in the report's order, a few at a time, so that a slow reader holds no transaction open."""
+    place = (ResultRow.position, ResultRow.id)
+    query = select(*place, ResultRow.document).where(ResultRow.run_id == run_id).order_by(*place).limit(_READ_AT_ONCE)
+    after = (-1, 0)
+    while True:
+        with store.reading() as session:
+            rows = session.execute(query.where(tuple_(*place) > after)).all()
+        yield from (from_document(Result, row.document) for row in rows)
+        if len(rows) < _READ_AT_ONCE:
+            return
+        after = (rows[-1].position, rows[-1].id)
+
+
+def findings_first(store: Store, run_id: int, *, verdict: Verdict | None, skip: int, limit: int) -> list[StoredResult]:
+    """One page of a run's results, of one verdict or of all."""
+    urgency = case(*((ResultRow.verdict == verdict, place) for verdict, place in _READING_ORDER.items()))
+    query = select(ResultRow.id, ResultRow.document).where(ResultRow.run_id == run_id)
+    if verdict:
+        query = query.where(ResultRow.verdict == verdict)
+    with store.reading() as session:
+        rows = session.execute(query.order_by(urgency, ResultRow.position).offset(skip).limit(limit)).all()
+    return [StoredResult(row.id, from_document(Result, row.document)) for row in rows]
+
+
+def _columns(result: Result) -> dict[str, object]:
+    units = [output.metrics.units for output in result.outputs if output.metrics]
+    return {
+        "pair": _digest(result.case, result.target),
+        "series": _digest(result.case_id, result.canonical_target),
+        "case_name": result.case,
+        "case_id": result.case_id,
+        "op": result.op,
+        "target": result.target,
+        "canonical_target": result.canonical_target,
+        "device": result.environment.device,
+        "runtime_version": next(iter(result.environment.versions.values()), None),
+        "verdict": result.verdict,
+        "known_issue": result.known_issue is not None,
+        "message": result.message,
+        "units": _largest_finite(units),
+        "seconds": _largest_finite([result.seconds]),
+        "document": to_document(result),
+    }
+
+
+def _digest(*names: str) -> str:
+    return hashlib.blake2b(json.dumps(names).encode(), digest_size=16).hexdigest()
+
+
+def _largest_finite(numbers: Iterable[float | None]) -> float | None:
+    """SQLite turns NaN into NULL and PostgreSQL sorts it above everything, so neither is given one."""
+    return max((number for number in numbers if number is not None and math.isfinite(number)), default=None)

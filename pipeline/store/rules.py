@@ -1,0 +1,107 @@
+"""Tolerance rules that hold for every run, each with an author, a reason and a history."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.spec.rules import ToleranceRule
+from opverify.pipeline.store.columns import LARGEST_ID, from_document, to_document
+from opverify.pipeline.store.database import Store, database_time
+from opverify.pipeline.store.tables import RuleRevisionRow, RuleRow
+
+
+@dataclass(frozen=True)
+class Revision:
+    rule_id: int
+    number: int
+    rule: ToleranceRule  # with this revision's reason, and an origin that names it
+    retired: bool
+    author: str
+    created_at: datetime
+
+
+def active_rules(store: Store) -> list[ToleranceRule]:
+    """The newest first, so that it wins among equally specific rules."""
+    return [revision.rule for revision in reversed(list_rules(store))]
+
+
+def list_rules(store: Store, *, retired_too: bool = False) -> list[Revision]:
+    """The latest revision of each rule."""
+    query = select(RuleRevisionRow).join(RuleRow).where(RuleRevisionRow.revision == RuleRow.revision)
+    with store.reading() as session:
+        rows = session.scalars(query.order_by(RuleRow.id))
+        return [_revision(row) for row in rows if retired_too or not row.retired]
+
+
+def rule_history(store: Store, rule_id: int) -> list[Revision]:
+    with store.reading() as session:
+        head = _find(session, rule_id, lock=False)
+        query = select(RuleRevisionRow).where(RuleRevisionRow.rule_id == head.id).order_by(RuleRevisionRow.revision)
+        return [_revision(row) for row in session.scalars(query)]
+
+
+def add_rule(store: Store, rule: ToleranceRule, *, author: str, reason: str) -> Revision:
+    with store.writing() as session:
+        head = RuleRow(revision=0)
+        session.add(head)
+        session.flush()
+        return _append(session, head, rule, author, reason, retired=False)
+
+
+def change_rule(
+    store: Store, rule_id: int, change: Callable[[ToleranceRule], ToleranceRule], *, author: str, reason: str
+) -> Revision:
+    """`change` gets the rule as it stands, under a lock, so that two changes at once both count."""
+    with store.writing() as session:
+        head, rule = _current(session, rule_id)
+        return _append(session, head, change(rule), author, reason, retired=False)
+
+
+def retire_rule(store: Store, rule_id: int, *, author: str, reason: str) -> Revision:
+    with store.writing() as session:
+        head, rule = _current(session, rule_id)
+        return _append(session, head, rule, author, reason, retired=True)
+
+
+def _find(session: Session, rule_id: int, *, lock: bool) -> RuleRow:
+    head = session.get(RuleRow, rule_id, with_for_update=lock) if 0 < rule_id <= LARGEST_ID else None
+    if head is None:
+        raise InvalidInput(f"There is no rule {rule_id}. See: opverify rules list --all")
+    return head
+
+
+def _current(session: Session, rule_id: int) -> tuple[RuleRow, ToleranceRule]:
+    head = _find(session, rule_id, lock=True)
+    row = session.get_one(RuleRevisionRow, (head.id, head.revision))
+    if row.retired:
+        raise InvalidInput(f"Rule {rule_id} was retired by {row.author} ({row.reason}). Add a new rule instead.")
+    return head, from_document(ToleranceRule, row.document)
+
+
+def _append(
+    session: Session, head: RuleRow, rule: ToleranceRule, author: str, reason: str, *, retired: bool
+) -> Revision:
+    if not author.strip() or not reason.strip():
+        raise InvalidInput("A stored rule needs an author and a reason, for those who meet it later.")
+    head.revision += 1
+    row = RuleRevisionRow(
+        rule_id=head.id,
+        revision=head.revision,
+        retired=retired,
+        author=author.strip(),
+        reason=reason.strip(),
+        created_at=database_time(session),
+        document=to_document(rule),
+    )
+    session.add(row)
+    return _revision(row)
+
+
+def _revision(row: RuleRevisionRow) -> Revision:
+    source = {"reason": row.reason, "origin": f"stored rule {row.rule_id}, revision {row.revision}, by {row.author}"}
+    rule = from_document(ToleranceRule, row.document).model_copy(update=source)
+    return Revision(row.rule_id, row.revision, rule, row.retired, row.author, row.created_at)

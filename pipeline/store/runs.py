@@ -1,0 +1,99 @@
+"""Runs: starting one, recording its results, and listing them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from opverify.pipeline.spec.jobs import Plan
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.columns import LARGEST_ID
+from opverify.pipeline.store.database import Store, database_time
+from opverify.pipeline.store.results import add_results
+from opverify.pipeline.store.tables import ResultRow, RunRow, RunState
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    name: str
+    state: RunState
+    done: int
+    total: int
+    verdicts: dict[Verdict, int]  # in order of precedence
+    submitted_by: str | None
+    created_at: datetime
+    finished_at: datetime | None
+
+
+def start_run(store: Store, plan: Plan) -> int:
+    """Begin a run that this process carries out itself."""
+    with store.writing() as session:
+        return add_run(session, plan, RunState.RUNNING).id
+
+
+def record_results(store: Store, run_id: int, results: Iterable[Result]) -> None:
+    """One transaction for them all. A case and target that the run already has is left as it is."""
+    arrived = list(results)  # before the transaction, since they may be slow to come
+    with store.writing() as session:
+        run = lock_run(session, run_id)
+        add_results(session, run, enumerate(arrived, start=run.done))
+
+
+def finish_run(store: Store, run_id: int, cancelled: bool = False) -> None:
+    with store.writing() as session:
+        end_run(session, lock_run(session, run_id), RunState.CANCELLED if cancelled else RunState.FINISHED)
+
+
+def add_run(session: Session, plan: Plan, state: RunState, submitted_by: str | None = None) -> RunRow:
+    now = database_time(session)
+    run = RunRow(name=plan.name, state=state, total=plan.total, done=0, submitted_by=submitted_by, created_at=now)
+    session.add(run)
+    session.flush()
+    return run
+
+
+def lock_run(session: Session, run_id: int) -> RunRow:
+    """Whoever locks a batch as well locks it first, so that no two transactions wait for each other."""
+    return session.get_one(RunRow, run_id, with_for_update={"key_share": True})
+
+
+def end_run(session: Session, run: RunRow, state: RunState) -> None:
+    if not run.state.is_over:
+        run.state, run.finished_at = state, database_time(session)
+
+
+def find_run(store: Store, run_id: int) -> Run | None:
+    if not 0 < run_id <= LARGEST_ID:
+        return None
+    with store.reading() as session:
+        row = session.get(RunRow, run_id)
+        return _with_verdicts(session, [row])[0] if row else None
+
+
+def list_runs(store: Store, limit: int, before: int | None = None) -> list[Run]:
+    """The newest first."""
+    query = select(RunRow).order_by(RunRow.id.desc()).limit(limit)
+    if before is not None:
+        query = query.where(RunRow.id < min(max(before, 0), LARGEST_ID))
+    with store.reading() as session:
+        return _with_verdicts(session, session.scalars(query).all())
+
+
+def _with_verdicts(session: Session, rows: Sequence[RunRow]) -> list[Run]:
+    counted = session.execute(
+        select(ResultRow.run_id, ResultRow.verdict, func.count())
+        .where(ResultRow.run_id.in_([row.id for row in rows]))
+        .group_by(ResultRow.run_id, ResultRow.verdict)
+    )
+    verdicts: defaultdict[int, dict[Verdict, int]] = defaultdict(dict)
+    for run_id, verdict, count in sorted(counted, key=lambda row: row[1].precedence):
+        verdicts[run_id][verdict] = count
+    return [
+        Run(r.id, r.name, r.state, r.done, r.total, verdicts[r.id], r.submitted_by, r.created_at, r.finished_at)
+        for r in rows
+    ]

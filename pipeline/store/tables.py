@@ -1,0 +1,158 @@
+"""The tables. A change here needs a migration, and its number in schema.py."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import Double, ForeignKey, Index, MetaData, String, Text, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.columns import AnyText, Id, UtcTime, named
+
+
+class RunState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+
+    @property
+    def is_over(self) -> bool:
+        return self in (RunState.FINISHED, RunState.CANCELLED)
+
+
+class BatchState(StrEnum):
+    QUEUED = "queued"
+    LEASED = "leased"
+    DONE = "done"
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map = {
+        str: AnyText,
+        float: Double,
+        datetime: UtcTime,
+        Verdict: named(Verdict),
+        RunState: named(RunState),
+        BatchState: named(BatchState),
+    }
+
+
+class RunRow(Base):
+    __tablename__ = "runs"
+    __table_args__ = ({"sqlite_autoincrement": True},)  # a run's number is in links, so it is never used again
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    name: Mapped[str]
+    state: Mapped[RunState]
+    total: Mapped[int]
+    done: Mapped[int]
+    submitted_by: Mapped[str | None]  # None for a run of the command line
+    created_at: Mapped[datetime]
+    finished_at: Mapped[datetime | None]
+
+
+class BatchRow(Base):
+    """A share of a run that one worker takes at a time."""
+
+    __tablename__ = "batches"
+    __table_args__ = (
+        Index("ix_batches_state", "state", "id"),
+        Index("ix_batches_run", "run_id"),
+        {"sqlite_autoincrement": True},  # an old message must never name a new batch
+    )
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    run_id: Mapped[int] = mapped_column(Id, ForeignKey("runs.id", ondelete="CASCADE"))
+    state: Mapped[BatchState]
+    attempt: Mapped[int]  # goes up with every claim; only the latest may write
+    losses: Mapped[int]  # how many of its leases ran out
+    worker: Mapped[str | None]
+    lease_until: Mapped[datetime | None]
+    sent_at: Mapped[datetime | None]  # when its message last reached the broker
+    first_position: Mapped[int]
+    jobs: Mapped[str] = mapped_column(Text, deferred=True)  # one Job document a line
+
+
+class ResultRow(Base):
+    """The whole Result as a document, beside the columns that queries need."""
+
+    __tablename__ = "results"
+    # Names can be longer than PostgreSQL's index entries, so the indexes hold digests of them.
+    __table_args__ = (
+        UniqueConstraint("run_id", "pair"),
+        Index("ix_results_order", "run_id", "position", "id"),
+        Index("ix_results_verdict", "run_id", "verdict"),
+        Index("ix_results_series", "series", "run_id"),
+    )
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    run_id: Mapped[int] = mapped_column(Id, ForeignKey("runs.id", ondelete="CASCADE"))
+    position: Mapped[int]  # in the run's report
+    pair: Mapped[str] = mapped_column(String(32))  # of the case's name and the target as typed
+    series: Mapped[str] = mapped_column(String(32))  # of the case's id and the canonical target
+    case_name: Mapped[str]
+    case_id: Mapped[str]
+    op: Mapped[str | None]
+    target: Mapped[str]
+    canonical_target: Mapped[str]
+    device: Mapped[str | None]
+    runtime_version: Mapped[str | None]
+    verdict: Mapped[Verdict]
+    known_issue: Mapped[bool]
+    message: Mapped[str]
+    units: Mapped[float | None]  # the worst error over the outputs, in budget units
+    seconds: Mapped[float | None]
+    recorded_at: Mapped[datetime]
+    document: Mapped[str] = mapped_column(Text, deferred=True)
+
+
+class UploadRow(Base):
+    """Says that an artifact came from a user, who may therefore name it in a suite."""
+
+    __tablename__ = "uploads"
+
+    digest: Mapped[str] = mapped_column(String(64), primary_key=True)
+    size: Mapped[int] = mapped_column(Id)
+    uploaded_by: Mapped[str]
+    uploaded_at: Mapped[datetime]
+
+
+class TokenRow(Base):
+    __tablename__ = "tokens"
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    name: Mapped[str]
+    digest: Mapped[str] = mapped_column(String(64), unique=True)
+    created_at: Mapped[datetime]
+    revoked_at: Mapped[datetime | None]
+
+
+class RuleRow(Base):
+    """A tolerance rule's number, and which of its revisions holds."""
+
+    __tablename__ = "rules"
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    revision: Mapped[int]
+
+
+class RuleRevisionRow(Base):
+    """Only ever added to, so that an old result's rule can always be looked up."""
+
+    __tablename__ = "rule_revisions"
+
+    rule_id: Mapped[int] = mapped_column(Id, ForeignKey("rules.id"), primary_key=True)
+    revision: Mapped[int] = mapped_column(primary_key=True)
+    retired: Mapped[bool]
+    author: Mapped[str]
+    reason: Mapped[str]
+    created_at: Mapped[datetime]
+    document: Mapped[str] = mapped_column(Text)

@@ -1,0 +1,134 @@
+"""Real Redis and PostgreSQL servers on free loopback ports, for root and for ordinary users."""
+
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+import redis
+
+HOST = "127.0.0.1"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind((HOST, 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, what, seconds=120):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
+        time.sleep(0.1)
+    return value
+
+
+class Server:
+    """Stopped and started again, it keeps its port."""
+
+    stop_signal = signal.SIGTERM
+    account = {}
+
+    def __init__(self, folder):
+        self.folder, self.port, self._process = folder, free_port(), None
+
+    def start(self):
+        log = self.folder / "server.log"
+        with log.open("ab") as output:
+            self._process = subprocess.Popen(
+                self.command(), cwd=self.folder, stdout=output, stderr=output, **self.account
+            )
+        wait_until(lambda: self._process.poll() is not None or self.answers(), type(self).__name__)
+        assert self._process.poll() is None, log.read_text()
+
+    def stop(self):
+        if self._process:
+            self._process.send_signal(self.stop_signal)
+            self._process.wait()
+
+
+class Redis(Server):
+    @property
+    def url(self):
+        return f"redis://{HOST}:{self.port}/0"
+
+    def client(self):
+        return redis.Redis.from_url(self.url)
+
+    def command(self):
+        program = shutil.which("redis-server")
+        assert program, "The tests need redis-server on the PATH; `make test` installs it."
+        return [program, "--bind", HOST, "--port", str(self.port), "--save", ""]
+
+    def answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, self.port)) == 0
+
+
+class PostgreSQL(Server):
+    stop_signal = signal.SIGINT  # does not wait for clients
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.password = secrets.token_hex(8)
+        (folder / "password").write_text(self.password)
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            nobody = pwd.getpwnam("nobody")
+            self.account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            for path in (folder, folder / "password"):
+                os.chown(path, nobody.pw_uid, nobody.pw_gid)
+        options = ["--username=opverify", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"]
+        command = [self._program("initdb"), *options, "--no-sync", "data"]
+        made = subprocess.run(command, cwd=folder, capture_output=True, text=True, **self.account)
+        assert made.returncode == 0, made.stderr
+
+    def url(self, database):
+        return f"postgresql://opverify:{self.password}@{HOST}:{self.port}/{database}"
+
+    def new_database(self):
+        """The URL of an empty database."""
+        name = f"test_{secrets.token_hex(6)}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def command(self):
+        # The time zone is not UTC, so that code which assumes so fails.
+        settings = [f"listen_addresses={HOST}", "unix_socket_directories=", "fsync=off", "timezone=Asia/Kolkata"]
+        return [self._program("postgres"), "-D", "data", "-p", str(self.port), *(f"--{s}" for s in settings)]
+
+    def answers(self):
+        try:
+            psycopg.connect(self.url("postgres")).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    @staticmethod
+    def _program(name):
+        debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), key=lambda path: float(path.parts[-3]))
+        program = debian[-1] if debian else shutil.which(name)
+        assert program, f"The tests need PostgreSQL's {name}; `make test` installs it."
+        return program
+
+
+@contextmanager
+def running(kind):
+    # Not under pytest's folder, which only its owner may enter.
+    with tempfile.TemporaryDirectory(prefix="opverify-test-") as folder:
+        server = kind(Path(folder))
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()

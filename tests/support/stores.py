@@ -1,0 +1,49 @@
+"""Fixtures for stores on both databases, and small plans and results to put in them."""
+
+import pytest
+
+from opverify.pipeline.settings import Settings
+from opverify.pipeline.spec.jobs import Job, Plan
+from opverify.pipeline.spec.op_cases import OpCase
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.targets import parse_target
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.database import open_store
+from tests.support.servers import PostgreSQL, Redis, running
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with running(PostgreSQL) as server:
+        yield server
+
+
+@pytest.fixture
+def redis_server():
+    with running(Redis) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_settings(request, tmp_path):
+    url = request.getfixturevalue("postgresql").new_database() if request.param == "postgresql" else None
+    return Settings(home=tmp_path / "home", database_url=url, broker_url=None)
+
+
+@pytest.fixture
+def store(store_settings):
+    with open_store(store_settings) as opened:
+        yield opened
+
+
+def a_job(name="case", targets=("xla",), **case):
+    op_case = OpCase(**{"op": "Neg", "input_shapes": {"x": [4]}, **case})
+    return Job(name=name, case_id=f"id of {name}", case=op_case, targets=tuple(map(parse_target, targets)), seed=0)
+
+
+def a_plan(jobs, name="suite"):
+    return Plan(name=name, jobs=tuple(jobs), named_targets=frozenset())
+
+
+def results_of(jobs, verdict=Verdict.PASS, message="agrees", **details):
+    return [Result.of(job, target, verdict, message, **details) for job in jobs for target in job.targets]
