@@ -8,6 +8,6 @@ import click
 @click.command()
 def schema() -> None:
     """Print the JSON Schema of suite files, for editors and linters."""
-    from opverify.pipeline.spec.reading import suite_schema
+    from opverify.pipeline.spec.schema import suite_schema
 
     click.echo(json.dumps(suite_schema(), indent=2))

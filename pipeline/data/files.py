@@ -1,7 +1,6 @@
 """One set of named tensors on disk, with no model at hand."""
 
 import math
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from opverify.pipeline.data.fitting import shape_for
-from opverify.pipeline.data.folders import files_under
+from opverify.pipeline.data.folders import files_under, is_listed
 from opverify.pipeline.data.npy import read_npy, read_npz, write_npy, write_npz
 from opverify.pipeline.data.text import read_text, write_text
 from opverify.pipeline.errors import InvalidInput, suggest
@@ -113,7 +112,8 @@ def write_tensors(path: Path, tensors: Tensors, format: Format = "npz") -> None:
 
 def file_name(name: str, format: Format) -> str:
     """What a tensor's file is called in a folder: one visible name, whatever slashes and dots it holds."""
-    return re.sub(r"^\.", "%2E", quote(name, safe="")) + (".txt" if format == "text" else f".{format}")
+    file = quote(name, safe="") + (".txt" if format == "text" else f".{format}")
+    return file if is_listed(file) else f"%{ord(file[0]):02X}{file[1:]}"
 
 
 def format_of(path: Path) -> Format | None:

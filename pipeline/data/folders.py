@@ -16,7 +16,7 @@ _MOST_FILES = 10 * SAMPLES
 def entries_of(folder: Path) -> list[Path]:
     """`sample2` comes before `sample10`."""
     with os.scandir(folder) as entries:
-        names = list(islice((entry.name for entry in entries if _is_data(entry.name)), SAMPLES + 1))
+        names = list(islice((entry.name for entry in entries if is_listed(entry.name)), SAMPLES + 1))
     if len(names) > SAMPLES:
         raise InvalidInput(f"{folder} is past the limit of {SAMPLES:,} files or samples. Give a part of it.")
     return [folder / name for name in sorted(names, key=_natural)]
@@ -36,7 +36,7 @@ def files_under(folder: Path) -> list[Path]:
     return files
 
 
-def _is_data(name: str) -> bool:
+def is_listed(name: str) -> bool:
     folded = name.casefold()
     return not folded.startswith(".") and folded not in _CLUTTER and folded.removesuffix(".txt") not in _NOTES
 

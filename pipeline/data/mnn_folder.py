@@ -1,7 +1,7 @@
 """MNN's test folder: what its converter's --testdir reads, and what its maintainers ask for with a bug."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -87,10 +87,16 @@ def find_outputs(manifest: Manifest) -> dict[str, StoredTensor]:
     return found
 
 
-def write_mnn_folder(folder: Path, graph: FrozenGraph, inputs: Tensors, outputs: Tensors) -> None:
-    """The graph as test.pb, with TensorFlow's `inputs` and `outputs`, both keyed by port name."""
+def write_mnn_folder(
+    folder: Path, graph: FrozenGraph, inputs: Tensors, outputs: Tensors, output_names: Mapping[str, str] | None = None
+) -> None:
+    """The graph as test.pb, with TensorFlow's `inputs` and `outputs`. All mappings are keyed by port name.
+
+    `output_names` are those of the converted model, where known: MNN keeps `top_k:1` but turns `split:1` into `split1`.
+    """
+    names = {port.name: _name_after_conversion(port) for port in graph.outputs} | dict(output_names or {})
     fed = {plain_name(port.tensor): inputs[port.name] for port in graph.inputs}
-    expected = {_name_after_conversion(port): outputs[port.name] for port in graph.outputs}
+    expected = {names[port.name]: outputs[port.name] for port in graph.outputs}
     for name, values in (fed | expected).items():
         if not _stays_inside(name):
             raise InvalidInput(f'MNN names a file after the tensor "{name}", which would leave {folder}. Rename it.')

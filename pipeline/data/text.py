@@ -16,9 +16,9 @@ from opverify.pipeline.tensors import Array, is_inexact
 _BLOCK = 1 << 20  # characters or values at a time, since a Python object for each value of a large tensor is costly
 _PIECE = re.compile(rf"(?s:.{{1,{_BLOCK}}})[^ \t\n,;]*")
 _COMMENT = re.compile(r"#.*")
-_SPACES = str.maketrans(dict.fromkeys(',;\t\n[]()"', " ") | {"\N{MINUS SIGN}": "-"})
+_SPACES = str.maketrans(dict.fromkeys(',;\t\n[]"', " ") | {"\N{MINUS SIGN}": "-"})
 _BOOLEANS = {"true": "1", "false": "0"}
-_GAP = re.compile(r"[,;](?: *[,;])+ *[^\s,;]|\n *[,;]+ *[^\s,;]")
+_GAP = re.compile(r"[^\s,;] *(?:(?:[,;] *){2,}|(?:\t *){2,})[^\s,;]|\n *[,;]+ *[^\s,;]")
 _FIELD_WITH_COMMA = re.compile(r"(?<![^\s;\"])[^\s;\",]*,[^\s;\"]+")
 _DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?")
 _THOUSANDS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
@@ -28,13 +28,12 @@ _WHOLE_DIGITS = 20  # of the largest uint64
 def read_text(path: Path, dtype: np.dtype[Any] | None, size: int | None) -> Array:
     """The values as `dtype` or, if it is None or cannot hold them, in a dtype that can.
 
-    `size` is how many are expected, if that is known. It settles whether `1,5` is two values.
+    `size` is how many are expected, if that is known. It settles whether `1,5` is two values, and `1,,5` three.
     """
     text = _text_of(path)
     if dtype is not None and dtype.kind == "O":
         return np.array([line.encode() for line in text.removesuffix("\n").split("\n")], dtype=object)
     text = _COMMENT.sub("", text)
-    _refuse_gaps(text, path)
     blocks, count = [], 0
     for piece in _PIECE.finditer(text):
         if not (words := _words(piece[0])):
@@ -46,6 +45,7 @@ def read_text(path: Path, dtype: np.dtype[Any] | None, size: int | None) -> Arra
         except ValueError:
             raise _not_a_number(text, piece, path) from None
     if count != size:
+        _refuse_gaps(text, path)
         _refuse_ambiguous_commas(text, path, may_have_fractions=dtype is None or is_inexact(dtype))
     if len({block.dtype for block in blocks}) > 1:
         blocks = [block if block.dtype.kind == "c" else block.astype(np.float64) for block in blocks]
@@ -84,8 +84,9 @@ def _words(text: str) -> list[str]:
 
 def _numbers(words: list[str], dtype: np.dtype[Any] | None) -> Array:
     if dtype is None:
-        with suppress(ValueError, OverflowError):
-            return np.array(list(map(int, words)), np.int64)
+        for widest in (np.int64, np.uint64):
+            with suppress(ValueError, OverflowError):
+                return np.array(list(map(int, words)), widest)
     elif not is_inexact(dtype):
         with suppress(ValueError, OverflowError, InvalidOperation):
             whole = list(map(_whole, words))
@@ -112,7 +113,7 @@ def _whole(word: str) -> int:
 
 
 def _number(word: str) -> float | complex:
-    return complex(word) if word.endswith("j") else float(_BOOLEANS.get(word.lower(), word))
+    return complex(word) if "j" in word else float(_BOOLEANS.get(word.lower(), word))
 
 
 def _line(text: str, position: int) -> int:
@@ -133,9 +134,9 @@ def _not_a_number(text: str, piece: re.Match[str], path: Path) -> InvalidInput:
 
 
 def _refuse_gaps(text: str, path: Path) -> None:
-    if ("," in text or ";" in text) and (gap := _GAP.search(f"\n{text}")):
+    if any(separator in text for separator in ",;\t") and (gap := _GAP.search(f"\n{text}")):
         raise InvalidInput(
-            f"{path}, line {_line(text, gap.start())}: a value is missing before a comma or semicolon. "
+            f"{path}, line {_line(text, gap.start())}: a value is missing before a separator. "
             "Fill it in; nan is allowed."
         )
 

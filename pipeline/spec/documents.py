@@ -55,7 +55,7 @@ class Unquoted:
 def describe(source: str, line: int | None, place: Place, problem: str) -> str:
     """`suite.yaml, line 4, cases[0].timeout: problem`."""
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in place).removeprefix(".")
-    return ", ".join(filter(None, (source, line and f"line {line}", path))) + f": {problem}"
+    return ", ".join(filter(None, (source, f"line {line}" if line else "", path))) + f": {problem}"
 
 
 def load_document(text: str, source: str) -> object:
@@ -71,7 +71,7 @@ def load_document(text: str, source: str) -> object:
     except yaml.MarkedYAMLError as error:
         raise InvalidInput(_syntax_error(error, text, source)) from None
     except yaml.reader.ReaderError as error:
-        line = text.encode()[: error.position].count(b"\n") + 1
+        line = _utf8(text)[: error.position].count(b"\n") + 1
         problem = "this holds a control character. Save the suite as plain UTF-8 text."
         raise InvalidInput(describe(source, line, (), problem)) from None
 
@@ -90,7 +90,11 @@ def line_of(text: str, place: Place) -> int | None:
 
 
 def _events(text: str) -> Iterator[Any]:
-    return iter(yaml.parse(text, Loader=yaml.CBaseLoader))
+    return iter(yaml.parse(_utf8(text), Loader=yaml.CBaseLoader))
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")  # the parser then refuses a lone surrogate, and says where
 
 
 def _child(events: Iterator[Any], parent: Any, step: str | int) -> tuple[int, Any] | None:
@@ -116,6 +120,8 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
+    if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may meet its own limit before ours
+        return describe(source, line, (), TOO_DEEP)
     written = "".join(text.split("\n", line)[line - 1 : line])
     problem = f"this is not valid YAML or JSON: {error.problem}"
     if error.context_mark and error.context_mark.line + 1 != line:

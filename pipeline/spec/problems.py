@@ -14,6 +14,7 @@ from opverify.pipeline.errors import suggest
 from opverify.pipeline.spec.documents import Place
 from opverify.pipeline.spec.slots import Slot
 
+_MOST_ERRORS = 1000
 _LONGEST_VALUE = 60
 _EXPECTED = {
     **dict.fromkeys(("tuple_type", "list_type"), "a list"),
@@ -33,12 +34,12 @@ class Problem:
 
 
 def problems_in(error: ValidationError, data: object, root: Slot) -> Iterator[Problem]:
-    """One for each place: a union fails once for each choice, and a list is also short of its failed items."""
-    reported: set[Place] = set()
-    for details in error.errors(include_url=False):
-        place, slots = _follow(details, data, root)
-        if place not in reported:
-            reported.update(place[:length] for length in range(len(place) + 1))
+    """One for each innermost place: a union fails for each choice, and a list is also short of its failed items."""
+    errors = [(details, *_follow(details, data, root)) for details in error.errors(include_url=False)[:_MOST_ERRORS]]
+    covered = {place[:length] for _, place, _ in errors for length in range(len(place))}
+    for details, place, slots in errors:
+        if place not in covered:
+            covered.add(place)
             yield _problem(details, place, slots)
 
 

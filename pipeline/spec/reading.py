@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -18,7 +18,8 @@ from opverify.pipeline.tensors import plain_name
 
 M = TypeVar("M", bound=BaseModel)
 
-_IGNORED_KEYS = re.compile(r"^(x-|\$schema$)")  # a home for YAML anchors, and editors' link to the schema
+IGNORED_KEYS = re.compile(r"^(x-|\$schema$)")  # a home for YAML anchors, and editors' link to the schema
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _MOST_PROBLEMS = 5
 _EXAMPLE = 'A suite is a mapping with a list of cases, such as {"cases": [{"model": "net.pb"}]}.'
 _TOO_LARGE = f"is past the limit of {SUITE_BYTES >> 20} MiB for a suite. Split it, or put large tensors in files."
@@ -50,7 +51,7 @@ def parse_suite(text: str, source: str) -> Suite:
         raise InvalidInput(f"{source} is {'empty' if document is None else 'not a suite'}. {_EXAMPLE}")
     if isinstance(cases := document.get("cases"), list) and len(cases) > SUITE_CASES:
         raise InvalidInput(f"{source} has {len(cases):,} cases, past the limit of {SUITE_CASES:,}. Split it.")
-    wanted = {key: value for key, value in document.items() if not _IGNORED_KEYS.match(key)}
+    wanted = {key: value for key, value in document.items() if not IGNORED_KEYS.match(key)}
     try:
         data = _typed(wanted, slot_of(Suite), ())
     except _Refused as refused:
@@ -69,14 +70,6 @@ def validated(model_class: type[M], data: object, source: str) -> M:
         raise _refusal(problems_in(error, data, slot_of(model_class)), source, "") from None
 
 
-def suite_schema() -> dict[str, Any]:
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        **Suite.model_json_schema(),
-        "patternProperties": {_IGNORED_KEYS.pattern: {}},
-    }
-
-
 class _Refused(Exception):
     def __init__(self, place: Place, text: str) -> None:
         self.problem = Problem(place, text)
@@ -91,6 +84,8 @@ def _refusal(problems: Iterable[Problem], source: str, text: str) -> InvalidInpu
 def _typed(value: object, slot: Slot, place: Place) -> object:
     """Decide what each unquoted scalar is, by what is expected in its place."""
     if isinstance(value, str):
+        if not value.isascii() and _SURROGATE.search(value):
+            raise _Refused(place, "this holds an escape for half a character, such as \\ud83d. Remove it.")
         return value
     if not isinstance(value, dict | list):
         return _scalar(value, slot)

@@ -1,0 +1,161 @@
+import json
+import math
+import shutil
+
+import junitparser
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from opverify.pipeline.judge.comparison import Comparison, Metrics, WrongElement
+from opverify.pipeline.report.html import report_html
+from opverify.pipeline.report.json_report import report_json
+from opverify.pipeline.report.junit import report_junit
+from opverify.pipeline.spec.results import Environment, Result
+from opverify.pipeline.spec.rules import KnownIssue
+from opverify.pipeline.spec.verdicts import Verdict
+
+MARKUP = '"><script>document.title="ran"</script><img src=x>]]>&'
+UNPRINTABLE = "a\0b\x1b[31mred\x1b[0m\udcff\uffff"
+KNOWN = KnownIssue(reason="rounds towards zero", link="https://example.com/issues/7")
+
+
+def result(verdict, case="floordiv", target="mnn", **details):
+    names = {"case": case, "case_id": case, "op": None, "target": target, "canonical_target": target}
+    return Result(**{**names, "seed": 0, "verdict": verdict, "message": f"why {verdict}", **details})
+
+
+def finding(**details):
+    worst = (WrongElement((0, 2), "-4.0", "-3.0", 259.0),)
+    metrics = Metrics(8, 4, 0, worst, units=259.0, max_absolute=1.0, cosine=math.nan, snr_db=math.inf)
+    output = Comparison("out", Verdict.MISMATCH, "differs", "float32", (1, 8), "rule atol 0.1", metrics)
+    environment = Environment(versions={"MNN": "3.6.1"})
+    usual = {"outputs": (output,), "environment": environment, "again": "opverify check m.pb", "notes": ("a note",)}
+    return result(Verdict.MISMATCH, **usual | details)
+
+
+def strict_json(results):
+    return json.loads("".join(report_json(results)).encode(), parse_constant=pytest.fail)
+
+
+def junit(results, name="nightly"):
+    return junitparser.JUnitXml.fromstring("".join(report_junit(results, name)).encode())
+
+
+def test_json_has_the_documented_keys():
+    report = strict_json([finding(culprits=("block3/lrn",)), result(Verdict.PASS)])
+    wanted = {"case": "floordiv", "op": None, "target": "mnn", "verdict": "mismatch", "message": "why mismatch"}
+    assert report["results"][0].items() >= (wanted | {"culprits": ["block3/lrn"], "reproducers": []}).items()
+    assert (report["schema"], report["counts"]["pass"], report["counts"]["crash"]) == (1, 1, 0)
+    assert strict_json([])["results"] == []
+
+
+@pytest.mark.parametrize(("log", "wanted"), [("a\0b", "a\0b"), ("a\udcff", "a\\udcff")])
+def test_json_stays_strict_with_nan_and_any_log(log, wanted):
+    (read,) = strict_json([finding(log=log)])["results"]
+    assert (read["log"], read["outputs"][0]["metrics"]["cosine"], read["verdict"]) == (wanted, None, "mismatch")
+
+
+def test_json_is_streamed():
+    results = iter([result(Verdict.PASS)] * 100)
+    next(chunk for chunk in report_json(results) if "floordiv" in chunk)
+    assert len(list(results)) == 99
+
+
+def test_junit_maps_each_verdict_and_counts_them():
+    known = [finding(case="known", known_issue=KNOWN), result(Verdict.PASS, "fixed", "xla", known_issue=KNOWN)]
+    report = junit([*(result(verdict, verdict.value) for verdict in Verdict), *known])
+    tests = {test.name: test for suite in report for test in suite}
+    assert {name: "".join(type(outcome).__name__ for outcome in test.result) for name, test in tests.items()} == {
+        **dict.fromkeys(("crash", "timeout", "mismatch", "imprecise"), "Failure"),
+        **dict.fromkeys(("invalid", "error"), "Error"),
+        **dict.fromkeys(("unsupported", "inconclusive", "skipped", "known"), "Skipped"),
+        **dict.fromkeys(("pass", "fixed"), ""),
+    }
+    assert [(s.name, s.tests, s.failures, s.errors, s.skipped) for s in report] == [
+        ("mnn", 11, 4, 2, 4),
+        ("xla", 1, 0, 0, 0),
+    ]
+    assert (report.tests, report.failures, report.errors) == (12, 4, 2)
+    assert "rounds towards zero" in tests["known"].result[0].message
+    assert tests["unsupported"].result[0].message == "unsupported: why unsupported"
+    assert "now passes" in tests["fixed"].system_out
+
+
+def test_junit_keeps_any_text_as_text():
+    ((test,),) = junit([finding(case=MARKUP, target=UNPRINTABLE, log=UNPRINTABLE)], MARKUP + UNPRINTABLE)
+    assert (test.name, test.system_err) == (MARKUP, "a\\x00bred\\udcff\\uffff")
+    assert "at [0, 2] expected -4.0, got -3.0" in test.result[0].text
+    assert "Again: opverify check m.pb" in test.result[0].text
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    def show(results, name="nightly"):
+        (path := tmp_path / "report.html").write_text("".join(report_html(iter(results), name)), encoding="utf-8")
+        page.goto(path.as_uri())
+        return page
+
+    with browser.new_page() as page:
+        yield show
+
+
+def test_html_leads_with_the_finding_and_all_that_explains_it(show):
+    page = show([result(Verdict.PASS, "add"), result(Verdict.PASS, target="xla"), finding(log="the log")])
+    expect(page.locator(".headline")).to_have_text("✕ 1 finding")
+    card = page.locator(".card").first
+    for text in ("why mismatch", "4 of 8", "-3.0", "rule atol 0.1", "a note", "MNN 3.6.1", "opverify check m.pb"):
+        expect(card.get_by_text(text)).to_be_visible()
+    card.get_by_text("Log", exact=True).click()
+    expect(card.get_by_text("the log")).to_be_visible()
+    cells = [text.strip() for text in page.locator(".cases tbody :is(th, td)").all_inner_texts()]
+    assert cells == ["floordiv", "✕ mismatch", "✓ pass", "add", "✓ pass", ""]
+
+
+def test_html_opens_a_result_from_the_table(show):
+    page = show([result(Verdict.PASS, f"case{n}", notes=(f"note {n}!",)) for n in range(30)])
+    expect(page.get_by_text("note 7!")).to_be_hidden()
+    page.get_by_role("row", name="case7").get_by_role("link").click()
+    expect(page.get_by_text("note 7!")).to_be_visible()
+
+
+def test_html_keeps_users_text_as_text_and_links_only_to_the_web(show):
+    unsafe = KnownIssue(reason=MARKUP, link="javascript:alert(1)")
+    page = show(
+        [
+            finding(case=MARKUP, target=MARKUP, message=MARKUP, log=UNPRINTABLE, known_issue=unsafe),
+            result(Verdict.PASS, known_issue=KNOWN),
+        ],
+        MARKUP,
+    )
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    expect(page.locator("script, img, link")).to_have_count(0)
+    assert page.locator("a:not([href^='#'])").all_text_contents() == [KNOWN.link]
+    expect(page.locator("#fixed")).to_contain_text("now passes")
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "headline"),
+    [
+        ([], "Nothing was compared"),
+        ([Verdict.UNSUPPORTED], "Nothing was compared"),
+        ([Verdict.PASS, Verdict.SKIPPED], "1 result could not be checked"),
+        ([Verdict.PASS], "No findings"),
+    ],
+)
+def test_html_claims_success_only_for_what_was_compared(show, verdicts, headline):
+    expect(show([result(verdict, verdict.value) for verdict in verdicts]).locator(".headline")).to_contain_text(
+        headline
+    )
+
+
+def test_html_of_a_large_run_keeps_every_verdict_and_details_the_worst(show):
+    page = show([*(result(Verdict.IMPRECISE, f"case{n}") for n in range(1000)), result(Verdict.CRASH, "last")])
+    expect(page.locator(".cases td")).to_have_count(1001)
+    expect(page.locator(".card")).to_have_count(300)
+    expect(page.locator(".card").first).to_contain_text("why crash")
