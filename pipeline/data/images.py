@@ -50,7 +50,7 @@ def _picture_files(path: Path) -> list[Path]:
 
 def _layout(port: Port) -> _Layout:
     if port.dtype == "string":
-        return _Layout("", {"N": max(1, *(port.shape or ()), 1)})
+        return _Layout("", {"N": max(1, abs(math.prod(port.shape or ())))})
     shape = (1, -1, -1, 3) if port.shape is None else port.shape
     if abs(math.prod(shape)) > TENSOR_ELEMENTS:
         raise InvalidInput(f'Input "{port.name}" is past the limit of {TENSOR_ELEMENTS:,} elements.')

@@ -5,6 +5,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
+from lzma import LZMAError
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
@@ -18,7 +20,18 @@ from opverify.pipeline.tensors import Array, Tensors, dtype_name, numpy_dtype
 
 _BFLOAT16 = np.dtype("V2")  # all that np.save records of it
 _COUNTED_STRING = ("length", "bytes")  # NumPy's own strings lose trailing NULs
-_DAMAGE = (ValueError, EOFError, SyntaxError, TokenError, TypeError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (
+    ValueError,
+    EOFError,
+    SyntaxError,
+    TokenError,
+    TypeError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+    LZMAError,
+)
+_HEADER_BYTES = 1 << 14  # NumPy would read all that a header claims to be before it refuses a long one
 
 
 def read_npy(path: Path) -> Array:
@@ -65,10 +78,11 @@ def _damage_reported(what: str, kind: str) -> Iterator[None]:
 
 def _read_array(file: IO[bytes], size: int, what: str) -> Array:
     with _damage_reported(what, ".npy"):
-        major, _ = npy_format.read_magic(file)
+        header = BytesIO(file.read(_HEADER_BYTES))
+        major, _ = npy_format.read_magic(header)
         read_header = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
-        shape, _, dtype = read_header(file)
-        _check_header(shape, dtype, size - file.tell(), what)
+        shape, _, dtype = read_header(header)
+        _check_header(shape, dtype, size - header.tell(), what)
         file.seek(0)
         return _usable(npy_format.read_array(file, allow_pickle=False))
 

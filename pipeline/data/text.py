@@ -15,8 +15,11 @@ from opverify.pipeline.tensors import Array, is_inexact
 
 _BLOCK = 1 << 20  # characters or values at a time, since a Python object for each value of a large tensor is costly
 _PIECE = re.compile(rf"(?s:.{{1,{_BLOCK}}})[^ \t\n,;]*")
-_COMMENT = re.compile(r"#.*")
-_SPACES = str.maketrans(dict.fromkeys(',;\t\n[]"', " ") | {"\N{MINUS SIGN}": "-"})
+# Not a spreadsheet's #N/A or #DIV/0!, nor the 1.#INF of old C libraries: those stand for values.
+_COMMENT = re.compile(r"#(?<!\S#)(?!N/A|[A-Z/0]+[!?]).*")
+_MINUS = str.maketrans({"\N{MINUS SIGN}": "-"})
+_SPACES = str.maketrans(dict.fromkeys(',;\t\n[]"', " ")) | _MINUS
+_QUOTED = re.compile(r'"[^"\n]*"')
 _BOOLEANS = {"true": "1", "false": "0"}
 _GAP = re.compile(r"[^\s,;] *(?:(?:[,;] *){2,}|(?:\t *){2,})[^\s,;]|\n *[,;]+ *[^\s,;]")
 _FIELD_WITH_COMMA = re.compile(r"(?<![^\s;\"])[^\s;\",]*,[^\s;\"]+")
@@ -126,7 +129,7 @@ def _not_a_number(text: str, piece: re.Match[str], path: Path) -> InvalidInput:
             try:
                 _number(word)
             except ValueError:
-                way_out = "Keep only the values, and start a title or header line with #."
+                way_out = "Write values such as -1.5, 2e-3 or nan, and start a title or header line with #."
                 if word == "...":
                     way_out = "NumPy leaves values out when it prints a large array; save it with np.save."
                 return InvalidInput(f"{path}, line {line}: {word[:40]!r} is not a number. {way_out}")
@@ -142,14 +145,20 @@ def _refuse_gaps(text: str, path: Path) -> None:
 
 
 def _refuse_ambiguous_commas(text: str, path: Path, *, may_have_fractions: bool) -> None:
-    """Refuse a file in which every comma could as well stand inside a number."""
-    first = None
-    for field in _FIELD_WITH_COMMA.finditer(text) if "," in text else ():
-        if not (_THOUSANDS_COMMA.fullmatch(field[0]) or (may_have_fractions and _DECIMAL_COMMA.fullmatch(field[0]))):
-            return
-        first = first or field
+    """Refuse commas that could stand inside a number: one that is in quotes, or all of the file's."""
+
+    def could_be_one(field: re.Match[str]) -> bool:
+        word = field[0].strip('"').translate(_MINUS)
+        return bool(_THOUSANDS_COMMA.fullmatch(word) or (may_have_fractions and _DECIMAL_COMMA.fullmatch(word)))
+
+    if "," not in text:
+        return
+    first = next(filter(could_be_one, _QUOTED.finditer(text)), None)
+    if not first and all(map(could_be_one, _FIELD_WITH_COMMA.finditer(text))):
+        first = _FIELD_WITH_COMMA.search(text)
     if first:
+        shown = first[0].strip('"')[:40]
         raise InvalidInput(
-            f'{path}, line {_line(text, first.start())}: "{first[0][:40]}" may be one number or several. '
+            f'{path}, line {_line(text, first.start())}: "{shown}" may be one number or several. '
             "Write numbers with a decimal point and no thousands separator, and put a space between them."
         )

@@ -128,6 +128,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
         problem += f", {error.context} that starts on line {error.context_mark.line + 1}"
     if re.match(r" *\t", written) and "flow" not in str(error.context):
         way_out = "Indent with spaces, not tabs."
+    elif re.search(r"(?m)^[ \t]*(//|/\*|```)", text):
+        way_out = "Remove the lines that start with //, /* or ```; a comment starts with #."
+    elif "\N{NO-BREAK SPACE}" in text:
+        way_out = "The file holds no-break spaces, as text copied from a web page does. Replace them with spaces."
     elif "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
         way_out = "Write paths with / or in single quotes."
     elif "alias" in str(error.context):

@@ -136,6 +136,8 @@ def test_a_mistake_is_refused_once_with_its_line_place_and_cause(text, said):
         ("cases: []", "takes at least 1"),
         ("case: [{model: m.pb}]", 'Did you mean "cases"?'),
         ('{"cases": [{"op": "\\ud83d"}]}', "half a character"),
+        ('{\n// nightly\n"name": "a",\n"cases": []}', "a comment starts with #"),
+        ("name:\N{NO-BREAK SPACE}a\ncases: []", "no-break spaces"),
         ("cases: [m.pb]", "needs one of the keys"),
         ("cases:\n- name: a\n  modle: m.pb", 'line 3, cases[0].modle: unknown key "modle". Did you mean "model"?'),
         (
