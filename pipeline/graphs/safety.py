@@ -83,7 +83,8 @@ def refuse_side_effects(graph_def: GraphDef) -> None:
 
 
 def _fault_of(node: NodeDef) -> tuple[int, str] | None:
-    if node.op == "PrintV2" and (stream := node.attr.get("output_stream")) and stream.s.startswith(b"file:"):
+    stream = node.attr.get("output_stream") if node.op == "PrintV2" else None
+    if stream and (stream.s.startswith(b"file:") or stream.placeholder):
         return _fault_of_op("WriteFile")
     return _fault_of_op(node.op)
 

@@ -1,4 +1,4 @@
-"""From a Keras model in memory to a frozen graph with the model's own input and output names."""
+"""From a model of Keras 2 or 3 in memory to a frozen graph with the model's own input and output names."""
 
 import re
 from typing import Any
@@ -17,19 +17,21 @@ from opverify.pipeline.graphs.model import Model
 from opverify.pipeline.tensors import Array
 
 
-def trace(model: keras.Model) -> Model:
+def trace(model: Any) -> Model:
     """The model as it predicts. Sizes that it leaves open, such as the batch's, stay open."""
     if not getattr(model, "inputs", None):
         raise InvalidInput(
             f'The Keras model "{model.name}" was saved before it was built, so it has no inputs or weights. '
             "Start it with keras.Input, and save it again."
         )
-    functional = model._functional if isinstance(model, keras.Sequential) else model
-    input_names = _names(functional.input, [tensor.name for tensor in model.inputs])
-    output_names = _names(functional.output, [tensor._keras_history.operation.name for tensor in model.outputs])
+    for layer in model._flatten_layers():
+        if hasattr(layer, "use_cudnn"):
+            layer.use_cudnn = False  # on a host with a GPU, a recurrent layer would become an op that only it has
+    functional = getattr(model, "_functional", model)  # where Keras 3 keeps a Sequential's inputs and outputs
+    input_names, output_names = _names(functional.input), _names(functional.output)
     specs = [
         tf.TensorSpec(tensor.shape, tensor.dtype, name=re.sub(r"^[^A-Za-z0-9]|[^\w.-]", "x", name, flags=re.ASCII))
-        for name, tensor in zip(input_names, model.inputs, strict=True)
+        for name, tensor in zip(input_names, keras.tree.flatten(functional.input), strict=True)
     ]
 
     def predict(*tensors: tf.Tensor) -> Any:
@@ -49,14 +51,14 @@ def trace(model: keras.Model) -> Model:
     )
 
 
-def _names(structure: Any, layer_names: list[str]) -> list[str]:
+def _names(structure: Any) -> list[str]:
     """The keys of a dict of tensors, and otherwise their layers' names."""
     taken: set[str] = set()
-    paths = [path for path, _ in keras.tree.flatten_with_path(structure)]
-    return [
-        fresh_name("_".join(map(str, path)) if any(isinstance(key, str) for key in path) else name, taken)
-        for path, name in zip(paths, layer_names, strict=True)
-    ]
+    names = []
+    for path, tensor in keras.tree.flatten_with_path(structure):
+        has_key = any(isinstance(key, str) for key in path)
+        names.append(fresh_name("_".join(map(str, path)) if has_key else tensor._keras_history[0].name, taken))
+    return names
 
 
 def _captured_values(graph: Any) -> dict[str, Array]:

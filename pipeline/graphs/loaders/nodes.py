@@ -5,6 +5,7 @@ A graph spells a tensor "node" or "node:index", and a function "argument" or "no
 
 from collections.abc import Container, Iterable, Iterator
 
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
@@ -52,14 +53,18 @@ def called_functions(nodes: Iterable[NodeDef], library: dict[str, FunctionDef]) 
     pending = list(nodes) if library else []
     while pending:
         node = pending.pop()
-        names = [node.op]
-        for value in node.attr.values():
-            names += [value.func.name, *(function.name for function in value.list.func)]
-        for name in names:
+        for name in (node.op, *_functions_among(node.attr.values())):
             if name in library and name not in called:
                 called[name] = library[name]
                 pending += library[name].node_def
     return called
+
+
+def _functions_among(values: Iterable[AttrValue]) -> Iterator[str]:
+    for value in values:
+        for function in (value.func,) if value.HasField("func") else value.list.func:
+            yield function.name
+            yield from _functions_among(function.attr.values())
 
 
 def upstream(nodes: Iterable[NodeDef], roots: Iterable[str], cuts: Container[str] = ()) -> set[str]:

@@ -39,7 +39,9 @@ def choose_signature(meta_graph: MetaGraphDef, wanted: str | None) -> tuple[Sign
         return signatures[wanted], ()
     if not signatures:
         return SignatureDef(), ()
-    chosen = min(signatures, key=lambda name: (name != _DEFAULT, _takes_strings(signatures[name]), name))
+    chosen = min(
+        signatures, key=lambda name: (name not in (_DEFAULT, "__call__"), _takes_strings(signatures[name]), name)
+    )
     # Keras exports one function under two names.
     others = [name for name in signatures if name != chosen and (chosen, name) != (_DEFAULT, "serve")]
     if others:

@@ -1,7 +1,7 @@
 """Read a graph's variables from a checkpoint, without running the graph's own restore ops: they can name any file."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -10,12 +10,15 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.loaders.freezing import refuse_oversized_weights
 from opverify.pipeline.graphs.loaders.nodes import endpoint
 from opverify.pipeline.tensors import Array
 
+_OBJECTS_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_OWN_VARIABLES = "Give the variables that were saved with this graph."
 _PART = r"(\.index|\.data-\d+-of-\d+|(-\d+-of-\d+)?)"  # the last is the format before TensorFlow 0.12
 
 
@@ -40,7 +43,8 @@ def saved_entries(graph_def: GraphDef) -> dict[str, Entry]:
         return nodes.get(name, NodeDef()), index
 
     def text(reference: str, index: int) -> str:
-        strings = source(reference)[0].attr["value"].tensor.string_val
+        value = source(reference)[0].attr.get("value")
+        strings = value.tensor.string_val if value else []
         # A constant may leave out repeats of its last value.
         return strings[min(index, len(strings) - 1)].decode(errors="replace") if strings else ""
 
@@ -79,30 +83,46 @@ class Checkpoint:
         except (tf.errors.OpError, RuntimeError, ValueError):
             raise self._damaged() from None
 
-    def read(self, entries: Mapping[str, Entry]) -> dict[str, Array]:
-        keys = [entry.key for entry in entries.values()]
-        self._refuse_missing(keys)
-        refuse_oversized_weights(sum(prod(self._shapes[key]) * self._dtypes[key].size for key in set(keys)))
+    def entries_of_objects(self, object_ids: Mapping[str, int]) -> dict[str, Entry]:
+        """The entries of variables that are known by their place among a SavedModel's objects."""
+        (serialised,) = self._restore([Entry(_OBJECTS_KEY)])
+        objects = TrackableObjectGraph.FromString(serialised.item()).nodes
+        return {
+            name: Entry(attribute.checkpoint_key)
+            for name, object_id in object_ids.items()
+            for attribute in objects[object_id].attributes
+            if attribute.name == "VARIABLE_VALUE"
+        }
+
+    def read(self, variables: Sequence[NodeDef], entries: Mapping[str, Entry]) -> dict[str, Array]:
+        values = self._restore([entries[node.name] for node in variables]) if variables else []
+        for node, value in zip(variables, values, strict=True):
+            dtype, shape = tf.as_dtype(node.attr["dtype"].type), tf.TensorShape(node.attr["shape"].shape)
+            # Old graphs write a shape that they do not know as a scalar's.
+            if tf.as_dtype(value.dtype) != dtype or (shape.rank and not shape.is_compatible_with(value.shape)):
+                raise InvalidInput(
+                    f'The variable "{node.name}" is {dtype.name} {shape} in the graph '
+                    f'but {value.dtype} {value.shape} in "{self._shown}". {_OWN_VARIABLES}'
+                )
+        return {node.name: value for node, value in zip(variables, values, strict=True)}
+
+    def _restore(self, entries: Sequence[Entry]) -> list[Array]:
+        keys = [entry.key for entry in entries]
+        for key in keys:
+            if key not in self._shapes:
+                raise InvalidInput(f'The variable "{key}" is missing from "{self._shown}". {_OWN_VARIABLES}')
+        counted = [entry.key for entry in entries if not entry.part] + list({e.key for e in entries if e.part})
+        refuse_oversized_weights(sum(prod(self._shapes[key]) * self._dtypes[key].size for key in counted))
         try:
             tensors = tf.raw_ops.RestoreV2(
                 prefix=self._prefix,
                 tensor_names=keys,
-                shape_and_slices=[entry.part for entry in entries.values()],
+                shape_and_slices=[entry.part for entry in entries],
                 dtypes=[self._dtypes[key] for key in keys],
             )
         except tf.errors.OpError:
             raise self._damaged() from None
-        return {
-            name: np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype)
-            for name, tensor in zip(entries, tensors, strict=True)
-        }
-
-    def _refuse_missing(self, keys: Iterable[str]) -> None:
-        for key in keys:
-            if key not in self._shapes:
-                raise InvalidInput(
-                    f'The variable "{key}" is missing from "{self._shown}". Give the variables that were saved with this graph.'
-                )
+        return [np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype) for tensor in tensors]
 
     def _damaged(self) -> InvalidInput:
         return InvalidInput(
