@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from opverify.pipeline.data.structured import conditioned, spectrum
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.limits import TENSOR_ELEMENTS
 from opverify.pipeline.spec.data import DataSpec
-from opverify.pipeline.tensors import Array, Shape, cast_losslessly, is_inexact, numpy_dtype
+from opverify.pipeline.tensors import Array, Shape, cast_losslessly, dtype_name, is_inexact, numpy_dtype
 
 GENERATOR_VERSION = 1  # part of every op case's id: raise it when the same spec and seed give other data
-_SPECIAL_SHARE = 0.25
+_WIDEST_CHOICE = 2**63 - 1  # the most that NumPy chooses from
 
 
 def seeded(seed: int, *names: object) -> np.random.Generator:
@@ -28,10 +29,13 @@ def generate(name: str, spec: DataSpec, dtype: str, shape: Shape, rng: np.random
         values = filled(name, literal(name, spec.constant, dtype), shape)
     elif spec.choice is not None:
         values = literal(name, spec.choice, dtype)[rng.integers(len(spec.choice), size=math.prod(shape))].reshape(shape)
+    elif spec.distinct and spec.integers:
+        values = literal(name, _distinct(name, *spec.integers, math.prod(shape), rng), dtype).reshape(shape)
     else:
         values = _random(name, spec, numpy_dtype(dtype), shape, rng)
+    values = _shaped(name, spec, values, rng)
     if spec.special and values.size:
-        count = min(values.size, max(len(spec.special), int(values.size * _SPECIAL_SHARE)))
+        count = min(values.size, max(len(spec.special), int(values.size * spec.special_share)))
         places = rng.choice(values.size, count, replace=False)
         values.flat[places] = np.resize(rng.permutation(literal(name, spec.special, dtype)), count)
     return values
@@ -64,6 +68,30 @@ def filled(name: str, values: Array, shape: Shape) -> Array:
         raise InvalidInput(f'Input "{name}" has shape {list(shape)}, but its value has {list(values.shape)}.') from None
 
 
+def _distinct(name: str, low: int, high: int, count: int, rng: np.random.Generator) -> list[int]:
+    if count > high - low + 1:
+        raise InvalidInput(f'Input "{name}" needs {count} distinct values, and {low} to {high} has fewer.')
+    return [low + offset for offset in rng.choice(min(high - low + 1, _WIDEST_CHOICE), count, replace=False).tolist()]
+
+
+def _shaped(name: str, spec: DataSpec, values: Array, rng: np.random.Generator) -> Array:
+    if spec.either_sign:
+        if values.dtype.kind in "buO":
+            raise InvalidInput(f'Input "{name}" is {dtype_name(values.dtype)}, which has no sign. Drop either_sign.')
+        values = np.where(rng.random(values.shape) < 0.5, values, -values)
+    if spec.sorted and values.ndim:
+        values = np.sort(values, axis=-1)
+    if spec.spectrum_of:
+        values = spectrum(name, values, spec.spectrum_of)
+    return conditioned(name, values, spec.matrix) if spec.matrix else values
+
+
+def _log_uniform(low: float, high: float, shape: Shape, rng: np.random.Generator) -> Array:
+    least, most = sorted((abs(low), abs(high)))
+    exponents = rng.uniform(math.log(least), math.log(most), shape)
+    return np.asarray(np.clip(np.copysign(np.exp(exponents), low), low, high))
+
+
 def _random(name: str, spec: DataSpec, dtype: np.dtype[Any], shape: Shape, rng: np.random.Generator) -> Array:
     if dtype.kind == "O":
         raise InvalidInput(f'Input "{name}" is a string, which cannot be generated. Give one: --value {name}=TEXT')
@@ -73,17 +101,22 @@ def _random(name: str, spec: DataSpec, dtype: np.dtype[Any], shape: Shape, rng: 
     def real() -> Array:
         if spec.integers:
             return rng.integers(*spec.integers, size=shape, endpoint=True).astype(np.float64)
-        return rng.uniform(*spec.uniform, shape) if spec.uniform else rng.normal(*(spec.normal or (0, 1)), shape)
+        if spec.log_uniform:
+            return _log_uniform(*spec.log_uniform, shape, rng)
+        mean, deviation = spec.normal or (0, 1)
+        return rng.uniform(*spec.uniform, shape) if spec.uniform else rng.normal(mean, deviation, shape)
 
     with np.errstate(over="ignore"):
         return np.asarray(real() + 1j * real() if dtype.kind == "c" else real()).astype(dtype)
 
 
 def _whole_numbers(name: str, spec: DataSpec, dtype: np.dtype[Any], shape: Shape, rng: np.random.Generator) -> Array:
-    if spec.normal:
-        values = cast_losslessly(np.asarray(np.rint(rng.normal(*spec.normal, shape))), dtype)
+    if bounds := spec.normal or spec.log_uniform:
+        drawn = rng.normal(*bounds, shape) if spec.normal else _log_uniform(*bounds, shape, rng)
+        values = cast_losslessly(np.asarray(np.rint(drawn)), dtype)
         if values is None:
-            raise InvalidInput(f'Input "{name}" is {dtype}, which cannot hold draws from normal {list(spec.normal)}.')
+            source = "normal" if spec.normal else "log_uniform"
+            raise InvalidInput(f'Input "{name}" is {dtype}, which cannot hold draws from {source} {list(bounds)}.')
         return values
     default = {"b": (0, 1), "u": (0, 255)}.get(dtype.kind, (-9, 9))
     low, high = spec.integers or (

@@ -50,7 +50,8 @@ def _dtypes(case: OpCase, op: str, members: Mapping[Argument, list[str]]) -> dic
     """`dtype` is that of the data; indices, axes and sizes keep their own unless the op has nothing else."""
     open_arguments = [argument for argument in members if argument.group or len(argument.dtypes) > 1]
     main = next((argument for argument in open_arguments if not argument.is_index), None)
-    main = main or next(iter(open_arguments), None)
+    if main is None and all(argument.is_index for argument in members):
+        main = next(iter(open_arguments), None)
     of_group = {a.group: case.dtypes[n] for a, names in members.items() for n in names if a.group and n in case.dtypes}
     dtypes = {}
     for argument, names in members.items():

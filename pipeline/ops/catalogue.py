@@ -1,16 +1,70 @@
 """From an entry of a suite to the op cases that it stands for."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.errors import InvalidInput, suggest
+from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.grid import combinations
 from opverify.pipeline.ops.identity import case_id
+from opverify.pipeline.ops.index import OPS, find_op
+from opverify.pipeline.ops.op import Op
+from opverify.pipeline.spec.cases import Entry
+from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase, Sweep
 
-__all__ = ["case_id", "expand"]
+__all__ = ["case_id", "expand", "matching_ops"]
 
 
 def expand(entry: OpCase | Sweep) -> Iterator[OpCase]:
-    if isinstance(entry, Sweep):
-        raise InvalidInput(f'No catalogue op matches "{entry.sweep}".')
-    return combinations(entry)
+    """Every case that comes out has a name and no grid."""
+    return _swept(entry) if isinstance(entry, Sweep) else _one_off(entry)
+
+
+def matching_ops(glob: str) -> list[Op]:
+    """In any letter case; never none."""
+    pattern = _plain(glob).casefold()
+    if matches := [op for name, op in OPS.items() if fnmatchcase(name.casefold(), pattern)]:
+        return matches
+    raise InvalidInput(f'No op of the catalogue matches "{glob}". {suggest(pattern.strip("*"), OPS)}')
+
+
+def _plain(name: str) -> str:
+    return name.strip().removeprefix("tf.").removeprefix("raw_ops.")
+
+
+def _swept(sweep: Sweep) -> Iterator[OpCase]:
+    ops_glob, _, case_glob = sweep.sweep.strip().partition("/")
+    shared = {field: getattr(sweep, field) for field in Entry.model_fields}
+    names: list[str] = []
+    found = False
+    for op in matching_ops(ops_glob):
+        cases = {str(case.name): case for case in cases_of(op)}
+        names += cases
+        pattern = f"{op.name}/{case_glob or '*'}".casefold()
+        for name in [name for name in cases if fnmatchcase(name.casefold(), pattern)][: sweep.cases]:
+            found = True
+            yield cases[name].model_copy(update=shared)
+    if not found:
+        raise InvalidInput(f'No case of the catalogue matches "{sweep.sweep}". {suggest(sweep.sweep, names)}')
+
+
+def _one_off(entry: OpCase) -> Iterator[OpCase]:
+    op = find_op(_plain(entry.op))
+    for case in combinations(entry.model_copy(update={"op": op.name}) if op else entry):
+        yield _with_defaults_of(op, case) if op else case
+
+
+def _with_defaults_of(op: Op, case: OpCase) -> OpCase:
+    """What the catalogue knows of the op fills in what the case leaves open."""
+    drawn = [] if case.inputs else [name for name in case.input_shapes if name not in case.values]
+    domains = {name: op.domain_of(name).of(case.dtypes.get(name) or case.dtype or op.dtypes[0]) for name in drawn}
+    if op.fitting:
+        domains |= {name: data for name, data in op.fitting(case).items() if name in drawn}
+    return case.model_copy(
+        update={
+            "data": {name: data for name, data in domains.items() if data != DataSpec()} | case.data,
+            "outputs": case.outputs or op.outputs,
+            "input_blind": case.input_blind or op.input_blind,
+        }
+    )

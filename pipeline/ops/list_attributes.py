@@ -7,6 +7,7 @@ _IN_EVERY_OP = frozenset(
         *("window_strides", "explicit_padding", "lhs_dilation", "rhs_dilation", "area_range", "aspect_ratio_range"),
         *("shape", "value", "boundaries", "row_partition_types", "branches", "Tout", "output_shapes", "output_types"),
         *("key", "ngram_widths", "select_cols", "field_names", "labels", "bad_color"),
+        *("axes", "border", "order"),  # of the patterns
     }
 )
 _IN_ONE_OP = {("squeeze", "axis")}

@@ -1,0 +1,35 @@
+"""The suites that `opverify run` knows by name."""
+
+from opverify.pipeline.ops.layers import layer_cases
+from opverify.pipeline.spec.op_cases import OpCase, Sweep
+from opverify.pipeline.spec.suites import Suite
+
+BUILTIN_SUITES = {
+    "smoke": "One ordinary case of each op that most models need; under a minute",
+    "nightly": "The whole catalogue, and the layers",
+    "layers": "The convolution, depthwise, pooling, dense and softmax layers of MobileNets and ResNets",
+}
+
+_EVERYDAY_OPS = (
+    *("AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Pow", "Abs", "Exp", "Log", "Rsqrt", "Floor", "Cast"),
+    *("Relu", "Relu6", "LeakyRelu", "Sigmoid", "Tanh", "Softmax", "Greater", "SelectV2"),
+    *("Sum", "Mean", "Max", "ArgMax", "TopKV2", "MatMul", "BatchMatMulV2", "BiasAdd"),
+    *("Conv2D", "DepthwiseConv2dNative", "Conv2DBackpropInput", "AvgPool", "MaxPool", "FusedBatchNormV3"),
+    *("Reshape", "Transpose", "ConcatV2", "Split", "StridedSlice", "Pad", "Tile", "GatherV2", "ResizeBilinear"),
+    *("ConvBatchNormActivation", "Dense", "LayerNorm", "Gelu", "Attention"),
+)
+
+
+def builtin_suite(name: str) -> Suite | None:
+    """In any letter case."""
+    name = name.casefold()
+    cases: list[OpCase | Sweep]
+    if name == "smoke":
+        cases = [Sweep(sweep=op, cases=1) for op in _EVERYDAY_OPS]
+    elif name == "nightly":
+        cases = [Sweep(sweep="*"), *layer_cases()]
+    elif name == "layers":
+        cases = [*layer_cases()]
+    else:
+        return None
+    return Suite(name=name, cases=tuple(cases))

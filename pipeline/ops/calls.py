@@ -1,0 +1,94 @@
+"""How a family writes down one call of an op.
+
+In `call((2, 3), [1, 0], keep_dims=True)`, a tuple is the shape of a tensor that is fed, a number or list is a
+constant, and a keyword is an attribute. The functions here spell the other kinds of operand.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from opverify.pipeline.ops.domains import Domain
+from opverify.pipeline.spec.data import DataSpec
+from opverify.pipeline.spec.op_cases import Profile
+from opverify.pipeline.tensors import Shape
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A tensor of random data; with none of its own, from the op's domain or from an edge."""
+
+    shape: Shape
+    data: Domain | DataSpec | None = None
+    dtype: str | None = None
+    frozen: bool = False
+
+
+@dataclass(frozen=True)
+class Written:
+    """A tensor whose values are written down."""
+
+    value: Any
+    dtype: str | None = None
+    fed: bool = False
+
+
+@dataclass(frozen=True)
+class Several:
+    """The members of a list argument."""
+
+    members: tuple[Drawn | Written, ...]
+
+
+Operand: TypeAlias = Drawn | Written | Shape | list[Any] | float
+
+
+@dataclass(frozen=True)
+class Call:
+    operands: tuple[Drawn | Written | Several, ...]
+    attrs: Mapping[str, Any]
+    dtype: str | None = None  # the only one that this call is made with
+    profile: Profile = "ordinary"
+    upstream: Shape | None = None  # the output's shape, where the gradient needs it and TensorFlow cannot infer it
+
+
+def call(
+    *operands: Operand | Several,
+    dtype: str | None = None,
+    profile: Profile = "ordinary",
+    upstream: Shape | None = None,
+    **attrs: Any,
+) -> Call:
+    return Call(tuple(o if isinstance(o, Several) else _spelled(o) for o in operands), attrs, dtype, profile, upstream)
+
+
+def _spelled(operand: Operand) -> Drawn | Written:
+    if isinstance(operand, Drawn | Written):
+        return operand
+    return Drawn(operand) if isinstance(operand, tuple) else Written(operand)
+
+
+def several(*members: Operand) -> Several:
+    return Several(tuple(map(_spelled, members)))
+
+
+def frozen(tensor: Drawn | Shape) -> Drawn:
+    """Random data that is a constant of the graph, as weights are."""
+    return replace(tensor, frozen=True) if isinstance(tensor, Drawn) else Drawn(tensor, frozen=True)
+
+
+def fed(value: Any) -> Written:
+    """A known value that the converter does not get to see."""
+    return Written(value, fed=True)
+
+
+def int64(value: Any) -> Written:
+    return Written(value, "int64")
+
+
+def mask(*shape: int) -> Drawn:
+    return Drawn(shape, DataSpec(), "bool")
+
+
+def indices(*shape: int, below: int, dtype: str | None = None, distinct: bool = False, ordered: bool = False) -> Drawn:
+    return Drawn(shape, DataSpec(integers=(0, below - 1), distinct=distinct, sorted=ordered), dtype)

@@ -1,0 +1,1 @@
+"""The catalogue's ops, as data: one module for each family."""

@@ -1,0 +1,80 @@
+"""Activations, their backward ops, and losses."""
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops.calls import call, frozen, indices
+from opverify.pipeline.ops.families.elementwise import GROWING, SATURATING, UNARY_SHAPES, unary
+from opverify.pipeline.ops.fitting import along
+from opverify.pipeline.ops.op import Op
+
+KINKS = (e.one_of(-6, -1, 0, 1, 6, 7), e.HUGE, e.TINY, *e.SPECIALS)
+LOGITS = [call(shape) for shape in ((3, 37), (2, 5, 7, 3), (2, 4, 16), (67,), (2, 1001), (2, 3, 1, 4, 5), (0, 3))]
+LOGIT_EDGES = (e.MODERATE, e.LARGE, e.FAR_FROM_ZERO, e.TIES, e.among(-1e9), e.MASKED, e.RARE_NAN)
+
+
+def activation(name: str, edges: tuple[e.Edge, ...] = SATURATING, dtypes: tuple[str, ...] = d.FLOATS) -> Op:
+    return unary(name, d.WIDE, edges, dtypes, argument="features", gradient=True)
+
+
+def backward(name: str, arguments: str, **domains: d.Domain) -> Op:
+    calls = [call(shape, shape) for shape in UNARY_SHAPES[:4]]
+    return Op(name, arguments, calls, domain=domains)
+
+
+OPS = (
+    activation("Relu", KINKS + e.LARGE_INTEGERS, d.SIGNED + d.BFLOAT),
+    activation("Relu6", KINKS, d.FLOATS + d.INTEGERS),
+    activation("Elu"),
+    activation("Selu"),
+    activation("Softplus", GROWING),
+    activation("Softsign"),
+    unary("Sigmoid", d.WIDE, SATURATING, gradient=True),
+    unary("Tanh", d.spread(2), SATURATING, gradient=True),
+    Op(
+        "LeakyRelu",
+        "features",
+        [
+            call((3, 37)),
+            call((2, 5, 7, 3), alpha=0.01),
+            call((67,), alpha=2.0),
+            call((3, 37), alpha=-0.5),
+            call((3, 37), alpha=0.0),
+            call((3, 37), alpha=1.0),
+            call(()),
+        ],
+        edges=KINKS,
+        gradient=True,
+    ),
+    Op("Softmax", "logits", LOGITS, d.FLOATS + d.BFLOAT, d.spread(2), LOGIT_EDGES, gradient=True),
+    Op("LogSoftmax", "logits", LOGITS, d.FLOATS, d.spread(2), LOGIT_EDGES, gradient=True),
+    backward("ReluGrad", "gradients features"),
+    backward("Relu6Grad", "gradients features", features=d.WIDE),
+    backward("LeakyReluGrad", "gradients features"),
+    backward("EluGrad", "gradients outputs", outputs=d.between(-0.99, 3)),
+    backward("SeluGrad", "gradients outputs", outputs=d.between(-1.7, 3)),
+    backward("SoftplusGrad", "gradients features", features=d.WIDE),
+    backward("SigmoidGrad", "y dy", y=d.UNIT),
+    backward("TanhGrad", "y dy", y=d.INSIDE_ONE),
+    backward("SqrtGrad", "y dy", y=d.POSITIVE),
+    backward("RsqrtGrad", "y dy", y=d.POSITIVE),
+    backward("ReciprocalGrad", "y dy", y=d.NONZERO),
+    unary("L2Loss", edges=(e.LARGE, e.TINY), argument="t", gradient=True),
+    Op(
+        "SoftmaxCrossEntropyWithLogits",
+        "features labels",
+        [call((3, 37), (3, 37)), call((8, 5), frozen((8, 5))), call((1, 130), (1, 130))],
+        domain={"labels": d.UNIT},
+        edges=e.on("features", e.MODERATE, e.LARGE, e.FAR_FROM_ZERO),
+    ),
+    Op(
+        "SparseSoftmaxCrossEntropyWithLogits",
+        "features labels",
+        [
+            call((3, 37), indices(3, below=37)),
+            call((8, 5), indices(8, below=5, dtype="int32")),
+            call((4, 130), frozen(indices(4, below=130))),
+        ],
+        edges=(e.MODERATE, e.LARGE, e.FAR_FROM_ZERO),
+        fitting=along("labels", "features", 1),
+    ),
+)

@@ -1,0 +1,98 @@
+"""Comparisons, tests of floats, and selection."""
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops.calls import call, frozen, mask
+from opverify.pipeline.ops.families.arithmetic import BROADCASTS
+from opverify.pipeline.ops.families.elementwise import UNARY_SHAPES
+from opverify.pipeline.ops.op import Op
+from opverify.pipeline.spec.data import DataSpec
+
+NEIGHBOURS = e.one_of(1.0, 1 + 2**-23, 1 + 2**-22)
+ALIKE_IN_32_BITS = e.one_of(1, 2**32 + 1, 2**33 + 1, dtype="int64")
+ORDER = (e.TIES, *e.LARGE_INTEGERS, *e.CLOSE_INTEGERS, e.ALL_BYTES, NEIGHBOURS, e.TINY, *e.SPECIALS)
+EQUALITY = (NEIGHBOURS, *e.CLOSE_INTEGERS, ALIKE_IN_32_BITS, e.one_of(0.0, -0.0, 1e-20), *e.SPECIALS)
+CHOSEN = (*e.LARGE_INTEGERS, e.NOT_FINITE)
+OF_EVERY_CLASS = d.Domain(DataSpec(special=(float("nan"), float("inf"), float("-inf")), special_share=0.6))
+
+
+def ordering(name: str) -> Op:
+    return Op(name, "x y", BROADCASTS, d.NUMBERS, edges=ORDER)
+
+
+def equality(name: str) -> Op:
+    calls = [*BROADCASTS, call((3, 11), (11,), incompatible_shape_error=False)]
+    return Op(name, "x y", calls, d.NUMBERS + d.BOOL, d.whole(-1, 1), EQUALITY)
+
+
+def float_class(name: str) -> Op:
+    calls = [call(shape, profile="special") for shape in UNARY_SHAPES[:3]]
+    return Op(
+        name,
+        "x",
+        calls,
+        domain=OF_EVERY_CLASS,
+        edges=[e.Edge(DataSpec(choice=(3e38, -3e38, float("nan"), float("inf"))), profile="special")],
+    )
+
+
+OPS = (
+    ordering("Less"),
+    ordering("LessEqual"),
+    ordering("Greater"),
+    ordering("GreaterEqual"),
+    equality("Equal"),
+    equality("NotEqual"),
+    Op(
+        "ApproximateEqual",
+        "x y",
+        [call((3, 37), (3, 37), tolerance=1.5), call((2, 5, 7, 3), (2, 5, 7, 3)), call((67,), (67,), tolerance=0.5)],
+        d.WIDE_FLOATS,
+        d.OFTEN_TIED,
+        (e.one_of(1.0, 1.000001, 1.001, 2.75), e.NAN),
+    ),
+    float_class("IsNan"),
+    float_class("IsInf"),
+    float_class("IsFinite"),
+    Op(
+        "Select",
+        "condition x y",
+        [
+            call(mask(3, 37), (3, 37), (3, 37)),
+            call(mask(6), (6, 6), (6, 6)),
+            call(mask(), (2, 5, 7), (2, 5, 7)),
+            call(mask(5), (5, 2, 3), (5, 2, 3)),
+            call(frozen(mask(4, 9)), (4, 9), (4, 9)),
+            call(mask(19), (19,), frozen((19,))),
+            call(mask(), (), ()),
+        ],
+        d.MOVABLE,
+        edges=CHOSEN,
+        gradient=True,
+    ),
+    Op(
+        "SelectV2",
+        "condition t e",
+        [
+            call(mask(3, 37), (3, 37), (3, 37)),
+            call(mask(4, 1, 1), (5, 1), (9,)),
+            call(mask(6), (6, 6), (6, 6)),
+            call(mask(), (2, 5, 7), (7,)),
+            call(mask(2, 5, 7, 3), (2, 5, 7, 3), frozen(())),
+            call(frozen(mask(4, 9)), (), (4, 9)),
+            call(mask(2, 1, 3, 1, 2), (4, 1, 2, 1), (2, 1, 1, 1, 1)),
+            call(mask(0, 3), (0, 3), (3,)),
+        ],
+        d.MOVABLE,
+        edges=CHOSEN,
+        gradient=True,
+    ),
+    Op(
+        "Where",
+        "condition",
+        [call((3, 11)), call((2, 3, 4)), call((19,)), call((2, 1, 3, 2, 2))],
+        ("bool", "float32", "int32", "int64"),
+        d.WITH_ZEROS,
+        (e.one_of(0.0, -0.0, 1e-20), e.one_of(0, 2**32, dtype="int64")),
+    ),
+)

@@ -1,0 +1,92 @@
+"""Branches, loops and recurrent cells. The functions that they name are in graphs/op_functions.py."""
+
+from typing import Any
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops.calls import Call, Drawn, Operand, Written, call, frozen, indices, mask, several
+from opverify.pipeline.ops.op import Op
+from opverify.pipeline.tensors import Shape
+
+
+def count(low: int, high: int) -> Drawn:
+    return Drawn((), d.whole(low, high), "int32")
+
+
+def fixed(value: int) -> Written:
+    return Written(value, "int32")
+
+
+def loop(
+    start: Operand, limit: Operand, step: Operand, state: Shape, cond: str = "below_limit", body: str = "accumulate"
+) -> Call:
+    return call(several(start, limit, step, state), cond=cond, body=body)
+
+
+BRANCHES = (
+    call(mask(), several((3, 11), (3, 11)), then_branch="multiply", else_branch="subtract"),
+    call(mask(), several((4, 5), frozen((4, 5))), then_branch="row_sums", else_branch="multiply"),
+    call(Written(False, "bool"), several((19,), ()), then_branch="multiply", else_branch="subtract"),
+    call(Written(True, "bool"), several((), ()), then_branch="multiply", else_branch="subtract"),
+    call(count(-1, 1), several((7,), (7,)), then_branch="subtract", else_branch="multiply"),
+)
+CHOICES = (
+    call(indices(below=3), several((3, 11), (3, 11)), branches=["multiply", "subtract", "row_sums"]),
+    call(1, several((19,), frozen((19,))), branches=["multiply", "subtract"]),
+    # An index out of range takes the last branch.
+    call(count(-4, 6), several((7,), (7,)), branches=["multiply", "subtract"], profile="boundary"),
+)
+LOOPS = (
+    loop(fixed(0), fixed(5), fixed(1), (3, 11)),
+    loop(count(-3, 0), count(4, 9), count(1, 3), (19,)),
+    loop(fixed(9), count(0, 4), fixed(-2), (2, 3, 4), cond="above_limit"),
+    loop(fixed(0), fixed(3), fixed(1), (4, 4), body="recur"),
+    loop(fixed(1), fixed(8), fixed(3), ()),
+    loop(fixed(1), fixed(3), fixed(5), (7,)),
+    loop(fixed(4), fixed(4), fixed(1), (7,)),
+)
+STATE = ("float32", "int32", "float16")
+CELL_WEIGHTS = dict.fromkeys(("w", "w_ru", "w_c"), d.WEIGHTS)
+
+
+def lstm_step(batch: int, inputs: int, units: int, **attrs: Any) -> Call:
+    weights = [frozen(shape) for shape in ((inputs + units, 4 * units), (units,), (units,), (units,), (4 * units,))]
+    return call((batch, inputs), (batch, units), (batch, units), *weights, **attrs)
+
+
+def gru_step(batch: int, inputs: int, units: int) -> Call:
+    shapes = ((inputs + units, 2 * units), (inputs + units, units), (2 * units,), (units,))
+    return call((batch, inputs), (batch, units), *map(frozen, shapes))
+
+
+OPS = (
+    Op("StatelessIf", "cond input", BRANCHES, STATE, edges=(e.NOT_FINITE,)),
+    Op("If", "cond input", BRANCHES, STATE),
+    Op("StatelessCase", "branch_index input", CHOICES, STATE),
+    Op("Case", "branch_index input", CHOICES, STATE),
+    # The last output is the state; the others hand the counter, the limit and the step through.
+    Op("StatelessWhile", "input", LOOPS, STATE, outputs=("output_0", "output_3")),
+    Op("While", "input", LOOPS, STATE, outputs=("output_0", "output_3")),
+    Op(
+        "PartitionedCall",
+        "args",
+        [call(several((3, 11), (3, 11)), f="multiply"), call(several((4, 5), frozen((4, 5))), f="row_sums")],
+        STATE,
+    ),
+    Op(
+        "LSTMBlockCell",
+        "x cs_prev h_prev w wci wcf wco b",
+        [lstm_step(2, 5, 3), lstm_step(1, 4, 9, forget_bias=0.0, cell_clip=0.5), lstm_step(3, 2, 4, use_peephole=True)],
+        d.FLOAT32,
+        CELL_WEIGHTS,
+        outputs=("cs", "h"),
+    ),
+    Op(
+        "GRUBlockCell",
+        "x h_prev w_ru w_c b_ru b_c",
+        [gru_step(2, 5, 3), gru_step(1, 4, 9)],
+        d.FLOAT32,
+        CELL_WEIGHTS,
+        outputs=("h",),
+    ),
+)

@@ -1,0 +1,163 @@
+"""Convolutions, forward and backward."""
+
+from typing import Any
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops.calls import Call, Operand, call, frozen
+from opverify.pipeline.ops.op import Op
+from opverify.pipeline.tensors import Shape
+
+
+def window(*sizes: int) -> list[int]:
+    """Spatial sizes, with the batch and the channels around them."""
+    return [1, *sizes, 1]
+
+
+def sliding(*operands: Operand, strides: Shape = (1, 1), padding: str = "SAME", **attrs: Any) -> Call:
+    return call(*operands, strides=window(*strides), padding=padding, **attrs)
+
+
+def explicit(top: int, bottom: int, left: int, right: int) -> dict[str, Any]:
+    return {"padding": "EXPLICIT", "explicit_paddings": [0, 0, top, bottom, left, right, 0, 0]}
+
+
+def convolution(name: str, *calls: Call) -> Op:
+    edges = e.on("input", e.LARGE, e.TINY, e.RARE_NAN)
+    return Op(name, "input filter", calls, d.FLOATS, {"filter": d.WEIGHTS}, edges, gradient=True)
+
+
+def morphological(image: Shape, weights: Operand, strides: Shape, rates: Shape, padding: str) -> Call:
+    return sliding(image, weights, strides=strides, rates=window(*rates), padding=padding)
+
+
+OPS = (
+    convolution(
+        "Conv2D",
+        sliding((1, 9, 8, 3), frozen((3, 3, 3, 5)), strides=(2, 2)),
+        sliding((2, 7, 6, 5), (2, 3, 5, 3), padding="VALID"),
+        sliding((1, 5, 7, 9), frozen((1, 1, 9, 7))),
+        sliding((1, 7, 7, 3), frozen((3, 3, 3, 4))),
+        sliding((1, 14, 14, 16), frozen((3, 3, 16, 16))),
+        sliding((1, 8, 8, 3), frozen((2, 2, 3, 4))),
+        sliding((1, 8, 9, 3), frozen((4, 4, 3, 2)), strides=(2, 3)),
+        sliding((2, 9, 9, 4), frozen((3, 3, 4, 6)), strides=(2, 1), padding="VALID"),
+        sliding((1, 8, 8, 5), frozen((1, 1, 5, 3)), strides=(2, 2)),
+        sliding((1, 13, 13, 3), frozen((7, 7, 3, 4)), strides=(2, 2)),
+        sliding((1, 1, 19, 4), frozen((1, 5, 4, 3))),
+        sliding((1, 3, 3, 2), frozen((5, 5, 2, 3))),
+        sliding((2, 4, 5, 3), frozen((4, 5, 3, 7)), padding="VALID"),
+        sliding((1, 9, 9, 3), frozen((3, 3, 3, 4)), dilations=window(2, 2)),
+        sliding((1, 9, 8, 3), frozen((3, 2, 3, 4)), dilations=window(3, 1), padding="VALID"),
+        sliding((1, 11, 11, 2), frozen((3, 3, 2, 3)), strides=(2, 2), dilations=window(2, 2)),
+        sliding((1, 6, 7, 3), frozen((3, 3, 3, 4)), **explicit(1, 1, 1, 1)),
+        sliding((1, 6, 7, 3), frozen((3, 3, 3, 4)), strides=(2, 2), **explicit(0, 2, 3, 1)),
+        sliding((1, 6, 6, 6), frozen((3, 3, 2, 9))),  # three groups
+        call((1, 3, 9, 8), frozen((3, 3, 3, 5)), strides=[1, 1, 2, 1], padding="SAME", data_format="NCHW"),
+        sliding((0, 5, 5, 3), frozen((3, 3, 3, 4))),
+    ),
+    convolution(
+        "DepthwiseConv2dNative",
+        sliding((1, 9, 8, 5), frozen((3, 3, 5, 1))),
+        sliding((2, 7, 6, 3), (2, 3, 3, 2), padding="VALID"),
+        sliding((1, 7, 7, 4), frozen((3, 3, 4, 2)), strides=(2, 2)),
+        sliding((1, 8, 8, 17), frozen((3, 3, 17, 1)), strides=(2, 2)),
+        sliding((1, 9, 9, 8), frozen((5, 5, 8, 1)), strides=(3, 3), padding="VALID"),
+        sliding((1, 6, 6, 3), frozen((2, 2, 3, 1))),
+        sliding((1, 6, 5, 1), frozen((3, 3, 1, 5))),
+        sliding((2, 4, 5, 6), frozen((1, 1, 6, 3))),
+        sliding((1, 6, 7, 3), frozen((3, 3, 3, 1)), **explicit(0, 2, 2, 1)),
+        call((1, 4, 7, 6), frozen((3, 3, 4, 2)), strides=[1, 1, 2, 2], padding="SAME", data_format="NCHW"),
+    ),
+    convolution(
+        "Conv3D",
+        sliding((1, 5, 6, 4, 3), frozen((3, 3, 3, 3, 4)), strides=(1, 1, 1)),
+        sliding((2, 4, 5, 6, 2), (2, 3, 1, 2, 3), strides=(1, 1, 1), padding="VALID"),
+        sliding((1, 6, 7, 5, 2), frozen((2, 3, 3, 2, 5)), strides=(2, 2, 2)),
+        sliding((1, 7, 6, 5, 3), frozen((3, 2, 2, 3, 2)), strides=(3, 1, 2), padding="VALID"),
+        sliding((1, 3, 4, 5, 9), frozen((1, 1, 1, 9, 7)), strides=(1, 1, 1)),
+    ),
+    Op(
+        "Conv2DBackpropInput",
+        "input_sizes filter out_backprop",
+        [
+            sliding([1, 8, 8, 3], frozen((3, 3, 3, 5)), (1, 4, 4, 5), strides=(2, 2)),
+            sliding([2, 7, 6, 5], (2, 3, 5, 3), (2, 6, 4, 3), padding="VALID"),
+            sliding([1, 7, 9, 2], frozen((3, 3, 2, 4)), (1, 4, 5, 4), strides=(2, 2)),
+            sliding([1, 8, 8, 4], frozen((2, 2, 4, 3)), (1, 4, 4, 3), strides=(2, 2), padding="VALID"),
+            sliding([1, 10, 8, 3], frozen((3, 3, 3, 2)), (1, 4, 3, 2), strides=(2, 2), padding="VALID"),
+            sliding([1, 8, 9, 3], frozen((4, 4, 3, 2)), (1, 4, 3, 2), strides=(2, 3)),
+            sliding([1, 6, 6, 2], frozen((1, 1, 2, 3)), (1, 3, 3, 3), strides=(2, 2)),
+            sliding([1, 5, 6, 7], frozen((3, 3, 7, 9)), (1, 5, 6, 9)),
+            sliding([1, 6, 7, 3], frozen((3, 3, 3, 4)), (1, 6, 8, 4), **explicit(0, 2, 2, 1)),
+        ],
+        edges=e.on("out_backprop", e.LARGE, e.TINY),
+        gradient=True,
+    ),
+    Op(
+        "Conv2DBackpropFilter",
+        "input filter_sizes out_backprop",
+        [
+            sliding((1, 8, 8, 3), [3, 3, 3, 5], (1, 4, 4, 5), strides=(2, 2)),
+            sliding((2, 7, 6, 5), [2, 3, 5, 3], (2, 6, 4, 3), padding="VALID"),
+            sliding((1, 5, 7, 9), [1, 1, 9, 7], (1, 5, 7, 7)),
+            sliding((1, 6, 7, 3), [3, 3, 3, 4], (1, 6, 8, 4), **explicit(0, 2, 2, 1)),
+        ],
+        gradient=True,
+    ),
+    Op(
+        "DepthwiseConv2dNativeBackpropInput",
+        "input_sizes filter out_backprop",
+        [
+            sliding([1, 9, 8, 5], frozen((3, 3, 5, 1)), (1, 9, 8, 5)),
+            sliding([2, 7, 6, 3], (2, 3, 3, 2), (2, 6, 4, 6), padding="VALID"),
+            sliding([1, 7, 8, 4], frozen((3, 3, 4, 1)), (1, 4, 4, 4), strides=(2, 2)),
+        ],
+    ),
+    Op(
+        "DepthwiseConv2dNativeBackpropFilter",
+        "input filter_sizes out_backprop",
+        [
+            sliding((1, 9, 8, 5), [3, 3, 5, 1], (1, 9, 8, 5)),
+            sliding((2, 7, 6, 3), [2, 3, 3, 2], (2, 6, 4, 6), padding="VALID"),
+            sliding((1, 7, 8, 4), [3, 3, 4, 1], (1, 4, 4, 4), strides=(2, 2)),
+        ],
+    ),
+    Op(
+        "Conv3DBackpropInputV2",
+        "input_sizes filter out_backprop",
+        [
+            sliding([1, 4, 6, 4, 3], frozen((3, 3, 3, 3, 2)), (1, 2, 3, 2, 2), strides=(2, 2, 2)),
+            sliding([2, 4, 5, 6, 2], (2, 3, 1, 2, 3), (2, 3, 3, 6, 3), strides=(1, 1, 1), padding="VALID"),
+            sliding([1, 5, 3, 7, 2], frozen((2, 2, 3, 2, 4)), (1, 3, 3, 3, 4), strides=(2, 1, 3)),
+        ],
+        gradient=True,
+    ),
+    Op(
+        "Dilation2D",
+        "input filter",
+        [
+            morphological((1, 7, 8, 3), frozen((3, 3, 3)), (1, 1), (1, 1), "SAME"),
+            morphological((2, 7, 6, 2), (2, 3, 2), (2, 1), (1, 1), "VALID"),
+            morphological((1, 9, 9, 5), frozen((3, 2, 5)), (1, 1), (2, 3), "SAME"),
+        ],
+        edges=(e.NEGATIVE,),
+    ),
+    Op(
+        "BiasAdd",
+        "value bias",
+        [
+            call((2, 5, 7, 3), frozen((3,))),
+            call((3, 37), (37,)),
+            call((2, 4, 4, 4), (4,), data_format="NCHW"),
+            call((2, 5, 9), frozen((9,))),
+            call((2, 5, 9), frozen((5,)), data_format="NCHW"),
+            call((2, 3, 2, 4, 5), frozen((5,))),
+            call((0, 3), frozen((3,))),
+        ],
+        d.FLOATS + d.INTEGERS,
+        edges=(*e.LARGE_INTEGERS, e.NOT_FINITE.on("value")),
+        gradient=True,
+    ),
+    Op("BiasAddGrad", "out_backprop", [call((2, 5, 7, 3)), call((3, 37)), call((2, 4, 4, 4), data_format="NCHW")]),
+)

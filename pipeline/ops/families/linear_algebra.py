@@ -1,0 +1,167 @@
+"""Matrix products, solvers and diagonals."""
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops.calls import Call, call, fed, frozen, int64, several
+from opverify.pipeline.ops.op import Op
+
+PRODUCT_EDGES = (*e.LARGE_FACTORS, e.LARGE, e.TINY, *e.RARE_SPECIALS)
+REAL = d.FLOATS + d.INTEGERS
+SAME_BATCHES = (
+    call((3, 5, 19), (3, 19, 7)),
+    call((2, 3, 9, 5), (2, 3, 9, 4), adj_x=True),
+    call((2, 5, 9), frozen((2, 6, 9)), adj_y=True),
+    call((2, 6, 6), (2, 6, 6), adj_x=True, adj_y=True),
+    call((5, 9), (9, 3)),
+    call((4, 1, 33), (4, 33, 1)),
+    call((2, 1, 2, 3, 4), (2, 1, 2, 4, 5)),
+    call((2, 3, 0), (2, 0, 4)),
+)
+BROADCAST_BATCHES = (
+    call((2, 1, 5, 9), (1, 3, 9, 4)),
+    call((3, 5, 19), frozen((19, 7))),
+    call(frozen((5, 9)), (2, 3, 9, 4)),
+    call((1, 9, 5), (3, 4, 9), adj_x=True, adj_y=True),
+)
+EQUATIONS = (
+    call(several((5, 19), (19, 7)), equation="ij,jk->ik"),
+    call(several((2, 5, 3, 8), (2, 6, 3, 8)), equation="bqhd,bkhd->bhqk"),
+    call(several((2, 5, 9), frozen((9, 3, 4))), equation="abc,cde->abde"),
+    call(several((2, 3, 4, 5), (3, 5, 2)), equation="...ij,...jk->...ik"),
+    call(several((7,), (5,)), equation="i,j->ji"),
+    call(several((19,), (19,)), equation="i,i->"),
+    call(several((3, 4, 5), (4, 6)), equation="ijk,jl->li"),
+    call(several((3, 4, 5)), equation="ijk->kij"),
+    call(several((3, 4, 5)), equation="ijk->j"),
+    call(several((2, 5, 5)), equation="bii->bi"),
+    call(several((5, 5)), equation="ii->"),
+)
+SQUARES = (call((5, 5)), call((3, 2, 2)), call((2, 3, 4, 4)), call((1, 1)), call((17, 17)))
+SYSTEMS = (
+    call((5, 5), (5, 3)),
+    call((2, 4, 4), (2, 4, 1), adjoint=True),
+    call(frozen((9, 9)), (9, 2)),
+    call((2, 3, 2, 2), (2, 3, 2, 5)),
+)
+ALIGNMENTS = ("LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT")
+MATRICES = (call((5, 5)), call((2, 3, 7)), call((2, 3, 6, 4)), call((1, 1)))
+FROM_DIAGONALS = (
+    call((2, 5), 0, -1, -1, 0),
+    call((2, 4), 1, -1, -1, 9),
+    call((3,), -1, 4, 6, 2),
+    call((2, 1, 4), [0, 0], 4, 5, 0),
+)
+OF_DIAGONALS = (call((2, 5, 5), 0, 0), call((3, 4, 6), 2, 0), call((6, 4), -1, 0))
+INTO_DIAGONALS = (call((2, 5, 5), (2, 5), 0), call((3, 4, 6), (3, 4), 1), call((6, 4), frozen((3,)), -3))
+
+
+def copying(name: str, arguments: str, *calls: Call) -> Op:
+    return Op(name, arguments, calls, d.MOVABLE[:4], edges=(e.RARE_INFINITIES,), gradient=True)
+
+
+OPS = (
+    Op(
+        "MatMul",
+        "a b",
+        [
+            call((5, 19), (19, 7)),
+            call((9, 5), (9, 13), transpose_a=True),
+            call((3, 37), frozen((6, 37)), transpose_b=True),
+            call((6, 6), (6, 6), transpose_a=True, transpose_b=True),
+            call((4, 17), frozen((17, 9))),
+            call((17, 4), frozen((17, 9)), transpose_a=True),
+            call(frozen((4, 17)), (17, 9)),
+            call((1, 67), frozen((67, 10))),
+            call((9, 33), (33, 1)),
+            call((7, 1), (1, 5)),
+            call((33, 65), (65, 35)),
+            call((2, 2051), frozen((2051, 3))),
+            call((3, 0), (0, 4)),
+            call((0, 3), (3, 4)),
+        ],
+        REAL + d.BFLOAT + d.COMPLEX,
+        edges=PRODUCT_EDGES,
+        gradient=True,
+    ),
+    Op("BatchMatMul", "x y", SAME_BATCHES, d.FLOATS, edges=PRODUCT_EDGES, gradient=True),
+    Op("BatchMatMulV2", "x y", SAME_BATCHES + BROADCAST_BATCHES, REAL + d.COMPLEX, edges=PRODUCT_EDGES, gradient=True),
+    Op(
+        "BatchMatMulV3",
+        "x y",
+        [
+            call((3, 5, 19), (3, 19, 7), Tout="float32"),
+            call((2, 1, 9, 5), (3, 9, 4), Tout="float32", adj_x=True),
+            call((2, 5, 9), frozen((6, 9)), Tout="float32", adj_y=True),
+            call((3, 5, 19), (3, 19, 7), dtype="int8", Tout="int32"),
+            call((3, 5, 19), (3, 19, 7), dtype="int32", Tout="int32"),
+        ],
+        d.FLOAT32,
+        edges=PRODUCT_EDGES,
+        gradient=True,
+    ),
+    Op("Einsum", "inputs", EQUATIONS, REAL, edges=PRODUCT_EDGES, gradient=True),
+    Op(
+        "Cross",
+        "a b",
+        [call((5, 3), (5, 3)), call((2, 4, 3), frozen((2, 4, 3))), call((3,), (3,))],
+        REAL,
+        gradient=True,
+    ),
+    Op("Cholesky", "input", SQUARES, d.WIDE_FLOATS, d.POSITIVE_DEFINITE, gradient=True),
+    Op("MatrixInverse", "input", (*SQUARES, call((4, 4), adjoint=True)), d.WIDE_FLOATS, d.INVERTIBLE, gradient=True),
+    Op("MatrixDeterminant", "input", SQUARES, d.WIDE_FLOATS, d.INVERTIBLE, gradient=True),
+    Op("MatrixSolve", "matrix rhs", SYSTEMS, d.WIDE_FLOATS, {"matrix": d.INVERTIBLE}, gradient=True),
+    Op(
+        "MatrixTriangularSolve",
+        "matrix rhs",
+        (*SYSTEMS, call((5, 5), (2, 5, 3), lower=False), call((5, 5), (5, 3), lower=False, adjoint=True)),
+        d.WIDE_FLOATS,
+        {"matrix": d.STRONG_DIAGONAL},
+        gradient=True,
+    ),
+    # The signs of eigenvectors and singular vectors are arbitrary, so only the values are taken.
+    Op("SelfAdjointEigV2", "input", SQUARES, d.WIDE_FLOATS, d.POSITIVE_DEFINITE, outputs=("e",)),
+    Op(
+        "Svd",
+        "input",
+        [call((5, 5), compute_uv=False), call((2, 3, 7)), call((6, 4), full_matrices=True)],
+        d.WIDE_FLOATS,
+        outputs=("s",),
+    ),
+    copying(
+        "MatrixBandPart",
+        "input num_lower num_upper",
+        call((5, 5), -1, 0),
+        call((2, 4, 7), 1, 2),
+        call((2, 3, 6, 4), 0, -1),
+        call((5, 5), 0, 0),
+        call((4, 6), int64(2), int64(0)),
+        call((4, 4), -1, -1),
+        call((5, 6), fed(1), fed(0)),
+    ),
+    copying("Diag", "diagonal", call((7,)), call((2, 3)), call((19,))),
+    copying("DiagPart", "input", call((7, 7)), call((2, 3, 2, 3)), call((19, 19))),
+    copying("MatrixDiag", "diagonal", call((7,)), call((2, 5)), call((2, 3, 4))),
+    copying("MatrixDiagPart", "input", *MATRICES),
+    copying("MatrixSetDiag", "input diagonal", call((5, 5), (5,)), call((2, 3, 7), (2, 3)), call((6, 4), frozen((4,)))),
+    copying("MatrixDiagV2", "diagonal k num_rows num_cols padding_value", *FROM_DIAGONALS),
+    copying(
+        "MatrixDiagV3",
+        "diagonal k num_rows num_cols padding_value",
+        *FROM_DIAGONALS,
+        *(call((2, 3, 4), [-1, 1], -1, -1, 7, align=align) for align in ALIGNMENTS),
+    ),
+    copying("MatrixDiagPartV2", "input k padding_value", *OF_DIAGONALS, call((2, 4, 5), [-1, 2], 9)),
+    copying(
+        "MatrixDiagPartV3",
+        "input k padding_value",
+        *OF_DIAGONALS,
+        *(call((2, 4, 5), [-1, 2], 9, align=align) for align in ALIGNMENTS),
+    ),
+    copying(
+        "MatrixSetDiagV3",
+        "input diagonal k",
+        *INTO_DIAGONALS,
+        *(call((2, 4, 4), (2, 3, 4), [-1, 1], align=align) for align in ALIGNMENTS),
+    ),
+)

@@ -1,0 +1,52 @@
+"""Logic and bits."""
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops.families.arithmetic import BROADCASTS, FEW_BROADCASTS
+from opverify.pipeline.ops.families.elementwise import unary
+from opverify.pipeline.ops.op import Op
+from opverify.pipeline.spec.data import DataSpec
+
+BITS = (*d.INTEGERS, *d.NARROW_SIGNED, "uint8", "uint16", "uint32", "uint64")
+HIGH_BITS = (*e.LARGE_INTEGERS, e.ALL_BYTES, e.large_integers("uint32", 31, 32, signed=False))
+
+
+def bitwise(name: str) -> Op:
+    return Op(name, "x y", FEW_BROADCASTS, BITS, d.RARELY_TIED, HIGH_BITS)
+
+
+def far_shift(dtype: str, x: tuple[int, int], y: tuple[int, int]) -> e.Edge:
+    return e.Edge(of={"x": DataSpec(integers=x), "y": DataSpec(integers=y)}, dtype=dtype)
+
+
+OPS = (
+    Op("LogicalAnd", "x y", BROADCASTS, d.BOOL),
+    Op("LogicalOr", "x y", BROADCASTS, d.BOOL),
+    unary("LogicalNot", dtypes=d.BOOL),
+    bitwise("BitwiseAnd"),
+    bitwise("BitwiseOr"),
+    bitwise("BitwiseXor"),
+    unary("Invert", d.RARELY_TIED, HIGH_BITS, BITS),
+    unary("PopulationCount", d.RARELY_TIED, HIGH_BITS, BITS),
+    # A shift by a negative count, or by the width or more, is undefined.
+    Op(
+        "LeftShift",
+        "x y",
+        FEW_BROADCASTS,
+        BITS,
+        {"x": d.whole(0, 15), "y": d.whole(0, 3)},
+        (
+            far_shift("int32", (1, 7), (22, 28)),
+            far_shift("int64", (1, 7), (30, 60)),
+            far_shift("uint8", (0, 255), (0, 7)),
+        ),
+    ),
+    Op(
+        "RightShift",
+        "x y",
+        FEW_BROADCASTS,
+        BITS,
+        {"x": d.RARELY_TIED, "y": d.whole(0, 5)},
+        (*e.on("x", *HIGH_BITS), far_shift("int32", (-(2**31), 2**31 - 1), (24, 31))),
+    ),
+)

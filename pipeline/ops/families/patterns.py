@@ -1,0 +1,228 @@
+"""Groups of ops that converters fuse, beside look-alikes that they must not. graphs/patterns.py builds them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops.calls import Call, Drawn, call, frozen
+from opverify.pipeline.ops.op import Op
+from opverify.pipeline.tensors import Shape
+
+IMAGE = (1, 7, 8, 3)
+FILTER = frozen((3, 3, 3, 5))
+ELEMENTS = (call((3, 37)), call((1, 5, 7, 3)), call((67,)))
+DOMAINS = {"filter": d.WEIGHTS, "weights": d.WEIGHTS, "variance": d.POSITIVE}
+SATURATING = (e.MODERATE, e.LARGE, e.TINY, e.one_of(-3, 0, 3), e.NAN)
+CANCELLING = (e.FAR_FROM_ZERO, e.LARGE, e.TINY)
+
+
+def pattern(
+    name: str,
+    arguments: str,
+    *calls: Call,
+    edges: tuple[e.Edge, ...] = (),
+    domain: Mapping[str, d.Domain] = DOMAINS,
+    gradient: bool = False,
+) -> Op:
+    return Op(name, arguments, calls, ("float32", "float16"), domain, e.on("x", *edges), gradient)
+
+
+def activation(name: str, *more: Call) -> Op:
+    return pattern(name, "x", *ELEMENTS, *more, edges=SATURATING, domain={"x": d.spread(3)}, gradient=True)
+
+
+def weighted(x: Shape, *weights: Shape, **attrs: Any) -> Call:
+    return call(x, *map(frozen, weights), **attrs)
+
+
+def with_batch_norm(x: Shape, weights: Shape, channels: int, **attrs: Any) -> Call:
+    return weighted(x, weights, *[(channels,)] * 4, **attrs)
+
+
+OPS = (
+    pattern(
+        "ConvBiasActivation",
+        "x filter bias",
+        *(weighted(IMAGE, (3, 3, 3, 5), (5,), stride=2, activation=a) for a in ("relu", "relu6", "leaky_relu", "tanh")),
+        weighted(IMAGE, (1, 1, 3, 8), (8,), activation="clip"),
+        weighted(IMAGE, (1, 1, 3, 8), (8, 1)),  # varies along the width, so it is no bias
+        weighted(IMAGE, (1, 1, 3, 5), (1, 1, 1, 1, 5)),
+        weighted(IMAGE, (1, 1, 3, 5), ()),
+        edges=(e.MODERATE,),
+        gradient=True,
+    ),
+    pattern(
+        "ConvBatchNormActivation",
+        "x filter scale offset mean variance",
+        with_batch_norm(IMAGE, (3, 3, 3, 5), 5, stride=2, activation="relu"),
+        with_batch_norm((2, 5, 5, 9), (1, 1, 9, 7), 7, activation="relu6", epsilon=0.1),
+        with_batch_norm(IMAGE, (2, 2, 3, 4), 4, fused=False),
+        with_batch_norm(IMAGE, (3, 3, 3, 2), 6, depthwise=True, activation="relu6"),
+        with_batch_norm((1, 6, 6, 5), (3, 3, 5, 1), 5, depthwise=True, stride=2, fused=False),
+        edges=(e.MODERATE,),
+    ),
+    pattern(
+        "ConvScaleShift",
+        "x filter scale shift",
+        weighted(IMAGE, (3, 3, 3, 5), (5,), (5,)),
+        weighted(IMAGE, (1, 1, 3, 8), (), (8,)),
+        weighted(IMAGE, (1, 1, 3, 8), (8, 1), (7, 1, 1)),
+        weighted(IMAGE, (3, 3, 3, 5), (3,), (3,), before=True),  # the padding must not be shifted
+    ),
+    pattern(
+        "TransposedConvBias",
+        "x filter bias",
+        weighted((1, 4, 4, 5), (3, 3, 2, 5), (2,), size=8, activation="relu"),
+        weighted((1, 4, 4, 3), (4, 4, 5, 3), (5,), size=7),
+        weighted((2, 3, 3, 4), (2, 2, 3, 4), (3,), size=6, activation="relu6"),
+    ),
+    pattern(
+        "DilatedConvInBlocks",
+        "x filter",
+        call((1, 8, 8, 3), FILTER, rate=2, padding="SAME"),
+        call((1, 9, 11, 3), FILTER, rate=3, padding="VALID"),
+        call((2, 7, 9, 3), frozen((2, 3, 3, 4)), rate=2, padding="SAME"),
+    ),
+    pattern(
+        "PadConv",
+        "x filter",
+        call(IMAGE, FILTER, border=[1, 1, 1, 1]),
+        call(IMAGE, FILTER, border=[0, 1, 2, 0], stride=2),
+        call(IMAGE, FILTER, border=[1, 1, 1, 1], mode="REFLECT"),
+        call(IMAGE, FILTER, border=[1, 2, 2, 1], mode="SYMMETRIC"),
+        call(IMAGE, FILTER, border=[1, 1, 1, 1], fill=1.5),
+        call(IMAGE, FILTER, border=[1, 1, 1, 1], padding="SAME", stride=2),
+    ),
+    pattern(
+        "PadPool",
+        "x",
+        call(IMAGE, border=[1, 1, 1, 1], pool="MAX"),
+        call(IMAGE, border=[1, 1, 1, 1], pool="AVG"),
+        call(IMAGE, border=[0, 1, 2, 0], pool="MAX", padding="SAME"),
+        call(IMAGE, border=[0, 1, 2, 0], pool="AVG", padding="SAME"),
+        call(IMAGE, border=[3, 3, 3, 3], pool="AVG"),
+        call(Drawn(IMAGE, d.between(-9, -1)), border=[1, 1, 1, 1], pool="MAX", profile="boundary"),
+        gradient=True,
+    ),
+    pattern(
+        "Dense",
+        "x weights bias",
+        weighted((4, 19), (19, 7), (7,), activation="relu"),
+        weighted((2, 5, 9), (9, 6), (6,), activation="relu6"),
+        weighted((1, 37), (37, 10), (1, 10), activation="tanh"),
+        weighted((6, 9), (9, 6), (6, 1)),
+        weighted((4, 9), (9, 6), (4, 6)),
+        weighted((4, 9), (9, 6), (1, 1, 6)),
+        weighted((4, 9), (9, 6), ()),
+        gradient=True,
+    ),
+    pattern(
+        "AffineMatMul",
+        "x scale shift weights",
+        weighted((4, 9), (9,), (9,), (9, 6)),
+        weighted((6, 6), (6, 1), (6, 1), (6, 6)),
+        weighted((4, 1), (9,), (), (9, 6)),  # the scale broadcasts the input
+        weighted((1, 9), (), (4, 9), (9, 6)),
+        weighted((), (), (1, 9), (9, 6)),
+    ),
+    pattern(
+        "LayerNorm",
+        "x scale offset",
+        weighted((3, 37), (37,), (37,)),
+        weighted((2, 5, 16), (16,), (16,), epsilon=0.1),
+        weighted((2, 4, 5, 3), (5, 3), (5, 3), axes=[2, 3]),
+        weighted((2, 6, 6), (6,), (6,), axes=[1]),
+        edges=CANCELLING,
+        gradient=True,
+    ),
+    pattern(
+        "GroupNorm",
+        "x scale offset",
+        weighted((2, 4, 5, 6), (6,), (6,), groups=2),
+        weighted((2, 4, 5, 6), (6,), (6,), groups=6),
+        weighted((1, 3, 3, 8), (8,), (8,), groups=1, epsilon=0.1),
+        edges=CANCELLING,
+    ),
+    pattern(
+        "RmsNorm",
+        "x scale",
+        weighted((3, 37), (37,)),
+        weighted((2, 5, 16), (16,), epsilon=0.1),
+        weighted((2, 6, 6), (6,), axis=1),
+        edges=CANCELLING,
+        gradient=True,
+    ),
+    pattern(
+        "L2Norm",
+        "x",
+        call((3, 37), axes=[-1]),
+        call((2, 5, 7, 3), axes=[3]),
+        call((5, 6), axes=[0]),
+        call((5, 6), axes=[0, 1]),
+        call((2, 5, 7, 3), axes=[1, 2]),
+        call((3, 5), axes=[1], epsilon=6.0),
+        edges=(e.LARGE, e.TINY),
+        gradient=True,
+    ),
+    activation("Gelu", call((3, 37), approximate=True), call((1, 5, 7, 3), approximate=True)),
+    activation("Swish", call((3, 37), beta=1.702)),
+    activation("HardSwish", call((3, 37), shift=2.0), call((3, 37), divisor=5.0)),
+    activation("HardSigmoid", call((3, 37), slope=0.2)),
+    activation("Mish"),
+    activation("MaxOfScaled", call((3, 37), slope=3.0), call((3, 37), slope=-0.5)),
+    pattern(
+        "PRelu",
+        "x slope",
+        weighted(IMAGE, (3,)),
+        weighted((3, 37), (37,)),
+        weighted(IMAGE, (7, 8, 1)),
+        weighted(IMAGE, ()),
+    ),
+    pattern(
+        "SoftmaxByHand",
+        "x",
+        call((3, 37), axis=-1),
+        call((2, 5, 7, 3), axis=1),
+        call((6, 6), axis=0),
+        call((3, 37), axis=-1, log=True),
+        edges=(e.MODERATE, e.LARGE, e.MASKED),
+    ),
+    pattern(
+        "Attention",
+        "x keys values",
+        call((2, 5, 8), (2, 7, 8), (2, 7, 4)),
+        call((1, 2, 6, 8), (1, 2, 6, 8), (1, 2, 6, 8), causal=True),
+        call((1, 3, 1, 9), (1, 1, 11, 9), (1, 1, 11, 5), scale=1.0),
+        edges=(e.MODERATE,),
+        gradient=True,
+    ),
+    pattern(
+        "SqueezeExcite", "x weights", weighted((2, 5, 7, 6), (1, 1, 6, 6)), weighted((1, 4, 4, 17), (1, 1, 17, 17))
+    ),
+    pattern(
+        "ResidualAdd",
+        "x filter",
+        weighted((1, 6, 5, 4), (1, 1, 4, 4), activation="relu"),
+        weighted((2, 5, 5, 3), (2, 2, 3, 3), activation="relu6"),
+        weighted((1, 6, 5, 4), (1, 1, 4, 1)),
+    ),
+    pattern(
+        "ChannelShuffle", "x", call((1, 4, 5, 6), groups=2), call((2, 3, 3, 12), groups=3), call((1, 2, 2, 4), groups=4)
+    ),
+    pattern(
+        "SplitAndJoin",
+        "x",
+        call((4, 6), split=1, join=0),
+        call((4, 4, 4), split=0, join=-1),
+        call((2, 3, 4), split=1, join=1),
+        call((2, 3, 4), split=-1, join=1),
+    ),
+    pattern(
+        "TransposedReduction",
+        "x",
+        call((2, 5, 7, 3), order=[0, 3, 1, 2], axes=[2, 3]),
+        call((4, 4, 4), order=[1, 2, 0], axes=[0], keep=True),
+        call((2, 5, 7, 3), order=[3, 1, 0, 2], axes=[-1, 1]),
+    ),
+)

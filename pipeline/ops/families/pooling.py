@@ -1,0 +1,87 @@
+"""Pooling, forward and backward."""
+
+from typing import Any
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops.calls import Call, Operand, call, fed
+from opverify.pipeline.ops.families.convolution import explicit, sliding, window
+from opverify.pipeline.ops.op import Op
+from opverify.pipeline.tensors import Shape
+
+
+def pool(operands: list[Operand], size: Shape, strides: Shape, padding: str = "SAME", **attrs: Any) -> Call:
+    return sliding(*operands, ksize=window(*size), strides=strides, padding=padding, **attrs)
+
+
+WINDOWS = (
+    ((1, 9, 8, 3), (3, 3), (2, 2), "SAME"),
+    ((2, 7, 6, 5), (2, 2), (2, 2), "VALID"),
+    ((1, 6, 7, 9), (3, 3), (1, 1), "SAME"),
+    ((1, 7, 7, 4), (2, 2), (2, 2), "SAME"),
+    ((1, 6, 6, 3), (2, 2), (1, 1), "SAME"),
+    ((1, 9, 11, 2), (2, 4), (3, 2), "VALID"),
+    ((1, 8, 9, 3), (4, 3), (1, 3), "SAME"),
+    ((2, 7, 7, 17), (7, 7), (1, 1), "VALID"),
+    ((1, 3, 4, 2), (5, 5), (2, 2), "SAME"),
+    ((1, 7, 7, 3), (1, 1), (2, 2), "VALID"),
+    ((1, 1, 19, 4), (1, 3), (1, 2), "SAME"),
+)
+PLANES = (
+    *(pool([image], size, strides, padding) for image, size, strides, padding in WINDOWS),
+    call((1, 3, 9, 8), ksize=[1, 1, 3, 2], strides=[1, 1, 2, 1], padding="SAME", data_format="NCHW"),
+)
+VOLUMES = (
+    pool([(1, 5, 6, 4, 3)], (3, 3, 3), (2, 2, 2)),
+    pool([(2, 4, 5, 6, 2)], (2, 2, 2), (2, 2, 2), "VALID"),
+    pool([(1, 4, 5, 6, 5)], (2, 3, 1), (1, 1, 2)),
+    pool([(1, 3, 4, 5, 9)], (3, 4, 5), (1, 1, 1), "VALID"),
+)
+# Negative values show padding that was taken for zeros. TensorFlow leaves the maximum with NaN open.
+MAXIMA = (e.NEGATIVE, e.HUGE_NEGATIVE, e.MASKED, e.large_integers("int32", 24, 30))
+AVERAGES = (e.LARGE, e.TINY, *e.RARE_SPECIALS)
+
+OPS = (
+    Op("AvgPool", "value", PLANES, edges=AVERAGES, gradient=True),
+    Op(
+        "MaxPool",
+        "input",
+        (
+            *PLANES,
+            pool([(1, 6, 7, 3)], (3, 3), (2, 2), **explicit(0, 2, 1, 1)),
+            call((1, 4, 5, 6), ksize=[1, 1, 1, 3], strides=[1, 1, 1, 3], padding="VALID"),
+        ),
+        (*d.FLOATS, "int32", "int8", "uint8"),
+        d.RARELY_TIED,
+        MAXIMA,
+        gradient=True,
+    ),
+    Op(
+        "MaxPoolV2",
+        "input ksize strides",
+        (
+            *(call(image, window(*size), window(*step), padding=padding) for image, size, step, padding in WINDOWS[:6]),
+            call((1, 6, 6, 3), fed(window(2, 2)), fed(window(2, 2)), padding="VALID"),
+        ),
+        edges=MAXIMA,
+        gradient=True,
+    ),
+    Op(
+        "MaxPoolWithArgmax",
+        "input",
+        (*PLANES[:6], pool([(2, 6, 4, 3)], (2, 2), (2, 2), include_batch_in_index=True)),
+        d.FLOAT32,
+        edges=(e.NEGATIVE,),
+    ),
+    Op("AvgPool3D", "input", VOLUMES, d.FLOAT32, edges=AVERAGES, gradient=True),
+    Op("MaxPool3D", "input", VOLUMES, d.FLOAT32, edges=MAXIMA, gradient=True),
+    Op(
+        "AvgPoolGrad",
+        "orig_input_shape grad",
+        [
+            pool([[1, 9, 8, 3], (1, 5, 4, 3)], (3, 3), (2, 2)),
+            pool([[2, 7, 6, 5], (2, 3, 3, 5)], (2, 2), (2, 2), "VALID"),
+            pool([[1, 6, 7, 2], (1, 6, 7, 2)], (2, 3), (1, 1)),
+        ],
+    ),
+)

@@ -1,0 +1,81 @@
+"""Fake quantisation: floats rounded to the levels of an integer type."""
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops.calls import call, fed, frozen
+from opverify.pipeline.ops.op import Op
+
+BEYOND_THE_RANGE = (e.LARGE, e.ZEROS, e.INFINITIES)
+RANGES = {"inputs": d.spread(2), "min": d.between(-3, -1), "max": d.between(1, 3)}
+SYMMETRIC = (
+    call((3, 37), -2, 2, range_given=True),
+    call((2, 5, 7, 3), 0, 3, range_given=True, signed_input=False),
+    call((67,), -1, 2, range_given=True, num_bits=4, narrow_range=True),
+    call((3, 37), 0, 0),
+    call((3, 37), -2, 2, range_given=True, round_mode="HALF_UP"),
+    call((5, 7, 3), [0, 0, 0], [0, 0, 0], axis=2),
+)
+
+OPS = (
+    Op(
+        "FakeQuantWithMinMaxArgs",
+        "inputs",
+        [
+            call((3, 37), min=-2.0, max=3.1),
+            call((2, 5, 7, 3), min=0.0, max=6.0),
+            call((67,), min=-1.0, max=1.0, narrow_range=True),
+            call((3, 37)),
+            call((3, 37), min=-2.0, max=3.1, num_bits=4),
+            call((3, 37), min=-2.0, max=3.1, num_bits=16),
+            call((3, 37), min=0.5, max=3.0),  # a range without zero is moved to hold it
+            call((3, 37), min=-3.0, max=-0.5),
+        ],
+        d.FLOAT32,
+        RANGES,
+        BEYOND_THE_RANGE,
+        gradient=True,
+    ),
+    Op(
+        "FakeQuantWithMinMaxVars",
+        "inputs min max",
+        [
+            call((3, 37), -2.0, 3.1),
+            call((2, 5, 7, 3), fed(-1.3), fed(2.0)),
+            call((67,), -1.0, 1.0, narrow_range=True),
+            call((3, 37), 0.0, 6.0),
+            call((3, 37), -2.0, 3.1, num_bits=4),
+            call((3, 37), 0.5, 3.0),
+        ],
+        d.FLOAT32,
+        RANGES,
+        BEYOND_THE_RANGE,
+        gradient=True,
+    ),
+    Op(
+        "FakeQuantWithMinMaxVarsPerChannel",
+        "inputs min max",
+        [
+            call((2, 5, 7, 3), frozen((3,)), frozen((3,))),
+            call((6, 9), (9,), (9,)),
+            call((19,), frozen((19,)), frozen((19,)), narrow_range=True),
+            call((6, 9), frozen((9,)), frozen((9,)), num_bits=4),
+        ],
+        d.FLOAT32,
+        RANGES,
+        e.on("inputs", *BEYOND_THE_RANGE),
+        gradient=True,
+    ),
+    Op("QuantizeAndDequantizeV2", "input input_min input_max", SYMMETRIC, d.FLOAT32, edges=(e.LARGE, e.ZEROS)),
+    Op(
+        "QuantizeAndDequantizeV3",
+        "input input_min input_max num_bits",
+        [
+            call((3, 37), -2, 2, 8),
+            call((2, 5, 7, 3), 0, 3, 8, signed_input=False),
+            call((67,), -1, 2, 4, narrow_range=True),
+            call((3, 37), 0, 0, 8, range_given=False),
+        ],
+        d.FLOAT32,
+    ),
+    Op("QuantizeAndDequantizeV4", "input input_min input_max", SYMMETRIC, d.FLOAT32, gradient=True),
+)

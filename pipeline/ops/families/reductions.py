@@ -1,0 +1,92 @@
+"""Reductions and scans along axes."""
+
+from collections.abc import Sequence
+from math import inf
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops.calls import Call, call, fed, int64
+from opverify.pipeline.ops.op import Op
+from opverify.pipeline.spec.data import DataSpec
+
+AXES = (
+    call((5, 37), 1),
+    call((2, 5, 7, 3), [1, 2], keep_dims=True),
+    call((6, 4, 9), 0),
+    call((2, 5, 7, 3), -1),
+    call((2, 5, 7, 3), [1, 2]),
+    call((3, 4, 5), [0, -1], keep_dims=True),
+    call((3, 4, 2), [2, 0, 1]),
+    call((19,), int64([0])),
+    call((2, 3, 2, 4, 3), [1, 3]),
+    call((4, 1, 5), 1),
+    call((4, 5), []),
+    call((), []),
+    call((4, 5, 3), fed([1])),
+    call((0, 3), 1),
+)
+LONG = call((2, 4099), 1)
+OF_NOTHING = call((3, 0), 1)  # gives the reduction's identity
+ALONG_ONE_AXIS = (
+    call((5, 37), 1),
+    call((2, 5, 7, 3), -1, output_type="int32"),
+    call((6, 4, 9), 0),
+    call((2, 5, 7, 3), 1),
+    call((3, 6, 5), -2, output_type="int32"),
+    call((67,), int64(0)),
+    call((2, 3, 2, 4, 3), 3),
+    call((2, 1001), 1),
+    call((4, 5, 3), fed(1)),
+)
+SCANS = (
+    call((5, 19), 1),
+    call((6, 4, 9), 0, exclusive=True),
+    call((2, 5, 7, 3), -2, reverse=True),
+    call((5, 19), -1, exclusive=True, reverse=True),
+    call((19,), int64(0)),
+    call((2, 3, 2, 4, 3), 3),
+    call((4, 5), fed(1)),
+    call((0, 3), 1),
+)
+REAL = d.FLOATS + d.INTEGERS
+SUMS = (*e.LARGE_TERMS, e.LARGE, e.TINY, e.FAR_FROM_ZERO, *e.RARE_SPECIALS)
+# A mean fits its dtype even where the sum does not.
+MEANS = (*SUMS, e.large_integers("int32", 29, 31, signed=False))
+PRODUCTS = (e.among(0.0, share=0), *e.RARE_SPECIALS)
+EXTREMES = (
+    e.NEGATIVE,
+    *e.LARGE_INTEGERS,
+    *e.CLOSE_INTEGERS,
+    e.HUGE,
+    e.HUGE_NEGATIVE,
+    e.LARGE_POSITIVE,
+    *e.RARE_SPECIALS,
+)
+# TensorFlow gives the first of equal values, and does not say where NaN ranks.
+POSITIONS = (e.TIES, e.NEGATIVE, *e.LARGE_INTEGERS, *e.CLOSE_INTEGERS, e.HUGE_NEGATIVE, e.RARE_INFINITIES)
+
+
+def reduction(name: str, edges: Sequence[e.Edge], dtypes: Sequence[str], domain: d.Domain = d.ANY, *more: Call) -> Op:
+    return Op(name, "input axis", AXES + more, dtypes, domain, edges, gradient=True)
+
+
+def mostly(value: bool) -> d.Domain:
+    """So that over many elements, both answers still come up."""
+    return d.Domain(booleans=DataSpec(choice=(value,) * 31 + (not value,)))
+
+
+OPS = (
+    reduction("Sum", SUMS, REAL + d.BFLOAT + d.COMPLEX, d.ANY, LONG, OF_NOTHING),
+    reduction("Mean", MEANS, REAL, d.RARELY_TIED, LONG),
+    reduction("Prod", PRODUCTS, REAL, d.NEAR_ONE, OF_NOTHING),
+    reduction("Max", (*EXTREMES, e.among(-inf, share=0.9, profile="special")), d.NUMBERS, d.RARELY_TIED, OF_NOTHING),
+    reduction("Min", (*EXTREMES, e.among(inf, share=0.9, profile="special")), d.NUMBERS, d.RARELY_TIED, OF_NOTHING),
+    reduction("EuclideanNorm", (e.LARGE, e.TINY, *e.RARE_SPECIALS), d.FLOATS),
+    Op("All", "input axis", (*AXES, OF_NOTHING), d.BOOL, mostly(True)),
+    Op("Any", "input axis", (*AXES, OF_NOTHING), d.BOOL, mostly(False)),
+    Op("ArgMax", "input dimension", ALONG_ONE_AXIS, d.NUMBERS, d.RARELY_TIED, POSITIONS),
+    Op("ArgMin", "input dimension", ALONG_ONE_AXIS, d.NUMBERS, d.RARELY_TIED, POSITIONS),
+    Op("Cumsum", "x axis", (*SCANS, call((2, 1025), 1)), REAL, edges=SUMS, gradient=True),
+    Op("Cumprod", "x axis", SCANS, REAL, d.NEAR_ONE, PRODUCTS, gradient=True),
+    Op("CumulativeLogsumexp", "x axis", SCANS[:1] + SCANS[2:3] + SCANS[4:], edges=(e.MODERATE, e.LARGE), gradient=True),
+)

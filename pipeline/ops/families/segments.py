@@ -1,0 +1,73 @@
+"""Reductions over segments of the first axis."""
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops.calls import Operand, call, fed, frozen, indices, int64
+from opverify.pipeline.ops.fitting import along
+from opverify.pipeline.ops.op import Op
+
+SORTED = (
+    call((7, 5), [0, 0, 1, 2, 2, 2, 3], upstream=(4, 5)),
+    call((9,), int64([0, 1, 1, 1, 1, 2, 3, 3, 4]), upstream=(5,)),
+    call((4, 3, 5), [0, 0, 0, 1], upstream=(2, 3, 5)),
+    call((5, 3), fed([0, 0, 1, 2, 2])),
+    call((5, 3), [0, 0, 2, 2, 5], profile="boundary"),  # with empty segments
+)
+UNSORTED = (
+    call((7, 5), [2, 0, 1, 2, 3, 0, 2], 4),
+    call((9,), int64([4, 1, 0, 1, 3, 2, 3, 1, 4]), 5),
+    call((2, 3, 5), [[0, 1, 2], [2, 2, 0]], 3),
+    call((5, 3), fed([1, 0, 1, 2, 0]), fed(3)),
+    call((19, 3), indices(19, below=4), 4),
+    call((5, 3), [3, 0, 3, 3, 0], 6, profile="boundary"),  # with empty segments
+    call((5, 3), [1, -1, 0, -1, 1], 2, profile="boundary"),  # a negative id drops its row
+)
+PICKED: tuple[tuple[Operand, ...], ...] = (
+    ((7, 5), indices(6, below=7), [0, 0, 1, 2, 2, 2]),
+    ((9,), [8, 0, 3, 3], [0, 1, 1, 1]),
+    ((4, 3, 2), frozen(indices(5, below=4, dtype="int64")), fed([0, 0, 2, 2, 2])),
+)
+REAL = d.MOVABLE[:4]
+SUMS = (*e.LARGE_TERMS, e.RARE_NAN)
+EXTREMES = (e.NEGATIVE, e.LARGE_POSITIVE, *e.LARGE_INTEGERS)
+
+
+def by_segment(name: str, edges: tuple[e.Edge, ...] = (), domain: d.Domain = d.ANY) -> Op:
+    return Op(name, "data segment_ids", SORTED, REAL, domain, edges, gradient=True)
+
+
+def by_unsorted_segment(name: str, edges: tuple[e.Edge, ...] = (), domain: d.Domain = d.ANY) -> Op:
+    return Op(
+        name,
+        "data segment_ids num_segments",
+        UNSORTED,
+        REAL,
+        domain,
+        edges,
+        gradient=True,
+        fitting=along("segment_ids", "num_segments"),
+    )
+
+
+def of_picked_rows(name: str) -> tuple[Op, Op]:
+    arguments = "data indices segment_ids"
+    return (
+        Op(name, arguments, [call(*operands) for operands in PICKED], d.WIDE_FLOATS),
+        Op(f"{name}WithNumSegments", f"{arguments} num_segments", [call(*o, 4) for o in PICKED], d.WIDE_FLOATS),
+    )
+
+
+OPS = (
+    by_segment("SegmentSum", SUMS),
+    by_segment("SegmentMean"),
+    by_segment("SegmentProd", domain=d.NEAR_ONE),
+    by_segment("SegmentMax", EXTREMES),
+    by_segment("SegmentMin", EXTREMES),
+    by_unsorted_segment("UnsortedSegmentSum", SUMS),
+    by_unsorted_segment("UnsortedSegmentProd", domain=d.NEAR_ONE),
+    by_unsorted_segment("UnsortedSegmentMax", EXTREMES),
+    by_unsorted_segment("UnsortedSegmentMin", EXTREMES),
+    *of_picked_rows("SparseSegmentSum"),
+    *of_picked_rows("SparseSegmentMean"),
+    *of_picked_rows("SparseSegmentSqrtN"),
+)

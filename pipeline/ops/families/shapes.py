@@ -1,0 +1,245 @@
+"""Ops that read shapes, make tensors of a shape, or rearrange a tensor."""
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops.calls import Call, Drawn, call, fed, frozen, indices, int64, several
+from opverify.pipeline.ops.fitting import Fitting, along
+from opverify.pipeline.ops.op import Op
+
+RANKS = (call((3, 37)), call((2, 5, 7, 3)), call((67,)), call(()), call((2, 0, 3)))
+PERMUTATIONS = (
+    call((5, 19), [1, 0]),
+    call((2, 5, 7, 3), [0, 3, 1, 2]),
+    call((4, 4, 4), [1, 2, 0]),
+    call((2, 3, 5, 7), [0, 2, 3, 1]),
+    call((2, 5, 1, 3), int64([3, 2, 1, 0])),
+    call((3, 4, 5), [0, 1, 2]),
+    call((2, 3, 2, 4, 3), [4, 0, 3, 1, 2]),
+    call((2, 3, 2, 2, 3, 2), [0, 1, 3, 2, 5, 4]),
+    call((3, 4, 5), fed([2, 0, 1])),
+    call((0, 3), [1, 0]),
+)
+
+
+def moving(
+    name: str,
+    arguments: str,
+    *calls: Call,
+    gradient: bool = True,
+    dtypes: tuple[str, ...] = d.MOVABLE,
+    fitting: Fitting | None = None,
+) -> Op:
+    """An op that only copies elements, so every value must arrive as it was."""
+    return Op(
+        name, arguments, calls, dtypes, edges=(*e.LARGE_INTEGERS, e.NOT_FINITE), gradient=gradient, fitting=fitting
+    )
+
+
+def reading_shape(name: str, argument: str, *more: Call) -> Op:
+    return Op(name, argument, RANKS + more, ("float32", "int32", "bool"), edges=(e.NOT_FINITE,), input_blind=True)
+
+
+OPS = (
+    reading_shape("Shape", "input", call((2, 5, 7), out_type="int64")),
+    reading_shape("Size", "input", call((2, 5, 7), out_type="int64")),
+    reading_shape("Rank", "input"),
+    reading_shape("ZerosLike", "x"),
+    reading_shape("OnesLike", "x"),
+    Op(
+        "ShapeN",
+        "input",
+        [call(several((2, 3), (4, 5, 6))), call(several((7,), (1, 2), (3, 3)), out_type="int64")],
+        ("float32", "int32"),
+        input_blind=True,
+    ),
+    Op(
+        "BroadcastArgs",
+        "s0 s1",
+        [call(Drawn((3,), d.whole(1, 9)), [1, 1]), call([4, 1, 1], Drawn((2,), d.whole(1, 9)))],
+        d.INTEGERS,
+    ),
+    moving("Identity", "input", *RANKS),
+    moving("Snapshot", "input", *RANKS[:3], gradient=False),
+    moving("StopGradient", "input", *RANKS[:3], gradient=False),
+    moving("PreventGradient", "input", *RANKS[:3], gradient=False),
+    moving("IdentityN", "input", call(several((3, 11), (5,))), call(several((2, 3), (2, 3), (4, 1, 2)))),
+    moving("EnsureShape", "input", call((3, 37), shape=[3, 37]), call((2, 5, 7), shape=[-1, 5, -1])),
+    Op("CheckNumerics", "tensor", [call((3, 37), message="check"), call((), message="check")], gradient=True),
+    moving(
+        "Reshape",
+        "tensor shape",
+        call((2, 5, 7, 3), [2, -1]),
+        call((6, 20), [2, 3, 4, 5]),
+        call((2, 3, 4, 5), [5, 4, 3, 2]),
+        call((3, 4, 5), int64([-1])),
+        call((1, 1), []),
+        call((), [1, 1]),
+        call((4, 18), [2, 1, 3, 2, -1, 2]),
+        call((3, 4, 5), fed([4, -1])),
+        call((0, 3), [3, 0, 2]),
+    ),
+    moving(
+        "ExpandDims",
+        "input axis",
+        call((8, 16), 1),
+        call((2, 5, 7), -1),
+        call((2, 5, 7, 3), 0),
+        call((3, 4, 5), -3),
+        call((19,), int64([1])),
+        call((), 0),
+        call((3, 4), fed(2)),
+    ),
+    moving(
+        "Squeeze",
+        "input",
+        call((1, 5, 1, 7)),
+        call((2, 1, 1, 19), axis=[1, 2]),
+        call((1, 9, 3, 1), axis=[-1]),
+        call((1, 4, 1, 3, 1), axis=[4, 0]),
+        call((1, 1)),
+        call((3, 4)),
+    ),
+    moving("Transpose", "x perm", *PERMUTATIONS),
+    moving("ConjugateTranspose", "x perm", *PERMUTATIONS[:4], dtypes=("complex64", "float32")),
+    moving(
+        "BroadcastTo",
+        "input shape",
+        call((1, 19), [5, 19]),
+        call((5, 1, 3), [2, 5, 7, 3]),
+        call((4, 3, 1), int64([4, 3, 9])),
+        call((), [3, 4]),
+        call((3, 4), [3, 4]),
+        call((2, 1, 3, 1), [2, 2, 2, 3, 2]),
+        call((3, 1), fed([2, 3, 4])),
+        call((1, 3), [0, 3]),
+    ),
+    moving(
+        "Tile",
+        "input multiples",
+        call((3, 7), [2, 3]),
+        call((2, 3, 1, 3), [1, 2, 4, 1]),
+        call((19,), int64([3])),
+        call((3, 4), [1, 1]),
+        call((2, 1, 2, 3, 2), [1, 2, 2, 1, 2]),
+        call((3, 4), fed([2, 1])),
+        call((3, 4), [0, 2]),
+    ),
+    moving(
+        "ReverseV2",
+        "tensor axis",
+        call((5, 19), [1]),
+        call((2, 5, 7, 3), [1, 2]),
+        call((3, 4, 5), [-1, 0]),
+        call((2, 5, 7, 3), [-1]),
+        call((19,), int64([0])),
+        call((3, 4), []),
+        call((3, 4), fed([0])),
+    ),
+    moving("Reverse", "tensor dims", call((5, 19), [False, True]), call((3, 4, 5), [True, False, True])),
+    moving(
+        "ReverseSequence",
+        "input seq_lengths",
+        call((4, 9), indices(4, below=10), seq_dim=1),
+        call((6, 3, 5), [6, 1, 3], seq_dim=0, batch_dim=1),
+        call((3, 2, 7, 2), indices(3, below=8, dtype="int32"), seq_dim=2),
+        call((3, 5), [0, 5, 2], seq_dim=1),
+    ),
+    moving(
+        "Roll",
+        "input shift axis",
+        call((5, 19), 3, 1),
+        call((3, 4, 5), [1, -2], [0, 2]),
+        call((2, 5, 7), -9, -1),
+        call((4, 6), [1, 2], [1, 1]),
+        call((19,), 0, 0),
+        call((4, 6), indices(below=12), 1),
+    ),
+    moving(
+        "DepthToSpace",
+        "input",
+        call((1, 3, 4, 12), block_size=2),
+        call((2, 2, 3, 18), block_size=3),
+        call((1, 5, 3, 4), block_size=2),
+        call((1, 8, 3, 2), block_size=2, data_format="NCHW"),
+    ),
+    moving(
+        "SpaceToDepth",
+        "input",
+        call((1, 6, 4, 3), block_size=2),
+        call((2, 3, 6, 2), block_size=3),
+        call((1, 4, 8, 1), block_size=4),
+        call((1, 3, 4, 6), block_size=2, data_format="NCHW"),
+    ),
+    moving(
+        "SpaceToBatchND",
+        "input block_shape paddings",
+        call((1, 4, 6, 3), [2, 2], [[0, 0], [0, 0]]),
+        call((2, 5, 4, 2), [2, 3], [[1, 0], [0, 2]]),
+        call((2, 7, 3), [3], [[1, 1]]),
+        call((1, 2, 4, 3, 2), [2, 2, 1], [[0, 0], [1, 1], [0, 1]]),
+        dtypes=d.MOVABLE_NUMBERS,
+    ),
+    moving(
+        "BatchToSpaceND",
+        "input block_shape crops",
+        call((4, 2, 3, 3), [2, 2], [[0, 0], [0, 0]]),
+        call((12, 3, 2, 2), [2, 3], [[1, 0], [0, 2]]),
+        call((6, 3, 3), [3], [[1, 1]]),
+        call((4, 1, 3, 4, 2), [2, 2, 1], [[0, 0], [1, 1], [0, 1]]),
+        dtypes=d.MOVABLE_NUMBERS,
+    ),
+    moving(
+        "SpaceToBatch",
+        "input paddings",
+        call((1, 4, 6, 3), [[0, 0], [0, 0]], block_size=2),
+        call((2, 5, 4, 2), [[1, 0], [0, 2]], block_size=3),
+        dtypes=d.MOVABLE_NUMBERS,
+    ),
+    moving(
+        "BatchToSpace",
+        "input crops",
+        call((4, 2, 3, 3), [[0, 0], [0, 0]], block_size=2),
+        call((9, 2, 2, 2), [[1, 0], [0, 2]], block_size=3),
+        dtypes=d.MOVABLE_NUMBERS,
+    ),
+    moving(
+        "Fill",
+        "dims value",
+        call([3, 37], ()),
+        call(int64([2, 5, 7, 3]), ()),
+        call(fed([4, 5]), ()),
+        call([], ()),
+        call([2, 0], ()),
+        gradient=False,
+    ),
+    Op(
+        "Range",
+        "start limit delta",
+        [
+            call(Drawn((), d.whole(-9, 9)), 20, 1),
+            call(30, Drawn((), d.whole(-9, 9)), -3),
+            call(Drawn((), d.whole(-9, 0)), Drawn((), d.whole(9, 30)), Drawn((), d.whole(1, 4))),
+            call(Drawn((), d.whole(-9, 9)), 12.1, 0.75, dtype="float32"),
+            call(2**40, Drawn((), d.whole(2**40 + 3, 2**40 + 30)), 2, dtype="int64", profile="boundary"),
+        ],
+        ("int32", "float32", "int64", "float64"),
+    ),
+    Op(
+        "LinSpace",
+        "start stop num",
+        [call((), (), 19), call(0, (), 2), call((), 5, fed(7)), call((), (), 1)],
+        d.WIDE_FLOATS,
+    ),
+    moving(
+        "OneHot",
+        "indices depth on_value off_value",
+        call(indices(7, below=5), 5, 1, 0),
+        call(indices(3, 4, below=6, dtype="int32"), 6, (), (), axis=0),
+        call(indices(2, 3, below=4, dtype="int32"), 4, frozen(()), frozen(()), axis=1),
+        call(indices(below=19, dtype="int32"), 19, 5, -2),
+        call(indices(9, below=5, dtype="uint8"), fed(5), 1, 0),
+        call(Drawn((19,), d.whole(-3, 7).signed, "int32"), 5, 1, 0, profile="boundary"),  # out of range is all off
+        fitting=along("indices", "depth"),
+        gradient=False,
+    ),
+)

@@ -1,0 +1,83 @@
+"""Sorting, searching and sets. TensorFlow does not say where NaN ranks, so there is none."""
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops.calls import call, fed, frozen, indices
+from opverify.pipeline.ops.fitting import along
+from opverify.pipeline.ops.op import Op
+from opverify.pipeline.spec.data import DataSpec
+
+RANKED = (e.TIES, e.NEGATIVE, *e.LARGE_INTEGERS, *e.CLOSE_INTEGERS, e.RARE_INFINITIES)
+REAL = d.MOVABLE[:3]
+REPEATS = d.whole(-6, 6)
+ASCENDING = DataSpec(integers=(-9, 9), sorted=True)
+
+
+def search(name: str) -> Op:
+    calls = [
+        call((3, 19), (3, 7)),
+        call(frozen((1, 8)), (1, 37), out_type="int64"),
+        call((4, 1), (4, 5)),
+    ]
+    domains = {"sorted_inputs": d.Domain(ASCENDING, ASCENDING), "values": d.WIDE}
+    return Op(
+        name,
+        "sorted_inputs values",
+        calls,
+        REAL,
+        domains,
+        e.on("values", e.Edge(DataSpec(integers=(-9, 9))), e.INFINITIES),
+    )
+
+
+def unique(name: str) -> Op:
+    calls = [call((19,)), call((67,), out_idx="int64"), call((5,)), call((1,))]
+    return Op(name, "x", calls, REAL, REPEATS, e.CLOSE_INTEGERS)
+
+
+OPS = (
+    Op(
+        "TopKV2",
+        "input k",
+        [
+            call((5, 37), 5),
+            call((2, 3, 4, 9), 1),
+            call((19,), 19),
+            call((2, 1001), 10),
+            call((3, 8), 7, index_type="int64"),
+            call((3, 11), fed(4)),
+            call((3, 11), 0, profile="boundary"),
+        ],
+        d.MOVABLE_NUMBERS,
+        d.RARELY_TIED,
+        RANKED,
+        gradient=True,
+    ),
+    Op(
+        "NthElement",
+        "input n",
+        [call((5, 37), 4), call((2, 3, 9), 0, reverse=True), call((19,), 18)],
+        REAL,
+        d.RARELY_TIED,
+        (e.TIES,),
+    ),
+    Op(
+        "InTopKV2",
+        "predictions targets k",
+        [call((19, 6), indices(19, below=6), 3), call((23, 2), indices(23, below=2, dtype="int64"), 1)],
+        d.FLOAT32,
+        edges=(e.TIES,),
+        fitting=along("targets", "predictions", 1),
+    ),
+    search("LowerBound"),
+    search("UpperBound"),
+    unique("Unique"),
+    unique("UniqueWithCounts"),
+    Op(
+        "ListDiff",
+        "x y",
+        [call((19,), (5,)), call((37,), frozen((3,)), out_idx="int64")],
+        ("int32", "float32"),
+        REPEATS,
+    ),
+)

@@ -1,0 +1,58 @@
+"""Every op and pattern of the catalogue, by family and by name."""
+
+from opverify.pipeline.ops.families import (
+    activation,
+    arithmetic,
+    casts,
+    comparison,
+    control_flow,
+    convolution,
+    elementwise,
+    fourier,
+    image,
+    indexing,
+    linear_algebra,
+    logic,
+    normalisation,
+    patterns,
+    pooling,
+    quantisation,
+    reductions,
+    segments,
+    shapes,
+    slicing,
+    sorting,
+)
+from opverify.pipeline.ops.op import Op
+
+PATTERN_FAMILY = "patterns"
+FAMILIES: dict[str, tuple[Op, ...]] = {
+    "element-wise": elementwise.OPS,
+    "arithmetic": arithmetic.OPS,
+    "activation": activation.OPS,
+    "comparison": comparison.OPS,
+    "logic": logic.OPS,
+    "casts": casts.OPS,
+    "reductions": reductions.OPS,
+    "linear algebra": linear_algebra.OPS,
+    "convolution": convolution.OPS,
+    "pooling": pooling.OPS,
+    "normalisation": normalisation.OPS,
+    "shapes": shapes.OPS,
+    "slicing": slicing.OPS,
+    "indexing": indexing.OPS,
+    "segments": segments.OPS,
+    "sorting": sorting.OPS,
+    "image": image.OPS,
+    "Fourier": fourier.OPS,
+    "quantisation": quantisation.OPS,
+    "control flow": control_flow.OPS,
+    PATTERN_FAMILY: patterns.OPS,
+}
+OPS: dict[str, Op] = {op.name: op for family in FAMILIES.values() for op in family}
+_BY_FOLDED_NAME = {name.casefold(): op for name, op in OPS.items()}
+
+
+def find_op(name: str) -> Op | None:
+    """In any letter case."""
+    return _BY_FOLDED_NAME.get(name.casefold())

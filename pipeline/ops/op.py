@@ -1,0 +1,32 @@
+"""One entry of the catalogue."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from opverify.pipeline.ops.calls import Call
+from opverify.pipeline.ops.domains import ANY, FLOATS, Domain
+from opverify.pipeline.ops.edges import Edge
+from opverify.pipeline.ops.fitting import Fitting
+
+TYPICAL_CALLS = 3
+
+
+@dataclass(frozen=True)
+class Op:
+    """Every call is made in the first dtype. The first three are the typical ones: the other dtypes, the edges
+    and the gradient are tried on them, so they must suit those and hold enough elements.
+    """
+
+    name: str
+    arguments: str  # the tensors, in order and named as in tf.raw_ops, separated by spaces
+    calls: Sequence[Call]
+    dtypes: Sequence[str] = FLOATS
+    domain: Domain | Mapping[str, Domain] = ANY
+    edges: Sequence[Edge] = ()
+    gradient: bool = False
+    outputs: tuple[str, ...] = ()  # where TensorFlow leaves the others undefined
+    input_blind: bool = False
+    fitting: Fitting | None = None
+
+    def domain_of(self, argument: str) -> Domain:
+        return self.domain if isinstance(self.domain, Domain) else self.domain.get(argument, ANY)
