@@ -1,10 +1,10 @@
-"""Alembic runs this. opverify hands it a connection; the `alembic` command opens the configured store."""
+"""Alembic runs this. opverify hands it a connection; the `alembic` command uses the configured database."""
 
 from alembic import context
 from sqlalchemy import Connection
 
 from opverify.pipeline.settings import read_settings
-from opverify.pipeline.store.database import open_store
+from opverify.pipeline.store.engines import connect, database_url
 from opverify.pipeline.store.tables import Base
 
 
@@ -18,5 +18,6 @@ def migrate(connection: Connection) -> None:
 if given := context.config.attributes.get("connection"):
     migrate(given)
 else:
-    with open_store(read_settings()) as store, store.engine.begin() as opened:
+    settings = read_settings()
+    with connect(database_url(settings), settings.lease_seconds).begin() as opened:
         migrate(opened)

@@ -20,6 +20,7 @@ def upgrade() -> None:
         sa.Column("total", sa.Integer, nullable=False),
         sa.Column("done", sa.Integer, nullable=False),
         sa.Column("submitted_by", sa.Text),
+        sa.Column("process", sa.Text),
         sa.Column("created_at", TIME, nullable=False),
         sa.Column("finished_at", TIME),
         sqlite_autoincrement=True,

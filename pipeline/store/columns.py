@@ -14,8 +14,8 @@ LARGEST_ID = (1 << 63) - 1
 Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only an INTEGER key, which has 64 bits there
 
 
-def printable(text: str) -> str:
-    """The text with NUL and lone surrogates spelled out, since no database, page or terminal takes them."""
+def storable(text: str) -> str:
+    """The text with NUL and lone surrogates spelled out, since PostgreSQL takes neither."""
     return text.encode("utf-8", "backslashreplace").decode().replace("\0", "\\x00")
 
 
@@ -26,7 +26,7 @@ class AnyText(TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return None if value is None else printable(value)
+        return None if value is None else storable(value)
 
 
 class UtcTime(TypeDecorator[datetime]):

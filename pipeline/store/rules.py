@@ -23,6 +23,11 @@ class Revision:
     author: str
     created_at: datetime
 
+    def as_json(self) -> dict[str, object]:
+        signed = {"author": self.author, "created_at": self.created_at.isoformat(timespec="seconds")}
+        rule = self.rule.model_dump(exclude_none=True, exclude={"origin"})
+        return {"id": self.rule_id, "revision": self.number, "retired": self.retired, **signed, **rule}
+
 
 def active_rules(store: Store) -> list[ToleranceRule]:
     """The newest first, so that it wins among equally specific rules."""

@@ -1,10 +1,13 @@
 """Runs: starting one, recording its results, and listing them."""
 
+import os
+import socket
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 
+import psutil
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
@@ -29,11 +32,17 @@ class Run:
     created_at: datetime
     finished_at: datetime | None
 
+    def as_json(self) -> dict[str, object]:
+        times = {"created_at": self.created_at, "finished_at": self.finished_at}
+        return asdict(self) | {key: time and time.isoformat(timespec="seconds") for key, time in times.items()}
+
 
 def start_run(store: Store, plan: Plan) -> int:
     """Begin a run that this process carries out itself."""
     with store.writing() as session:
-        return add_run(session, plan, RunState.RUNNING).id
+        run = add_run(session, plan, RunState.RUNNING)
+        run.process = this_process()
+        return run.id
 
 
 def record_results(store: Store, run_id: int, results: Iterable[Result]) -> None:
@@ -84,6 +93,17 @@ def list_runs(store: Store, limit: int, before: int | None = None) -> list[Run]:
         return _with_verdicts(session, session.scalars(query).all())
 
 
+def this_process() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def _state(run: RunRow) -> RunState:
+    """A command that was killed could not end its run."""
+    host, _, pid = (run.process or "").rpartition(":")
+    was_killed = not run.state.is_over and host == socket.gethostname() and not psutil.pid_exists(int(pid))
+    return RunState.CANCELLED if was_killed else run.state
+
+
 def _with_verdicts(session: Session, rows: Sequence[RunRow]) -> list[Run]:
     counted = session.execute(
         select(ResultRow.run_id, ResultRow.verdict, func.count())
@@ -94,6 +114,6 @@ def _with_verdicts(session: Session, rows: Sequence[RunRow]) -> list[Run]:
     for run_id, verdict, count in sorted(counted, key=lambda row: row[1].precedence):
         verdicts[run_id][verdict] = count
     return [
-        Run(r.id, r.name, r.state, r.done, r.total, verdicts[r.id], r.submitted_by, r.created_at, r.finished_at)
+        Run(r.id, r.name, _state(r), r.done, r.total, verdicts[r.id], r.submitted_by, r.created_at, r.finished_at)
         for r in rows
     ]

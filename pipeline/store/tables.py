@@ -55,6 +55,7 @@ class RunRow(Base):
     total: Mapped[int]
     done: Mapped[int]
     submitted_by: Mapped[str | None]  # None for a run of the command line
+    process: Mapped[str | None]  # HOST:PID of the command that carries it out; None for a run of the lab
     created_at: Mapped[datetime]
     finished_at: Mapped[datetime | None]
 
