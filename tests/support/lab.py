@@ -1,0 +1,128 @@
+"""A lab as its operator runs it: the real commands, in processes of their own."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+
+from tests.support.servers import wait_until
+
+OPVERIFY = Path(sys.executable).with_name("opverify")
+
+# y = tanh(x), with the size of x left open.
+TANH_GRAPH = b"""
+node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+node { name: "y" op: "Tanh" input: "x" attr { key: "T" value { type: DT_FLOAT } } }
+versions { producer: 1000 }
+"""
+
+
+def op_suite(cases, target="xla"):
+    listed = [{"name": f"neg-{size}", "op": "Neg", "input_shapes": {"x": [size + 2]}} for size in range(cases)]
+    return {"targets": [target], "cases": listed}
+
+
+class Command:
+    def __init__(self, arguments, environment, log):
+        self._log = log
+        with log.open("wb") as output:
+            self.process = psutil.Popen([OPVERIFY, *arguments], env=environment, stdout=output, stderr=output)
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def wait_for(self, pattern):
+        wait_until(lambda: self.process.poll() is not None or re.search(pattern, self.output), pattern)
+        match = re.search(pattern, self.output)
+        assert match, self.output
+        return match
+
+    def end(self, signal_number):
+        """Its exit status, once it and all that it started are gone."""
+        family = self.process.children(recursive=True)
+        self.process.send_signal(signal_number)
+        status = self.process.wait(60)
+        wait_until(lambda: not any(map(_is_alive, family)), "its children to end", seconds=30)
+        return status
+
+
+class RunningLab:
+    def __init__(self, folder, settings):
+        self._folder, self._commands = folder, []
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("OPVERIFY_")}
+        chosen = {f"OPVERIFY_{name.upper()}": str(value) for name, value in settings.items()}
+        self._environment = inherited | {"OPVERIFY_HOME": str(folder / "home")} | chosen
+        made = subprocess.run(
+            [OPVERIFY, "token", "create", "ci"], env=self._environment, capture_output=True, text=True
+        )
+        assert made.returncode == 0, made.stderr
+        self.token = made.stdout.removesuffix("\n")
+
+    def start(self, *arguments):
+        self._commands.append(Command(arguments, self._environment, self._folder / f"{len(self._commands)}.log"))
+        return self._commands[-1]
+
+    def serve(self, *arguments):
+        server = self.start("serve", "--port", "0", *arguments)
+        self.sign_in_link = server.wait_for(r"Sign in: (\S+)\n")[1]
+        self.url = self.sign_in_link.partition("/sign-in")[0]
+        return server
+
+    def worker(self):
+        worker = self.start("worker", "--slots", "1")
+        worker.wait_for("Ready for batches")
+        return worker
+
+    def request(self, method, path, body=None, headers=()):
+        connection = HTTPConnection(urlsplit(self.url).netloc, timeout=60)
+        try:
+            connection.request(method, path, body, {"Authorization": f"Bearer {self.token}", **dict(headers)})
+            response = connection.getresponse()
+            return response.status, json.load(response)
+        finally:
+            connection.close()
+
+    def upload(self, name, content):
+        return self.request("POST", f"/api/v1/uploads?name={name}", content)[1]["path"]
+
+    def submit(self, suite):
+        status, answer = self.request("POST", "/api/v1/runs", json.dumps(suite))
+        assert status == 202, answer
+        return answer["id"]
+
+    def progress(self, run_id):
+        return self.request("GET", f"/api/v1/runs/{run_id}")[1]
+
+    def results(self, run_id):
+        wait_until(lambda: self.progress(run_id)["state"] == "finished", "the run to finish", seconds=300)
+        return self.request("GET", f"/api/v1/runs/{run_id}/report")[1]["results"]
+
+    def close(self):
+        for command in self._commands:
+            if command.process.poll() is None:
+                command.end(signal.SIGKILL)
+            print(command.output)  # pytest shows it when the test has failed
+
+
+@contextmanager
+def running_lab(folder, **settings):
+    lab = RunningLab(folder, settings)
+    try:
+        yield lab
+    finally:
+        lab.close()
+
+
+def _is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

@@ -1,0 +1,117 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from opverify.pipeline.spec.cases import ModelCase
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.results import read_results
+from opverify.pipeline.store.runs import find_run
+from opverify.workers.batches import OP_RESULTS_PER_BATCH, split, submit_run
+from opverify.workers.coordinator import MOST_LOSSES, Coordinator
+from opverify.workers.database_ledger import DatabaseLedger
+from tests.support.stores import a_job, a_plan, results_of
+
+JOBS = [a_job("first", ["mnn", "xla"]), a_job("second", ["mnn", "xla"])]
+
+
+def model_jobs(count):
+    return [a_job(f"model {number}").model_copy(update={"case": ModelCase(model="m.pb")}) for number in range(count)]
+
+
+@pytest.fixture
+def ledger(store):
+    return DatabaseLedger(store, lease_seconds=600)
+
+
+@pytest.fixture
+def lapsing(store):
+    """Its leases have run out by the time that they are given."""
+    return DatabaseLedger(store, lease_seconds=-1)
+
+
+def test_ops_share_batches_and_each_model_has_its_own():
+    ops = [a_job(str(number), ["mnn", "xla"]) for number in range(OP_RESULTS_PER_BATCH // 2 + 1)]
+    jobs = [*ops, *model_jobs(2), a_job()]
+    batches = list(split(jobs))
+    assert list(map(len, batches)) == [OP_RESULTS_PER_BATCH // 2, 1, 1, 1, 1]
+    assert [job for batch in batches for job in batch] == jobs
+
+
+def test_a_run_is_queued_then_running_then_finished_and_reports_in_the_order_of_its_suite(store, ledger):
+    def progress():
+        run = find_run(store, run_id)
+        return run.state, run.done, run.total
+
+    jobs = [*JOBS, *model_jobs(1)]
+    run_id = submit_run(store, a_plan(jobs), "ci")
+    assert progress() == ("queued", 0, 5)
+    ops, model = ledger.claim("a", None), ledger.claim("b", None)
+    assert (list(ops.jobs), progress()) == (JOBS, ("running", 0, 5))
+    assert ledger.report(model, results_of(model.jobs))
+    assert ledger.report(ops, results_of(JOBS)[:0:-1])
+    assert progress() == ("running", 4, 5)
+    assert ledger.report(ops, results_of(JOBS))
+    assert progress() == ("finished", 5, 5)
+    assert list(read_results(store, run_id)) == results_of(jobs)
+
+
+def test_a_doubled_or_stray_message_claims_nothing(store, ledger):
+    submit_run(store, a_plan(JOBS), "ci")
+    with ThreadPoolExecutor(4) as pool:
+        leases = list(pool.map(lambda _: ledger.claim("worker", 1), range(4)))
+    assert len(list(filter(None, leases))) == 1
+    assert ledger.claim("worker", 2) is None
+
+
+def test_workers_side_by_side_take_each_batch_once_and_the_last_ends_the_run(store, ledger):
+    def work(_):
+        taken = []
+        while lease := ledger.claim("worker", None):
+            assert ledger.report(lease, results_of(lease.jobs))
+            taken.append(lease.batch_id)
+        return taken
+
+    run_id = submit_run(store, a_plan(model_jobs(20)), "ci")
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(batch for taken in pool.map(work, range(4)) for batch in taken) == list(range(1, 21))
+    assert find_run(store, run_id).state == "finished"
+
+
+def test_the_next_worker_does_only_what_is_left_and_the_last_one_is_shut_out(store, ledger, lapsing):
+    run_id = submit_run(store, a_plan(JOBS), "ci")
+    stale = lapsing.claim("frozen", None)
+    lapsing.report(stale, results_of(JOBS)[:3])
+    Coordinator(store, None).step()
+    lease = ledger.claim("next", None)
+    assert [(job.name, target.text) for job in lease.jobs for target in job.targets] == [("second", "xla")]
+    assert not ledger.heartbeat(stale)
+    assert not ledger.report(stale, results_of(JOBS, Verdict.CRASH))
+    ledger.release(stale)
+    assert ledger.report(lease, results_of(lease.jobs))
+    assert find_run(store, run_id).verdicts == {Verdict.PASS: 4}
+
+
+def test_a_heartbeat_keeps_the_lease(store, ledger, lapsing):
+    submit_run(store, a_plan(JOBS), "ci")
+    assert ledger.heartbeat(lapsing.claim("slow", None))
+    Coordinator(store, None).step()
+    assert ledger.claim("next", None) is None
+
+
+def test_a_batch_that_keeps_losing_its_worker_ends_as_errors_and_keeps_what_it_had(store, lapsing):
+    run_id = submit_run(store, a_plan(JOBS), "ci")
+    for _ in range(MOST_LOSSES):
+        lapsing.report(lapsing.claim("host:7", None), results_of(JOBS)[:1])
+        Coordinator(store, None).step()
+    run = find_run(store, run_id)
+    assert (run.state, run.verdicts) == ("finished", {Verdict.ERROR: 3, Verdict.PASS: 1})
+    assert "3 workers died" in list(read_results(store, run_id))[-1].message
+
+
+def test_handing_a_batch_back_does_not_count_against_it(store, ledger, lapsing):
+    submit_run(store, a_plan(JOBS), "ci")
+    for _ in range(MOST_LOSSES):
+        ledger.release(ledger.claim("restarted", None))
+    lapsing.claim("killed", None)
+    Coordinator(store, None).step()
+    assert list(ledger.claim("next", None).jobs) == JOBS

@@ -1,0 +1,68 @@
+import shutil
+import threading
+from io import BytesIO
+
+import pytest
+
+from opverify.pipeline.settings import Settings
+from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.store.database import open_store
+from opverify.pipeline.store.results import read_results
+from opverify.pipeline.store.uploads import save_upload
+from opverify.pipeline.targets.mnn import Mnn
+from opverify.workers.database_ledger import DatabaseLedger
+from opverify.workers.lab import Lab
+from opverify.workers.slot import Slot
+from tests.support.lab import TANH_GRAPH
+
+
+@pytest.fixture
+def store_settings(tmp_path):
+    return Settings(home=tmp_path, database_url=None, broker_url=None)
+
+
+@pytest.fixture
+def submit(store, store_settings):
+    def submitted(target):
+        model = save_upload(store, BytesIO(TANH_GRAPH), "tanh.pbtxt", "ci").reference
+        suite = Suite(targets=[target], cases=[{"model": model, "input_shapes": {"x": [4]}}])
+        return Lab(store_settings, store, 0).submit(suite, "ci")
+
+    return submitted
+
+
+def only_result(settings, run_id):
+    with open_store(settings) as store:
+        slot = Slot(settings, DatabaseLedger(store, 600), threading.Event())
+        try:
+            assert slot.claim_and_run()
+            assert not slot.claim_and_run()
+        finally:
+            slot.end_children()
+        (result,) = read_results(store, run_id)
+        return result
+
+
+def test_a_worker_that_lacks_a_runtime_names_its_extra(submit, store_settings, monkeypatch):
+    run_id = submit("mnn")
+    monkeypatch.setattr(Mnn, "runtime_packages", ("a-package-that-is-not-installed",))
+    result = only_result(store_settings, run_id)
+    assert result.verdict == "error"
+    assert "opverify[mnn]" in result.message
+    assert list((store_settings.home / "work").iterdir()) == []
+
+
+def test_a_worker_that_cannot_see_an_upload_says_so(submit, store_settings):
+    run_id = submit("xla")
+    shutil.rmtree(store_settings.home / "artifacts")
+    result = only_result(store_settings, run_id)
+    assert result.verdict == "error"
+    assert "needs the server's OPVERIFY_HOME" in result.message
+
+
+def test_a_failure_of_the_worker_itself_becomes_the_result(submit, store_settings):
+    run_id = submit("xla")
+    (store_settings.home / "work").write_text("a file where the folder should be")
+    result = only_result(store_settings, run_id)
+    assert result.verdict == "error"
+    assert "The worker failed (FileExistsError" in result.message

@@ -1,0 +1,89 @@
+"""Celery on Redis. A message carries only a batch's id, so losing or doubling one does no harm."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import redis
+from celery import Celery
+from kombu.exceptions import OperationalError
+
+from opverify.pipeline.errors import InvalidInput, Unavailable
+
+TASK = "opverify.run_batch"
+QUEUE = "opverify.batches"
+
+_CANARY = "opverify.canary"
+_SOCKET_SECONDS = 5
+
+
+def celery_app(url: str) -> Celery:
+    describe_broker(url)
+    app = Celery("opverify", set_as_current=False)
+    app.conf.update(
+        broker_url=url,
+        broker_transport_options={"socket_timeout": _SOCKET_SECONDS, "socket_connect_timeout": _SOCKET_SECONDS},
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        accept_content=["json"],
+        task_serializer="json",
+        task_default_queue=QUEUE,
+        task_ignore_result=True,
+        # Leases bring back lost work. Late acknowledgements would only run a long batch twice at once.
+        task_acks_late=False,
+        task_publish_retry=False,
+        worker_disable_prefetch=True,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+    )
+    return app
+
+
+def describe_broker(url: str) -> str:
+    """The URL without its password."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("redis", "rediss") and parts.hostname and (parts.path[1:] or "0").isdecimal():
+            return f"{parts.scheme}://{parts.hostname}:{parts.port or 6379}{parts.path}"
+    except ValueError:
+        pass
+    raise InvalidInput("OPVERIFY_BROKER_URL is not a Redis URL. Write redis://[:PASSWORD@]HOST:PORT/NUMBER.")
+
+
+class Broker:
+    """The coordinator's side."""
+
+    def __init__(self, url: str) -> None:
+        self._where = describe_broker(url)
+        self._app = celery_app(url)
+        # Celery's own connection keeps retrying for a while, so each pass asks through this one first.
+        self._redis = redis.Redis.from_url(url, socket_timeout=_SOCKET_SECONDS, socket_connect_timeout=_SOCKET_SECONDS)
+
+    def send(self, batch_id: int) -> None:
+        with self._explained():
+            self._app.send_task(TASK, args=[batch_id])
+
+    def was_emptied(self) -> bool:
+        """Whether Redis has been flushed or restarted since `mark`."""
+        with self._explained():
+            return not self._redis.exists(_CANARY)
+
+    def mark(self) -> None:
+        with self._explained():
+            self._redis.set(_CANARY, 1)
+
+    def has_messages(self) -> bool:
+        with self._explained():
+            return bool(self._redis.exists(QUEUE))
+
+    def close(self) -> None:
+        self._redis.close()
+        self._app.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (redis.RedisError, OperationalError) as error:
+            cause = str(error).rstrip(".")
+            raise Unavailable(f"Cannot use the broker {self._where}: {cause}. Runs wait until it is back.") from None
