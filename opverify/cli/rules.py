@@ -1,0 +1,138 @@
+"""`opverify rules`."""
+
+import getpass
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from opverify.cli.listing import command_store, json_option, print_table, write_json
+
+if TYPE_CHECKING:
+    from opverify.pipeline.spec.rules import ToleranceRule
+    from opverify.pipeline.store.rules import Revision
+
+_SELECTORS = {
+    "target": "Only targets with this name or spec.",
+    "op": "Only this op.",
+    "case": "Only cases with this name.",
+    "dtype": "Only outputs of this dtype.",
+    "output": "Only outputs with this name.",
+}
+_LIMITS = {
+    "atol": "Absolute tolerance.",
+    "rtol": "Relative tolerance.",
+    "budget": "A multiple of the error budget.",
+    "cosine": "The least cosine similarity.",
+    "outliers": "The share of elements that may be beyond the other limits.",
+    "of_largest": "A share of the largest expected magnitude.",
+}
+_KEYS = [key.replace("_", "-") for key in _SELECTORS | _LIMITS]
+
+
+def _rule_options(command: Callable[..., None]) -> Callable[..., None]:
+    for key, meaning in reversed((_SELECTORS | _LIMITS).items()):
+        kind, shown = (float, "NUMBER") if key in _LIMITS else (str, "GLOB")
+        command = click.option(f"--{key.replace('_', '-')}", type=kind, metavar=shown, help=meaning)(command)
+    return command
+
+
+def _signed(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option("--author", help="Default: your user name.", default=_user_name)(command)
+    return click.option("--reason", required=True, help="Why; results and the history show it.")(command)
+
+
+def _user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name; the store then asks for an author
+        return ""
+
+
+@click.group()
+def rules() -> None:
+    """Manage the tolerance rules that apply to every run."""
+
+
+@rules.command("list")
+@click.option("--all", "retired_too", is_flag=True, help="Retired rules too.")
+@json_option
+def list_(retired_too: bool, json_file: str | None) -> None:
+    """List the rules that are in force."""
+    from opverify.pipeline.store.rules import list_rules
+
+    _show(list_rules(command_store(), retired_too=retired_too), json_file, "rules")
+
+
+@rules.command()
+@_rule_options
+@_signed
+def add(author: str, reason: str, **keys: Any) -> None:
+    """Add a rule. It replaces the error budget where it matches."""
+    from opverify.pipeline.store.rules import add_rule
+
+    _show([add_rule(command_store(), _rule(keys), author=author, reason=reason)])
+
+
+@rules.command()
+@click.argument("number", type=int)
+@_rule_options
+@click.option("--unset", multiple=True, type=click.Choice(_KEYS), metavar="KEY", help="Take a selector or limit away.")
+@_signed
+def change(number: int, unset: tuple[str, ...], author: str, reason: str, **keys: Any) -> None:
+    """Change a rule for later runs. What is not given stays as it is."""
+    from opverify.pipeline.store.rules import change_rule
+
+    changes = dict.fromkeys(key.replace("-", "_") for key in unset) | _given(keys)
+    changed = change_rule(
+        command_store(), number, lambda rule: _rule(rule.model_dump() | changes), author=author, reason=reason
+    )
+    _show([changed])
+
+
+@rules.command()
+@click.argument("number", type=int)
+@_signed
+def retire(number: int, author: str, reason: str) -> None:
+    """Stop applying a rule. Its history stays."""
+    from opverify.pipeline.store.rules import retire_rule
+
+    _show([retire_rule(command_store(), number, author=author, reason=reason)])
+
+
+@rules.command()
+@click.argument("number", type=int)
+@json_option
+def history(number: int, json_file: str | None) -> None:
+    """Show every revision of a rule."""
+    from opverify.pipeline.store.rules import rule_history
+
+    _show(rule_history(command_store(), number), json_file, "revisions")
+
+
+def _given(keys: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def _rule(keys: dict[str, Any]) -> "ToleranceRule":
+    from opverify.pipeline.spec.reading import validated
+    from opverify.pipeline.spec.rules import ToleranceRule
+
+    return validated(ToleranceRule, _given(keys), "The rule")
+
+
+def _show(revisions: Sequence["Revision"], json_file: str | None = None, json_key: str = "") -> None:
+    if json_file:
+        write_json(json_file, {json_key: [revision.as_json() for revision in revisions]})
+    if json_file != "-":
+        headings = ("Rule", "Revision", "Applies to", "Limits", "Author", "Date", "Reason")
+        print_table(headings, map(_row, revisions), "No stored rules. Add one: opverify rules add --help")
+
+
+def _row(revision: "Revision") -> tuple[object, ...]:
+    rule = revision.rule.model_dump(exclude_none=True)
+    selectors, limits = (
+        ", ".join(f"{key} {rule[key]}" for key in keys if key in rule) for keys in (_SELECTORS, _LIMITS)
+    )
+    number = f"{revision.number} (retired)" if revision.retired else revision.number
+    return revision.rule_id, number, selectors or "all", limits, revision.author, revision.created_at, rule["reason"]

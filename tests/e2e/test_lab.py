@@ -1,0 +1,80 @@
+"""The real commands, servers and runtimes, used through the API."""
+
+import signal
+
+import pytest
+
+from opverify.pipeline.limits import UPLOAD_BYTES
+from tests.support.lab import TANH_GRAPH, op_suite, running_lab
+from tests.support.servers import wait_until
+
+CASES = 60  # in one batch, and enough that it is still under way when its first results show
+
+
+def wait_for_more_results(lab, run_id):
+    before = lab.progress(run_id)["done"]
+    wait_until(lambda: lab.progress(run_id)["done"] > before, "more results")
+
+
+def assert_each_case_passed_once(lab, run_id):
+    verdicts = [(result["case"], result["verdict"]) for result in lab.results(run_id)]
+    assert verdicts == [(f"neg-{number}", "pass") for number in range(CASES)]
+    assert lab.progress(run_id)["done"] == CASES
+
+
+def test_the_embedded_server_verifies_uploads_and_stops_on_ctrl_c(tmp_path):
+    with running_lab(tmp_path) as lab:
+        server = lab.serve("--workers", "1")
+        good = {"model": lab.upload("tanh.pbtxt", TANH_GRAPH), "input_shapes": {"x": [2, 8]}}
+        bad = {"model": lab.upload("notes.pb", b"not a model")}
+        passed, refused = lab.results(lab.submit({"targets": ["xla"], "cases": [good, bad]}))
+        assert (passed["case"], passed["verdict"], refused["verdict"]) == ("tanh", "pass", "invalid")
+        assert "notes.pb" in refused["message"]
+        assert str(tmp_path) not in str([passed, refused])
+
+        status, answer = lab.request("POST", "/api/v1/uploads?name=big", headers={"Content-Length": UPLOAD_BYTES + 1})
+        assert (status, answer["error"]["message"]) == (413, "The request is past the limit of 4 GiB.")
+
+        second = lab.start("serve", "--port", lab.url.rpartition(":")[2])
+        assert (second.process.wait(60), "Choose another --port" in second.output) == (3, True)
+
+        assert server.end(signal.SIGINT) == 0
+        assert "Traceback" not in server.output
+
+
+@pytest.mark.parametrize(("ending", "lease_seconds"), [(signal.SIGKILL, 4), (signal.SIGTERM, 3600)])
+def test_the_embedded_server_finishes_a_run_after_a_restart(tmp_path, ending, lease_seconds):
+    with running_lab(tmp_path, lease_seconds=lease_seconds) as lab:
+        server = lab.serve("--workers", "1")
+        run_id = lab.submit(op_suite(CASES))
+        wait_for_more_results(lab, run_id)
+        server.end(ending)
+        server = lab.serve("--workers", "1")
+        assert_each_case_passed_once(lab, run_id)
+        assert "attempt 2" in server.output
+
+
+def test_a_killed_or_stopped_workers_batch_is_taken_over_and_recorded_once(tmp_path, postgresql, redis_server):
+    services = {"database_url": postgresql.new_database(), "broker_url": redis_server.url}
+    with running_lab(tmp_path, lease_seconds=4, **services) as lab:
+        server = lab.serve()
+        redis_server.stop()
+        run_id = lab.submit(op_suite(CASES))
+        assert lab.progress(run_id)["state"] == "queued"
+        redis_server.start()
+
+        killed = lab.worker()
+        wait_for_more_results(lab, run_id)
+        killed.end(signal.SIGKILL)
+
+        stopped = lab.worker()
+        stopped.wait_for("attempt 2")
+        wait_for_more_results(lab, run_id)
+        assert stopped.end(signal.SIGTERM) == 0
+
+        last = lab.worker()
+        assert_each_case_passed_once(lab, run_id)
+        assert "attempt 3" in last.output
+        assert server.output.count("stopped answering") == 1  # the second worker handed its batch back
+        assert last.end(signal.SIGINT) == 0
+        assert "Traceback" not in server.output + stopped.output + last.output

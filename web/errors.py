@@ -1,0 +1,55 @@
+"""Every failure as one JSON shape for programs, and as a page for people."""
+
+import json
+import logging
+from http import HTTPStatus
+
+from flask import Flask, Response, render_template, request
+from flask_wtf.csrf import CSRFError
+from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge, ServiceUnavailable
+
+from opverify.pipeline.errors import OpverifyError, Unavailable
+from opverify.pipeline.limits import GIB
+from opverify.pipeline.report.details import printable
+from opverify.web.context import is_for_a_program
+
+log = logging.getLogger(__name__)
+
+
+def install(app: Flask) -> None:
+    app.register_error_handler(HTTPException, _answer)
+    app.register_error_handler(OpverifyError, lambda error: _answer(BadRequest(str(error))))
+    app.register_error_handler(Unavailable, _unavailable)
+    app.register_error_handler(CSRFError, _stale_form)
+    app.register_error_handler(RequestEntityTooLarge, _too_large)
+
+
+def error_json(status: int, message: str) -> str:
+    return json.dumps({"error": {"status": status, "message": printable(message)}}) + "\n"
+
+
+def past_the_limit(size: int) -> str:
+    return f"The request is past the limit of {f'{size // GIB} GiB' if size >= GIB else f'{size >> 20} MiB'}."
+
+
+def _answer(error: HTTPException) -> Response:
+    status, message = HTTPStatus(error.code or 500), error.description or ""
+    headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]
+    if is_for_a_program():
+        return Response(error_json(status, message), status, headers, mimetype="application/json")
+    return Response(render_template("error.html", status=status, message=message), status, headers)
+
+
+def _unavailable(outage: Unavailable) -> Response:
+    log.warning("%s", outage)  # it names hosts and folders, which are for the operator
+    return _answer(ServiceUnavailable("The server cannot use its database or its disk; its log says why. Try again."))
+
+
+def _stale_form(_: CSRFError) -> Response:
+    return _answer(BadRequest("This form is from an earlier session or another site. Load the page again and retry."))
+
+
+def _too_large(_: RequestEntityTooLarge) -> Response:
+    limit = request.max_content_length or 0
+    whole = (request.content_length or 0) > limit
+    return _answer(RequestEntityTooLarge(past_the_limit(limit) if whole else "The form has too much text."))

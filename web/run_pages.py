@@ -1,0 +1,50 @@
+"""The list of runs, and one run."""
+
+from collections.abc import Callable, Iterable, Iterator
+from math import ceil
+
+from flask import Blueprint, Response, abort, render_template, request
+from flask.typing import ResponseReturnValue
+
+from opverify.pipeline.report.html import report_html
+from opverify.pipeline.report.json_report import report_json
+from opverify.pipeline.report.junit import report_junit
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.results import findings_first, read_results
+from opverify.pipeline.store.runs import list_runs
+from opverify.web.context import current_lab, run_or_404
+
+routes = Blueprint("runs", __name__)
+
+PAGE_SIZE = 50
+
+_REPORTS: dict[str, tuple[str, Callable[[Iterable[Result], str], Iterator[str]]]] = {
+    "json": ("application/json", lambda results, _: report_json(results)),
+    "xml": ("application/xml", report_junit),
+    "html": ("text/html", report_html),
+}
+
+
+@routes.get("/")
+def index() -> ResponseReturnValue:
+    runs = list_runs(current_lab().store, PAGE_SIZE + 1, before=request.args.get("before", type=int))
+    return render_template("runs.html", runs=runs[:PAGE_SIZE], has_older=len(runs) > PAGE_SIZE)
+
+
+@routes.get("/runs/<int:run_id>")
+def show(run_id: int) -> ResponseReturnValue:
+    run = run_or_404(run_id)
+    verdict = request.args.get("verdict", type=Verdict)
+    pages = max(ceil((run.verdicts.get(verdict, 0) if verdict else run.done) / PAGE_SIZE), 1)
+    page = min(max(request.args.get("page", 1, type=int), 1), pages)
+    results = findings_first(current_lab().store, run.id, verdict=verdict, skip=(page - 1) * PAGE_SIZE, limit=PAGE_SIZE)
+    return render_template("run.html", run=run, results=results, verdict=verdict, page=page, pages=pages)
+
+
+@routes.get("/runs/<int:run_id>/report.<suffix>")
+def download(run_id: int, suffix: str) -> ResponseReturnValue:
+    run = run_or_404(run_id)
+    mimetype, write = _REPORTS.get(suffix) or abort(404, f"A report ends in one of: {', '.join(_REPORTS)}.")
+    headers = {"Content-Disposition": f"attachment; filename=run-{run.id}.{suffix}"}
+    return Response(write(read_results(current_lab().store, run.id), run.name), headers=headers, mimetype=mimetype)
