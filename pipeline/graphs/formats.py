@@ -119,7 +119,9 @@ def _from_head(path: Path, head: bytes) -> ModelFile | None:
         if field and field[1] in _TEXT_OPENINGS:
             return ModelFile(_TEXT_OPENINGS[field[1]], path, is_text=True)
         # A licence at the top can be longer than the head.
-        return ModelFile(Format.GRAPH_DEF, path, is_text=True) if not field and path.suffix == ".pbtxt" else None
+        return (
+            ModelFile(Format.GRAPH_DEF, path, is_text=True) if head and not field and path.suffix == ".pbtxt" else None
+        )
     if head[4:8] == b"TFL3":
         return None
     if path.name == "saved_model.pb" and head.startswith(b"\x12"):

@@ -58,6 +58,6 @@ def _load(file: ModelFile, case: ModelCase, scratch: Path) -> Model:
     if file.format is Format.GRAPH_DEF:
         return load_graph_def(file)
 
-    from opverify.pipeline.graphs.loaders.keras_file import load_keras  # Keras takes a second to import
+    from opverify.pipeline.graphs.loaders.keras_file import load_keras  # a GraphDef needs none of Keras
 
-    return load_keras(file, scratch)
+    return load_keras(file, case, scratch)

@@ -61,6 +61,7 @@ _STATEFUL = f"has side effects or keeps state, which is refused. {_AVOID}"
 # The ops that TensorFlow marks as stateful although they touch nothing outside one run. Any other is refused.
 _HARMLESS = re.compile(
     r"While|If|Case|For|StatefulPartitionedCall|Assert|Print(V2)?|CheckNumerics(V2)?|Timestamp|Empty"
+    r"|GuaranteeConst|DeepCopy|DeviceIndex"
     r"|(Stateless)?Random[A-Z].*|.*TruncatedNormal|Multinomial|.*CandidateSampler|SampleDistortedBoundingBox(V2)?"
     r"|TensorArray.*|Stack(Push|Pop|Close)?(V2)?|CudnnRNN.*|Xla(CallModule|While|If)"
 )

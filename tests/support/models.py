@@ -27,14 +27,15 @@ def mobilenet_v2(size=96, alpha=0.35, classes=10, seed=0):
     model = keras.applications.MobileNetV2(
         input_tensor=image, input_shape=(size, size, 3), alpha=alpha, weights=None, classes=classes
     )
-    return _calibrated(model, seed)
+    return _calibrated(keras.Model(image, model.output), seed)
 
 
 def resnet50(size=224, classes=1000, seed=0):
     """Input "image", output "predictions"."""
     _seed(seed)
     image = keras.Input((size, size, 3), name="image")
-    return _calibrated(keras.applications.ResNet50(input_tensor=image, weights=None, classes=classes), seed)
+    model = keras.applications.ResNet50(input_tensor=image, weights=None, classes=classes)
+    return _calibrated(keras.Model(image, model.output), seed)
 
 
 def transformer_encoder(vocabulary=100, length=12, width=32, heads=4, blocks=2, seed=0):
@@ -46,7 +47,7 @@ def transformer_encoder(vocabulary=100, length=12, width=32, heads=4, blocks=2, 
     for _ in range(blocks):
         attended = layers.MultiHeadAttention(heads, width // heads, dropout=0.1)(x, x)
         x = layers.LayerNormalization()(x + attended)
-        hidden = layers.Dense(2 * width, activation="gelu")(x)
+        hidden = layers.Dense(2 * width, activation="relu")(x)
         x = layers.LayerNormalization()(x + layers.Dense(width)(hidden))
     return keras.Model(tokens, layers.Dense(4, name="logits")(layers.GlobalAveragePooling1D()(x)))
 

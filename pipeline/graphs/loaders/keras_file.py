@@ -16,6 +16,7 @@ from opverify.pipeline.graphs.loaders.hdf5 import open_hdf5
 from opverify.pipeline.graphs.loaders.keras_config import custom_object_message, refuse_unsafe
 from opverify.pipeline.graphs.loaders.keras_tracing import trace
 from opverify.pipeline.graphs.model import Model
+from opverify.pipeline.spec.cases import ModelCase
 
 _LONGEST_CAUSE = 300
 _UNKNOWN_OBJECT = re.compile(
@@ -23,13 +24,13 @@ _UNKNOWN_OBJECT = re.compile(
 )
 
 
-def load_keras(file: ModelFile, scratch: Path) -> Model:
+def load_keras(file: ModelFile, case: ModelCase, scratch: Path) -> Model:
     with _failures_explained(file.path), warnings.catch_warnings(action="ignore"):
         vetted, version = (_vet_hdf5 if file.format is Format.KERAS_HDF5 else _vet_folder)(file.path, scratch)
         # Keras 3 rejects many files of Keras 2, and gives their hard_sigmoid another slope without a word.
         library = import_module("tf_keras" if version.startswith(("1.", "2.")) else "keras")
         library.backend.clear_session()  # so that a nameless layer gets the same name in every process
-        return trace(library.models.load_model(str(vetted), compile=False, safe_mode=True))
+        return trace(library.models.load_model(str(vetted), compile=False, safe_mode=True), case.input_shapes)
 
 
 @contextmanager

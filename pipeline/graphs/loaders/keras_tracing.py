@@ -1,6 +1,7 @@
 """From a model of Keras 2 or 3 in memory to a frozen graph with the model's own input and output names."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -14,11 +15,12 @@ from opverify.pipeline.graphs.loaders.nodes import fresh_name, keep_only, upstre
 from opverify.pipeline.graphs.loaders.state import drop_writes
 from opverify.pipeline.graphs.loaders.tidying import drop_idle_control_inputs, tidy
 from opverify.pipeline.graphs.model import Model
-from opverify.pipeline.tensors import Array
+from opverify.pipeline.spec.shapes import Dimension
+from opverify.pipeline.tensors import Array, plain_name
 
 
-def trace(model: Any) -> Model:
-    """The model as it predicts. Sizes that it leaves open, such as the batch's, stay open."""
+def trace(model: Any, shapes: Mapping[str, tuple[Dimension, ...]]) -> Model:
+    """The model as it predicts. Sizes that it leaves open stay open, but for a batch size given in `shapes`."""
     if not getattr(model, "inputs", None):
         raise InvalidInput(
             f'The Keras model "{model.name}" was saved before it was built, so it has no inputs or weights. '
@@ -29,8 +31,9 @@ def trace(model: Any) -> Model:
             layer.use_cudnn = False  # on a host with a GPU, a recurrent layer would become an op that only it has
     functional = getattr(model, "_functional", model)  # where Keras 3 keeps a Sequential's inputs and outputs
     input_names, output_names = _names(functional.input), _names(functional.output)
+    batch = _batch_size(input_names, shapes)
     specs = [
-        tf.TensorSpec(tensor.shape, tensor.dtype, name=re.sub(r"^[^A-Za-z0-9]|[^\w.-]", "x", name, flags=re.ASCII))
+        _spec(name, tensor, batch)
         for name, tensor in zip(input_names, keras.tree.flatten(functional.input), strict=True)
     ]
 
@@ -49,6 +52,18 @@ def trace(model: Any) -> Model:
     return Model(
         graph_def, dict(zip(input_names, inputs, strict=True)), dict(zip(output_names, outputs, strict=True)), notes
     )
+
+
+def _batch_size(names: list[str], shapes: Mapping[str, tuple[Dimension, ...]]) -> int | None:
+    """The one that every input was given. A recurrent layer records it when traced, and LiteRT needs that."""
+    given = {plain_name(name): shape[0] for name, shape in shapes.items() if shape}
+    size, *others = {given.get(name) for name in names}
+    return size if not others and isinstance(size, int) and size > 0 else None
+
+
+def _spec(name: str, tensor: Any, batch: int | None) -> tf.TensorSpec:
+    shape = [batch if axis == 0 and size is None else size for axis, size in enumerate(tensor.shape)]
+    return tf.TensorSpec(shape, tensor.dtype, name=re.sub(r"^[^A-Za-z0-9]|[^\w.-]", "x", name, flags=re.ASCII))
 
 
 def _names(structure: Any) -> list[str]:

@@ -44,18 +44,22 @@ def _load(file: ModelFile, graphs: list[MetaGraphDef], prefix: Path, case: Model
     meta_graph, tag_notes = choose_graph(graphs, case.tags)
     object_ids = {} if signature_names(meta_graph) else add_signatures(meta_graph)
     signature, signature_notes = choose_signature(meta_graph, case.signature)
-    if meta_graph.object_graph_def.nodes and not signature.outputs:
+    is_v2 = bool(meta_graph.object_graph_def.nodes)
+    if is_v2 and not signature.outputs:
         raise InvalidInput(
             f'"{file.path.parent}" has no signature and no traced function. Export it with one: '
             "tf.saved_model.save(model, folder, signatures=function.get_concrete_function(...))"
         )
 
     graph_def = meta_graph.graph_def
+    inputs, outputs = tensors_by_name(signature.inputs), tensors_by_name(signature.outputs)
+    if is_v2:  # other signatures call the same functions, and would take their nodes' names when inlined
+        roots = [*inputs.values(), *outputs.values(), meta_graph.saver_def.restore_op_name]
+        keep_only(graph_def, upstream(graph_def.node, roots))
     tidy(graph_def)
     fill_default_attrs(graph_def)
-    inputs, outputs = tensors_by_name(signature.inputs), tensors_by_name(signature.outputs)
     # TensorFlow 1 keeps the names that its users know; in 2 a call's own name tells them nothing.
-    inlined = inline_calls(graph_def, outputs.values(), keep_call_outputs=not meta_graph.object_graph_def.nodes)
+    inlined = inline_calls(graph_def, outputs.values(), keep_call_outputs=not is_v2)
     outputs = dict(zip(outputs, inlined, strict=True))
 
     fed = [inputs.get(plain_name(name), name) for name in (*inputs, *case.input_shapes, *case.values, *case.data)]

@@ -97,12 +97,13 @@ class Checkpoint:
     def read(self, variables: Sequence[NodeDef], entries: Mapping[str, Entry]) -> dict[str, Array]:
         values = self._restore([entries[node.name] for node in variables]) if variables else []
         for node, value in zip(variables, values, strict=True):
-            dtype, shape = tf.as_dtype(node.attr["dtype"].type), tf.TensorShape(node.attr["shape"].shape)
+            dtype, shape = node.attr["dtype"].type, [dim.size for dim in node.attr["shape"].shape.dim]
             # Old graphs write a shape that they do not know as a scalar's.
-            if tf.as_dtype(value.dtype) != dtype or (shape.rank and not shape.is_compatible_with(value.shape)):
+            fits = not shape or -1 in shape or shape == list(value.shape)
+            if not fits or tf.as_dtype(value.dtype).as_datatype_enum != dtype:
                 raise InvalidInput(
-                    f'The variable "{node.name}" is {dtype.name} {shape} in the graph '
-                    f'but {value.dtype} {value.shape} in "{self._shown}". {_OWN_VARIABLES}'
+                    f'The variable "{node.name}" is {value.dtype} {list(value.shape)} in "{self._shown}", '
+                    f"which is not its dtype and shape in the graph. {_OWN_VARIABLES}"
                 )
         return {node.name: value for node, value in zip(variables, values, strict=True)}
 

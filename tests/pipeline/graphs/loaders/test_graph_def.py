@@ -89,6 +89,7 @@ def test_updates_that_the_old_freezer_left_on_constants_are_repaired(tmp_path):
     ("name", "content", "words"),
     [
         ("m.pb", b"", "is empty"),
+        ("m.pbtxt", b"", "is empty"),
         ("m.pb", BINARY[:-5], "truncated"),
         ("m.pbtxt", TEXT[:-30], "truncated"),
         (

@@ -101,6 +101,21 @@ def test_a_keras_file_and_its_saved_model_agree_with_keras(tmp_path, build, inpu
         assert not {"Switch", "StatefulPartitionedCall", "NoOp"} & {node.op for node in loaded.graph_def.node}
 
 
+def test_inner_tensors_have_the_same_names_in_a_keras_file_and_in_its_saved_model(tmp_path):
+    model = keras.Sequential([keras.Input((3,)), layers.Dense(2, name="hidden")], name="net")
+    model.export(tmp_path / "exported", verbose=False)
+    for path in (saved(model, tmp_path / "m.keras"), tmp_path / "exported"):
+        assert [node.name for node in load(path).graph_def.node if node.op == "MatMul"] == ["net/hidden/MatMul"]
+
+
+@pytest.mark.parametrize(("given", "recorded"), [("2", 2), ("-1", -1), ("1~4", -1)])
+def test_a_recurrent_layer_records_the_batch_size_if_one_is_given(tmp_path, given, recorded):
+    model = load(saved(models.lstm(), tmp_path / "m.keras"), input_shapes=f"sequence:{given},10,8")
+    nodes = {node.name: node for node in model.graph_def.node}
+    reserve = next(node for node in nodes.values() if node.op == "TensorListReserve")
+    assert tf.make_ndarray(nodes[reserve.input[0]].attr["value"].tensor).tolist() == [recorded, 16]
+
+
 def test_mobilenet_tells_its_inputs_apart(tmp_path):
     model, images = models.mobilenet_v2(), draw(2, 96, 96, 3).clip(-1, 1)
     predictions = outputs_of(saved(model, tmp_path / "m.keras"), {"image": images})["predictions"]

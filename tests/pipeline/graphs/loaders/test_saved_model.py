@@ -258,7 +258,7 @@ def test_a_truncated_part_is_named(copy, name):
 
 
 def test_variables_of_another_model_are_refused(copy, tmp_path):
-    for name, variables, cause in [("a", {"factor": 2}, "but int32"), ("b", {"other": 2.0}, "is missing from")]:
+    for name, variables, cause in [("a", {"factor": 2}, "is int32 [] in"), ("b", {"other": 2.0}, "is missing from")]:
         other = save(tmp_path / name, lambda m, x: x, **variables)
         shutil.copytree(other / "variables", copy / "variables", dirs_exist_ok=True)
         assert cause in refusal(copy)
