@@ -13,7 +13,7 @@ from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.tensors import Array, Shape, cast_losslessly, dtype_name, is_inexact, numpy_dtype
 
 GENERATOR_VERSION = 1  # part of every op case's id: raise it when the same spec and seed give other data
-_WIDEST_CHOICE = 2**63 - 1  # the most that NumPy chooses from
+_LARGEST_INT64 = 2**63 - 1
 
 
 def seeded(seed: int, *names: object) -> np.random.Generator:
@@ -23,8 +23,7 @@ def seeded(seed: int, *names: object) -> np.random.Generator:
 
 
 def generate(name: str, spec: DataSpec, dtype: str, shape: Shape, rng: np.random.Generator) -> Array:
-    if math.prod(shape) > TENSOR_ELEMENTS:
-        raise InvalidInput(f'Input "{name}" of shape {list(shape)} is past the limit of {TENSOR_ELEMENTS:,} elements.')
+    _check_size(name, shape)
     if spec.constant is not None:
         values = filled(name, literal(name, spec.constant, dtype), shape)
     elif spec.choice is not None:
@@ -59,7 +58,13 @@ def literal(name: str, value: object, dtype: str) -> Array:
     raise InvalidInput(f'Input "{name}" is {dtype}, which cannot hold {str(value)[:80]}.')
 
 
+def _check_size(name: str, shape: Shape) -> None:
+    if math.prod(shape) > TENSOR_ELEMENTS:
+        raise InvalidInput(f'Input "{name}" of shape {list(shape)} is past the limit of {TENSOR_ELEMENTS:,} elements.')
+
+
 def filled(name: str, values: Array, shape: Shape) -> Array:
+    _check_size(name, shape)
     if values.size == math.prod(shape) and values.ndim <= 1:
         return values.reshape(shape)
     try:
@@ -71,7 +76,7 @@ def filled(name: str, values: Array, shape: Shape) -> Array:
 def _distinct(name: str, low: int, high: int, count: int, rng: np.random.Generator) -> list[int]:
     if count > high - low + 1:
         raise InvalidInput(f'Input "{name}" needs {count} distinct values, and {low} to {high} has fewer.')
-    return [low + offset for offset in rng.choice(min(high - low + 1, _WIDEST_CHOICE), count, replace=False).tolist()]
+    return [low + offset for offset in rng.choice(min(high - low + 1, _LARGEST_INT64), count, replace=False).tolist()]
 
 
 def _shaped(name: str, spec: DataSpec, values: Array, rng: np.random.Generator) -> Array:
@@ -97,6 +102,10 @@ def _random(name: str, spec: DataSpec, dtype: np.dtype[Any], shape: Shape, rng: 
         raise InvalidInput(f'Input "{name}" is a string, which cannot be generated. Give one: --value {name}=TEXT')
     if not is_inexact(dtype):
         return _whole_numbers(name, spec, dtype, shape, rng)
+    if spec.integers and max(map(abs, spec.integers)) > _LARGEST_INT64:
+        raise InvalidInput(f'The integers of input "{name}" are past 64 bits. Use uniform for a range this wide.')
+    if spec.uniform and math.isinf(spec.uniform[1] - spec.uniform[0]):
+        raise InvalidInput(f'The range of input "{name}" is too wide. Use log_uniform with either_sign.')
 
     def real() -> Array:
         if spec.integers:

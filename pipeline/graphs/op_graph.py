@@ -11,7 +11,10 @@ from opverify.pipeline.graphs.op_functions import traced
 from opverify.pipeline.graphs.op_gradient import backward
 from opverify.pipeline.graphs.op_operands import operands
 from opverify.pipeline.graphs.op_signature import Signature, signature_of
+from opverify.pipeline.limits import OP_OUTPUTS
 from opverify.pipeline.spec.op_cases import OpCase, known_dtype
+
+_OUTPUT_COUNTS = ("num", "num_split", "num_partitions")
 
 
 def build_op_model(case: OpCase) -> Model:
@@ -19,6 +22,7 @@ def build_op_model(case: OpCase) -> Model:
     signature = signature_of(case.op)
     with tf.Graph().as_default() as graph:
         try:
+            _check_attributes(case, signature)
             tensors = operands(case, signature)
             results = signature.function(**tensors, **_attributes(case, signature, tensors))
             outputs = _chosen(case, signature, _by_name(signature, results))
@@ -35,12 +39,17 @@ def _placeholders(graph: Any) -> dict[str, Any]:
     return {node.name: node.outputs[0] for node in graph.get_operations() if node.type == "Placeholder"}
 
 
-def _attributes(case: OpCase, signature: Signature, tensors: Mapping[str, Any]) -> dict[str, Any]:
-    for name in case.attrs:
-        if name in tensors:
+def _check_attributes(case: OpCase, signature: Signature) -> None:
+    for name, value in case.attrs.items():
+        if any(argument.name == name for argument in signature.arguments):
             raise InvalidInput(f'"{name}" is a tensor argument of {signature.name}. Give it under values, not attrs.')
         if name not in signature.attributes:
             raise InvalidInput(f'{signature.name} has no attribute "{name}". {suggest(name, signature.attributes)}')
+        if name in _OUTPUT_COUNTS and isinstance(value, int) and value > OP_OUTPUTS:
+            raise InvalidInput(f"{name} asks for {value:,} outputs, and the limit for an op case is {OP_OUTPUTS:,}.")
+
+
+def _attributes(case: OpCase, signature: Signature, tensors: Mapping[str, Any]) -> dict[str, Any]:
     passed = next((tensor for tensor in tensors.values() if isinstance(tensor, list)), [])
     attributes = {
         name: _attribute(signature.attributes[name].type, value, passed) for name, value in case.attrs.items()

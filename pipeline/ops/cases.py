@@ -23,11 +23,7 @@ def cases_of(op: Op) -> list[OpCase]:
     called = [case_of(op, call, call.dtype or usual) for call in op.calls]
     other_dtypes = [case_of(op, _pick(typical, op.name, dtype), dtype) for dtype in _integers_first(op.dtypes[1:])]
     other_dtypes += [case_of(op, call, dtype) for dtype in _COMMON_DTYPES if dtype in op.dtypes[1:] for call in typical]
-    edges = [
-        case_of(op, _pick(typical, op.name, _key(edge)), edge.dtype, edge)
-        for edge in op.edges
-        if edge.dtype in op.dtypes
-    ]
+    edges = [case_of(op, call, edge.dtype, edge) for call, edge in _edge_calls(op, typical)]
     ordinary = iter(_novel_first([case for case in called if case.profile == "ordinary"]))
     kinds = (
         ordinary,
@@ -44,6 +40,12 @@ def cases_of(op: Op) -> list[OpCase]:
 
 def _integers_first(dtypes: Sequence[str]) -> list[str]:
     return sorted(dtypes, key=lambda dtype: dtype != "int32")
+
+
+def _edge_calls(op: Op, typical: Sequence[Call]) -> list[tuple[Call, Edge]]:
+    edges = [edge for edge in op.edges if edge.dtype in op.dtypes]
+    once_each = [(_pick(typical, op.name, _key(edge)), edge) for edge in edges]
+    return once_each + list(itertools.product(typical, edges)) if op.edges_on_every_typical_call else once_each
 
 
 def _pick(calls: Sequence[Call], *key: str) -> Call:

@@ -50,6 +50,7 @@ FAMILIES: dict[str, tuple[Op, ...]] = {
     PATTERN_FAMILY: patterns.OPS,
 }
 OPS: dict[str, Op] = {op.name: op for family in FAMILIES.values() for op in family}
+FAMILY_OF: dict[str, str] = {op.name: name for name, family in FAMILIES.items() for op in family}
 _BY_FOLDED_NAME = {name.casefold(): op for name, op in OPS.items()}
 
 

@@ -5,12 +5,15 @@ _IN_EVERY_OP = frozenset(
     {
         *("strides", "dilations", "explicit_paddings", "ksize", "ksizes", "rates", "pooling_ratio", "padding_list"),
         *("window_strides", "explicit_padding", "lhs_dilation", "rhs_dilation", "area_range", "aspect_ratio_range"),
-        *("shape", "value", "boundaries", "row_partition_types", "branches", "Tout", "output_shapes", "output_types"),
+        *("shape", "value", "boundaries", "row_partition_types", "branches", "output_shapes", "output_types"),
         *("key", "ngram_widths", "select_cols", "field_names", "labels", "bad_color"),
         *("axes", "border", "order"),  # of the patterns
     }
 )
-_IN_ONE_OP = {("squeeze", "axis")}
+_IN_ONE_OP = {
+    ("squeeze", "axis"),
+    *((op, "Tout") for op in ("if", "statelessif", "case", "statelesscase", "partitionedcall", "symbolicgradient")),
+}
 
 
 def takes_a_list(op: str, attribute: str) -> bool:

@@ -26,6 +26,7 @@ class Op:
     gradient: bool = False
     outputs: tuple[str, ...] = ()  # where TensorFlow leaves the others undefined
     input_blind: bool = False
+    edges_on_every_typical_call: bool = False  # where the axis or the window decides which kernel runs
     fitting: Fitting | None = None
 
     def domain_of(self, argument: str) -> Domain:

@@ -2,7 +2,7 @@
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
-from opverify.pipeline.ops.calls import call, frozen, indices
+from opverify.pipeline.ops.calls import Call, call, frozen, indices
 from opverify.pipeline.ops.families.elementwise import GROWING, SATURATING, UNARY_SHAPES, unary
 from opverify.pipeline.ops.fitting import along
 from opverify.pipeline.ops.op import Op
@@ -16,9 +16,9 @@ def activation(name: str, edges: tuple[e.Edge, ...] = SATURATING, dtypes: tuple[
     return unary(name, d.WIDE, edges, dtypes, argument="features", gradient=True)
 
 
-def backward(name: str, arguments: str, **domains: d.Domain) -> Op:
+def backward(name: str, arguments: str, *more: Call, **domains: d.Domain) -> Op:
     calls = [call(shape, shape) for shape in UNARY_SHAPES[:4]]
-    return Op(name, arguments, calls, domain=domains)
+    return Op(name, arguments, [*calls, *more], domain=domains)
 
 
 OPS = (
@@ -49,7 +49,7 @@ OPS = (
     Op("LogSoftmax", "logits", LOGITS, d.FLOATS, d.spread(2), LOGIT_EDGES, gradient=True),
     backward("ReluGrad", "gradients features"),
     backward("Relu6Grad", "gradients features", features=d.WIDE),
-    backward("LeakyReluGrad", "gradients features"),
+    backward("LeakyReluGrad", "gradients features", call((3, 37), (3, 37), alpha=2.0)),
     backward("EluGrad", "gradients outputs", outputs=d.between(-0.99, 3)),
     backward("SeluGrad", "gradients outputs", outputs=d.between(-1.7, 3)),
     backward("SoftplusGrad", "gradients features", features=d.WIDE),

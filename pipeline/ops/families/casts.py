@@ -49,12 +49,14 @@ def powers_of_two(low: int, high: int) -> DataSpec:
 
 
 def part(name: str, argument: str = "input") -> Op:
-    return unary(name, dtypes=d.COMPLEX, argument=argument, gradient=True)
+    calls = [*map(call, UNARY_SHAPES[:4]), call((3, 37), dtype="complex128", Tout="float64")]
+    return Op(name, argument, calls, d.COMPLEX, gradient=True)
 
 
 CASTS = (
     *(ordinary_cast(source, destination) for source in DESTINATIONS for destination in DESTINATIONS[source]),
     *(call(Drawn(shape, FITS_SIGNED), DstT="int32") for shape in UNARY_SHAPES[1:]),
+    call((3, 37), DstT="bfloat16", Truncate=True),
     edge_cast("float32", "int32", DataSpec(choice=(-2.5, -1.5, -0.999, -0.5, 0.5, 0.999, 1.5, 2.5))),
     edge_cast("float32", "int32", powers_of_two(24, 30)),
     edge_cast("float32", "int64", powers_of_two(31, 62)),
@@ -87,10 +89,16 @@ OPS = (
         ],
         d.FLOAT32,
     ),
-    Op("Complex", "real imag", FEW_BROADCASTS, d.FLOAT32, gradient=True),
+    Op(
+        "Complex",
+        "real imag",
+        (*FEW_BROADCASTS, call((19,), (19,), dtype="float64", Tout="complex128")),
+        d.FLOAT32,
+        gradient=True,
+    ),
     part("Real"),
     part("Imag"),
-    part("Conj"),
+    unary("Conj", dtypes=d.COMPLEX, argument="input", gradient=True),
     part("Angle"),
     part("ComplexAbs", "x"),
 )

@@ -22,6 +22,12 @@ def explicit(top: int, bottom: int, left: int, right: int) -> dict[str, Any]:
     return {"padding": "EXPLICIT", "explicit_paddings": [0, 0, top, bottom, left, right, 0, 0]}
 
 
+def channels_first(*operands: Operand, strides: Shape) -> Call:
+    return call(
+        *operands, strides=[1, 1, *strides], padding="SAME", data_format="NCHW" if len(strides) == 2 else "NCDHW"
+    )
+
+
 def convolution(name: str, *calls: Call) -> Op:
     edges = e.on("input", e.LARGE, e.TINY, e.RARE_NAN)
     return Op(name, "input filter", calls, d.FLOATS, {"filter": d.WEIGHTS}, edges, gradient=True)
@@ -53,7 +59,7 @@ OPS = (
         sliding((1, 6, 7, 3), frozen((3, 3, 3, 4)), **explicit(1, 1, 1, 1)),
         sliding((1, 6, 7, 3), frozen((3, 3, 3, 4)), strides=(2, 2), **explicit(0, 2, 3, 1)),
         sliding((1, 6, 6, 6), frozen((3, 3, 2, 9))),  # three groups
-        call((1, 3, 9, 8), frozen((3, 3, 3, 5)), strides=[1, 1, 2, 1], padding="SAME", data_format="NCHW"),
+        channels_first((1, 3, 9, 8), frozen((3, 3, 3, 5)), strides=(2, 1)),
         sliding((0, 5, 5, 3), frozen((3, 3, 3, 4))),
     ),
     convolution(
@@ -67,7 +73,7 @@ OPS = (
         sliding((1, 6, 5, 1), frozen((3, 3, 1, 5))),
         sliding((2, 4, 5, 6), frozen((1, 1, 6, 3))),
         sliding((1, 6, 7, 3), frozen((3, 3, 3, 1)), **explicit(0, 2, 2, 1)),
-        call((1, 4, 7, 6), frozen((3, 3, 4, 2)), strides=[1, 1, 2, 2], padding="SAME", data_format="NCHW"),
+        channels_first((1, 4, 7, 6), frozen((3, 3, 4, 2)), strides=(2, 2)),
     ),
     convolution(
         "Conv3D",
@@ -76,6 +82,7 @@ OPS = (
         sliding((1, 6, 7, 5, 2), frozen((2, 3, 3, 2, 5)), strides=(2, 2, 2)),
         sliding((1, 7, 6, 5, 3), frozen((3, 2, 2, 3, 2)), strides=(3, 1, 2), padding="VALID"),
         sliding((1, 3, 4, 5, 9), frozen((1, 1, 1, 9, 7)), strides=(1, 1, 1)),
+        channels_first((1, 2, 4, 5, 6), frozen((2, 3, 3, 2, 3)), strides=(1, 2, 2)),
     ),
     Op(
         "Conv2DBackpropInput",
@@ -89,6 +96,7 @@ OPS = (
             sliding([1, 8, 9, 3], frozen((4, 4, 3, 2)), (1, 4, 3, 2), strides=(2, 3)),
             sliding([1, 6, 6, 2], frozen((1, 1, 2, 3)), (1, 3, 3, 3), strides=(2, 2)),
             sliding([1, 5, 6, 7], frozen((3, 3, 7, 9)), (1, 5, 6, 9)),
+            channels_first([1, 3, 8, 6], frozen((3, 3, 3, 5)), (1, 5, 4, 3), strides=(2, 2)),
             sliding([1, 6, 7, 3], frozen((3, 3, 3, 4)), (1, 6, 8, 4), **explicit(0, 2, 2, 1)),
         ],
         edges=e.on("out_backprop", e.LARGE, e.TINY),
@@ -101,6 +109,7 @@ OPS = (
             sliding((1, 8, 8, 3), [3, 3, 3, 5], (1, 4, 4, 5), strides=(2, 2)),
             sliding((2, 7, 6, 5), [2, 3, 5, 3], (2, 6, 4, 3), padding="VALID"),
             sliding((1, 5, 7, 9), [1, 1, 9, 7], (1, 5, 7, 7)),
+            channels_first((1, 3, 8, 6), [3, 3, 3, 5], (1, 5, 4, 3), strides=(2, 2)),
             sliding((1, 6, 7, 3), [3, 3, 3, 4], (1, 6, 8, 4), **explicit(0, 2, 2, 1)),
         ],
         gradient=True,
@@ -112,6 +121,8 @@ OPS = (
             sliding([1, 9, 8, 5], frozen((3, 3, 5, 1)), (1, 9, 8, 5)),
             sliding([2, 7, 6, 3], (2, 3, 3, 2), (2, 6, 4, 6), padding="VALID"),
             sliding([1, 7, 8, 4], frozen((3, 3, 4, 1)), (1, 4, 4, 4), strides=(2, 2)),
+            sliding([1, 6, 7, 3], frozen((3, 3, 3, 1)), (1, 6, 8, 3), **explicit(0, 2, 2, 1)),
+            channels_first([1, 3, 8, 6], frozen((3, 3, 3, 2)), (1, 6, 4, 3), strides=(2, 2)),
         ],
     ),
     Op(
@@ -121,6 +132,8 @@ OPS = (
             sliding((1, 9, 8, 5), [3, 3, 5, 1], (1, 9, 8, 5)),
             sliding((2, 7, 6, 3), [2, 3, 3, 2], (2, 6, 4, 6), padding="VALID"),
             sliding((1, 7, 8, 4), [3, 3, 4, 1], (1, 4, 4, 4), strides=(2, 2)),
+            sliding((1, 6, 7, 3), [3, 3, 3, 1], (1, 6, 8, 3), **explicit(0, 2, 2, 1)),
+            channels_first((1, 3, 8, 6), [3, 3, 3, 2], (1, 6, 4, 3), strides=(2, 2)),
         ],
     ),
     Op(
@@ -130,6 +143,7 @@ OPS = (
             sliding([1, 4, 6, 4, 3], frozen((3, 3, 3, 3, 2)), (1, 2, 3, 2, 2), strides=(2, 2, 2)),
             sliding([2, 4, 5, 6, 2], (2, 3, 1, 2, 3), (2, 3, 3, 6, 3), strides=(1, 1, 1), padding="VALID"),
             sliding([1, 5, 3, 7, 2], frozen((2, 2, 3, 2, 4)), (1, 3, 3, 3, 4), strides=(2, 1, 3)),
+            channels_first([1, 2, 4, 3, 6], frozen((2, 2, 3, 2, 3)), (1, 3, 2, 3, 3), strides=(2, 1, 2)),
         ],
         gradient=True,
     ),

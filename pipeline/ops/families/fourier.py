@@ -1,7 +1,6 @@
 """Fourier transforms."""
 
 from opverify.pipeline.ops import domains as d
-from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops.calls import Drawn, call
 from opverify.pipeline.ops.fitting import sizes_of
 from opverify.pipeline.ops.op import Op
@@ -20,8 +19,9 @@ def transform(name: str, rank: str) -> Op:
     return Op(name + rank, "input", [call(shape) for shape in SIGNALS[rank]], d.COMPLEX, gradient=True)
 
 
-def of_reals(name: str, *calls: tuple[Shape, list[int]]) -> Op:
-    return Op(name, "input fft_length", [call(*operands) for operands in calls], d.FLOAT32, edges=(e.LARGE,))
+def of_reals(name: str, *sizes: tuple[Shape, list[int]]) -> Op:
+    calls = [*(call(*operands) for operands in sizes), call(*sizes[0], dtype="float64", Tcomplex="complex128")]
+    return Op(name, "input fft_length", calls, d.FLOAT32)
 
 
 def real_spectrum(case: OpCase) -> dict[str, DataSpec]:
@@ -29,10 +29,11 @@ def real_spectrum(case: OpCase) -> dict[str, DataSpec]:
     return {"input": DataSpec(spectrum_of=tuple(length for length in lengths if length > 0))}
 
 
-def to_reals(name: str, *calls: tuple[Shape, list[int]]) -> Op:
+def to_reals(name: str, *sizes: tuple[Shape, list[int]]) -> Op:
     """Only some spectra belong to a real signal, and the result for others is undefined."""
-    operands = [(Drawn(shape, DataSpec(spectrum_of=tuple(length))), length) for shape, length in calls]
-    return Op(name, "input fft_length", [call(*pair) for pair in operands], d.COMPLEX, fitting=real_spectrum)
+    pairs = [(Drawn(shape, DataSpec(spectrum_of=tuple(length))), length) for shape, length in sizes]
+    calls = [*(call(*operands) for operands in pairs), call(*pairs[0], dtype="complex128", Treal="float64")]
+    return Op(name, "input fft_length", calls, d.COMPLEX, fitting=real_spectrum)
 
 
 OPS = (

@@ -31,7 +31,16 @@ BOXES = d.Domain(CORNERS, CORNERS, CORNERS)  # they are floats, whatever the ima
 def resize(name: str) -> Op:
     calls = [call(*size, **sampling) for size in SIZES for sampling in SAMPLINGS]
     calls += [call((1, 4, 5, 3), [4, 5], **SAMPLINGS[0]), call((1, 4, 5, 3), fed([6, 7]), **SAMPLINGS[0])]
-    return Op(name, "images size", calls, (*d.FLOATS, "uint8", "int32"), PIXELS, (e.LARGE, e.RARE_NAN), gradient=True)
+    return Op(
+        name,
+        "images size",
+        calls,
+        (*d.FLOATS, "uint8", "int32"),
+        PIXELS,
+        (e.LARGE, e.RARE_NAN),
+        gradient=True,
+        edges_on_every_typical_call=True,
+    )
 
 
 def suppression(name: str, arguments: str, *settings: tuple[Operand, ...], **attrs: Any) -> Op:

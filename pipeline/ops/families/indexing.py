@@ -1,5 +1,7 @@
 """Gather and scatter. Indices stay in range, and updates that replace never share a place."""
 
+from typing import Any
+
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops.calls import Call, call, fed, frozen, indices, int64, several
@@ -18,6 +20,8 @@ SHARED_PLACES = (
     call((5,), indices(19, 1, below=5), (19,), profile="boundary"),
     call((3, 3, 2), frozen(indices(11, 2, below=3)), (11, 2), profile="boundary"),
 )
+IGNORED: dict[str, Any] = {"bad_indices_policy": "IGNORE", "profile": "boundary"}  # the one way to leave the range
+OUT_OF_RANGE = call((7, 3), [[2], [9], [5]], (3, 3), **IGNORED)
 STITCHES = (
     call(several([0, 2, 5], [4, 1, 3]), several((3, 7), (3, 7))),
     call(several([[3, 0], [1, 4]], 2), several((2, 2, 5), (5,))),
@@ -26,7 +30,7 @@ STITCHES = (
 
 
 def combining(name: str) -> Op:
-    calls = DISTINCT_PLACES + SHARED_PLACES
+    calls = (*DISTINCT_PLACES, *SHARED_PLACES, OUT_OF_RANGE)
     return Op(
         name,
         "tensor indices updates",
@@ -79,6 +83,7 @@ OPS = (
         call((4, 5, 6), indices(3, below=4)),
         call((4, 5, 6), indices(2, 2, 3, below=4)),
         call(frozen((6, 7, 3)), indices(5, 2, below=6)),
+        call((7, 3), [[2], [9], [5]], **IGNORED),
         fitting=coordinates("indices", "params"),
     ),
     Op(
@@ -91,6 +96,7 @@ OPS = (
             call(indices(4, 2, below=9, distinct=True, dtype="int64"), (4,), int64([9, 9])),
             call(indices(2, 2, 1, below=8, distinct=True), (2, 2, 3), fed([8, 3])),
             call(indices(19, 1, below=5), (19,), [5], profile="boundary"),  # ScatterNd is defined to add these up
+            call([[2], [9], [5]], (3, 3), [7, 3], **IGNORED),
         ],
         d.MOVABLE[:4],
         edges=(*e.LARGE_INTEGERS, e.NOT_FINITE),
@@ -101,6 +107,7 @@ OPS = (
         "TensorScatterUpdate",
         "tensor indices updates",
         *DISTINCT_PLACES,
+        OUT_OF_RANGE,
         fitting=coordinates("indices", "tensor", distinct=True),
     ),
     combining("TensorScatterAdd"),

@@ -120,7 +120,14 @@ OPS = (
         gradient=True,
     ),
     # The signs of eigenvectors and singular vectors are arbitrary, so only the values are taken.
-    Op("SelfAdjointEigV2", "input", SQUARES, d.WIDE_FLOATS, d.POSITIVE_DEFINITE, outputs=("e",)),
+    Op(
+        "SelfAdjointEigV2",
+        "input",
+        (*SQUARES, call((4, 4), compute_v=False)),
+        d.WIDE_FLOATS,
+        d.POSITIVE_DEFINITE,
+        outputs=("e",),
+    ),
     Op(
         "Svd",
         "input",

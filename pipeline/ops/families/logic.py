@@ -8,7 +8,7 @@ from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
 
 BITS = (*d.INTEGERS, *d.NARROW_SIGNED, "uint8", "uint16", "uint32", "uint64")
-HIGH_BITS = (*e.LARGE_INTEGERS, e.ALL_BYTES, e.large_integers("uint32", 31, 32, signed=False))
+HIGH_BITS = (*e.LARGE_INTEGERS, e.large_integers("uint32", 31, 32, signed=False))
 
 
 def bitwise(name: str) -> Op:

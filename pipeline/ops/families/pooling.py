@@ -36,13 +36,14 @@ VOLUMES = (
     pool([(2, 4, 5, 6, 2)], (2, 2, 2), (2, 2, 2), "VALID"),
     pool([(1, 4, 5, 6, 5)], (2, 3, 1), (1, 1, 2)),
     pool([(1, 3, 4, 5, 9)], (3, 4, 5), (1, 1, 1), "VALID"),
+    call((1, 2, 4, 5, 6), ksize=[1, 1, 2, 3, 2], strides=[1, 1, 1, 2, 2], padding="SAME", data_format="NCDHW"),
 )
 # Negative values show padding that was taken for zeros. TensorFlow leaves the maximum with NaN open.
 MAXIMA = (e.NEGATIVE, e.HUGE_NEGATIVE, e.MASKED, e.large_integers("int32", 24, 30))
 AVERAGES = (e.LARGE, e.TINY, *e.RARE_SPECIALS)
 
 OPS = (
-    Op("AvgPool", "value", PLANES, edges=AVERAGES, gradient=True),
+    Op("AvgPool", "value", PLANES, edges=AVERAGES, gradient=True, edges_on_every_typical_call=True),
     Op(
         "MaxPool",
         "input",
@@ -55,6 +56,7 @@ OPS = (
         d.RARELY_TIED,
         MAXIMA,
         gradient=True,
+        edges_on_every_typical_call=True,
     ),
     Op(
         "MaxPoolV2",
@@ -62,6 +64,7 @@ OPS = (
         (
             *(call(image, window(*size), window(*step), padding=padding) for image, size, step, padding in WINDOWS[:6]),
             call((1, 6, 6, 3), fed(window(2, 2)), fed(window(2, 2)), padding="VALID"),
+            call((1, 3, 9, 8), [1, 1, 3, 2], [1, 1, 2, 1], padding="SAME", data_format="NCHW"),
         ),
         edges=MAXIMA,
         gradient=True,
@@ -69,7 +72,11 @@ OPS = (
     Op(
         "MaxPoolWithArgmax",
         "input",
-        (*PLANES[:6], pool([(2, 6, 4, 3)], (2, 2), (2, 2), include_batch_in_index=True)),
+        (
+            *PLANES[:6],
+            pool([(2, 6, 4, 3)], (2, 2), (2, 2), include_batch_in_index=True),
+            pool([(1, 6, 4, 3)], (2, 2), (2, 2), Targmax="int32"),
+        ),
         d.FLOAT32,
         edges=(e.NEGATIVE,),
     ),
@@ -82,6 +89,14 @@ OPS = (
             pool([[1, 9, 8, 3], (1, 5, 4, 3)], (3, 3), (2, 2)),
             pool([[2, 7, 6, 5], (2, 3, 3, 5)], (2, 2), (2, 2), "VALID"),
             pool([[1, 6, 7, 2], (1, 6, 7, 2)], (2, 3), (1, 1)),
+            call(
+                [1, 3, 6, 4],
+                (1, 3, 3, 2),
+                ksize=[1, 1, 2, 2],
+                strides=[1, 1, 2, 2],
+                padding="VALID",
+                data_format="NCHW",
+            ),
         ],
     ),
 )

@@ -74,6 +74,7 @@ OPS = (
             call((2, 5, 7, 3), 0, 3, 8, signed_input=False),
             call((67,), -1, 2, 4, narrow_range=True),
             call((3, 37), 0, 0, 8, range_given=False),
+            call((5, 7, 3), [0, 0, 0], [0, 0, 0], 8, range_given=False, axis=2),
         ],
         d.FLOAT32,
     ),

@@ -67,7 +67,7 @@ POSITIONS = (e.TIES, e.NEGATIVE, *e.LARGE_INTEGERS, *e.CLOSE_INTEGERS, e.HUGE_NE
 
 
 def reduction(name: str, edges: Sequence[e.Edge], dtypes: Sequence[str], domain: d.Domain = d.ANY, *more: Call) -> Op:
-    return Op(name, "input axis", AXES + more, dtypes, domain, edges, gradient=True)
+    return Op(name, "input axis", AXES + more, dtypes, domain, edges, gradient=True, edges_on_every_typical_call=True)
 
 
 def mostly(value: bool) -> d.Domain:
@@ -84,9 +84,34 @@ OPS = (
     reduction("EuclideanNorm", (e.LARGE, e.TINY, *e.RARE_SPECIALS), d.FLOATS),
     Op("All", "input axis", (*AXES, OF_NOTHING), d.BOOL, mostly(True)),
     Op("Any", "input axis", (*AXES, OF_NOTHING), d.BOOL, mostly(False)),
-    Op("ArgMax", "input dimension", ALONG_ONE_AXIS, d.NUMBERS, d.RARELY_TIED, POSITIONS),
-    Op("ArgMin", "input dimension", ALONG_ONE_AXIS, d.NUMBERS, d.RARELY_TIED, POSITIONS),
+    Op(
+        "ArgMax",
+        "input dimension",
+        ALONG_ONE_AXIS,
+        d.NUMBERS,
+        d.RARELY_TIED,
+        POSITIONS,
+        edges_on_every_typical_call=True,
+    ),
+    Op(
+        "ArgMin",
+        "input dimension",
+        ALONG_ONE_AXIS,
+        d.NUMBERS,
+        d.RARELY_TIED,
+        POSITIONS,
+        edges_on_every_typical_call=True,
+    ),
     Op("Cumsum", "x axis", (*SCANS, call((2, 1025), 1)), REAL, edges=SUMS, gradient=True),
     Op("Cumprod", "x axis", SCANS, REAL, d.NEAR_ONE, PRODUCTS, gradient=True),
-    Op("CumulativeLogsumexp", "x axis", SCANS[:1] + SCANS[2:3] + SCANS[4:], edges=(e.MODERATE, e.LARGE), gradient=True),
+    Op(
+        "CumulativeLogsumexp",
+        "x axis",
+        [
+            *(scan for scan in SCANS if "exclusive" not in scan.attrs),
+            call((5, 19), 1, exclusive=True, profile="boundary"),
+        ],
+        edges=(e.MODERATE, e.LARGE),
+        gradient=True,
+    ),
 )

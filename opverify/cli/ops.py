@@ -1,0 +1,61 @@
+"""`opverify ops`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from opverify.cli.listing import json_option, print_table, write_json
+
+if TYPE_CHECKING:
+    from opverify.pipeline.ops.op import Op
+    from opverify.pipeline.spec.op_cases import OpCase
+
+
+@click.command()
+@click.option("--op", "globs", multiple=True, metavar="GLOB", help="Only these ops; repeatable.")
+@click.option("--list-cases", is_flag=True, help="One row for each case, under the name that runs it again.")
+@json_option
+def ops(globs: tuple[str, ...], list_cases: bool, json_file: str | None) -> None:
+    """List the ops and fused patterns of the catalogue."""
+    from opverify.pipeline.ops.cases import cases_of
+    from opverify.pipeline.ops.catalogue import matching_ops
+    from opverify.pipeline.ops.index import FAMILY_OF, PATTERN_FAMILY
+
+    chosen = {op.name: op for glob in globs or ("*",) for op in matching_ops(glob)}
+    cases = {name: cases_of(op) for name, op in chosen.items()}
+    every_case = [case for of_op in cases.values() for case in of_op]
+    records: dict[str, list[dict[str, object]]] = {"ops": [], "patterns": []}
+    for name, op in chosen.items():
+        kind = "patterns" if FAMILY_OF[name] == PATTERN_FAMILY else "ops"
+        records[kind].append(_record(op, FAMILY_OF[name], cases[name]))
+    if json_file:
+        listed = [{"name": case.name, "op": case.op, "profile": case.profile} for case in every_case]
+        write_json(json_file, {**records, "cases": listed} if list_cases else records)
+    if json_file == "-":
+        return
+    if list_cases:
+        print_table(("Case", "Tensors", "Values and attributes", "Data"), map(_case_row, every_case), "")
+    else:
+        rows = (
+            (name, FAMILY_OF[name], len(cases[name]), "yes" if op.gradient else "", " ".join(_dtypes(cases[name])))
+            for name, op in chosen.items()
+        )
+        print_table(("Op", "Family", "Cases", "Gradient", "Dtypes"), rows, "")
+    click.echo(f"\nOps: {len(records['ops'])}. Fused patterns: {len(records['patterns'])}. Cases: {len(every_case):,}.")
+
+
+def _dtypes(cases: "list[OpCase]") -> list[str]:
+    return list(dict.fromkeys(str(case.dtype) for case in cases))
+
+
+def _record(op: "Op", family: str, cases: "list[OpCase]") -> dict[str, object]:
+    return {"name": op.name, "gradient": op.gradient, "family": family, "cases": len(cases), "dtypes": _dtypes(cases)}
+
+
+def _case_row(case: "OpCase") -> tuple[object, ...]:
+    tensors = (
+        f"{name}{list(shape)}{' constant' * (name in case.constants)}" for name, shape in case.input_shapes.items()
+    )
+    settings = (f"{name}={value}" for name, value in (case.values | case.attrs).items())
+    data = (f"{name}: {spec.model_dump_json(exclude_defaults=True)}" for name, spec in case.data.items())
+    return case.name, "; ".join(tensors), "; ".join(settings), "; ".join(data)
