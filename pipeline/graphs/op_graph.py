@@ -32,7 +32,10 @@ def build_op_model(case: OpCase) -> Model:
             cause = str(error).partition(" for '{{node")[0].strip().partition("\n")[0]
             raise InvalidInput(f"TensorFlow rejects this case of {signature.name}: {cause}") from None
         ports = {name: _own_node(name, tensor).name for name, tensor in outputs.items()}
-    return Model(graph.as_graph_def(), {name: x.name for name, x in _placeholders(graph).items()}, ports)
+    graph_def = graph.as_graph_def()
+    for node in graph_def.node:
+        node.attr.pop("_class", None)  # it ties a gradient to the forward node, which is often pruned away
+    return Model(graph_def, {name: x.name for name, x in _placeholders(graph).items()}, ports)
 
 
 def _placeholders(graph: Any) -> dict[str, Any]:
