@@ -35,6 +35,7 @@ def build_op_model(case: OpCase) -> Model:
     graph_def = graph.as_graph_def()
     for node in graph_def.node:
         node.attr.pop("_class", None)  # it ties a gradient to the forward node, which is often pruned away
+        node.attr.pop("_lower_using_switch_merge", None)  # converters want loops whole
     return Model(graph_def, {name: x.name for name, x in _placeholders(graph).items()}, ports)
 
 

@@ -191,6 +191,24 @@ def transposed_reduction(x: Tensor, *, order: Sequence[int], axes: Sequence[int]
     return tf.reduce_mean(tf.transpose(x, order), axes, keepdims=keep)
 
 
+def switch_and_merge(x: Tensor, *, threshold: float = 0) -> Tensor:
+    """A branch as TensorFlow 1 writes it."""
+    otherwise, then = tf.raw_ops.Switch(data=x, pred=tf.reduce_mean(x) > threshold)
+    return tf.raw_ops.Merge(inputs=[otherwise * 2, tf.tanh(then)]).output
+
+
+def counting_loop(x: Tensor, *, start: int, limit: int, step: int) -> Tensor:
+    """Its bounds are constants, so a compiler works out the number of rounds and unrolls it."""
+    return tf.while_loop(lambda count, _: count < limit, lambda count, y: (count + step, y * 0.5 + x), (start, x))[1]
+
+
+def recurrence(x: Tensor, weights: Tensor, *, reverse: bool = False) -> Tensor:
+    """A loop over time that reads and writes tensor lists, as a Keras RNN does."""
+    return tf.scan(
+        lambda state, row: tf.tanh(row + state @ weights), x, tf.zeros(x.shape[1:], x.dtype), reverse=reverse
+    )
+
+
 PATTERNS: dict[str, Callable[..., Tensor]] = {
     function.__name__.title().replace("_", ""): function
     for function in (
@@ -200,5 +218,6 @@ PATTERNS: dict[str, Callable[..., Tensor]] = {
         *(gelu, swish, hard_swish, hard_sigmoid, mish, max_of_scaled, p_relu),
         *(softmax_by_hand, attention, squeeze_excite, residual_add),
         *(channel_shuffle, split_and_join, transposed_reduction),
+        *(switch_and_merge, counting_loop, recurrence),
     )
 }

@@ -19,9 +19,11 @@ from opverify.pipeline.ops.families import (
     quantisation,
     reductions,
     segments,
+    sequences,
     shapes,
     slicing,
     sorting,
+    sparse,
 )
 from opverify.pipeline.ops.op import Op
 
@@ -43,6 +45,8 @@ FAMILIES: dict[str, tuple[Op, ...]] = {
     "indexing": indexing.OPS,
     "segments": segments.OPS,
     "sorting": sorting.OPS,
+    "sparse": sparse.OPS,
+    "sequences": sequences.OPS,
     "image": image.OPS,
     "Fourier": fourier.OPS,
     "quantisation": quantisation.OPS,

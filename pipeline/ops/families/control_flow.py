@@ -1,6 +1,4 @@
-"""Branches, loops and recurrent cells. The functions that they name are in graphs/op_functions.py."""
-
-from typing import Any
+"""Branches and loops. The functions that they name are in graphs/op_functions.py."""
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
@@ -46,18 +44,6 @@ LOOPS = (
     loop(fixed(4), fixed(4), fixed(1), (7,)),
 )
 STATE = ("float32", "int32", "float16")
-CELL_WEIGHTS = dict.fromkeys(("w", "w_ru", "w_c"), d.WEIGHTS)
-
-
-def lstm_step(batch: int, inputs: int, units: int, **attrs: Any) -> Call:
-    weights = [frozen(shape) for shape in ((inputs + units, 4 * units), (units,), (units,), (units,), (4 * units,))]
-    return call((batch, inputs), (batch, units), (batch, units), *weights, **attrs)
-
-
-def gru_step(batch: int, inputs: int, units: int) -> Call:
-    shapes = ((inputs + units, 2 * units), (inputs + units, units), (2 * units,), (units,))
-    return call((batch, inputs), (batch, units), *map(frozen, shapes))
-
 
 OPS = (
     Op("StatelessIf", "cond input", BRANCHES, STATE, edges=(e.NOT_FINITE,)),
@@ -72,21 +58,5 @@ OPS = (
         "args",
         [call(several((3, 11), (3, 11)), f="multiply"), call(several((4, 5), frozen((4, 5))), f="row_sums")],
         STATE,
-    ),
-    Op(
-        "LSTMBlockCell",
-        "x cs_prev h_prev w wci wcf wco b",
-        [lstm_step(2, 5, 3), lstm_step(1, 4, 9, forget_bias=0.0, cell_clip=0.5), lstm_step(3, 2, 4, use_peephole=True)],
-        d.FLOAT32,
-        CELL_WEIGHTS,
-        outputs=("cs", "h"),
-    ),
-    Op(
-        "GRUBlockCell",
-        "x h_prev w_ru w_c b_ru b_c",
-        [gru_step(2, 5, 3), gru_step(1, 4, 9)],
-        d.FLOAT32,
-        CELL_WEIGHTS,
-        outputs=("h",),
     ),
 )

@@ -99,6 +99,17 @@ OPS = (
     adjustment("AdjustContrastv2", "contrast_factor", 2.0, (), -0.5),
     adjustment("AdjustHue", "delta", 0.2, (), -0.7),
     adjustment("AdjustSaturation", "scale", 0.5, (), 3.0),
+    Op(
+        "CombinedNonMaxSuppression",
+        "boxes scores max_output_size_per_class max_total_size iou_threshold score_threshold",
+        [
+            call((2, 19, 1, 4), (2, 19, 3), 4, 9, 0.5, 0.2),
+            call((1, 9, 2, 4), (1, 9, 2), 3, 8, 0.2, 0.0, pad_per_class=True),
+            call((1, 19, 1, 4), (1, 19, 1), 9, 9, 0.3, 0.6, clip_boxes=False),
+        ],
+        d.FLOAT32,
+        {"boxes": BOXES, "scores": d.UNIT},
+    ),
     suppression("NonMaxSuppressionV2", "", (5, 0.5), (19, 0.1), (fed(8), fed(0.3))),
     suppression("NonMaxSuppressionV3", "score_threshold", (5, 0.5, 0.0), (19, 0.1, 0.4), (fed(8), fed(0.3), fed(0.2))),
     suppression("NonMaxSuppressionV4", "score_threshold", (12, 0.5, 0.0), (19, 0.1, 0.4), pad_to_max_output_size=True),

@@ -110,6 +110,7 @@ OPS = (
     Op("Cholesky", "input", SQUARES, d.WIDE_FLOATS, d.POSITIVE_DEFINITE, gradient=True),
     Op("MatrixInverse", "input", (*SQUARES, call((4, 4), adjoint=True)), d.WIDE_FLOATS, d.INVERTIBLE, gradient=True),
     Op("MatrixDeterminant", "input", SQUARES, d.WIDE_FLOATS, d.INVERTIBLE, gradient=True),
+    Op("LogMatrixDeterminant", "input", SQUARES, d.WIDE_FLOATS, d.INVERTIBLE),
     Op("MatrixSolve", "matrix rhs", SYSTEMS, d.WIDE_FLOATS, {"matrix": d.INVERTIBLE}, gradient=True),
     Op(
         "MatrixTriangularSolve",

@@ -225,4 +225,21 @@ OPS = (
         call((4, 4, 4), order=[1, 2, 0], axes=[0], keep=True),
         call((2, 5, 7, 3), order=[3, 1, 0, 2], axes=[-1, 1]),
     ),
+    pattern("SwitchAndMerge", "x", call((3, 37)), call((19,), threshold=9.0), call((2, 3, 4), threshold=-9.0)),
+    pattern(
+        "CountingLoop",
+        "x",
+        call((3, 37), start=0, limit=4, step=1),
+        call((19,), start=1, limit=8, step=3),
+        call((2, 3, 4), start=-2, limit=2, step=2),
+        call((19,), start=1, limit=3, step=5, profile="boundary"),
+        call((19,), start=3, limit=3, step=1, profile="boundary"),
+    ),
+    pattern(
+        "Recurrence",
+        "x weights",
+        weighted((5, 2, 7), (7, 7)),
+        weighted((4, 1, 3), (3, 3), reverse=True),
+        weighted((1, 3, 4), (4, 4)),
+    ),
 )

@@ -1,0 +1,60 @@
+"""Sparse and ragged tensors."""
+
+from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops.calls import Drawn, call, fed, frozen, indices, int64, several
+from opverify.pipeline.ops.op import Op
+
+ENTRIES = [[0, 1], [0, 4], [2, 0], [2, 3], [3, 3]]  # of a 4 by 5 matrix whose second row is empty
+SIZES = [4, 5]
+VALUES = ("float32", "int32")
+
+OPS = (
+    Op(
+        "SparseTensorDenseMatMul",
+        "a_indices a_values a_shape b",
+        [
+            call(ENTRIES, (5,), SIZES, (5, 7)),
+            call(fed(ENTRIES), (5,), SIZES, frozen((4, 3)), adjoint_a=True),
+            call(ENTRIES, frozen((5,)), SIZES, (9, 5), adjoint_b=True),
+        ],
+        d.WIDE_FLOATS,
+    ),
+    Op(
+        "SparseTensorDenseAdd",
+        "a_indices a_values a_shape b",
+        [call(ENTRIES, (5,), SIZES, (4, 5)), call(fed(ENTRIES), (5,), SIZES, frozen((4, 5)))],
+        VALUES,
+    ),
+    Op(
+        "SparseFillEmptyRows",
+        "indices values dense_shape default_value",
+        [call(ENTRIES, (5,), SIZES, ()), call(fed(ENTRIES), (5,), [6, 5], 7)],
+        VALUES,
+        outputs=("output_indices", "output_values", "empty_row_indicator"),
+    ),
+    Op(
+        "SparseReshape",
+        "input_indices input_shape new_shape",
+        [call(indices(7, 2, below=4), SIZES, [2, 10]), call(indices(7, 3, below=3), [3, 4, 5], fed([-1, 4]))],
+        ("int64",),
+    ),
+    Op(
+        "RaggedRange",
+        "starts limits deltas",
+        [
+            call(Drawn((4,), d.whole(-3, 2)), Drawn((4,), d.whole(3, 9)), 1),
+            call(9, Drawn((3,), d.whole(-3, 5)), [-1, -2, -3], Tsplits="int32"),
+        ],
+        ("int32", "float32"),
+    ),
+    Op(
+        "RaggedTensorToTensor",
+        "shape values default_value row_partition_tensors",
+        [
+            call([-1, -1], (7,), (), several(int64([0, 3, 3, 7])), row_partition_types=["ROW_SPLITS"]),
+            call([4, 2], (7,), 0, several(int64([0, 3, 4, 7])), row_partition_types=["ROW_SPLITS"]),
+            call([3, 4], (5,), 9, several(3, [0, 0, 2, 2, 2]), row_partition_types=["FIRST_DIM_SIZE", "VALUE_ROWIDS"]),
+        ],
+        VALUES,
+    ),
+)
