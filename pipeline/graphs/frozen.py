@@ -12,8 +12,9 @@ class Port:
     name: str  # the model's own name for it, which users see
     tensor: str  # its name in the GraphDef, as "node:index"
     dtype: str
-    shape: Shape | None  # -1 is an unknown size and None an unknown rank; a FrozenGraph has neither
+    shape: Shape | None  # -1 is an unknown size and None an unknown rank
     aliases: tuple[str, ...] = ()  # the tensors that an output is a plain copy of, nearest first
+    tap: str | None = None  # the node of `FrozenGraph.taps` that copies an output
 
     @property
     def node(self) -> str:
@@ -27,3 +28,5 @@ class FrozenGraph:
     data: bytes  # a serialised GraphDef
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    # More GraphDef nodes, to append to `data` for a converter that keeps only the tensors that nothing reads.
+    taps: bytes = b""

@@ -2,11 +2,13 @@
 
 from typing import TypeAlias
 
+from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.op_cases import OpCase
-from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule
+from opverify.pipeline.spec.rules import KnownIssue, Scope, ToleranceRule, tolerance_for
 from opverify.pipeline.spec.targets import TargetSpec
+from opverify.pipeline.spec.verdicts import Verdict
 
 Case: TypeAlias = ModelCase | OpCase
 
@@ -25,7 +27,37 @@ class Job(Spec):
     known_issues: tuple[KnownIssue, ...] = ()
     trusted: bool = True
     """False for what came over the web, which may not run code."""
+    command: str | None = None
+    """A command line that runs the case again, but for its target and seed."""
 
     @property
     def op(self) -> str | None:
         return self.case.op if isinstance(self.case, OpCase) else None
+
+    def tolerance_for(self, expectation: Expectation, target: TargetSpec | None) -> Tolerance | None:
+        """With no target, only the rules that hold for every target count."""
+        return tolerance_for(expectation, [rule for rule in self.tolerances if self._is_in(rule, target)])
+
+    def known_issue_for(self, target: TargetSpec, verdict: Verdict) -> KnownIssue | None:
+        """The issue that expects this finding or, for a pass, any finding."""
+        if verdict is not Verdict.PASS and not verdict.is_finding:
+            return None
+        issues = (issue for issue in self.known_issues if self._is_in(issue, target))
+        return next((issue for issue in issues if verdict is Verdict.PASS or issue.verdict in (None, verdict)), None)
+
+    def _is_in(self, scope: Scope, target: TargetSpec | None) -> bool:
+        names = (target.text, target.canonical, target.name) if target else ()
+        return scope.covers(case=self.name, op=self.op, target_names=names)
+
+
+class Plan(Spec):
+    """What a run will do."""
+
+    name: str
+    jobs: tuple[Job, ...]
+    named_targets: frozenset[str] = frozenset()
+    """Those that the user asked for, as typed. Getting no comparison on one of them fails the run."""
+
+    @property
+    def total(self) -> int:
+        return sum(len(job.targets) for job in self.jobs)

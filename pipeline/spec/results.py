@@ -1,11 +1,13 @@
 """The result of one case on one target."""
 
+import shlex
 from typing import Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
 from opverify.pipeline.judge.comparison import Comparison
 from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.op_cases import OpCase, Profile
 from opverify.pipeline.spec.rules import KnownIssue
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
@@ -34,6 +36,8 @@ class Result(Record):
     case: str
     case_id: str
     op: str | None
+    profile: Profile | None = None
+    """For an op: the kind of data."""
     target: str
     """The spec as it was typed."""
     canonical_target: str
@@ -65,9 +69,15 @@ class Result(Record):
     @classmethod
     def of(cls, job: Job, target: TargetSpec, verdict: Verdict, message: str, **details: object) -> Self:
         identity = {"case": job.name, "case_id": job.case_id, "op": job.op, "seed": job.seed}
-        named = {"target": target.text, "canonical_target": target.canonical}
+        identity["profile"] = job.case.profile if isinstance(job.case, OpCase) else None
+        named = {"target": target.text, "canonical_target": target.canonical, "again": _again(job, target)}
         return cls.model_validate({**identity, **named, "verdict": verdict, "message": message, **details})
 
     @property
     def fails_the_run(self) -> bool:
         return self.verdict.is_finding and self.known_issue is None
+
+
+def _again(job: Job, target: TargetSpec) -> str | None:
+    chosen = "" if job.case.targets else f" --target {shlex.quote(target.text)}"  # a case's own targets stay anyway
+    return job.command and f"{job.command}{chosen} --seed {job.seed}"

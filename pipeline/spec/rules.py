@@ -6,8 +6,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.spec.base import Spec, TensorName
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.tensors import dtype_name, is_inexact
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 LIMITS = ("atol", "rtol", "budget", "cosine", "outliers", "of_largest")
@@ -80,9 +82,14 @@ class ToleranceRule(Scope):
         return f"rule {limits} ({source})" if source else f"rule {limits}"
 
 
-def most_specific(rules: Iterable[ToleranceRule]) -> ToleranceRule | None:
-    """Among equals the earliest wins, and rules are listed flags first, then case, suite and database."""
-    return max(rules, key=lambda rule: rule.specificity, default=None)
+def tolerance_for(expectation: Expectation, rules: Iterable[ToleranceRule]) -> Tolerance | None:
+    """Of the most specific rule. Among equals the earliest wins: flags, then the case, the suite, the database."""
+    dtype = expectation.values.dtype
+    matching = [r for r in rules if r.covers_output(expectation.name, dtype_name(dtype), inexact=is_inexact(dtype))]
+    if not matching:
+        return None
+    rule = max(matching, key=lambda each: each.specificity)
+    return Tolerance(rule.describe(), **{limit: getattr(rule, limit) for limit in LIMITS})
 
 
 class KnownIssue(Scope):

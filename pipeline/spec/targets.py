@@ -1,6 +1,7 @@
 """Target specs: NAME[@VERSION][:KEY=VALUE,...]."""
 
 import re
+from collections.abc import Mapping
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.spec.base import Spec
@@ -15,12 +16,8 @@ class TargetSpec(Spec):
     name: str
     version: str | None = None
     options: dict[str, str] = {}
-
-    @property
-    def canonical(self) -> str:
-        """The name and options without the version: what a series of results has in common."""
-        options = ",".join(f"{key}={value}" for key, value in sorted(self.options.items()))
-        return f"{self.name}:{options}" if options else self.name
+    canonical: str
+    """The name and the options that differ from their defaults, without the version: what a series has in common."""
 
 
 def parse_target(text: str) -> TargetSpec:
@@ -38,4 +35,10 @@ def parse_target(text: str) -> TargetSpec:
         if key in options:
             raise InvalidInput(f'The target "{text}" gives "{key}" twice.')
         options[key] = value
-    return TargetSpec(text=text, name=match["name"].lower(), version=match["version"], options=options)
+    name = match["name"].lower()
+    return TargetSpec(text=text, name=name, version=match["version"], options=options, canonical=spelled(name, options))
+
+
+def spelled(name: str, options: Mapping[str, object]) -> str:
+    listed = ",".join(f"{key}={value}" for key, value in sorted(options.items()))
+    return f"{name}:{listed}" if listed else name

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.spec.rules import ToleranceRule, most_specific
+from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.rules import active_rules, add_rule, change_rule, retire_rule, rule_history
 
 RULE = ToleranceRule(target="mnn", op="Conv2D", budget=8)
@@ -42,7 +42,7 @@ def test_changes_at_the_same_time_all_count(store):
 def test_the_newer_of_two_equally_specific_rules_wins(store):
     add_rule(store, RULE, author="a", reason="older")
     add_rule(store, RULE, author="a", reason="newer")
-    assert most_specific(active_rules(store)).reason == "newer"
+    assert active_rules(store)[0].reason == "newer"
 
 
 def test_a_rule_needs_a_reason_and_a_change_needs_a_rule(store):

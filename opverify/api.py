@@ -1,0 +1,110 @@
+"""The Python API. docs/python.md has examples."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opverify.pipeline.comparing import compare_tensors
+from opverify.pipeline.data.files import read_tensors, write_tensors
+from opverify.pipeline.errors import InvalidInput, OpverifyError
+from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.plan import beside, plan_suite
+from opverify.pipeline.settings import read_settings
+from opverify.pipeline.spec.reading import validated
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.rules import ToleranceRule
+from opverify.pipeline.spec.suites import DEFAULT_SEED, Suite
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.targets.registry import installed_runtimes
+from opverify.pipeline.tensors import Tensors, plain_name
+from opverify.pipeline.verify import Verifier
+
+__all__ = ["InvalidInput", "OpverifyError", "Result", "Verdict", "compare", "verify"]
+
+File: TypeAlias = str | os.PathLike[str]
+_LONE = "output"
+
+
+def verify(
+    model: File,
+    targets: str | Sequence[str] = (),
+    *,
+    inputs: File | Mapping[str, ArrayLike] | None = None,
+    expected: File | Mapping[str, ArrayLike] | None = None,
+    seed: int = DEFAULT_SEED,
+    **case: Any,
+) -> list[Result]:
+    """Verify a model file as `opverify check` does, record the run, and return one result for each target.
+
+    `targets` are specs such as "mnn" or "litert:precision=float16"; by default every installed runtime. `inputs` and
+    `expected` are files or arrays by name. Any other key of a model case in a suite is a keyword argument:
+    `input_shapes`, `values`, `data`, `outputs`, `tolerances`, `timeout` and so on.
+
+    Raises InvalidInput for wrong arguments or a missing file. Whatever goes wrong later is a result's verdict.
+    """
+    from opverify.pipeline.local import LocalRun
+    from opverify.pipeline.store.database import open_store
+    from opverify.pipeline.store.rules import active_rules
+
+    settings = read_settings()
+    with tempfile.TemporaryDirectory() as scratch, open_store(settings) as store, Verifier(settings, 1) as verifier:
+        for key, given in (("inputs", inputs), ("expected", expected)):
+            if isinstance(given, Mapping):
+                case[key] = Path(scratch, f"{key}.npz")
+                write_tensors(case[key], _by_name(given))
+            elif given is not None:
+                case[key] = Path(given)
+        entry = {"model": Path(model), "targets": targets, **case}
+        suite = validated(Suite, {"name": "check", "seed": seed, "cases": [entry]}, "opverify.verify")
+        plan = plan_suite(
+            suite, locate=beside(Path()), default_targets=installed_runtimes(), stored_rules=active_rules(store)
+        )
+        run = LocalRun(plan, store, verifier)
+        try:
+            list(run)
+        finally:
+            results = run.finish()
+    return results
+
+
+def compare(
+    expected: File | ArrayLike | Mapping[str, ArrayLike],
+    actual: File | ArrayLike | Mapping[str, ArrayLike],
+    *,
+    precision: Precision = "float32",
+    atol: float | None = None,
+    rtol: float | None = None,
+    budget: float | None = None,
+    cosine: float | None = None,
+    outliers: float | None = None,
+    of_largest: float | None = None,
+) -> Result:
+    """Compare two arrays, two mappings of arrays, or two tensor files. It needs neither TensorFlow nor a runtime.
+
+    With no graph there is no error budget: a fixed tolerance for each dtype judges, at the `precision` that `actual`
+    was computed in, unless a limit is given. Shapes, integers and the places of NaN and infinities are exact.
+    """
+    given = {"atol": atol, "rtol": rtol, "budget": budget, "cosine": cosine, "outliers": outliers}
+    limits = {name: limit for name, limit in (given | {"of_largest": of_largest}).items() if limit is not None}
+    rules = [validated(ToleranceRule, limits, "opverify.compare")] if limits else []
+    ours, theirs = _tensors(expected), _tensors(actual)
+    if len(ours) == len(theirs) == 1 and _LONE in (*ours, *theirs):
+        theirs = dict(zip(ours, theirs.values(), strict=True))
+    return compare_tensors(ours, theirs, precision=precision, rules=rules, names=("expected", "actual"))
+
+
+def _tensors(given: File | ArrayLike | Mapping[str, ArrayLike]) -> Tensors:
+    if isinstance(given, str | os.PathLike):
+        path = Path(given)
+        tensors = read_tensors(path)
+        return tensors if path.is_dir() or path.suffix.lower() == ".npz" else {_LONE: next(iter(tensors.values()))}
+    return _by_name(given) if isinstance(given, Mapping) else {_LONE: np.asarray(given)}
+
+
+def _by_name(arrays: Mapping[str, ArrayLike]) -> Tensors:
+    return {plain_name(str(name)): np.asarray(values) for name, values in arrays.items()}

@@ -1,0 +1,84 @@
+"""From flags to the specs that a suite would hold."""
+
+import json
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.spec.cases import ModelCase
+from opverify.pipeline.spec.reading import validated
+from opverify.pipeline.spec.rules import LIMITS, ToleranceRule
+from opverify.pipeline.spec.shapes import parse_input_shapes
+from opverify.pipeline.tensors import plain_name
+
+SOURCE = "the command line"
+
+T = TypeVar("T")
+
+
+def model_case(model: Path, flags: Mapping[str, Any]) -> ModelCase:
+    given = {key: value for key, value in flags.items() if key in ModelCase.model_fields and value not in (None, ())}
+    given.pop("targets", None)
+    shapes = (pair for text in flags["input_shapes"] for pair in parse_input_shapes(text).items())
+    given["input_shapes"] = _once("--input-shape", shapes)
+    given["values"] = _once("--value", ((name, _value(text)) for name, text in _pairs("--value", flags["values"])))
+    given["data"] = {}
+    for name, text in _pairs("--data", flags["data"]):  # several flags for one input add up, as with special values
+        given["data"].setdefault(name, {}).update(_data(text))
+    return validated(ModelCase, {"model": model, **given}, SOURCE)
+
+
+def tolerance_rules(flags: Mapping[str, Any]) -> tuple[ToleranceRule, ...]:
+    limits = {limit: flags[limit] for limit in LIMITS if flags[limit] is not None}
+    return (validated(ToleranceRule, {**limits, "origin": SOURCE}, SOURCE),) if limits else ()
+
+
+def spelled_flags(flags: Mapping[str, Any], names: Mapping[str, str]) -> str:
+    """The flags as they can be typed again. `names` gives the flag for each key."""
+    words = []
+    for key, flag in names.items():
+        for value in flags[key] if isinstance(flags[key], tuple) else [flags[key]]:
+            words += [] if value is None else [flag, str(value)]
+    return shlex.join(words)
+
+
+def _pairs(flag: str, texts: Iterable[str]) -> Iterator[tuple[str, str]]:
+    for text in texts:
+        name, _, rest = text.partition("=")
+        if not name.strip() or not rest:
+            example = "keep_prob=1.0" if flag == "--value" else "x=uniform:0,1"
+            raise InvalidInput(f'Cannot read {flag} "{text}". Write it as, for example, {flag} {example}')
+        yield plain_name(name.strip()), rest
+
+
+def _once(flag: str, pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+    found: dict[str, T] = {}
+    for name, value in pairs:
+        if name in found:
+            raise InvalidInput(f'{flag} is given twice for "{name}".')
+        found[name] = value
+    return found
+
+
+def _value(text: str) -> object:
+    """A number, a boolean or a list as JSON or Python writes it; anything else is text."""
+    try:
+        return json.loads(text.lower() if text.lower() in ("true", "false") else text)
+    except ValueError:
+        return text
+
+
+def _data(text: str) -> dict[str, object]:
+    if text.lstrip().startswith("{"):
+        try:
+            return dict(yaml.safe_load(text))
+        except yaml.YAMLError:
+            raise InvalidInput(f'Cannot read --data "{text}": it is not a YAML mapping.') from None
+    kind, _, arguments = (part.strip() for part in text.partition(":"))
+    if kind in ("file", "constant"):
+        return {kind: arguments if kind == "file" else _value(arguments)}
+    return {kind: [_value(argument.strip()) for argument in arguments.split(",")]}

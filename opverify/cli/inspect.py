@@ -1,0 +1,41 @@
+"""`opverify inspect`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opverify.cli.listing import json_option, print_table, write_json
+from opverify.cli.options import PATH, model_options
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@model_options
+@json_option
+def inspect(model: Path, json_file: str | None, **flags: Any) -> None:
+    """Show a model's inputs, outputs and ops, and the hints that it still needs."""
+    from opverify.cli.flags import model_case
+    from opverify.pipeline.inspection import inspect_model
+    from opverify.pipeline.plan import beside, located
+    from opverify.pipeline.report.details import printable
+    from opverify.pipeline.settings import read_settings
+    from opverify.pipeline.verify import Verifier
+
+    case = located(model_case(model, flags), beside(Path()))
+    with Verifier(read_settings(), slots=1) as verifier:
+        found = verifier.slots[0].with_tensorflow(inspect_model, case, timeout=case.timeout)
+    if json_file:
+        write_json(json_file, asdict(found))
+    if json_file == "-":
+        return
+    rows = [
+        (role, each.name, each.dtype, "unknown" if each.shape is None else list(each.shape))
+        for role, tensors in (("input", found.inputs), ("output", found.outputs))
+        for each in tensors
+    ]
+    print_table(("", "Name", "Dtype", "Shape"), rows, "")
+    lines = ["", f"{sum(found.ops.values()):,} nodes: " + ", ".join(f"{n} {op}" for op, n in found.ops.items()), ""]
+    lines += [*found.notes, *(f"Needed: {hint}" for hint in found.needed)]
+    click.echo(printable("\n".join(lines if found.needed else [*lines, "No hints are needed."])))

@@ -1,0 +1,124 @@
+"""What `check`, `run` and `sweep` have in common: plan, verify with a progress bar, report, exit."""
+
+import contextlib
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from opverify.cli.flags import spelled_flags, tolerance_rules
+from opverify.cli.service import interrupt_on_signals
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.plan import beside, plan_suite, read_target
+from opverify.pipeline.report.exit_status import exit_status
+from opverify.pipeline.report.terminal import new_console, print_results
+from opverify.pipeline.settings import read_settings
+from opverify.pipeline.spec.jobs import Job, Plan
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.rules import LIMITS
+from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.targets.registry import installed_runtimes
+from opverify.pipeline.verify import Verifier
+
+_STANDARD_OUTPUT = Path("-")
+_REPORTS = ("json_file", "junit_file", "html_file")
+
+
+def verify_suite(
+    suite: Suite,
+    folder: Path,
+    flags: Mapping[str, Any],
+    command_for: Callable[[Job], str],
+    select: Callable[[Plan], Plan] = lambda plan: plan,
+) -> NoReturn:
+    """`folder` is what the suite's paths are relative to, and `command_for` runs one of its jobs again."""
+    settings = read_settings()
+    for path in filter(None, (flags[report] for report in _REPORTS)):
+        _refuse_unwritable(path)
+    interrupt_on_signals()
+    with Verifier(settings) as verifier:
+        verifier.warm_up()  # TensorFlow loads while the database is opened
+        from opverify.pipeline.local import LocalRun
+        from opverify.pipeline.store.database import open_store
+        from opverify.pipeline.store.rules import active_rules
+
+        with open_store(settings) as store:
+            plan = plan_suite(
+                suite if flags["seed"] is None else suite.model_copy(update={"seed": flags["seed"]}),
+                locate=beside(folder),
+                default_targets=installed_runtimes(),
+                chosen_targets=[read_target(text, beside(Path())) for text in flags["targets"]],
+                chosen_rules=tolerance_rules(flags),
+                stored_rules=active_rules(store),
+            )
+            plan = _with_commands(select(plan), command_for, flags)
+            run = LocalRun(plan, store, verifier)
+            with contextlib.suppress(KeyboardInterrupt):
+                _follow(run, plan.total)
+            results = run.finish()
+    _report(results, plan, flags)
+    click.get_current_context().exit(exit_status(results, plan.named_targets))
+
+
+def _with_commands(plan: Plan, command_for: Callable[[Job], str], flags: Mapping[str, Any]) -> Plan:
+    limits = spelled_flags(flags, {limit: f"--{limit.replace('_', '-')}" for limit in LIMITS})
+    jobs = [job.model_copy(update={"command": f"{command_for(job)} {limits}".strip()}) for job in plan.jobs]
+    return plan.model_copy(update={"jobs": tuple(jobs)})
+
+
+def command(*words: object) -> str:
+    return shlex.join(["opverify", *map(str, words)])
+
+
+def _follow(results: Iterable[Result], total: int) -> None:
+    console = new_console(stderr=True)
+    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task, findings = progress.add_task("Verifying", total=total), 0
+        for result in results:
+            findings += result.fails_the_run
+            progress.update(task, advance=1, description=f"Verifying, {findings} found" if findings else "Verifying")
+
+
+def _refuse_unwritable(path: Path) -> None:
+    """Before the run rather than after it. An old report goes, so that it cannot pass for this run's."""
+    if path != _STANDARD_OUTPUT:
+        with _writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("")
+            if path.is_file() and not path.is_symlink():
+                path.unlink()
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InvalidInput(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def write_report(path: Path, chunks: Iterable[str]) -> None:
+    with _writing(path), click.open_file(path, "w", encoding="utf-8") as file:
+        file.writelines(chunks)
+
+
+def _report(results: list[Result], plan: Plan, flags: Mapping[str, Any]) -> None:
+    console = new_console(stderr=any(flags[report] == _STANDARD_OUTPUT for report in _REPORTS))
+    for report in _REPORTS:
+        if path := flags[report]:
+            write_report(path, _chunks(report, results, plan.name))
+    print_results(console, results, plan.named_targets)
+    if flags["html_file"] not in (None, _STANDARD_OUTPUT):
+        console.print(f"Report: {flags['html_file']}", soft_wrap=True)
+
+
+def _chunks(report: str, results: list[Result], name: str) -> Iterator[str]:
+    from opverify.pipeline.report import html, json_report, junit
+
+    if report == "json_file":
+        return json_report.report_json(results)
+    return junit.report_junit(results, name) if report == "junit_file" else html.report_html(results, name)

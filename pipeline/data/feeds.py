@@ -1,0 +1,82 @@
+"""Where each input's values come from: the case's files, its hints, or the generator."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from opverify.pipeline.data.generate import literal
+from opverify.pipeline.data.samples import Sample, read_input_data, read_samples
+from opverify.pipeline.data.sizes import Dimensions, dimensions_of, example, is_open
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.spec.cases import GraphCase
+from opverify.pipeline.spec.data import DataSpec
+
+
+@dataclass(frozen=True)
+class Feed:
+    port: Port
+    dimensions: Dimensions | None  # None if neither the model nor the case gives a rank
+    spec: DataSpec | None  # None leaves the data to opverify
+    constant: bool
+
+    @property
+    def port_as_given(self) -> Port:
+        """With the shape that real data must fit."""
+        if self.dimensions is None:
+            return self.port
+        return replace(self.port, shape=tuple(size if isinstance(size, int) else -1 for size in self.dimensions))
+
+    @property
+    def is_random(self) -> bool:
+        return not self.constant and (self.spec is None or self.spec.constant is None or bool(self.spec.special))
+
+    def needed_dimensions(self) -> Dimensions:
+        if self.dimensions is None:
+            raise InvalidInput(
+                f'Input "{self.port.name}" has no shape in the model. '
+                f"Give one, for example: --input-shape {example(self.port)}"
+            )
+        return self.dimensions
+
+
+def feed_for(port: Port, case: GraphCase, port_names: Mapping[str, str]) -> Feed:
+    """`port_names` says which port each name in the case stands for."""
+    names = [name for name, own in port_names.items() if own == port.name]
+    specs = [case.data[name] for name in names if name in case.data]
+    specs += [DataSpec(constant=case.values[name]) for name in names if name in case.values]
+    if len(specs) > 1:
+        raise InvalidInput(f'Input "{port.name}" is given its data twice. Keep one of its values and data.')
+    spec = specs[0] if specs else None
+    dimensions = dimensions_of(
+        port, next((case.input_shapes[name] for name in names if name in case.input_shapes), None)
+    )
+    if spec and spec.constant is not None:
+        own = literal(port.name, spec.constant, port.dtype).shape
+        if dimensions is None or (is_open(dimensions) and len(dimensions) == len(own)):
+            dimensions = own
+    return Feed(port, dimensions, spec, any(name in case.constants for name in names))
+
+
+def real_samples(case: GraphCase, feeds: Sequence[Feed], unused: Sequence[Port]) -> list[Sample]:
+    """What the case's files hold. A source with one sample goes with every sample of the others."""
+    sources = [
+        read_input_data(feed.spec, feed.port_as_given)
+        for feed in feeds
+        if feed.spec and (feed.spec.file or feed.spec.images)
+    ]
+    hinted = {feed.port.name for feed in feeds if feed.spec}
+    if case.inputs:
+        samples = read_samples(case.inputs, [*(feed.port_as_given for feed in feeds), *unused], "input")
+        for name in hinted.intersection(name for sample in samples for name in sample.tensors):
+            raise InvalidInput(f'Input "{name}" is in {case.inputs} and has a value or data as well. Keep one.')
+        sources.append(samples)
+    counts = sorted({len(source) for source in sources})
+    if len(set(counts) - {1}) > 1:
+        raise InvalidInput(f"The inputs have different numbers of samples: {' and '.join(map(str, counts))}.")
+    return [
+        Sample(
+            max(sources, key=len)[index].label,
+            {name: values for source in sources for name, values in source[index % len(source)].tensors.items()},
+        )
+        for index in range(counts[-1] if counts else 0)
+    ]

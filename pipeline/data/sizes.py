@@ -1,0 +1,58 @@
+"""The sizes at which a graph with dynamic dimensions is tried."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.spec.shapes import ANY_RANK, ANY_SIZE, Dimension, format_shape
+from opverify.pipeline.tensors import Shape
+
+Dimensions = tuple[Dimension, ...]
+
+# For a first dimension, and for the others. Where the graph rejects one, as deep networks do small images, the next
+# is tried.
+_SMALL = ((1, 8), (1, 32), (1, 96), (1, 224), (2, 2), (1, 1), (1, 3), (8, 8))
+_LARGE = ((3, 13), (3, 64), (2, 128), (2, 256), (1, 13), (1, 64), (1, 128), (1, 256), (4, 4), (13, 13))
+_MOST_GUESSED_ELEMENTS = 1 << 22
+
+
+def dimensions_of(port: Port, given: Dimensions | None) -> Dimensions | None:
+    """By ATC's rules: a given shape replaces the model's, and must have its rank unless the model states none."""
+    if given is None or given == (ANY_RANK,):
+        return port.shape
+    if port.shape is None:
+        return given
+    if len(given) != len(port.shape):
+        raise InvalidInput(
+            f'Input "{port.name}" has rank {len(port.shape)} in the model ([{format_shape(port.shape)}]), but the '
+            f"shape given has rank {len(given)}. For example: --input-shape {example(port)}"
+        )
+    # Any size will do, and the model may know which.
+    return tuple(own if size == ANY_SIZE else size for size, own in zip(given, port.shape, strict=True))
+
+
+def example(port: Port) -> str:
+    return f"{port.name}:{format_shape((1, 784) if port.shape is None else tuple(max(size, 1) for size in port.shape))}"
+
+
+def is_open(dimensions: Dimensions) -> bool:
+    return ANY_SIZE in dimensions
+
+
+def candidates(dimensions: Mapping[str, Dimensions], *, large: bool) -> Iterator[dict[str, Shape]]:
+    """Shapes for all the inputs, in the order in which to try them. A range gives its low or its high end."""
+    seen = []
+    for first, other in _LARGE if large else _SMALL:
+        shapes = {
+            name: tuple(_size(size, other if axis else first, large) for axis, size in enumerate(each))
+            for name, each in dimensions.items()
+        }
+        guessed = [math.prod(shape) for name, shape in shapes.items() if is_open(dimensions[name])]
+        if shapes not in seen and (not seen or max(guessed, default=0) <= _MOST_GUESSED_ELEMENTS):
+            seen.append(shapes)
+            yield shapes
+
+
+def _size(size: Dimension, guess: int, large: bool) -> int:
+    return size[large] if isinstance(size, tuple) else guess if size == ANY_SIZE else size

@@ -1,0 +1,156 @@
+"""Keep generated data inside a graph's domain: by reading the graph where that can tell, and else by trying."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.graphs.reference import Reference, Rejected
+from opverify.pipeline.spec.data import DataSpec
+from opverify.pipeline.tensors import Array, Tensors, is_inexact, numpy_dtype
+
+Specs = Mapping[str, DataSpec]
+
+DEFAULT = DataSpec()
+_FLOAT_DOMAINS = (DEFAULT, *(DataSpec(uniform=bounds) for bounds in ((0.1, 2), (0.05, 0.95), (1.1, 3), (-0.9, 0.9))))
+_INTEGER_DOMAINS = (DEFAULT, *(DataSpec(integers=bounds) for bounds in ((0, 9), (1, 9), (0, 1), (0, 0))))
+_MOST_COMBINED = 2
+_KEEPS_VALUES = frozenset(
+    [
+        "Identity",
+        "StopGradient",
+        "Cast",
+        "Reshape",
+        "ExpandDims",
+        "Squeeze",
+        "Transpose",
+        "StridedSlice",
+        "Slice",
+        "Unpack",
+        "Split",
+        "Tile",
+    ]
+)
+# A NaN from these can vanish in a ReLU or an ArgMax, and runtimes then differ through no fault of theirs.
+_LIMITED = frozenset(["Log", "Log1p", "Sqrt", "Rsqrt", "Pow", "Asin", "Acos", "Acosh", "Atanh", "Xlogy", "Xlog1py"])
+
+
+def inferred_specs(reference: Reference, ports: Sequence[Port]) -> dict[str, DataSpec]:
+    return {port.name: _inferred(reference.graph.get_tensor_by_name(port.tensor)) for port in ports}
+
+
+def _inferred(tensor: Any) -> DataSpec:
+    uses = list(_uses(tensor))
+    if bounds := [bound for use in uses if (bound := _index_bound(*use))]:
+        ceiling = tensor.dtype.max if tensor.dtype.is_integer else 2048 if tensor.dtype.size == 2 else 1 << 24
+        return DEFAULT if tensor.dtype.is_bool else DataSpec(integers=(0, min(min(bounds) - 1, ceiling)))
+    casts = [node.outputs[0].dtype for node, _ in uses if node.type == "Cast" and node.outputs[0].dtype.is_integer]
+    if casts and tensor.dtype.is_floating:  # values near zero would all become zero
+        return DataSpec(uniform=(0 if any(dtype.is_unsigned for dtype in casts) else -100, 100))
+    return DEFAULT
+
+
+def _uses(tensor: Any) -> Iterator[tuple[Any, int]]:
+    """Each node that reads the tensor's values, however they were rearranged, and at which input."""
+    pending, seen = [tensor], set()
+    while pending:
+        current = pending.pop()
+        for node in current.consumers():
+            for place in (place for place, each in enumerate(node.inputs) if each is current):
+                yield node, place
+                # Keras wraps negative indices around with a Select before it gathers.
+                passes = place > 0 if node.type.startswith("Select") else place == int(node.type == "Split")
+                if passes and (node.type in _KEEPS_VALUES or node.type.startswith("Select")) and node not in seen:
+                    seen.add(node)
+                    pending += node.outputs
+
+
+def _index_bound(node: Any, place: int) -> int | None:
+    if node.type in ("Gather", "GatherV2", "GatherNd") and place == 1 and node.inputs[0].shape.rank:
+        sizes = node.inputs[0].shape.as_list()
+        if node.type == "GatherNd":
+            return min(
+                filter(None, sizes[: node.inputs[1].shape[-1] if node.inputs[1].shape.rank else None]), default=None
+            )
+        axis = tf.get_static_value(node.inputs[2]) if node.type == "GatherV2" else 0
+        return None if axis is None else sizes[int(axis)]  # type: ignore[no-any-return]
+    if (node.type, place) in (("OneHot", 0), ("UnsortedSegmentSum", 1)):
+        depth = tf.get_static_value(node.inputs[place + 1])
+        return None if depth is None else int(depth)
+    return None
+
+
+Attempt = list[tuple[Tensors, Tensors]]  # the inputs and outputs of each draw
+
+
+def within_domain(
+    reference: Reference, free: Sequence[Port], draw: Callable[[Specs], Sequence[Tensors]]
+) -> tuple[Specs, Attempt]:
+    """The widest data for the `free` inputs that gives finite values; failing that, the most finite ones."""
+    search = _Search(reference, draw, watch=bool(free))
+    start = inferred_specs(reference, free)
+    adjustable = [port for port in free if start[port.name] is DEFAULT and _domains(port)]
+    found = next((specs for specs in _candidates(start, adjustable) if search.is_sound(specs)), None)
+    if found is not None and found != start and len(adjustable) > 1:
+        for port in adjustable:  # give negative values back to every input that can take them
+            if found[port.name] is not DEFAULT and search.is_sound(wider := {**found, port.name: DEFAULT}):
+                found = wider
+    return search.best()
+
+
+def _domains(port: Port) -> Sequence[DataSpec]:
+    dtype = numpy_dtype(port.dtype)
+    return _FLOAT_DOMAINS if is_inexact(dtype) else _INTEGER_DOMAINS if dtype.kind in "iu" else ()
+
+
+def _candidates(start: Specs, ports: Sequence[Port]) -> Iterator[Specs]:
+    """All inputs narrowed alike, then floats and integers apart, then a few inputs in every combination."""
+    levels = range(len(_FLOAT_DOMAINS))
+    floats = [_domains(port) is _FLOAT_DOMAINS for port in ports]
+    alike = [(level,) * len(ports) for level in levels]
+    apart = [tuple(a if is_float else b for is_float in floats) for a in levels for b in levels]
+    combined = itertools.product(levels, repeat=len(ports)) if len(ports) <= _MOST_COMBINED else ()
+    for choice in dict.fromkeys((*alike, *apart, *combined)):
+        yield {**start, **{port.name: _domains(port)[level] for port, level in zip(ports, choice, strict=True)}}
+
+
+class _Search:
+    def __init__(self, reference: Reference, draw: Callable[[Specs], Sequence[Tensors]], watch: bool) -> None:
+        self._reference, self._draw = reference, draw
+        ops = {node.op for node in reference.graph_def.node}
+        watch = watch and "Switch" not in ops  # a tensor inside a branch or loop cannot be fetched
+        self._watched = [f"{node.name}:0" for node in reference.graph_def.node if watch and node.op in _LIMITED]
+        self._best: tuple[float, Specs, Attempt] | None = None
+        self._first_rejection: Rejected | None = None
+
+    def is_sound(self, specs: Specs) -> bool:
+        attempt, shares = [], []
+        try:
+            for inputs in self._draw(specs):
+                outputs, watched = self._reference.run(inputs, self._watched)
+                attempt.append((inputs, outputs))
+                shares += [*map(_finite_share, outputs.values()), *(_share(each == each) for each in watched)]
+        except Rejected as rejection:
+            self._first_rejection = self._first_rejection or rejection
+            return False
+        share = sum(shares) / len(shares)
+        if self._best is None or share > self._best[0] or share == 1:
+            self._best = (share, specs, attempt)
+        return share == 1
+
+    def best(self) -> tuple[Specs, Attempt]:
+        if self._best is None:
+            assert self._first_rejection is not None
+            raise self._first_rejection
+        return self._best[1:]
+
+
+def _finite_share(values: Array) -> float:
+    return _share(np.isfinite(values)) if is_inexact(values.dtype) else 1
+
+
+def _share(flags: Array) -> float:
+    return np.count_nonzero(flags) / flags.size if flags.size else 1

@@ -1,0 +1,133 @@
+"""Choose the inputs of a case, at each of its sizes, and run TensorFlow on them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opverify.pipeline.data.feeds import Feed
+from opverify.pipeline.data.generate import generate, seeded
+from opverify.pipeline.data.samples import Sample
+from opverify.pipeline.data.sizes import candidates, example, is_open
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.graphs.domains import DEFAULT, Specs, within_domain
+from opverify.pipeline.graphs.reference import Reference, Rejected
+from opverify.pipeline.spec.data import DataSpec
+from opverify.pipeline.tensors import Array, Shape, Tensors
+
+_PROBES = 12
+
+
+@dataclass(frozen=True)
+class Trial:
+    label: str
+    inputs: Tensors
+    outputs: Tensors
+
+
+@dataclass(frozen=True)
+class Size:
+    """Trials with the same input shapes, which can share a conversion."""
+
+    trials: Sequence[Trial]
+    specs: Specs  # how each generated input was drawn
+    sample_indices: Sequence[int] = ()
+
+
+class Trials:
+    def __init__(self, reference: Reference, feeds: Sequence[Feed], seed: int, case_name: str) -> None:
+        self._reference, self._feeds = reference, feeds
+        self._seed, self._case_name = seed, case_name
+        self.notes: list[str] = []
+
+    def generated(self, draws: int) -> list[Size]:
+        """One size, or a small and a large one where a dimension is dynamic or a range."""
+        dimensions = {feed.port.name: feed.needed_dimensions() for feed in self._feeds}
+        count = draws if any(feed.is_random for feed in self._feeds) else 1
+        blanks = [Sample(f"draw {number}", {}) for number in range(1, count + 1)]
+        guessed = [feed for feed in self._feeds if is_open(dimensions[feed.port.name])]
+        sizes: list[Size] = []
+        rejection, tried = None, []
+        for large in (False, True):
+            for shapes in (each for each in candidates(dimensions, large=large) if each not in tried):
+                tried.append(shapes)
+                try:
+                    sizes.append(self._size(shapes, blanks))
+                    break
+                except Rejected as error:
+                    if not guessed:
+                        raise
+                    rejection = rejection or error
+        if not sizes:
+            hints = " ".join(f"--input-shape {example(feed.port)}" for feed in guessed)
+            raise InvalidInput(f"{rejection} No size that was tried fits; give the real ones, in the form {hints}")
+        if guessed and len(sizes) == 1:
+            self.notes.append(f"The graph has a dynamic dimension but ran at one size only. {rejection}")
+        return sizes
+
+    def given(self, samples: Sequence[Sample]) -> list[Size]:
+        groups: dict[tuple[Shape | None, ...], list[int]] = {}
+        for index, sample in enumerate(samples):
+            key = tuple(
+                each.shape if (each := sample.tensors.get(f.port.name)) is not None else None for f in self._feeds
+            )
+            groups.setdefault(key, []).append(index)
+        sizes = []
+        for indices in groups.values():
+            first = samples[indices[0]].tensors
+            rest = [feed for feed in self._feeds if feed.port.name not in first]
+            if generated := [f'"{feed.port.name}"' for feed in rest if feed.spec is None]:
+                self.notes.append(f"No data was given for {', '.join(generated)}, so it was generated.")
+            shapes = next(candidates({feed.port.name: feed.needed_dimensions() for feed in rest}, large=False))
+            size = self._size(shapes, [samples[index] for index in indices])
+            sizes.append(Size(size.trials, size.specs, indices))
+        return sizes
+
+    def other_outputs(self, size: Size) -> Iterator[Tensors]:
+        """TensorFlow's outputs for inputs beyond the case's own, to learn whether the outputs follow the inputs."""
+        own = size.trials[0].inputs
+        for probe in range(_PROBES):
+            inputs = {
+                feed.port.name: own[feed.port.name] if feed.constant else self._probe(feed, size, probe)
+                for feed in self._feeds
+            }
+            try:
+                yield self._reference.run(inputs)[0]
+            except Rejected:
+                continue
+
+    def _probe(self, feed: Feed, size: Size, probe: int) -> Array:
+        port, own = feed.port, size.trials[0].inputs[feed.port.name]
+        rng, spec = seeded(self._seed, self._case_name, port.name, "probe", probe), size.specs.get(port.name)
+        if spec is not None and feed.is_random:
+            return generate(port.name, spec, port.dtype, own.shape, rng)
+        if port.dtype == "string":
+            return np.asarray(own + b"1", object) if probe % 2 else own
+        # Shuffled real data stays in the graph's domain, and fresh data moves even a sum or a scalar.
+        if probe % 3 == 0:
+            return rng.permutation(own.reshape(-1)).reshape(own.shape)
+        small = DataSpec(integers=(0, 1)) if probe % 3 == 2 else DEFAULT
+        return generate(port.name, small, port.dtype, own.shape, rng)
+
+    def _size(self, shapes: Mapping[str, Shape], samples: Sequence[Sample]) -> Size:
+        """`shapes` has the inputs that the samples lack."""
+        generated = [feed for feed in self._feeds if feed.port.name in shapes]
+        stated = {feed.port.name: feed.spec for feed in generated if feed.spec}
+
+        def draw(chosen: Specs) -> list[Tensors]:
+            return [
+                sample.tensors | {f.port.name: self._drawn(f, {**chosen, **stated}, shapes, number) for f in generated}
+                for number, sample in enumerate(samples)
+            ]
+
+        chosen, attempt = within_domain(self._reference, [feed.port for feed in generated if not feed.spec], draw)
+        for name, spec in chosen.items():
+            if bounds := spec.integers or spec.uniform:
+                self.notes.append(f'"{name}" was drawn from {bounds[0]:g} to {bounds[1]:g}, to suit the graph.')
+        trials = [Trial(sample.label, *pair) for sample, pair in zip(samples, attempt, strict=True)]
+        return Size(trials, {**chosen, **stated})
+
+    def _drawn(self, feed: Feed, specs: Specs, shapes: Mapping[str, Shape], number: int) -> Array:
+        name = feed.port.name
+        rng = seeded(self._seed, self._case_name, name, 0 if feed.constant else number)
+        return generate(name, specs[name], feed.port.dtype, shapes[name], rng)

@@ -1,0 +1,153 @@
+"""Which elements of an output are wrong, a chunk at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Budget, Scale, widened
+from opverify.pipeline.judge.expectation import Expectation, Tolerance
+from opverify.pipeline.judge.precision import FLOAT16, float_precision, format_of
+from opverify.pipeline.tensors import Array, dtype_name, is_inexact
+
+CHUNK = 1 << 14
+_FLIP_SLACK = 2  # flips can combine in ways that no single flipped run shows
+
+
+@dataclass(frozen=True)
+class Chunk:
+    start: int
+    expected: Array  # float64 or complex128, and 0 where either side is not finite
+    actual: Array
+    error: Array
+    units: Array | None  # None for exact dtypes
+    oracle: Array | None
+    wrong_finite: Array
+    wrong_special: Array
+    beyond_half: bool  # some element is further off than half precision would explain
+
+
+class Elements:
+    def __init__(self, expectation: Expectation, expected: Array, actual: Array, rule: Tolerance | None) -> None:
+        """`expected` and `actual` are flat."""
+        self._expected, self._actual = expected, actual
+        self._budget, self._rule = expectation.budget, rule
+        self.inexact = is_inexact(expected.dtype)
+        self._largest = max(map(_largest, self._pieces(expected)), default=0.0)
+        if self.inexact:
+            self.held_as = format_of(dtype_name(expected.dtype), float_precision(expectation.precision))
+            self._half_limit = FLOAT16.limit * FLOAT16.roundoff / self.held_as.roundoff
+            if self._budget is None:
+                self._share = FIXED_TOLERANCES[self.held_as.name] / self.held_as.limit
+                self._scale = Scale.of(expected, self._share)
+                self._half_limit = FIXED_TOLERANCES["float16"] / self._share
+
+    @staticmethod
+    def _pieces(values: Array) -> list[Array]:
+        return [values[start : start + CHUNK] for start in range(0, values.size, CHUNK)]
+
+    def chunk(self, start: int) -> Chunk:
+        span = slice(start, start + CHUNK)
+        return self._inexact_chunk(span) if self.inexact else self._exact_chunk(span)
+
+    def _exact_chunk(self, span: slice) -> Chunk:
+        expected, actual = self._expected[span], self._actual[span]
+        same = _same_integers(expected, actual)
+        if self._budget is not None and self._budget.flips is not None:
+            same |= _is_a_flip(self._budget, span, actual)
+        if expected.dtype.kind in "OSU":
+            ours, theirs = np.zeros(same.shape), (~same).astype(np.float64)
+        else:
+            ours, theirs = widened(expected), widened(actual)
+        finite = np.isfinite(theirs)
+        ours, theirs = np.where(finite, ours, 0), np.where(finite, theirs, 0)
+        error = np.abs(theirs - ours)
+        if actual.dtype.kind in "iub":  # float64 cannot tell large neighbours apart
+            error = np.maximum(error, expected != actual)
+        wrong = ~same & finite
+        if self._rule and (beyond := self._beyond_rule(self._rule, ours, error)) is not None:
+            wrong &= beyond | (error == 0)
+        return Chunk(span.start, ours, theirs, error, None, None, wrong, ~finite, bool(wrong.any()))
+
+    def _inexact_chunk(self, span: slice) -> Chunk:
+        expected, actual = widened(self._expected[span]), widened(self._actual[span])
+        finite = np.isfinite(expected) & np.isfinite(actual)
+        wrong_special = ~finite
+        if not finite.all():
+            wrong_special &= ~self._specials_agree(span, expected, actual)
+            expected, actual = np.where(finite, expected, 0), np.where(finite, actual, 0)
+        error = np.abs(actual - expected)
+        if self._budget is None or self._budget.unit is None:
+            oracle, distance = None, error
+            unit = self._scale.unit(self._share * np.abs(expected), self.held_as)
+        else:
+            unit, oracle = self._budget.unit[span], self._budget.oracle[span]
+            oracle = np.where(finite & np.isfinite(oracle), oracle, expected)
+            distance = np.abs(actual - oracle)
+            if self._budget.flips is not None:
+                slack = np.fmax.reduce(np.abs(self._budget.flips[:, span] - oracle), initial=0)
+                distance = np.maximum(distance - _FLIP_SLACK * np.where(np.isfinite(slack), slack, 0), 0)
+            distance = np.minimum(distance, error)  # to agree with TensorFlow is never a fault
+        units = distance / unit
+        # Half precision loses tiny values outright, which explains an error unless the whole tensor is that tiny.
+        lost = FLOAT16.underflow if self._largest > FLOAT16.underflow / FLOAT16.roundoff else 0
+        wrong = self._wrong(expected, error, units)
+        beyond_half = bool(wrong.any() and np.any(wrong & (distance > self._half_limit * unit + lost)))
+        return Chunk(span.start, expected, actual, error, units, oracle, wrong, wrong_special, beyond_half)
+
+    def _specials_agree(self, span: slice, expected: Array, actual: Array) -> Array:
+        agree = (np.isnan(expected) & np.isnan(actual)) | (expected == actual)
+        if expected.dtype.kind == actual.dtype.kind == "f":
+            # Infinity is the right rounding of a value at or past the end of the declared format.
+            unit = self._budget.unit[span] if self._budget and self._budget.unit is not None else 0
+            too_large = np.abs(expected) + self.held_as.limit * unit > self.held_as.largest
+            agree |= too_large & (actual == np.copysign(np.inf, expected))
+        return np.asarray(agree)
+
+    def _wrong(self, expected: Array, error: Array, units: Array) -> Array:
+        rule = self._rule
+        if rule is None:
+            return np.asarray(units > self.held_as.limit)
+        beyond = self._beyond_rule(rule, expected, error)
+        # The budget still applies where the rule scales it, or only says how many elements may pass it.
+        if rule.budget is not None or (beyond is None and (rule.cosine is None or rule.outliers is not None)):
+            over = units > self.held_as.limit * (rule.budget or 1)
+            beyond = over if beyond is None else beyond | over
+        return np.zeros(units.shape, bool) if beyond is None else np.asarray(beyond)
+
+    def _beyond_rule(self, rule: Tolerance, expected: Array, error: Array) -> Array | None:
+        limits = []
+        if rule.atol is not None or rule.rtol is not None:
+            limits.append(error > (rule.atol or 0) + (rule.rtol or 0) * np.abs(expected))
+        if rule.of_largest is not None:
+            limits.append(error > rule.of_largest * self._largest)
+        return np.asarray(np.any(limits, axis=0)) if limits else None
+
+
+def _largest(values: Array) -> float:
+    if values.dtype.kind in "OSU":
+        return 0.0
+    sizes = np.abs(widened(values))
+    return float(sizes.max(initial=0, where=np.isfinite(sizes)))
+
+
+def _same_integers(expected: Array, actual: Array) -> Array:
+    """Exactly, whatever dtype the runtime gave them in."""
+    if expected.dtype.kind in "OSU":
+        return np.array([_bytes(a) == _bytes(b) for a, b in zip(expected, actual, strict=True)], bool)
+    if not is_inexact(actual.dtype):
+        return np.asarray(expected == actual)
+    wide = widened(actual)
+    past_the_end = 2.0 if expected.dtype.kind == "b" else float(np.iinfo(expected.dtype).max + 1)
+    return np.asarray((wide == expected) & (wide.real < past_the_end) & (wide.real.astype(expected.dtype) == expected))
+
+
+def _bytes(text: str | bytes) -> bytes:
+    return text.encode() if isinstance(text, str) else text
+
+
+def _is_a_flip(budget: Budget, span: slice, actual: Array) -> Array:
+    assert budget.flips is not None
+    outcomes = np.vstack([budget.oracle[span], budget.flips[:, span]])
+    if budget.picked or outcomes.dtype.kind not in "iu" or actual.dtype.kind not in "iu":
+        return np.asarray(np.any([_same_integers(outcome, actual) for outcome in outcomes], axis=0))
+    return np.asarray((outcomes.min(axis=0) <= actual) & (actual <= outcomes.max(axis=0)))

@@ -1,0 +1,30 @@
+"""What one output of one draw is compared with."""
+
+from dataclasses import dataclass
+
+from opverify.pipeline.judge.budget import Budget
+from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.tensors import Array
+
+
+@dataclass(frozen=True)
+class Expectation:
+    name: str
+    values: Array  # TensorFlow's
+    precision: Precision = "float32"
+    budget: Budget | None = None  # without one, the fixed tolerance judges
+    vacuous: str | None = None  # why agreeing with it proves nothing
+    repeats: bool = True  # False if TensorFlow itself gives other values each time
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The limits of a user's rule; see ToleranceRule."""
+
+    label: str
+    atol: float | None = None
+    rtol: float | None = None
+    budget: float | None = None
+    cosine: float | None = None
+    outliers: float | None = None
+    of_largest: float | None = None

@@ -1,0 +1,44 @@
+"""The precisions that a target can declare."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+FloatPrecision: TypeAlias = Literal["float32", "tf32", "float16", "bfloat16"]
+Precision: TypeAlias = Literal[FloatPrecision, "int8-weights", "int8"]
+
+
+@dataclass(frozen=True)
+class FloatFormat:
+    name: str
+    roundoff: float  # half the distance from 1 to the next number
+    largest: float
+    underflow: float  # what may be lost outright near zero
+    limit: float  # the most budget units that honest arithmetic needs
+    terms: int  # how long a sum can be before adding from left to right needs a wider budget
+
+
+_FLOAT32_MAX, _FLOAT32_TINY = 3.4028234663852886e38, 2.0**-126
+
+# Hardware flushes subnormals to zero in every format but float16. Functions such as exp are approximated to
+# several roundoffs in the wide formats, and are computed wide and then rounded in the narrow ones: hence two limits.
+FLOAT64 = FloatFormat("float64", 2.0**-52, 1.7976931348623157e308, 2.0**-1022, 32, 2048)  # twice: 1 + 2^-53 is 1
+FLOAT32 = FloatFormat("float32", 2.0**-24, _FLOAT32_MAX, _FLOAT32_TINY, 32, 2048)
+TF32 = FloatFormat("tf32", 2.0**-11, _FLOAT32_MAX, _FLOAT32_TINY, 5, 256)
+FLOAT16 = FloatFormat("float16", 2.0**-11, 65504.0, 2.0**-24, 5, 256)
+BFLOAT16 = FloatFormat("bfloat16", 2.0**-8, 3.3895313892515355e38, _FLOAT32_TINY, 5, 256)
+
+FORMATS = {each.name: each for each in (FLOAT64, FLOAT32, TF32, FLOAT16, BFLOAT16)} | {
+    "complex64": FLOAT32,
+    "complex128": FLOAT64,
+}
+
+
+def float_precision(precision: Precision) -> FloatPrecision:
+    """Quantised floats have a rule of their own; for flips of integers, bfloat16 has as many bits as int8."""
+    return "bfloat16" if precision == "int8" or precision == "int8-weights" else precision
+
+
+def format_of(dtype: str, precision: FloatPrecision) -> FloatFormat:
+    """How a target holds a tensor: as the graph says, unless it declares something coarser than float32."""
+    own, declared = FORMATS[dtype], FORMATS[precision]
+    return declared if declared is not FLOAT32 and declared.roundoff > own.roundoff else own

@@ -1,0 +1,117 @@
+"""From TensorFlow's outputs to expectations: add the budgets, and find the checks that could not fail."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from opverify.pipeline.graphs.reference import Reference
+from opverify.pipeline.graphs.trials import Trial
+from opverify.pipeline.judge.budget import Budget
+from opverify.pipeline.judge.expectation import Expectation
+from opverify.pipeline.judge.judge import compare
+from opverify.pipeline.judge.precision import Precision, float_precision
+from opverify.pipeline.oracle.interpreter import Program
+from opverify.pipeline.oracle.kernel import NoOracle
+from opverify.pipeline.oracle.oracle import first_nan, measure
+from opverify.pipeline.tensors import Array, Tensors, is_inexact
+
+_MOST_CONTRASTS = 4
+
+
+class Expectations:
+    def __init__(self, reference: Reference) -> None:
+        self._reference = reference
+        self._subgraph = reference.subgraph
+        self._without_float64: set[str] = set()
+        self._notes: dict[str, str] = {}  # by subject, so that each is said once
+
+    @property
+    def notes(self) -> list[str]:
+        kept = [
+            f"The oracle keeps {', '.join(sorted(self._without_float64))} in float32, for lack of a float64 kernel."
+        ]
+        return [*self._notes.values(), *(kept if self._without_float64 else ())]
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program(self._reference.graph_def)
+
+    def of(
+        self, trials: Sequence[Trial], precision: Precision, other_outputs: Iterable[Tensors] | None
+    ) -> list[tuple[Expectation, ...]]:
+        """For each trial. With no `other_outputs`, it is no weakness that the outputs ignore the inputs."""
+        random = self._random_outputs(trials)
+        by_output: list[list[Expectation]] = []
+        budgets = [self._budgets(trial, precision) for trial in trials]
+        others = itertools.tee(other_outputs or (), len(self._subgraph.outputs))
+        for port, probes in zip(self._subgraph.outputs, others, strict=True):
+            name = port.name
+            row = [
+                Expectation(name, trial.outputs[name], precision, budget.get(name), repeats=name not in random)
+                for trial, budget in zip(trials, budgets, strict=True)
+            ]
+            row = [replace(each, vacuous=self._all_nan(each, trial)) for each, trial in zip(row, trials, strict=True)]
+            if other_outputs is not None and (blind := _blindness(row, (each[name] for each in probes))):
+                row = [replace(each, vacuous=each.vacuous or blind) for each in row]
+            by_output.append(row)
+        return list(zip(*by_output, strict=True))
+
+    def _feeds(self, trial: Trial) -> Tensors:
+        return {port.node: trial.inputs[port.name] for port in self._subgraph.inputs}
+
+    def _budgets(self, trial: Trial, precision: Precision) -> dict[str, Budget]:
+        try:
+            feeds, outputs = self._feeds(trial), self._subgraph.outputs
+            measured = measure(self._program, feeds, outputs, trial.outputs, float_precision(precision))
+        except NoOracle as reason:
+            self._notes["oracle"] = f"No error budget could be measured, because {reason}; a fixed tolerance judges."
+            return {}
+        self._without_float64 |= measured.without_float64
+        return dict(measured.budgets)
+
+    def _random_outputs(self, trials: Sequence[Trial]) -> set[str]:
+        """Dropout that keeps everything holds a random op and still repeats, so only running again can tell."""
+        if not self._reference.may_be_random:
+            return set()
+        again = (
+            (trial, self._reference.run(trial.inputs)[0]) for trial in itertools.islice(itertools.cycle(trials), 8)
+        )
+        return {name for trial, outputs in again for name in outputs if not _same(outputs[name], trial.outputs[name])}
+
+    def _all_nan(self, expectation: Expectation, trial: Trial) -> str | None:
+        if not is_inexact(expectation.values.dtype) or not (nan := np.isnan(expectation.values)).any():
+            return None
+        if (subject := f"NaN {expectation.name}") not in self._notes:
+            port = next(port for port in self._subgraph.outputs if port.name == expectation.name)
+            origin = "oracle" not in self._notes and first_nan(self._program, self._feeds(trial), port)
+            where = f", first at {origin}" if origin else ""
+            self._notes[subject] = f'TensorFlow itself gives NaN in "{expectation.name}"{where}.'
+        return f"every value is NaN. {self._notes[subject]}" if nan.all() else None
+
+
+def _blindness(row: Sequence[Expectation], probes: Iterator[Array]) -> str | None:
+    """A check is blind if the right answer to another question would pass it."""
+    usable = [each for each in row if each.values.size and each.repeats and not each.vacuous]
+    if not usable:
+        return None
+    first, identical = usable[0], True
+    if first.budget:
+        first = replace(first, budget=replace(first.budget, unstable=None))
+    for other in itertools.chain((each.values for each in usable[1:_MOST_CONTRASTS]), probes):
+        # That a probe leaves the domain says nothing about whether these values follow the inputs.
+        judged = compare(first, other)
+        if judged.verdict.is_finding and (judged.metrics is None or judged.metrics.wrong_special < other.size):
+            return None
+        identical &= judged.verdict.is_finding or _same(first.values, other)
+    if identical:
+        return "the output is the same whatever the inputs, so the check could not have failed"
+    return (
+        f"the output depends on the inputs by less than {first.precision} can show, so the check could not have failed"
+    )
+
+
+def _same(a: Array, b: Array) -> bool:
+    return bool(np.array_equal(a, b, equal_nan=is_inexact(a.dtype)))

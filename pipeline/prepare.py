@@ -1,0 +1,106 @@
+"""The prepare stage, inside a sandbox child: from a case to a frozen graph, inputs, references and budgets."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from opverify.pipeline.data.feeds import Feed, feed_for, real_samples
+from opverify.pipeline.data.golden import check_golden, read_golden
+from opverify.pipeline.data.mnn_folder import find_outputs, read_manifest
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.graphs.cut import Subgraph, cut
+from opverify.pipeline.graphs.freeze import freeze
+from opverify.pipeline.graphs.load import load_model
+from opverify.pipeline.graphs.model import Model
+from opverify.pipeline.graphs.op_graph import build_op_model
+from opverify.pipeline.graphs.reference import Reference
+from opverify.pipeline.graphs.safety import refuse_side_effects
+from opverify.pipeline.graphs.trials import Size, Trials
+from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.oracle.expectations import Expectations
+from opverify.pipeline.prepared import Draw, Prepared, Variant
+from opverify.pipeline.spec.cases import ModelCase
+from opverify.pipeline.spec.jobs import Case, Job
+from opverify.pipeline.spec.op_cases import OpCase
+from opverify.pipeline.targets.host import installed_versions
+from opverify.pipeline.tensors import numpy_dtype
+
+
+def prepare(job: Job, precisions: Collection[Precision]) -> Prepared:
+    case = with_test_folder(job.case)
+    model, subgraph, feeds = open_case(case)
+    refuse_side_effects(subgraph.graph_def)
+    samples = real_samples(case, feeds, subgraph.unused)
+    with Reference(subgraph) as reference:
+        trials, expectations = Trials(reference, feeds, job.seed, job.name), Expectations(reference)
+        sizes = trials.given(samples) if samples else trials.generated(case.draws)
+        blind_by_nature = isinstance(case, OpCase) and case.input_blind
+        variants = [
+            _variant(subgraph, feeds, size, precisions, trials, expectations, blind_by_nature) for size in sizes
+        ]
+    if case.expected:
+        golden = read_golden(case.expected, subgraph.outputs, len(samples) or sum(len(v.draws) for v in variants))
+        for size, variant in zip(sizes, variants, strict=True):
+            for draw, index in zip(variant.draws, size.sample_indices or range(len(golden)), strict=False):
+                check_golden(job, case.expected, golden[index], draw.expectations["float32"])
+    notes = dict.fromkeys((*model.notes, *trials.notes, *expectations.notes))
+    return Prepared(tuple(variants), tuple(notes), installed_versions(["tensorflow"]))
+
+
+def with_test_folder(case: Case) -> Case:
+    """An MNN test folder also says which shapes and outputs it is for, and may hold their values."""
+    if not isinstance(case, ModelCase) or not case.inputs or not (manifest := read_manifest(case.inputs)):
+        return case
+    implied = {"input_shapes": manifest.input_shapes | case.input_shapes, "outputs": case.outputs or manifest.outputs}
+    expected = case.expected or (case.inputs if not case.outputs and find_outputs(manifest) else None)
+    return case.model_copy(update={**implied, "expected": expected})
+
+
+def open_case(case: Case) -> tuple[Model, Subgraph, list[Feed]]:
+    if isinstance(case, ModelCase):
+        scratch = Path("model").absolute()
+        scratch.mkdir()
+        model = load_model(case, scratch)
+        subgraph = cut(model, [*case.input_shapes, *case.values, *case.data, *case.constants], case.outputs)
+    else:
+        model = build_op_model(case)  # it has already taken the case's values and outputs
+        shaped = [name for name in case.input_shapes if name in model.inputs]
+        subgraph = cut(model, [name for name in (*shaped, *case.data, *case.constants) if name not in case.values], ())
+    for port in subgraph.inputs:
+        try:
+            numpy_dtype(port.dtype)
+        except TypeError:
+            raise InvalidInput(
+                f'Input "{port.name}" is of dtype {port.dtype}, which cannot be fed. '
+                "Name a later tensor as the input, with --input-shape NODE:SIZES"
+            ) from None
+    return model, subgraph, [feed_for(port, case, subgraph.port_names) for port in subgraph.inputs]
+
+
+def _variant(
+    subgraph: Subgraph,
+    feeds: Sequence[Feed],
+    size: Size,
+    precisions: Collection[Precision],
+    trials: Trials,
+    expectations: Expectations,
+    blind_by_nature: bool,
+) -> Variant:
+    constants = [feed.port.name for feed in feeds if feed.constant]
+    first = size.trials[0].inputs
+    for name in constants:
+        if any(trial.inputs[name].tobytes() != first[name].tobytes() for trial in size.trials):
+            raise InvalidInput(f'Input "{name}" is to be a constant, but its samples differ.')
+    graph = freeze(subgraph, first, constants, [trial.outputs for trial in size.trials])
+    by_precision = {
+        precision: expectations.of(size.trials, precision, None if blind_by_nature else trials.other_outputs(size))
+        for precision in precisions
+    }
+    draws = [
+        Draw(
+            trial.label,
+            {port.name: trial.inputs[port.name] for port in graph.inputs},
+            {precision: each[index] for precision, each in by_precision.items()},
+        )
+        for index, trial in enumerate(size.trials)
+    ]
+    return Variant(graph, tuple(draws))

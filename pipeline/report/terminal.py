@@ -1,0 +1,176 @@
+"""Results for a person at a terminal. Users' names and vendors' messages are never read as markup."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from opverify.pipeline.report.details import figures, heading, is_known, now_passes, printable
+from opverify.pipeline.report.exit_status import uncompared_targets
+from opverify.pipeline.report.groups import Group, group_findings
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.shapes import format_shape
+from opverify.pipeline.spec.verdicts import Verdict
+
+_MOST_ROWS = 40
+_MOST_IN_FULL = 20
+_STYLES = {
+    Verdict.PASS: "green",
+    Verdict.IMPRECISE: "bold yellow",
+    Verdict.INVALID: "magenta",
+    Verdict.ERROR: "magenta",
+}
+
+
+def new_console(*, stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 1000  # one line a row, for grep
+    return console
+
+
+def verdict_text(verdict: Verdict, label: str | None = None) -> Text:
+    return Text(label or verdict.value, _STYLES.get(verdict, "bold red" if verdict.is_finding else "dim"))
+
+
+def print_table(console: Console, table: Table) -> None:
+    """Without the spaces that pad its last column."""
+    for line in console.render_lines(table, pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        console.print(text)
+
+
+def print_results(console: Console, results: Sequence[Result], named_targets: Collection[str]) -> None:
+    problems = _problems(results)
+    if len(results) <= _MOST_ROWS:
+        print_table(console, _rows(results))
+        _print_notes(console, results)
+    else:
+        print_table(console, _counts(results))
+    groups = group_findings(result for result in results if result.fails_the_run)
+    for group in groups[:_MOST_IN_FULL]:
+        _print_group(console, group)
+    if rest := groups[_MOST_IN_FULL:]:
+        console.print()
+        print_table(console, _group_rows(rest))
+    for (verdict, message), cases in list(problems.items())[:_MOST_IN_FULL]:
+        more = f" and {len(cases) - 1} more" if len(cases) > 1 else ""
+        _say(console, Text.assemble("\n", verdict_text(verdict, verdict.upper()), f"  {printable(cases[0])}{more}"))
+        _say(console, f"  {message}")
+    for result in filter(now_passes, results):
+        assert result.known_issue
+        _say(
+            console, f"\n{result.case} on {result.target} now passes; it is a known issue: {result.known_issue.reason}"
+        )
+    for target in uncompared_targets(results, named_targets):
+        _say(console, f"\nNothing was really compared on {target}.")
+    console.print()
+    console.print(_totals(results))
+
+
+def print_comparisons(console: Console, result: Result) -> None:
+    """Each output of one result, with all its figures."""
+    for comparison in result.outputs:
+        verdict = verdict_text(comparison.verdict, comparison.verdict.upper())
+        _say(console, Text.assemble(verdict, printable(f"  {heading(comparison)}, by {comparison.judged_by}")))
+        _say(console, f"  {comparison.message}")
+        for label, value in figures(comparison.metrics) if comparison.metrics else ():
+            _say(console, Text(f"  {label}: {value}", "dim"))
+
+
+def _say(console: Console, text: Text | str) -> None:
+    console.print(Text(printable(text)) if isinstance(text, str) else text, soft_wrap=True)
+
+
+def _table(*headings: str) -> Table:
+    return Table(*(Column(each, overflow="fold") for each in headings), box=None, pad_edge=False)
+
+
+def _rows(results: Sequence[Result]) -> Table:
+    table, last_case = _table("Case", "Target", "Verdict", "Detail"), None
+    for column in table.columns[1:3]:
+        column.min_width = min(12, max(len(result.target) for result in results) + 5)
+    for result in results:
+        verdict = verdict_text(result.verdict, f"{result.verdict} (known)" if is_known(result) else None)
+        told_below = result.fails_the_run or result.verdict in (Verdict.INVALID, Verdict.ERROR)
+        case = "" if result.case == last_case else printable(result.case)
+        detail = Text("see below", "dim") if told_below else Text(printable(result.message))
+        table.add_row(Text(case), Text(printable(result.target)), verdict, detail)
+        last_case = result.case
+    return table
+
+
+def _counts(results: Sequence[Result]) -> Table:
+    counts = Counter((result.target, result.verdict) for result in results)
+    verdicts = sorted({verdict for _, verdict in counts}, key=lambda each: (each is not Verdict.PASS, each.precedence))
+    table = _table("Target", *verdicts)
+    for column in table.columns[1:]:
+        column.justify = "right"
+    for target in dict.fromkeys(result.target for result in results):
+        cells = [verdict_text(each, f"{counts[target, each]:,}" if counts[target, each] else "-") for each in verdicts]
+        table.add_row(Text(printable(target)), *cells)
+    return table
+
+
+def _print_notes(console: Console, results: Sequence[Result]) -> None:
+    targets_by_note: dict[tuple[str, str], list[str]] = {}
+    for result in results:
+        for note in (*_what_was_tried(result), *result.notes):
+            targets_by_note.setdefault((result.case, note), []).append(result.target)
+    targets_per_case = Counter(result.case for result in results)
+    if targets_by_note:
+        console.print()
+    for (case, note), targets in targets_by_note.items():
+        subject = case if len(targets) == targets_per_case[case] else f"{case} on {', '.join(targets)}"
+        _say(console, Text(printable(f"{subject}: {note}"), "dim"))
+
+
+def _what_was_tried(result: Result) -> list[str]:
+    if len(result.sizes) < 2:
+        return []
+    sizes = (";".join(f"{name}:{format_shape(shape)}" for name, shape in size.items()) for size in result.sizes)
+    return [f"Tried at {' and at '.join(sizes)}."]
+
+
+def _print_group(console: Console, group: Group) -> None:
+    result = group.example
+    versions = list(result.environment.versions.items())
+    built = f" {versions[0][1]}" if versions and not result.target.startswith("recorded") else ""
+    built += " (tf2onnx {})".format(dict(versions)["tf2onnx"]) if "tf2onnx" in dict(versions) else ""
+    count = f": {group.cause}, {len(group.results)} cases" if len(group.results) > 1 else ""
+    title = f"  {group.subject if count else result.case} on {result.target}{built}{count}"
+    _say(console, Text.assemble("\n", verdict_text(result.verdict, result.verdict.upper()), printable(title)))
+    _say(console, f"  {result.message}")
+    for label, values in (("culprits", result.culprits), ("reproducer", result.reproducers)):
+        if values:
+            _say(console, f"  {label}: {', '.join(values)}")
+    if result.again:
+        _say(console, f"  again: {result.again}")
+
+
+def _group_rows(groups: Sequence[Group]) -> Table:
+    table = _table("More findings", "Target", "Verdict", "Likely cause", "Cases", "For example")
+    for group in groups:
+        subject, target, case = (Text(printable(each)) for each in (group.subject, group.target, group.example.case))
+        table.add_row(subject, target, verdict_text(group.example.verdict), group.cause, str(len(group.results)), case)
+    return table
+
+
+def _problems(results: Sequence[Result]) -> dict[tuple[Verdict, str], list[str]]:
+    """Invalid cases and errors, each message once."""
+    cases: dict[tuple[Verdict, str], dict[str, None]] = {}
+    for result in results:
+        if result.verdict in (Verdict.INVALID, Verdict.ERROR):
+            name = result.case if result.stage == "prepare" else f"{result.case} on {result.target}"
+            cases.setdefault((result.verdict, result.message), {})[name] = None
+    return {problem: list(names) for problem, names in cases.items()}
+
+
+def _totals(results: Sequence[Result]) -> Text:
+    counts = Counter(result.verdict for result in results)
+    parts = [verdict_text(verdict, f"{counts[verdict]:,} {verdict}") for verdict in Verdict if counts[verdict]]
+    known = sum(map(is_known, results))
+    return Text(", ").join(parts) + (f" ({known:,} known)" if known else "")

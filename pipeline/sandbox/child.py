@@ -1,0 +1,80 @@
+"""The inside of a child: take a call, run it in an empty folder, send back what happened."""
+
+import contextlib
+import ctypes
+import faulthandler
+import os
+import pickle
+import resource
+import signal
+import sys
+import tempfile
+import traceback
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NoReturn
+
+from opverify.pipeline.errors import OpverifyError, Unavailable
+
+_PR_SET_PDEATHSIG = 1
+_M_PERTURB = -6
+_LIBC = ctypes.CDLL(None)
+_LOG_TAIL = 16_000
+
+
+def run(calls: Connection, log: int, scratch: Path) -> NoReturn:
+    try:
+        _detach(log)
+        while True:
+            request = calls.recv_bytes()
+            with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
+                os.chdir(folder)  # no file of an earlier call can be mistaken for this one's
+                calls.send_bytes(_answer(request))
+    finally:
+        os._exit(1)
+
+
+def _detach(log: int) -> None:
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for stream in (1, 2):
+        os.dup2(log, stream)
+    faulthandler.enable(all_threads=False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        with contextlib.suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")  # the kernel should pick us before our owner
+
+
+def _answer(request: bytes) -> bytes:
+    """The border: whatever a call raises is sent back as a value."""
+    try:
+        function, arguments = pickle.loads(request)
+        return pickle.dumps((function(*arguments), None), protocol=5)
+    except OpverifyError as error:
+        failure = error
+    except Exception as error:  # noqa: BLE001
+        traceback.print_exc()
+        failure = Unavailable(f"opverify failed: {type(error).__name__}: {error}")
+    return pickle.dumps((None, failure))
+
+
+def read_log(descriptor: int = 1, most: int = _LOG_TAIL) -> str:
+    """The end of what the current call has printed, native code included."""
+    start = max(0, os.fstat(descriptor).st_size - most)
+    return os.pread(descriptor, most, start).decode(errors="replace")
+
+
+@contextlib.contextmanager
+def poisoned_heap() -> Iterator[None]:
+    """Have glibc fill new memory with 0xFE, so that a buffer that is never written cannot hold an earlier answer."""
+    if not hasattr(_LIBC, "mallopt"):
+        yield
+        return
+    _LIBC.mallopt(_M_PERTURB, 0x01)
+    try:
+        yield
+    finally:
+        _LIBC.mallopt(_M_PERTURB, 0)

@@ -1,0 +1,126 @@
+"""Run calls in a long-lived child, under a deadline and a memory cap."""
+
+import contextlib
+import pickle
+import signal
+import socket
+import tempfile
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import TypeVar, TypeVarTuple
+
+import psutil
+
+from opverify.pipeline.errors import OpverifyError, Unavailable
+from opverify.pipeline.sandbox.child import read_log
+from opverify.pipeline.sandbox.forkserver import ForkServer
+
+_POLL_SECONDS = 0.05
+_GROWTH_BYTES = 400 << 20  # runtimes leak and cache; a child that has grown by this much is replaced
+_LOG_BYTES = 64 << 20
+
+Answer = TypeVar("Answer")
+Arguments = TypeVarTuple("Arguments")
+
+
+class ChildDied(OpverifyError):
+    """The text continues a sentence: "The converter ..."."""
+
+
+class OutOfMemory(ChildDied):
+    pass
+
+
+class DeadlinePassed(OpverifyError):
+    """The text continues a sentence, as that of ChildDied does."""
+
+
+class Sandbox:
+    """One child at a time, replaced when it dies. For one thread."""
+
+    def __init__(self, server: ForkServer, modules: tuple[str, ...], memory_bytes: int) -> None:
+        self._server = server
+        self._modules = modules
+        self._memory_bytes = memory_bytes
+        self._child: _Child | None = None
+        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+
+    @property
+    def log(self) -> str:
+        """The end of what the last call printed."""
+        return read_log(self._log.fileno())
+
+    def call(self, function: Callable[[*Arguments], Answer], *arguments: *Arguments, timeout: float) -> Answer:
+        """Return what the function returns, or raise an OpverifyError: its own, or one for how the child ended."""
+        request = pickle.dumps((function, arguments), protocol=5)
+        if self._child is None or self._child.is_spent():
+            self.renew()
+            self._child = _Child(self._server, self._modules, self._log.fileno())
+        self._log.truncate(0)
+        try:
+            self._child.calls.send_bytes(request)
+            self._wait(self._child, timeout)
+            reply = self._child.calls.recv_bytes()
+        except (EOFError, OSError):
+            raise _cause_of_death(self.renew()) from None
+        except BaseException:
+            self.renew()
+            raise
+        answer: Answer
+        answer, failure = pickle.loads(reply)
+        if failure:
+            raise failure
+        return answer
+
+    def renew(self) -> int | None:
+        """End the child and return its exit code. The next call gets a fresh one."""
+        child, self._child = self._child, None
+        if child is None:
+            return None
+        child.calls.close()
+        return self._server.end(child.pid)
+
+    def close(self) -> None:
+        self.renew()
+        self._log.close()
+
+    def _wait(self, child: "_Child", timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while not child.calls.poll(min(_POLL_SECONDS, timeout)):
+            if time.monotonic() > deadline:
+                raise DeadlinePassed(f"did not finish in {timeout:g} s")
+            if child.memory() > self._memory_bytes:
+                cap = self._memory_bytes / (1 << 30)
+                raise OutOfMemory(f"passed the memory cap of {cap:.3g} GB (OPVERIFY_MEMORY_GB)")
+            if self._log.seek(0, 2) > _LOG_BYTES:
+                self._log.truncate(0)  # a loop that prints must not fill the disk
+
+
+class _Child:
+    def __init__(self, server: ForkServer, modules: tuple[str, ...], log: int) -> None:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            self.pid = server.fork(modules, theirs.fileno(), log)
+            self.calls = Connection(ours.detach())
+        self._first_memory = self.memory()
+
+    def memory(self) -> int:
+        # Resident memory, since a cap on address space breaks runtimes that reserve far more than they use.
+        with contextlib.suppress(psutil.Error):
+            return int(psutil.Process(self.pid).memory_info().rss)
+        return 0
+
+    def is_spent(self) -> bool:
+        """An idle child has nothing to say, so something to read means that it has died."""
+        return self.calls.poll() or self.memory() - self._first_memory > _GROWTH_BYTES
+
+
+def _cause_of_death(code: int | None) -> OpverifyError:
+    if code is None:
+        return Unavailable("The sandbox was ended from outside.")
+    if code == -signal.SIGKILL:
+        return OutOfMemory("was killed (SIGKILL), most likely by the system for lack of memory")
+    if code < 0:
+        return ChildDied(f"died of {signal.Signals(-code).name} ({signal.strsignal(-code)})")
+    return ChildDied(f"ended its process with status {code}")

@@ -1,0 +1,86 @@
+"""One result from the outcomes at each size."""
+
+import socket
+from collections.abc import Mapping, Sequence
+
+from opverify.pipeline.judge.comparison import Comparison
+from opverify.pipeline.judgement import Outcome, draw_verdicts, worst_of
+from opverify.pipeline.prepared import Prepared
+from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.results import Environment, Result
+from opverify.pipeline.spec.shapes import format_shape
+from opverify.pipeline.spec.targets import TargetSpec
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.targets.base import Target
+from opverify.pipeline.targets.host import installed_versions, processor
+from opverify.pipeline.tensors import Shape
+
+_LOG_LENGTH = 8000
+
+
+def summarise(
+    job: Job,
+    spec: TargetSpec,
+    target: Target,
+    prepared: Prepared,
+    outcomes: Sequence[Outcome],
+    seconds: float,
+) -> Result:
+    sizes = [{port.name: port.shape or () for port in variant.graph.inputs} for variant in prepared.variants]
+    size, decisive = min(zip(sizes, outcomes, strict=True), key=lambda pair: pair[1].verdict.precedence)
+    draws = [draw for outcome in outcomes for draw in outcome.draws]
+    by_output: dict[str, list[Comparison]] = {}
+    for comparison in (comparison for draw in draws for comparison in draw):
+        by_output.setdefault(comparison.output, []).append(comparison)
+    outputs = [worst_of(comparisons) for comparisons in by_output.values()]
+
+    message, notes = decisive.message, [*prepared.notes, *(decisive.execution.notes if decisive.execution else ())]
+    if len({outcome.verdict for outcome in outcomes}) > 1 and decisive.verdict is not Verdict.PASS:
+        message += f" (at {_spelled(size)})"
+    notes += [
+        f"At {_spelled(each)} it is {outcome.verdict}: {outcome.message}"
+        for each, outcome in zip(sizes, outcomes, strict=True)
+        if outcome.verdict is not decisive.verdict and outcome.verdict is not Verdict.PASS
+    ]
+    notes += [
+        f'"{each.output}" was not really compared: {each.message}'
+        for each in outputs
+        if each.verdict is Verdict.INCONCLUSIVE and decisive.verdict is Verdict.PASS
+    ]
+    if nearer := [f'"{each.output}"' for each in outputs if each.metrics and each.metrics.nearer_than_tensorflow]:
+        notes.append(f"In {', '.join(nearer)} the target is nearer to the float64 oracle than TensorFlow is.")
+    if decisive.unrepeated:
+        message += f". {decisive.unrepeated}"
+    return Result.of(
+        job,
+        spec,
+        decisive.verdict,
+        message,
+        stage=decisive.stage,
+        notes=notes,
+        outputs=outputs,
+        sizes=sizes,
+        draws=draw_verdicts(draws),
+        repeated=False if any(each.unrepeated for each in outcomes) else decisive.verdict.is_finding or None,
+        known_issue=job.known_issue_for(spec, decisive.verdict),
+        environment=_environment(target, prepared, decisive),
+        log="" if decisive.verdict is Verdict.PASS else decisive.log[-_LOG_LENGTH:],
+        seconds=seconds,
+    )
+
+
+def _spelled(size: Mapping[str, Shape]) -> str:
+    return ";".join(f"{name}:{format_shape(shape)}" for name, shape in size.items())
+
+
+def _environment(target: Target, prepared: Prepared, outcome: Outcome) -> Environment:
+    execution = outcome.execution
+    # A half that died could not say what it is, but it ran under this interpreter.
+    versions = installed_versions([*target.runtime_packages, *target.converter_packages])
+    return Environment(
+        versions={**versions, **prepared.versions, **installed_versions(["opverify"])},
+        device=execution.device if execution else processor() if target.is_on_the_processor else None,
+        precision=execution.precision if execution else None,
+        host=socket.gethostname(),
+        files=dict(prepared.files),
+    )

@@ -1,0 +1,97 @@
+"""What a target is: a convert half and an execute half.
+
+Targets are frozen dataclasses whose fields are their options. A module imports its runtime only inside the halves,
+which run in a sandbox child with an empty working folder; beyond that it needs nothing but NumPy.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from opverify.pipeline.errors import OpverifyError, TargetFailure, Unsupported
+from opverify.pipeline.graphs.frozen import FrozenGraph, Port
+from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.tensors import Tensors
+
+_MESSAGE_LENGTH = 300
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A converted model, with the inputs and outputs of the graph that it came from."""
+
+    files: Mapping[str, bytes]
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    supplied: bool = False  # the user converted it, so its names and shapes may not be ours
+
+    def write(self, name: str) -> Path:
+        """For a runtime that reads only from disk."""
+        path = Path(name).absolute()
+        path.write_bytes(self.files[name])
+        return path
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A model that is ready to run, and what it really runs on."""
+
+    run: Callable[[Tensors], Tensors]  # both keyed by port name
+    precision: Precision
+    device: str | None = None  # None for the host's processor
+    notes: tuple[str, ...] = ()
+
+
+class Target(ABC):
+    name: ClassVar[str]
+    summary: ClassVar[str]
+    extra: ClassVar[str | None] = None  # what to install to get it
+    runtime_packages: ClassVar[tuple[str, ...]] = ()
+    converter_packages: ClassVar[tuple[str, ...]] = ()
+    modules: ClassVar[tuple[str, ...]] = ()  # imported before a child is forked, so they must start no thread
+
+    @property
+    @abstractmethod
+    def declared_precision(self) -> Precision:
+        """What the options ask for. `Loaded.precision` may be float32 instead, where the device cannot do it."""
+
+    @property
+    def is_on_the_processor(self) -> bool:
+        return str(getattr(self, "device", getattr(self, "provider", "cpu"))).lower() == "cpu"
+
+    @abstractmethod
+    def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
+        """`samples` are the case's inputs, for a converter that calibrates."""
+
+    @abstractmethod
+    def load(self, artifact: Artifact) -> Loaded: ...
+
+
+def supplied_artifact(graph: FrozenGraph, files: Mapping[str, Path]) -> Artifact:
+    return Artifact({name: path.read_bytes() for name, path in files.items()}, graph.inputs, graph.outputs, True)
+
+
+@contextmanager
+def vendor_errors(who: str, declines: str, failure: type[OpverifyError] = TargetFailure) -> Iterator[None]:
+    """Around a call into a vendor's code: an error that matches `declines` is a refusal, any other a failure."""
+    try:
+        yield
+    except OpverifyError:
+        raise
+    except Exception as error:  # noqa: BLE001  (vendors raise anything, Exception itself included)
+        text = f"{type(error).__name__}: {error}"
+        print(text)  # the whole of it goes to the result's log
+        if refusal := re.search(declines, text, re.IGNORECASE):
+            raise Unsupported(f"{who} declines the graph: {excerpt(text, refusal.start())}") from None
+        raise failure(f"{who} failed: {excerpt(' '.join(text.split()))}") from None
+
+
+def excerpt(text: str, position: int = 0) -> str:
+    """The line around a position, short enough for a message."""
+    start = max(text.rfind("\n", 0, position) + 1, position - _MESSAGE_LENGTH // 2)
+    line = text[start:].partition("\n")[0].strip()
+    return line if len(line) <= _MESSAGE_LENGTH else line[:_MESSAGE_LENGTH] + "..."

@@ -1,0 +1,108 @@
+"""Pair a graph's inputs and outputs with a converted model's, which every converter renames."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opverify.pipeline.errors import InvalidInput, OpverifyError, Unavailable, Unsupported
+from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.targets.base import Artifact
+from opverify.pipeline.tensors import Array, Shape, cast_losslessly, dtype_name, plain_name
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An input or output of the converted model."""
+
+    names: tuple[str, ...]
+    shape: Shape | None = None  # -1 where any size goes
+
+
+def bind_inputs(artifact: Artifact, slots: Sequence[Slot]) -> list[Port]:
+    """The port that feeds each slot. A converter may drop an input that it has folded away."""
+    pairs = _pair(artifact.inputs, slots)
+    for index, slot in enumerate(slots):
+        if index not in pairs:
+            raise _unpaired(artifact, "input", [slot], artifact.inputs)
+        if artifact.supplied and not _fits(pairs[index], slot):
+            raise InvalidInput(
+                f'Input "{pairs[index].name}" has shape {list(slot.shape or ())} in the converted file, but the case '
+                f"feeds {list(pairs[index].shape or ())}. Give the shape that it was converted for with --input-shape."
+            )
+    return [pairs[index] for index in range(len(slots))]
+
+
+def bind_outputs(artifact: Artifact, slots: Sequence[Slot]) -> dict[str, int]:
+    """The slot of each output, by port name. One that the model lacks is left out, for the judge to report."""
+    pairs = _pair(artifact.outputs, slots)
+    bound = {port.name: index for index, port in pairs.items()}
+    for port in artifact.outputs:  # outputs that are copies of one tensor may have become one
+        twins = [other for other in pairs.values() if _source(other) == _source(port)]
+        if twins and port.name not in bound:
+            bound[port.name] = bound[twins[0].name]
+    missing = [port for port in artifact.outputs if port.name not in bound]
+    spare = [slot for index, slot in enumerate(slots) if index not in pairs]
+    if missing and spare:
+        raise _unpaired(artifact, "output", spare, missing)
+    return bound
+
+
+def narrowed(port: Port, values: Array, dtype: np.dtype[Any]) -> Array:
+    """An input in the dtype that the converted model takes."""
+    cast = cast_losslessly(values, dtype)
+    if cast is None:
+        raise Unsupported(
+            f'The converted model takes the {port.dtype} input "{port.name}" as {dtype_name(dtype)}, '
+            "which cannot hold its values."
+        )
+    return np.require(cast, requirements="C")
+
+
+def _source(port: Port) -> str:
+    return (port.tensor, *port.aliases)[-1]
+
+
+def _spellings(port: Port) -> list[str]:
+    tensors = [port.tensor, *port.aliases]
+    return [*map(plain_name, tensors), port.name, f"serving_default_{port.name}"]
+
+
+def _pair(ports: Sequence[Port], slots: Sequence[Slot]) -> dict[int, Port]:
+    """From the surest evidence to the weakest, taking only pairs that are each other's sole candidate."""
+    evidence: list[Callable[[Port, Slot], bool]] = [
+        lambda port, slot: port.tap in slot.names,
+        lambda port, slot: _named(slot, _spellings(port)[:1]),
+        lambda port, slot: _named(slot, _spellings(port)),
+        lambda port, slot: any(name.startswith(tuple(f"{s}_" for s in _spellings(port))) for name in slot.names),
+        lambda port, slot: slot.shape is not None and _fits(port, slot),
+        lambda port, slot: True,
+    ]
+    pairs: dict[int, Port] = {}
+    for matches in evidence:
+        free = [port for port in ports if port not in pairs.values()]
+        found = [(i, port) for i, slot in enumerate(slots) if i not in pairs for port in free if matches(port, slot)]
+        pairs |= {i: port for i, port in found if sum(i == j or port is other for j, other in found) == 1}
+    return pairs
+
+
+def _named(slot: Slot, spellings: Iterable[str]) -> bool:
+    return not set(map(plain_name, slot.names)).isdisjoint(spellings)
+
+
+def _fits(port: Port, slot: Slot) -> bool:
+    if port.shape is None or slot.shape is None:
+        return True
+    return len(port.shape) == len(slot.shape) and all(
+        ours == theirs or -1 in (ours, theirs) for ours, theirs in zip(port.shape, slot.shape, strict=True)
+    )
+
+
+def _unpaired(artifact: Artifact, role: str, slots: Sequence[Slot], ports: Sequence[Port]) -> OpverifyError:
+    theirs = ", ".join(f'"{name}"' for slot in slots for name in slot.names[:1])
+    ours = ", ".join(f'"{port.name}"' for port in ports) or "none"
+    message = f"Cannot tell which {role} of the graph ({ours}) is which of the converted model ({theirs})."
+    if artifact.supplied:
+        return InvalidInput(f"{message} Check that the file was converted from this model, and keep its names.")
+    return Unavailable(message)

@@ -1,0 +1,140 @@
+"""Alibaba's MNN."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.graphs.frozen import FrozenGraph, Port
+from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.sandbox.child import read_log
+from opverify.pipeline.targets.base import Artifact, Loaded, Target, excerpt, supplied_artifact, vendor_errors
+from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
+from opverify.pipeline.targets.host import has_float16_arithmetic
+from opverify.pipeline.tensors import Array, Tensors
+
+_MODEL = "model.mnn"
+_DECLINES = r"not support|n't support|unsupport|only support|Create execution error"
+_WEIGHT_FLAGS = {"float32": [], "float16": ["--fp16"], "int8": ["--weightQuantBits", "8"]}
+_DTYPES = ("float32", "float16", "float64", "int64", "int32", "int16", "int8", "uint8", "bool")
+
+
+@dataclass(frozen=True)
+class Mnn(Target):
+    name = "mnn"
+    summary = "MNN"
+    extra = "mnn"
+    runtime_packages = converter_packages = ("MNN",)
+    modules = ("_tools", "MNN")
+
+    precision: Literal["float32", "float16"] = "float32"
+    weights: Literal["float32", "float16", "int8"] = "float32"
+    device: Literal["cpu", "opencl", "vulkan", "metal", "cuda"] = "cpu"
+    threads: int = 1
+    model: Path | None = None
+
+    @property
+    def declared_precision(self) -> Precision:
+        return self._with_weights(self.precision)
+
+    def _with_weights(self, arithmetic: Precision) -> Precision:
+        return "int8-weights" if self.weights == "int8" else "float16" if self.weights == "float16" else arithmetic
+
+    def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
+        if self.model:
+            return supplied_artifact(graph, {_MODEL: self.model})
+        import _tools  # the native converter; the stock wrapper around it reports usage
+
+        for port in (*graph.inputs, *graph.outputs):
+            if port.dtype not in _DTYPES:
+                raise Unsupported(f'MNN has no {port.dtype} tensors, which "{port.name}" needs.')
+        Path("model.pb").write_bytes(graph.data + graph.taps)
+        files = ["--modelFile", "model.pb", "--MNNModel", _MODEL]
+        flags = ["--bizCode", "opverify", "--keepInputFormat=1", *_WEIGHT_FLAGS[self.weights]]
+        with vendor_errors("MNN's converter", _DECLINES):
+            _tools.mnnconvert(["mnnconvert", "-f", "TF", *files, *flags])
+        if not Path(_MODEL).exists():  # it raises nothing
+            raise _failure("MNN's converter", "wrote no model")
+        return Artifact({_MODEL: Path(_MODEL).read_bytes()}, graph.inputs, graph.outputs)
+
+    def load(self, artifact: Artifact) -> Loaded:
+        from MNN import expr
+
+        module, info = self._open(artifact)
+        slots = [Slot((name,), _shape(var)) for name, var in zip(info["inputNames"], info["inputs"], strict=True)]
+        inputs = bind_inputs(artifact, slots)
+        # MNN may leave an output's name on an inner tensor, so ask the model which outputs it has.
+        outputs = bind_outputs(artifact, [Slot((name,)) for name in info["outputNames"]])
+
+        def run(tensors: Tensors) -> Tensors:
+            fed = [_variable(port, tensors[port.name], var) for port, var in zip(inputs, info["inputs"], strict=True)]
+            with vendor_errors("MNN", _DECLINES):
+                results = module.forward(fed)
+                if not results:
+                    raise _failure("MNN", "gave no outputs")
+                return {name: _read(expr, results[index]) for name, index in outputs.items()}
+
+        honoured = self.device != "cpu" or has_float16_arithmetic()
+        precision = self._with_weights(self.precision if honoured else "float32")
+        return Loaded(run, precision, None if self.device == "cpu" else f"{self.device} device")
+
+    def _open(self, artifact: Artifact) -> tuple[Any, Any]:
+        from MNN import expr, nn
+
+        path = str(artifact.write(_MODEL))
+        with vendor_errors("MNN", _DECLINES):
+            try:
+                module = nn.load_module_from_file(
+                    path,
+                    [],
+                    [],
+                    backend=getattr(expr.Backend, self.device.upper()),
+                    # On a GPU, "normal" already stores half precision.
+                    precision_mode=expr.PrecisionMode.Low if self.precision == "float16" else expr.PrecisionMode.High,
+                    thread_num=self.threads,
+                )
+                info = module.get_info()
+            except (SystemError, RuntimeError, TypeError):
+                if artifact.supplied:
+                    raise InvalidInput(f"MNN cannot load {self.model}: it is damaged or not an MNN file.") from None
+                raise _failure("MNN", "could not load the converted model") from None
+        if re.search(r"Can't Find type=\d+ backend|Create Runtime failed", read_log()):
+            raise Unavailable(f"This MNN has no {self.device} back end, and would run on the CPU instead.")
+        return module, info
+
+
+def _shape(variable: Any) -> tuple[int, ...]:
+    return tuple(size if size > 0 else -1 for size in variable.shape)
+
+
+def _variable(port: Port, values: Array, declared: Any) -> Any:
+    from MNN import expr
+
+    # expr.const reinterprets the bytes that it is given, so they must be of the model's own type.
+    kinds = [(expr.float, "float32"), (expr.int, "int32"), (expr.uint8, "uint8"), (expr.int8, "int8")]
+    dtype = next((name for kind, name in kinds if declared.dtype == kind), None)
+    if dtype is None:
+        raise Unsupported(f'MNN\'s Python API cannot feed the {port.dtype} input "{port.name}".')
+    values = narrowed(port, values, np.dtype(dtype))
+    return expr.const(values, list(values.shape), expr.NHWC, declared.dtype)
+
+
+def _read(expr: Any, variable: Any) -> Array:
+    if variable.data_format == expr.NC4HW4:  # despite --keepInputFormat
+        variable = expr.convert(variable, expr.NHWC)
+    if variable.size == 0:
+        return np.zeros(variable.shape, np.float32)
+    return np.array(variable.read()).reshape(variable.shape)
+
+
+def _failure(who: str, what: str) -> Unsupported | TargetFailure:
+    """MNN explains itself only in its log."""
+    log = read_log()
+    if refusal := re.search(_DECLINES, log, re.IGNORECASE):
+        return Unsupported(f"{who} declines the graph: {excerpt(log, refusal.start())}")
+    complaint = re.search(r"error|fail|can't", log, re.IGNORECASE)
+    return TargetFailure(f"{who} {what}: {excerpt(log, complaint.start())}" if complaint else f"{who} {what}.")

@@ -1,0 +1,120 @@
+"""Microsoft's ONNX Runtime, by way of tf2onnx."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, Unsupported, suggest
+from opverify.pipeline.graphs.frozen import FrozenGraph, Port
+from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.targets.base import Artifact, Loaded, Target, supplied_artifact, vendor_errors
+from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
+from opverify.pipeline.tensors import Array, Tensors
+
+_MODEL = "model.onnx"
+_CONVERTER_DECLINES = (
+    r"not supported|unsupported|not support|only supports?|not implemented|make_sure failure|must be const"
+)
+# tf2onnx writes an invalid model for what it cannot convert, so its refusal comes when that is loaded.
+_LOAD_DECLINES = r"INVALID_GRAPH|NOT_IMPLEMENTED|not a registered function|fallback to CPU|Type Error|unsupported"
+_RUN_DECLINES = r"NOT_IMPLEMENTED"
+_LEVELS = {"none": "ORT_DISABLE_ALL", "basic": "ORT_ENABLE_BASIC", "all": "ORT_ENABLE_ALL"}
+_ONNX_DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+
+
+@dataclass(frozen=True)
+class OnnxRuntime(Target):
+    name = "onnxruntime"
+    summary = "ONNX Runtime, through tf2onnx"
+    extra = "onnxruntime"
+    runtime_packages = ("onnxruntime",)
+    converter_packages = ("tf2onnx", "tensorflow")
+    modules = ("tensorflow", "tf2onnx", "onnxruntime")
+
+    precision: Literal["float32", "float16"] = "float32"
+    provider: str = "cpu"
+    opset: int = 18
+    optimize: Literal["none", "basic", "all"] = "all"
+    threads: int = 1
+    model: Path | None = None
+
+    @property
+    def declared_precision(self) -> Precision:
+        return self.precision
+
+    def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
+        if self.model:
+            return supplied_artifact(graph, {_MODEL: self.model})
+        import tensorflow as tf
+        import tf2onnx
+
+        if self.opset not in tf2onnx.constants.OPSET_TO_IR_VERSION:
+            raise InvalidInput(f"tf2onnx writes opsets up to {max(tf2onnx.constants.OPSET_TO_IR_VERSION)}.")
+        if not graph.inputs:
+            raise Unsupported("tf2onnx needs a graph with at least one input.")
+        with vendor_errors("tf2onnx", _CONVERTER_DECLINES):
+            model, _ = tf2onnx.convert.from_graph_def(
+                tf.compat.v1.GraphDef.FromString(graph.data),
+                input_names=[port.tensor for port in graph.inputs],
+                output_names=[port.tensor for port in graph.outputs],
+                opset=self.opset,
+            )
+            if self.precision == "float16":
+                from onnxruntime.transformers.float16 import convert_float_to_float16
+
+                model = convert_float_to_float16(model, keep_io_types=True)
+        return Artifact({_MODEL: model.SerializeToString()}, graph.inputs, graph.outputs)
+
+    def load(self, artifact: Artifact) -> Loaded:
+        session = self._session(artifact)
+        takes = session.get_inputs()
+        inputs = bind_inputs(artifact, [_slot(argument) for argument in takes])
+        outputs = bind_outputs(artifact, [_slot(argument) for argument in session.get_outputs()])
+
+        def run(tensors: Tensors) -> Tensors:
+            fed = {arg.name: _fed(port, tensors[port.name], arg) for port, arg in zip(inputs, takes, strict=True)}
+            with vendor_errors("ONNX Runtime", _RUN_DECLINES):
+                results = session.run(None, fed)
+            return {name: np.asarray(results[index]) for name, index in outputs.items()}
+
+        provider = session.get_providers()[0]
+        return Loaded(run, self.precision, None if provider == "CPUExecutionProvider" else provider)
+
+    def _session(self, artifact: Artifact) -> Any:
+        import onnxruntime as ort
+
+        available = {_short(provider): provider for provider in ort.get_available_providers()}
+        wanted = _short(self.provider)
+        if wanted not in available:
+            raise Unavailable(f'This ONNX Runtime has no provider "{self.provider}". {suggest(wanted, available)}')
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = self.threads
+        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, _LEVELS[self.optimize])
+        if wanted != "cpu":
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        provider = (available[wanted], {"use_tf32": "0"} if wanted == "cuda" else {})
+        with vendor_errors("ONNX Runtime", _LOAD_DECLINES, InvalidInput if artifact.supplied else TargetFailure):
+            session = ort.InferenceSession(artifact.files[_MODEL], options, providers=[provider])
+        if session.get_providers()[0] != available[wanted]:
+            raise Unavailable(f"ONNX Runtime could not start {available[wanted]}, and would run on the CPU instead.")
+        session.disable_fallback()
+        return session
+
+
+def _short(provider: str) -> str:
+    return provider.lower().removesuffix("executionprovider")
+
+
+def _slot(argument: Any) -> Slot:
+    return Slot((argument.name,), tuple(size if isinstance(size, int) else -1 for size in argument.shape))
+
+
+def _fed(port: Port, values: Array, argument: Any) -> Array:
+    if port.dtype == "string":
+        return np.asarray(np.strings.decode(values.astype(bytes), errors="replace"), dtype=object)
+    if port.dtype == "bfloat16":
+        raise Unsupported(f'ONNX Runtime\'s Python API cannot feed the bfloat16 input "{port.name}".')
+    return narrowed(port, values, np.dtype(_ONNX_DTYPES.get(argument.type, argument.type[len("tensor(") : -1])))

@@ -1,0 +1,128 @@
+"""Intel's OpenVINO."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, Unsupported, suggest
+from opverify.pipeline.graphs.frozen import FrozenGraph, Port
+from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.targets.base import Artifact, Loaded, Target, supplied_artifact, vendor_errors
+from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
+from opverify.pipeline.tensors import Array, Tensors, numpy_dtype
+
+_XML, _BIN = "model.xml", "model.bin"
+_DECLINES = (
+    r"No (translator|conversion rule) found|not supported|unsupported|n't support|not support|"
+    r"supports? only|only supports?|supported only|not implemented"
+)
+_HINTS: dict[Precision, str] = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
+
+
+@dataclass(frozen=True)
+class OpenVino(Target):
+    name = "openvino"
+    summary = "OpenVINO"
+    extra = "openvino"
+    runtime_packages = converter_packages = ("openvino",)
+    modules = ("openvino",)
+
+    precision: Literal["float32", "float16", "bfloat16"] = "float32"
+    weights: Literal["float32", "float16"] = "float32"
+    device: str = "CPU"
+    threads: int = 1
+    model: Path | None = None
+
+    @property
+    def declared_precision(self) -> Precision:
+        return self._with_weights(self.precision)
+
+    def _with_weights(self, arithmetic: Precision) -> Precision:
+        return self.weights if arithmetic == "float32" else arithmetic
+
+    def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
+        if self.model:
+            if not self.model.with_suffix(".bin").is_file():
+                raise InvalidInput(f"{self.model} needs its weights beside it, as {self.model.stem}.bin.")
+            return supplied_artifact(graph, {_XML: self.model, _BIN: self.model.with_suffix(".bin")})
+        import openvino as ov
+
+        Path("model.pb").write_bytes(graph.data)
+        with vendor_errors("OpenVINO's converter", _DECLINES):
+            frontend = _frontends().load_by_framework("tf")
+            source = frontend.load("model.pb")
+            # Left alone, it keeps only the tensors that nothing reads, in an order of its own.
+            source.override_all_outputs([source.get_place_by_tensor_name(port.tensor) for port in graph.outputs])
+            ov.save_model(frontend.convert(source), _XML, compress_to_fp16=self.weights == "float16")
+        return Artifact({name: Path(name).read_bytes() for name in (_XML, _BIN)}, graph.inputs, graph.outputs)
+
+    def load(self, artifact: Artifact) -> Loaded:
+        core, device = _core(), self.device.upper()
+        # AUTO and HETERO are refused with the rest, since they choose the CPU in silence.
+        if device != "CPU" and not any(device in (each, each.partition(".")[0]) for each in core.available_devices):
+            raise Unavailable(f'OpenVINO finds no device "{device}". {suggest(device, core.available_devices)}')
+        artifact.write(_BIN)
+        with vendor_errors("OpenVINO", _DECLINES, InvalidInput if artifact.supplied else TargetFailure):
+            model = core.read_model(artifact.write(_XML))
+        inputs = bind_inputs(artifact, [_slot(each) for each in model.inputs])
+        outputs = bind_outputs(artifact, [_slot(each) for each in model.outputs])
+        config: dict[str, object] = {"INFERENCE_PRECISION_HINT": _HINTS[self.precision]}
+        if device == "CPU":
+            # Pinning would put the children of every slot on the same core.
+            config |= {"INFERENCE_NUM_THREADS": self.threads, "ENABLE_CPU_PINNING": False}
+        with vendor_errors("OpenVINO", _DECLINES):
+            compiled = core.compile_model(model, device, config)
+            request = compiled.create_infer_request()
+
+        def run(tensors: Tensors) -> Tensors:
+            fed = [_fed(port, tensors[port.name], slot) for port, slot in zip(inputs, compiled.inputs, strict=True)]
+            with vendor_errors("OpenVINO", _DECLINES):
+                request.infer(fed)
+                return {name: _read(request.get_output_tensor(index)) for name, index in outputs.items()}
+
+        used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()  # a hint can be ignored in silence
+        precision = next((name for name, hint in _HINTS.items() if hint == used), self.precision)
+        name = None if device == "CPU" else core.get_property(device, "FULL_DEVICE_NAME")
+        return Loaded(run, self._with_weights(precision), name)
+
+
+@cache
+def _core() -> Any:
+    import openvino as ov
+
+    return ov.Core()
+
+
+@cache
+def _frontends() -> Any:
+    from openvino.frontend import FrontEndManager
+
+    return FrontEndManager()
+
+
+def _slot(output: Any) -> Slot:
+    shape = output.get_partial_shape()
+    sizes = tuple(size.get_length() if size.is_static else -1 for size in shape) if shape.rank.is_static else None
+    return Slot(tuple(sorted(output.get_names())), sizes)
+
+
+def _fed(port: Port, values: Array, slot: Any) -> Any:
+    import openvino as ov
+
+    if port.dtype == "string":
+        return values.astype(bytes)
+    if port.dtype == "bfloat16":
+        return ov.Tensor(values.view(np.float16), values.shape, ov.Type.bf16)
+    if values.dtype.kind == "c":
+        raise Unsupported(f'OpenVINO has no complex tensors, which "{port.name}" needs.')
+    return narrowed(port, values, slot.get_element_type().to_dtype())
+
+
+def _read(tensor: Any) -> Array:
+    kind = tensor.get_element_type().get_type_name()
+    values = np.array(tensor.bytes_data if kind == "string" else tensor.data)
+    return values.view(numpy_dtype("bfloat16")) if kind == "bf16" else values
