@@ -3,7 +3,7 @@
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops.calls import Call, call, frozen, indices
-from opverify.pipeline.ops.families.elementwise import GROWING, SATURATING, UNARY_SHAPES, unary
+from opverify.pipeline.ops.families.elementwise import GROWING, SATURATING, UNARY_SHAPES, flat_at_zero, unary
 from opverify.pipeline.ops.fitting import along
 from opverify.pipeline.ops.op import Op
 
@@ -26,9 +26,9 @@ OPS = (
     activation("Relu6", KINKS, d.FLOATS + d.INTEGERS),
     activation("Elu"),
     activation("Selu"),
-    activation("Softplus", GROWING),
+    activation("Softplus", flat_at_zero(GROWING)),
     activation("Softsign"),
-    unary("Sigmoid", d.WIDE, SATURATING, gradient=True),
+    unary("Sigmoid", d.WIDE, flat_at_zero(SATURATING), gradient=True),
     unary("Tanh", d.spread(2), SATURATING, gradient=True),
     Op(
         "LeakyRelu",

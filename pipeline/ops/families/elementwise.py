@@ -12,12 +12,16 @@ UNARY_SHAPES = ((3, 37), (2, 5, 7, 3), (67,), (), (2, 3, 1, 4, 5), (1, 8, 8, 16)
 EVERYWHERE = (e.LARGE, e.TINY, e.ZEROS, *e.SPECIALS)
 SATURATING = (e.MODERATE, *EVERYWHERE)
 GROWING = (e.NEAR_OVERFLOW, *SATURATING)
-MANY_TURNS = e.magnitudes(10, 1000)
-PERIODIC = (MANY_TURNS, e.TINY, e.ZEROS, *e.SPECIALS)
+PERIODIC = (e.magnitudes(10, 1000), e.TINY, e.ZEROS, *e.SPECIALS)
 OF_POSITIVES = (e.LARGE_POSITIVE, e.TINY_POSITIVE, e.among(0.0, 1.0, -1.0), *e.SPECIALS)
 UP_TO_ONE = (e.among(-1.0, 0.0, 1.0), e.TINY, e.NOT_FINITE)
 ROUNDING = (e.HALVES, e.TIES, e.magnitudes(2**22, 2**40), e.TINY, *e.SPECIALS)
 EXACT = (e.HUGE, e.TINY, e.ZEROS, *e.SPECIALS, *e.LARGE_INTEGERS, e.JUST_PAST_INT32)
+
+
+def flat_at_zero(edges: Sequence[e.Edge]) -> tuple[e.Edge, ...]:
+    """Where every tiny input rounds to the same output, a case of them could not fail."""
+    return tuple(edge for edge in edges if edge is not e.TINY)
 
 
 def unary(
@@ -41,15 +45,15 @@ OPS = (
     unary("Rsqrt", d.POSITIVE, OF_POSITIVES, gradient=True),
     unary("Reciprocal", d.NONZERO, gradient=True),
     unary("Inv", d.NONZERO, gradient=True),
-    unary("Exp", edges=GROWING, dtypes=d.FLOATS + d.COMPLEX, gradient=True),
+    unary("Exp", edges=flat_at_zero(GROWING), dtypes=d.FLOATS + d.COMPLEX, gradient=True),
     unary("Expm1", edges=GROWING, gradient=True),
     unary("Log", d.POSITIVE, OF_POSITIVES, gradient=True),
     unary("Log1p", d.between(-0.9, 5), (e.LARGE_POSITIVE, e.TINY, e.among(-1.0, 0.0), *e.SPECIALS), gradient=True),
     unary("Sin", d.WIDE, PERIODIC, gradient=True),
-    unary("Cos", d.WIDE, (MANY_TURNS, e.ZEROS, *e.SPECIALS), gradient=True),
+    unary("Cos", d.WIDE, flat_at_zero(PERIODIC), gradient=True),
     unary("Tan", d.between(-1.4, 1.4), PERIODIC, gradient=True),
     unary("Asin", d.INSIDE_ONE, UP_TO_ONE, gradient=True),
-    unary("Acos", d.INSIDE_ONE, UP_TO_ONE, gradient=True),
+    unary("Acos", d.INSIDE_ONE, flat_at_zero(UP_TO_ONE), gradient=True),
     unary("Atan", d.WIDE, gradient=True),
     unary("Sinh", edges=GROWING, gradient=True),
     unary("Cosh", edges=(e.MODERATE, e.NEAR_OVERFLOW, e.ZEROS, *e.SPECIALS), gradient=True),
@@ -57,15 +61,15 @@ OPS = (
     unary("Acosh", d.between(1.05, 9), (e.LARGE_POSITIVE, e.among(1.0), *e.SPECIALS), gradient=True),
     unary("Atanh", d.INSIDE_ONE, UP_TO_ONE, gradient=True),
     unary("Erf", edges=SATURATING, gradient=True),
-    unary("Erfc", edges=(e.magnitudes(2, 8), *EVERYWHERE), gradient=True),
+    unary("Erfc", edges=(e.magnitudes(2, 8), *flat_at_zero(EVERYWHERE)), gradient=True),
     unary("Erfinv", d.INSIDE_ONE, UP_TO_ONE, d.WIDE_FLOATS, gradient=True),
     unary("Ndtri", d.between(0.02, 0.98), (e.among(0.0, 0.5, 1.0), e.TINY_POSITIVE), d.WIDE_FLOATS, gradient=True),
     unary("Lgamma", d.POSITIVE, (e.LARGE_POSITIVE, e.TINY_POSITIVE, e.HALVES, e.NAN), gradient=True),
     unary("Digamma", d.POSITIVE, (e.LARGE_POSITIVE, e.TINY_POSITIVE, e.HALVES, e.NAN), gradient=True),
-    unary("BesselI0e", d.WIDE, gradient=True),
+    unary("BesselI0e", d.WIDE, flat_at_zero(EVERYWHERE), gradient=True),
     unary("BesselI1e", d.WIDE, gradient=True),
     unary("Floor", d.WIDE, ROUNDING),
     unary("Ceil", d.WIDE, ROUNDING),
-    unary("Rint", d.WIDE, ROUNDING, d.WIDE_FLOATS),
-    unary("Round", d.WIDE, ROUNDING + e.LARGE_INTEGERS, d.FLOATS + d.INTEGERS),
+    unary("Rint", d.WIDE, flat_at_zero(ROUNDING), d.WIDE_FLOATS),
+    unary("Round", d.WIDE, flat_at_zero(ROUNDING) + e.LARGE_INTEGERS, d.FLOATS + d.INTEGERS),
 )

@@ -13,7 +13,7 @@ IMAGE = (1, 7, 8, 3)
 FILTER = frozen((3, 3, 3, 5))
 ELEMENTS = (call((3, 37)), call((1, 5, 7, 3)), call((67,)))
 DOMAINS = {"filter": d.WEIGHTS, "weights": d.WEIGHTS, "variance": d.POSITIVE}
-SATURATING = (e.MODERATE, e.LARGE, e.TINY, e.one_of(-3, 0, 3), e.NAN)
+SATURATING = (e.MODERATE, e.LARGE, e.magnitudes(1e-5, 1e-2), e.one_of(-3, 0, 3), e.NAN)
 CANCELLING = (e.FAR_FROM_ZERO, e.LARGE, e.TINY)
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from opverify.pipeline.ops import domains as d
-from opverify.pipeline.ops.calls import Call, Drawn, call, frozen
+from opverify.pipeline.ops.calls import Call, Drawn, Operand, call, frozen
 from opverify.pipeline.ops.op import Op
 
 CELL_WEIGHTS = dict.fromkeys(("w", "w_ru", "w_c"), d.WEIGHTS)
@@ -17,7 +17,7 @@ LSTM_SETTINGS: tuple[tuple[tuple[int, int, int], dict[str, Any]], ...] = (
 
 def lstm(batch: int, inputs: int, units: int, *, steps: int | None = None, **attrs: Any) -> Call:
     weights = map(frozen, ((inputs + units, 4 * units), (units,), (units,), (units,), (4 * units,)))
-    state = ((batch, units), (batch, units), *weights)
+    state: tuple[Operand, ...] = ((batch, units), (batch, units), *weights)
     return call(steps, (steps, batch, inputs), *state, **attrs) if steps else call((batch, inputs), *state, **attrs)
 
 

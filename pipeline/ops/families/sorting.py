@@ -56,7 +56,7 @@ OPS = (
     Op(
         "NthElement",
         "input n",
-        [call((5, 37), 4), call((2, 3, 9), 0, reverse=True), call((19,), 18)],
+        [call((5, 37), 7), call((2, 3, 9), 0, reverse=True), call((19,), 18)],
         REAL,
         d.RARELY_TIED,
         (e.TIES,),
