@@ -16,6 +16,7 @@ from opverify.pipeline.targets.halves import Execution
 from opverify.pipeline.tensors import Tensors
 
 _MOST_INPUTS_SHOWN = 3
+_FEW_NODES = 6
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Outcome:
 
 def judge_variant(job: Job, target: TargetSpec, variant: Variant, execution: Execution) -> Outcome:
     draws = [
-        _judge_draw(job, target, draw, execution, actual)
+        _judge_draw(job, target, draw, execution, actual, variant.graph.nodes <= _FEW_NODES)
         for draw, actual in zip(variant.draws, execution.outputs, strict=True)
     ]
     worst = worst_of([comparison for draw in draws for comparison in draw])
@@ -59,14 +60,17 @@ def draw_verdicts(draws: Sequence[Sequence[Comparison]]) -> Counter[Verdict]:
     return Counter(deciding(comparison.verdict for comparison in draw) for draw in draws)
 
 
-def _judge_draw(job: Job, target: TargetSpec, draw: Draw, execution: Execution, actual: Tensors) -> list[Comparison]:
+def _judge_draw(
+    job: Job, target: TargetSpec, draw: Draw, execution: Execution, actual: Tensors, is_small: bool
+) -> list[Comparison]:
     comparisons = compare_all(
         draw.expectations[execution.precision],
         actual,
         lambda expectation: job.tolerance_for(expectation, target),
-        only_these=not job.case.outputs,  # who picks some outputs may have recorded more
+        only_these=not getattr(job.case, "outputs", ()),  # who picks some outputs may have recorded more
     )
-    return [replace(each, draw=draw.label, message=_with_inputs(each, draw.inputs)) for each in comparisons]
+    shown = draw.inputs if is_small else {}
+    return [replace(each, draw=draw.label, message=_with_inputs(each, shown)) for each in comparisons]
 
 
 def _with_inputs(comparison: Comparison, inputs: Tensors) -> str:

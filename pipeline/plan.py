@@ -12,8 +12,9 @@ from pydantic import BaseModel
 from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.limits import SUITE_CASES
 from opverify.pipeline.spec.cases import ModelCase
-from opverify.pipeline.spec.jobs import Case, Job, Plan
-from opverify.pipeline.spec.op_cases import Sweep
+from opverify.pipeline.spec.function_cases import FunctionCase
+from opverify.pipeline.spec.jobs import Case, Job, Plan, runs_user_code
+from opverify.pipeline.spec.op_cases import OpCase, Sweep
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.targets import TargetSpec, parse_target
@@ -42,6 +43,8 @@ def plan_suite(
     jobs, named, names = [], set[str](), _Names()
     suite_rules = (*_from("the suite", suite.tolerances), *stored_rules)
     for case in _cases(suite):
+        if not trusted and runs_user_code(case):
+            raise InvalidInput("A Python function or a library of custom ops can be verified only in a local run.")
         asked = case.targets or suite.targets
         if chosen_targets and not case.targets:
             targets = {spec.text: spec for spec in chosen_targets}
@@ -60,6 +63,7 @@ def plan_suite(
                 seed=suite.seed,
                 tolerances=(*chosen_rules, *_from("the case", case.tolerances), *suite_rules),
                 known_issues=(*case.known_issues, *suite.known_issues),
+                timing=suite.timing,
                 trusted=trusted,
             )
         )
@@ -101,7 +105,7 @@ def beside(folder: Path) -> Locate:
 def _cases(suite: Suite) -> Iterator[Case]:
     swept = set()
     for entry in suite.cases:
-        if isinstance(entry, ModelCase):
+        if isinstance(entry, ModelCase | FunctionCase):
             yield entry
             continue
         from opverify.pipeline.ops.catalogue import expand  # a run of models need not load the catalogue
@@ -115,7 +119,7 @@ def _cases(suite: Suite) -> Iterator[Case]:
 
 
 def _case_id(suite: str, name: str, case: Case, seed: int) -> str:
-    if isinstance(case, ModelCase):  # by name, so that a retrained model keeps its history
+    if not isinstance(case, OpCase):  # by name, so that a retrained model keeps its history
         return hashlib.sha256(repr((suite, name)).encode()).hexdigest()[:32]
     from opverify.pipeline.ops.catalogue import case_id
 
@@ -129,8 +133,8 @@ class _Names:
 
     def unique(self, case: Case) -> str:
         """A name that comes twice by default is numbered; one that the user gave twice is a mistake."""
-        name = case.name or (case.model.absolute().name if isinstance(case, ModelCase) else case.op)
-        if case.name and isinstance(case, ModelCase):
+        name = case.name or _default_name(case)
+        if case.name and not isinstance(case, OpCase):
             if name in self._chosen_by_the_user:
                 raise InvalidInput(f'Two cases are named "{name}". Results are known by their name, so change one.')
             self._chosen_by_the_user.add(name)
@@ -141,6 +145,12 @@ class _Names:
             name = f"{name} ({count})"
             self._taken[name] = 1
         return name
+
+
+def _default_name(case: Case) -> str:
+    if isinstance(case, ModelCase):
+        return case.model.absolute().name
+    return case.op if isinstance(case, OpCase) else case.function.name
 
 
 def _from(origin: str, rules: Sequence[ToleranceRule]) -> list[ToleranceRule]:
@@ -164,6 +174,8 @@ def located(model: M, locate: Locate) -> M:
         value = getattr(model, key)
         if isinstance(value, Path):
             changed[key] = locate(value)
+        elif isinstance(value, tuple) and any(isinstance(item, Path) for item in value):
+            changed[key] = tuple(map(locate, value))
         elif isinstance(value, BaseModel):
             changed[key] = located(value, locate)
         elif isinstance(value, dict) and any(isinstance(item, BaseModel) for item in value.values()):

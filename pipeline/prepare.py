@@ -1,11 +1,13 @@
 """The prepare stage, inside a sandbox child: from a case to a frozen graph, inputs, references and budgets."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from opverify.pipeline.data.feeds import Feed, feed_for, real_samples
 from opverify.pipeline.data.golden import check_golden, read_golden
 from opverify.pipeline.data.mnn_folder import find_outputs, read_manifest
+from opverify.pipeline.data.samples import Sample
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.cut import Subgraph, cut
 from opverify.pipeline.graphs.freeze import freeze
@@ -15,10 +17,12 @@ from opverify.pipeline.graphs.op_graph import build_op_model
 from opverify.pipeline.graphs.reference import Reference
 from opverify.pipeline.graphs.safety import refuse_side_effects
 from opverify.pipeline.graphs.trials import Size, Trials
+from opverify.pipeline.graphs.user_code import call_numpy, load_op_libraries, trace_function
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.oracle.expectations import Expectations
 from opverify.pipeline.prepared import Draw, Prepared, Variant
 from opverify.pipeline.spec.cases import ModelCase
+from opverify.pipeline.spec.function_cases import FunctionCase
 from opverify.pipeline.spec.jobs import Case, Job
 from opverify.pipeline.spec.op_cases import OpCase
 from opverify.pipeline.targets.host import installed_versions
@@ -37,13 +41,27 @@ def prepare(job: Job, precisions: Collection[Precision]) -> Prepared:
         variants = [
             _variant(subgraph, feeds, size, precisions, trials, expectations, blind_by_nature) for size in sizes
         ]
-    if case.expected:
-        golden = read_golden(case.expected, subgraph.outputs, len(samples) or sum(len(v.draws) for v in variants))
-        for size, variant in zip(sizes, variants, strict=True):
-            for draw, index in zip(variant.draws, size.sample_indices or range(len(golden)), strict=False):
-                check_golden(job, case.expected, golden[index], draw.expectations["float32"])
+    _check_expected(job, case, subgraph, sizes, variants)
+    libraries = tuple(map(str, case.op_libraries))
+    variants = [replace(each, graph=replace(each.graph, op_libraries=libraries)) for each in variants]
     notes = dict.fromkeys((*model.notes, *trials.notes, *expectations.notes))
     return Prepared(tuple(variants), tuple(notes), installed_versions(["tensorflow"]))
+
+
+def _check_expected(
+    job: Job, case: Case, subgraph: Subgraph, sizes: Sequence[Size], variants: Sequence[Variant]
+) -> None:
+    """Hold what the user expects against TensorFlow's outputs."""
+    trials = [trial for size in sizes for trial in size.trials]
+    expectations = [draw.expectations["float32"] for variant in variants for draw in variant.draws]
+    if case.expected:
+        golden = read_golden(case.expected, subgraph.outputs, len(trials))
+        order = [index for size in sizes for index in size.sample_indices] or range(len(trials))
+        for index, each in zip(order, expectations, strict=True):
+            check_golden(job, str(case.expected), golden[index], each)
+    if isinstance(case, FunctionCase) and case.numpy:
+        for trial, each in zip(trials, expectations, strict=True):
+            check_golden(job, case.numpy.name, Sample(trial.label, call_numpy(case.numpy, trial.inputs)), each)
 
 
 def with_test_folder(case: Case) -> Case:
@@ -56,7 +74,11 @@ def with_test_folder(case: Case) -> Case:
 
 
 def open_case(case: Case) -> tuple[Model, Subgraph, list[Feed]]:
-    if isinstance(case, ModelCase):
+    load_op_libraries(case.op_libraries)
+    if isinstance(case, FunctionCase):
+        model = trace_function(case)
+        subgraph = cut(model, [*case.input_shapes, *case.values, *case.data, *case.constants], ())
+    elif isinstance(case, ModelCase):
         scratch = Path("model").absolute()
         scratch.mkdir()
         model = load_model(case, scratch)

@@ -1,13 +1,14 @@
 """Settings from the OPVERIFY_* environment variables."""
 
 import os
+import tempfile
 from pathlib import Path
 
 from platformdirs import user_data_path
 from pydantic import Field, PositiveFloat, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.errors import InvalidInput, Unavailable
 
 
 class Settings(BaseSettings):
@@ -32,6 +33,15 @@ def read_settings() -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         raise InvalidInput(f"OPVERIFY_{str(first['loc'][0]).upper()}={first['input']}: {first['msg']}.") from None
+
+
+def prepare_home(home: Path) -> None:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold unreleased models
+        tempfile.TemporaryFile(dir=home).close()
+    except OSError as error:
+        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise Unavailable(f"Cannot write to {home}: {cause}. Set OPVERIFY_HOME to a folder that you own.") from None
 
 
 def core_count() -> int:

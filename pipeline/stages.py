@@ -6,14 +6,17 @@ from dataclasses import replace
 
 from opverify.pipeline.cache import PreparedCache
 from opverify.pipeline.errors import InvalidInput, OpverifyError, TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.exclusion import MachineLock
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.judgement import Outcome, judge_variant
+from opverify.pipeline.limits import GIB
 from opverify.pipeline.plan import paths_of
 from opverify.pipeline.prepared import Prepared, Variant
 from opverify.pipeline.sandbox.forkserver import ForkServer
 from opverify.pipeline.sandbox.sandbox import Answer, Arguments, ChildDied, DeadlinePassed, OutOfMemory, Sandbox
+from opverify.pipeline.settings import Settings
 from opverify.pipeline.sources import hash_sources
-from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.jobs import Job, runs_user_code
 from opverify.pipeline.spec.results import Result, Stage
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
@@ -22,6 +25,7 @@ from opverify.pipeline.targets import halves
 from opverify.pipeline.targets.base import Artifact, Target
 from opverify.pipeline.targets.halves import Execution
 from opverify.pipeline.targets.registry import build_target
+from opverify.pipeline.targets.timing import time_execution
 
 PREPARE_MODULES = ("opverify.pipeline.prepare",)
 
@@ -39,15 +43,24 @@ _VERDICTS: Mapping[type[OpverifyError], Verdict] = {
 class Stages:
     """For one thread. The reference and each runtime have a child of their own, so none can damage another."""
 
-    def __init__(self, server: ForkServer, cache: PreparedCache, memory_bytes: int) -> None:
-        self._server, self._cache, self._memory_bytes = server, cache, memory_bytes
+    def __init__(self, server: ForkServer, cache: PreparedCache, settings: Settings) -> None:
+        self._server, self._cache, self._memory_bytes = server, cache, int(settings.memory_gb * GIB)
+        self._machine = MachineLock(settings.home)
         self._sandboxes: dict[str, Sandbox] = {}
 
     def close(self) -> None:
         for sandbox in self._sandboxes.values():
             sandbox.close()
+        self._machine.close()
 
     def verify(self, job: Job) -> Iterator[Result]:
+        with self._machine.shared():
+            yield from self._verify(job)
+        if runs_user_code(job.case):  # what it loaded cannot be unloaded, and must not reach the next case
+            for sandbox in self._sandboxes.values():
+                sandbox.renew()
+
+    def _verify(self, job: Job) -> Iterator[Result]:
         try:
             targets = [build_target(spec) for spec in job.targets]
             prepared = self.prepare(job, _precisions(targets))
@@ -59,12 +72,33 @@ class Stages:
         for spec, target in zip(job.targets, targets, strict=True):
             start = time.perf_counter()
             outcomes = [self.confirmed(job, spec, target, variant) for variant in prepared.variants]
-            yield summarise(job, spec, target, prepared, outcomes, time.perf_counter() - start)
+            result = summarise(job, spec, target, prepared, outcomes, time.perf_counter() - start)
+            yield (
+                self._timed(job, target, prepared.variants[0], result)
+                if job.timing and outcomes[0].execution
+                else result
+            )
+
+    def _timed(self, job: Job, target: Target, variant: Variant, result: Result) -> Result:
+        if not target.runs_here:
+            return result
+        try:
+            with self._machine.alone():
+                start = time.perf_counter()
+                artifact = self.convert(job, target, variant)
+                convert_ms = (time.perf_counter() - start) * 1000
+                timing = self._half(
+                    job, target, "runtime", time_execution, target, artifact, variant.inputs[0], convert_ms
+                )
+        except OpverifyError as error:
+            return result.model_copy(update={"notes": (*result.notes, f"It could not be timed. {error}")})
+        return result.model_copy(update={"timing": timing})
 
     def prepare(self, job: Job, precisions: Collection[Precision]) -> Prepared:
         sources = hash_sources(paths_of(job.case))
         key = self._cache.key(job, sources, precisions)
-        if not (prepared := self._cache.get(key)):
+        # The user's code may import anything, so nothing says when what it made is out of date.
+        if runs_user_code(job.case) or not (prepared := self._cache.get(key)):
             prepared = replace(self.with_tensorflow(_prepare, job, precisions, timeout=job.case.timeout), files=sources)
             self._cache.put(key, prepared)
         return prepared

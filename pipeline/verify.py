@@ -9,7 +9,7 @@ from typing import Self
 from opverify.pipeline.cache import PreparedCache
 from opverify.pipeline.limits import GIB
 from opverify.pipeline.sandbox.forkserver import ForkServer
-from opverify.pipeline.settings import Settings, core_count
+from opverify.pipeline.settings import Settings, core_count, prepare_home
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.stages import PREPARE_MODULES, Stages
@@ -19,10 +19,10 @@ class Verifier:
     """Long-lived, since its children are warm. One caller verifies at a time; any thread may close it."""
 
     def __init__(self, settings: Settings, slots: int | None = None) -> None:
+        prepare_home(settings.home)
         self._server = ForkServer()
         self._cache = PreparedCache(settings.home / "cache", int(settings.cache_gb * GIB))
-        memory_bytes = int(settings.memory_gb * GIB)
-        self.slots = [Stages(self._server, self._cache, memory_bytes) for _ in range(slots or core_count())]
+        self.slots = [Stages(self._server, self._cache, settings) for _ in range(slots or core_count())]
         self._closed = threading.Event()
         self._threads: list[threading.Thread] = []
 

@@ -17,6 +17,7 @@ from opverify.cli.serve import serve
 from opverify.cli.sweep import sweep
 from opverify.cli.targets import targets
 from opverify.cli.token import token
+from opverify.cli.tune import tune
 from opverify.cli.worker import worker
 from opverify.pipeline.errors import InvalidInput, OpverifyError
 
@@ -25,6 +26,7 @@ COMMANDS = (
     run,
     sweep,
     compare,
+    tune,
     inspect,
     export,
     ops,

@@ -51,6 +51,7 @@ seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar=
 run_options = _all(
     click.option("--target", "targets", multiple=True, metavar="SPEC", help="By default every installed runtime."),
     seed_option,
+    click.option("--timing", is_flag=True, help="Also time conversion, loading and execution."),
     click.option("--json", "json_file", type=REPORT, help="Write the JSON report; - prints it."),
     click.option("--junit", "junit_file", type=REPORT, help="Write a JUnit report."),
     click.option("--html", "html_file", type=REPORT, help="Write a self-contained HTML report."),

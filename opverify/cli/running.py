@@ -35,9 +35,18 @@ def verify_suite(
     select: Callable[[Plan], Plan] = lambda plan: plan,
 ) -> NoReturn:
     """`folder` is what the suite's paths are relative to, and `command_for` runs one of its jobs again."""
-    settings = read_settings()
     for path in filter(None, (flags[report] for report in _REPORTS)):
         _refuse_unwritable(path)
+    suite = suite.model_copy(update={"timing": suite.timing or flags["timing"]})
+    plan, results = verified(suite, folder, flags, lambda plan: _with_commands(select(plan), command_for, flags))
+    _report(results, plan, flags)
+    click.get_current_context().exit(exit_status(results, plan.named_targets))
+
+
+def verified(
+    suite: Suite, folder: Path, flags: Mapping[str, Any], adjust: Callable[[Plan], Plan] = lambda plan: plan
+) -> tuple[Plan, list[Result]]:
+    settings = read_settings()
     interrupt_on_signals()
     with Verifier(settings) as verifier:
         verifier.warm_up()  # TensorFlow loads while the database is opened
@@ -54,13 +63,11 @@ def verify_suite(
                 chosen_rules=tolerance_rules(flags),
                 stored_rules=active_rules(store),
             )
-            plan = _with_commands(select(plan), command_for, flags)
+            plan = adjust(plan)
             run = LocalRun(plan, store, verifier)
             with contextlib.suppress(KeyboardInterrupt):
                 _follow(run, plan.total)
-            results = run.finish()
-    _report(results, plan, flags)
-    click.get_current_context().exit(exit_status(results, plan.named_targets))
+            return plan, run.finish()
 
 
 def _with_commands(plan: Plan, command_for: Callable[[Job], str], flags: Mapping[str, Any]) -> Plan:

@@ -9,7 +9,6 @@ from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.spec.jobs import Job
-from opverify.pipeline.spec.verdicts import Verdict
 
 _SIX_DIGITS = Tolerance("the six digits of a text file", atol=1e-6, rtol=1e-5)
 
@@ -21,23 +20,22 @@ def read_golden(path: Path, outputs: Sequence[Port], count: int) -> list[Sample]
             f"{path} holds the outputs of {len(samples)} run(s), but the case makes {count}. "
             "Give the inputs that they belong to with --inputs."
         )
-    names = [port.name for port in outputs]
-    for sample in samples:
-        if sample.tensors.keys().isdisjoint(names):
-            stray = next(iter(sample.tensors), "")
-            raise InvalidInput(f'{path} holds "{stray}", which is not an output of the model. {suggest(stray, names)}')
     return samples
 
 
-def check_golden(job: Job, path: Path, golden: Sample, expectations: Sequence[Expectation]) -> None:
+def check_golden(job: Job, source: str, golden: Sample, expectations: Sequence[Expectation]) -> None:
+    names = [expectation.name for expectation in expectations]
+    if golden.tensors.keys().isdisjoint(names):
+        stray = next(iter(golden.tensors), "")
+        raise InvalidInput(f'{source} has "{stray}", which is not an output of the model. {suggest(stray, names)}')
     for expectation in (each for each in expectations if each.name in golden.tensors):
         values = golden.tensors[expectation.name]
         judged = compare(expectation, values, job.tolerance_for(expectation, None))
         if judged.verdict.is_finding and golden.rounded:
             judged = compare(expectation, values, _SIX_DIGITS)
-        if judged.verdict in (Verdict.MISMATCH, Verdict.IMPRECISE):
+        if judged.verdict.is_finding:
+            difference = judged.message.replace("expected", "TensorFlow gives").replace("got", "against")
             raise InvalidInput(
-                f'The expected outputs in {path} disagree with TensorFlow\'s ("{expectation.name}": '
-                f"{judged.message.replace('expected', 'TensorFlow gives').replace('got', 'the file has')}). "
-                "The file is stale, or is for other inputs."
+                f"The expected outputs of {source} disagree with TensorFlow's, so they are stale or for other "
+                f"inputs. {expectation.name}: {difference}"
             )

@@ -42,7 +42,7 @@ def is_open(dimensions: Dimensions) -> bool:
 
 def candidates(dimensions: Mapping[str, Dimensions], *, large: bool) -> Iterator[dict[str, Shape]]:
     """Shapes for all the inputs, in the order in which to try them. A range gives its low or its high end."""
-    seen = []
+    seen: list[dict[str, Shape]] = []
     for first, other in _LARGE if large else _SMALL:
         shapes = {
             name: tuple(_size(size, other if axis else first, large) for axis, size in enumerate(each))

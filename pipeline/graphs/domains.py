@@ -76,7 +76,7 @@ def _index_bound(node: Any, place: int) -> int | None:
                 filter(None, sizes[: node.inputs[1].shape[-1] if node.inputs[1].shape.rank else None]), default=None
             )
         axis = tf.get_static_value(node.inputs[2]) if node.type == "GatherV2" else 0
-        return None if axis is None else sizes[int(axis)]  # type: ignore[no-any-return]
+        return None if axis is None else sizes[int(axis)]
     if (node.type, place) in (("OneHot", 0), ("UnsortedSegmentSum", 1)):
         depth = tf.get_static_value(node.inputs[place + 1])
         return None if depth is None else int(depth)
@@ -127,7 +127,8 @@ class _Search:
         self._first_rejection: Rejected | None = None
 
     def is_sound(self, specs: Specs) -> bool:
-        attempt, shares = [], []
+        attempt: Attempt = []
+        shares = []
         try:
             for inputs in self._draw(specs):
                 outputs, watched = self._reference.run(inputs, self._watched)

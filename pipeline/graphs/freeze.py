@@ -34,7 +34,8 @@ def freeze(subgraph: Subgraph, inputs: Tensors, constants: Collection[str], outp
         replace(port, shape=_common_shape([each[port.name].shape for each in outputs])) for port in subgraph.outputs
     ]
     taps, tapped = _taps(graph_def, shaped)
-    return FrozenGraph(graph_def.SerializeToString(deterministic=True), tuple(fed), tapped, taps.SerializeToString())
+    data = graph_def.SerializeToString(deterministic=True)
+    return FrozenGraph(data, tuple(fed), tapped, len(graph_def.node), taps=taps.SerializeToString())
 
 
 def _common_shape(shapes: list[Shape]) -> Shape | None:

@@ -28,5 +28,7 @@ class FrozenGraph:
     data: bytes  # a serialised GraphDef
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    nodes: int = 0
+    op_libraries: tuple[str, ...] = ()  # of custom ops, which TensorFlow must load before it reads the graph
     # More GraphDef nodes, to append to `data` for a converter that keeps only the tensors that nothing reads.
     taps: bytes = b""

@@ -148,7 +148,7 @@ class _Run(Generic[V]):
             if self._steps > _MOST_STEPS:
                 raise NoOracle(f"the graph takes more than {_MOST_STEPS:,} steps")
             self._step(flow, *flow.ready.pop())
-        values = [value for result in results if (value := flow.wanted[result]) is not None]
+        values = [found for result in results if (found := flow.wanted[result]) is not None]
         if len(values) < len(results):
             raise NoOracle("an output lies on a branch that was not taken")
         return values

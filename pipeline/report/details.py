@@ -61,7 +61,7 @@ def figures(metrics: Metrics) -> list[tuple[str, str]]:
 
 def circumstances(result: Result) -> list[tuple[str, str]]:
     """What was tried, and where."""
-    environment = result.environment
+    environment, timing = result.environment, result.timing
     sizes = (", ".join(f"{name} {list(shape)}" for name, shape in size.items()) for size in result.sizes)
     repeated = {True: "yes", False: "no", None: None}[result.repeated]
     facts = (
@@ -71,6 +71,8 @@ def circumstances(result: Result) -> list[tuple[str, str]]:
         ("Input shapes", "; ".join(filter(None, sizes))),
         ("Draws", ", ".join(f"{count} {verdict}" for verdict, count in result.draws.items())),
         ("Repeated in a fresh process", repeated),
+        ("Time", timing and f"{timing.median_ms:.3g} ± {timing.spread_ms:.2g} ms a run"),
+        ("Time to convert and load", timing and f"{timing.convert_ms:,.0f} ms and {timing.load_ms:,.0f} ms"),
         ("Seed", str(result.seed)),
         ("Versions", ", ".join(f"{package} {version}" for package, version in environment.versions.items())),
         ("Device", environment.device),

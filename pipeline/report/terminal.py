@@ -50,6 +50,7 @@ def print_results(console: Console, results: Sequence[Result], named_targets: Co
         _print_notes(console, results)
     else:
         print_table(console, _counts(results))
+    _print_timings(console, results)
     groups = group_findings(result for result in results if result.fails_the_run)
     for group in groups[:_MOST_IN_FULL]:
         _print_group(console, group)
@@ -126,6 +127,22 @@ def _print_notes(console: Console, results: Sequence[Result]) -> None:
     for (case, note), targets in targets_by_note.items():
         subject = case if len(targets) == targets_per_case[case] else f"{case} on {', '.join(targets)}"
         _say(console, Text(printable(f"{subject}: {note}"), "dim"))
+
+
+def _print_timings(console: Console, results: Sequence[Result]) -> None:
+    table = _table("Case", "Target", "Convert, ms", "Load, ms", "Run, ms", "Slowest node")
+    for result in results:
+        if timing := result.timing:
+            slowest = next((f"{node} ({ms:.3g} ms)" for node, ms in timing.nodes_ms.items()), "")
+            times = (
+                f"{timing.convert_ms:,.0f}",
+                f"{timing.load_ms:,.0f}",
+                f"{timing.median_ms:.3g} ± {timing.spread_ms:.2g}",
+            )
+            table.add_row(*(Text(printable(cell)) for cell in (result.case, result.target, *times, slowest)))
+    if table.row_count:
+        console.print()
+        print_table(console, table)
 
 
 def _what_was_tried(result: Result) -> list[str]:

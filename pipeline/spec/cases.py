@@ -54,6 +54,8 @@ class GraphCase(Entry):
     """Real data: a tensor file, a folder of samples, or an MNN test folder."""
     expected: Path | None = None
     """Outputs for `inputs`, which must agree with TensorFlow's."""
+    op_libraries: Annotated[tuple[Path, ...], OneOrMany] = ()
+    """Shared libraries of custom ops. Only for local runs."""
 
 
 class ModelCase(GraphCase):

@@ -5,12 +5,17 @@ from typing import TypeAlias
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.cases import ModelCase
+from opverify.pipeline.spec.function_cases import FunctionCase
 from opverify.pipeline.spec.op_cases import OpCase
 from opverify.pipeline.spec.rules import KnownIssue, Scope, ToleranceRule, tolerance_for
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
 
-Case: TypeAlias = ModelCase | OpCase
+Case: TypeAlias = ModelCase | OpCase | FunctionCase
+
+
+def runs_user_code(case: Case) -> bool:
+    return isinstance(case, FunctionCase) or bool(case.op_libraries)
 
 
 class Job(Spec):
@@ -25,6 +30,7 @@ class Job(Spec):
     seed: int
     tolerances: tuple[ToleranceRule, ...] = ()
     known_issues: tuple[KnownIssue, ...] = ()
+    timing: bool = False
     trusted: bool = True
     """False for what came over the web, which may not run code."""
     command: str | None = None

@@ -11,6 +11,7 @@ from opverify.pipeline.spec.op_cases import OpCase, Profile
 from opverify.pipeline.spec.rules import KnownIssue
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.targets.timing import Timing
 
 Stage: TypeAlias = Literal["prepare", "convert", "execute", "judge"]
 
@@ -61,6 +62,7 @@ class Result(Record):
     environment: Environment = Environment()
     log: str = ""
     seconds: float = 0
+    timing: Timing | None = None
     again: str | None = None
     """A command that repeats this result."""
     culprits: tuple[str, ...] = ()

@@ -7,11 +7,12 @@ from pydantic import Discriminator, Field, Tag
 from opverify.pipeline.limits import SUITE_CASES
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.cases import ModelCase, Targets
+from opverify.pipeline.spec.function_cases import FunctionCase
 from opverify.pipeline.spec.op_cases import OpCase, Sweep
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule
 
 DEFAULT_SEED = 0
-KINDS = ("model", "op", "sweep")
+KINDS = ("model", "op", "sweep", "function")
 
 
 def _kind(entry: object) -> str | None:
@@ -20,7 +21,10 @@ def _kind(entry: object) -> str | None:
 
 
 SuiteEntry: TypeAlias = Annotated[
-    Annotated[ModelCase, Tag("model")] | Annotated[OpCase, Tag("op")] | Annotated[Sweep, Tag("sweep")],
+    Annotated[ModelCase, Tag("model")]
+    | Annotated[OpCase, Tag("op")]
+    | Annotated[Sweep, Tag("sweep")]
+    | Annotated[FunctionCase, Tag("function")],
     Discriminator(
         _kind,
         custom_error_type="case_kind",
@@ -36,6 +40,8 @@ class Suite(Spec):
     targets: Targets = ()
     """The default for the cases; with none, every installed runtime."""
     seed: Seed = DEFAULT_SEED
+    timing: bool = False
+    """Also time conversion, loading and execution."""
     tolerances: tuple[ToleranceRule, ...] = ()
     known_issues: tuple[KnownIssue, ...] = ()
     cases: Annotated[tuple[SuiteEntry, ...], Field(min_length=1, max_length=SUITE_CASES)]

@@ -1,18 +1,16 @@
 """The store: one database and one folder of artifacts."""
 
 import sqlite3
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Self
 
 from sqlalchemy import Engine, Insert, exc, func, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.errors import Unavailable
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.settings import Settings, prepare_home
 from opverify.pipeline.store.artifacts import Artifacts
 from opverify.pipeline.store.columns import UtcTime
 from opverify.pipeline.store.engines import READ_ONLY, connect, database_url, describe
@@ -57,7 +55,7 @@ class Store:
 def open_store(settings: Settings) -> Store:
     """Create the home and the database if need be, and migrate the database."""
     url = database_url(settings)
-    _prepare_home(settings.home)
+    prepare_home(settings.home)
     engine = connect(url, settings.lease_seconds)
     try:
         with _explained(engine, exc.DBAPIError, sqlite3.Error, OSError):
@@ -84,15 +82,6 @@ def insert_new(session: Session, table: type[Base]) -> Insert:
     from sqlalchemy.dialects import postgresql
 
     return postgresql.insert(table).on_conflict_do_nothing()
-
-
-def _prepare_home(home: Path) -> None:
-    try:
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold unreleased models
-        tempfile.TemporaryFile(dir=home).close()
-    except OSError as error:
-        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-        raise Unavailable(f"Cannot write to {home}: {cause}. Set OPVERIFY_HOME to a folder that you own.") from None
 
 
 @contextmanager

@@ -52,6 +52,7 @@ class Target(ABC):
     extra: ClassVar[str | None] = None  # what to install to get it
     runtime_packages: ClassVar[tuple[str, ...]] = ()
     converter_packages: ClassVar[tuple[str, ...]] = ()
+    runs_here: ClassVar[bool] = True  # False where no graph is run, so that there is nothing to time or to slice
     modules: ClassVar[tuple[str, ...]] = ()  # imported before a child is forked, so they must start no thread
 
     @property
@@ -69,6 +70,10 @@ class Target(ABC):
 
     @abstractmethod
     def load(self, artifact: Artifact) -> Loaded: ...
+
+    def profile(self, artifact: Artifact, inputs: Tensors) -> Mapping[str, float]:
+        """The milliseconds of each node in a warm run, where the runtime has a profiler."""
+        return {}
 
 
 def supplied_artifact(graph: FrozenGraph, files: Mapping[str, Path]) -> Artifact:
@@ -92,6 +97,8 @@ def vendor_errors(who: str, declines: str, failure: type[OpverifyError] = Target
 
 def excerpt(text: str, position: int = 0) -> str:
     """The line around a position, short enough for a message."""
-    start = max(text.rfind("\n", 0, position) + 1, position - _MESSAGE_LENGTH // 2)
+    start = text.rfind("\n", 0, position) + 1
+    if position - start > _MESSAGE_LENGTH // 2:
+        start = text.find(" ", position - _MESSAGE_LENGTH // 2, position) + 1 or position
     line = text[start:].partition("\n")[0].strip()
     return line if len(line) <= _MESSAGE_LENGTH else line[:_MESSAGE_LENGTH] + "..."

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from opverify.pipeline.errors import Unavailable
 from opverify.pipeline.graphs.frozen import FrozenGraph
@@ -22,6 +23,10 @@ class Execution:
 
 def convert(target: Target, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
     _require(target, target.converter_packages)
+    if graph.op_libraries and "tensorflow" in target.modules:
+        from opverify.pipeline.graphs.user_code import load_op_libraries
+
+        load_op_libraries(map(Path, graph.op_libraries))
     return target.convert(graph, samples)
 
 

@@ -64,7 +64,12 @@ class Mnn(Target):
     def load(self, artifact: Artifact) -> Loaded:
         from MNN import expr
 
-        module, info = self._open(artifact)
+        module, info = self._open(artifact, [], [])
+        ours = {name for port in artifact.inputs for name in (port.name, port.node)}
+        if strays := set(info["inputNames"]).intersection(info["outputNames"]) - ours:
+            # The converter can leave inputs of its own behind that are connected to nothing.
+            kept = ([name for name in info[role] if name not in strays] for role in ("inputNames", "outputNames"))
+            module, info = self._open(artifact, *kept)
         slots = [Slot((name,), _shape(var)) for name, var in zip(info["inputNames"], info["inputs"], strict=True)]
         inputs = bind_inputs(artifact, slots)
         # MNN may leave an output's name on an inner tensor, so ask the model which outputs it has.
@@ -82,7 +87,7 @@ class Mnn(Target):
         precision = self._with_weights(self.precision if honoured else "float32")
         return Loaded(run, precision, None if self.device == "cpu" else f"{self.device} device")
 
-    def _open(self, artifact: Artifact) -> tuple[Any, Any]:
+    def _open(self, artifact: Artifact, inputs: list[str], outputs: list[str]) -> tuple[Any, Any]:
         from MNN import expr, nn
 
         path = str(artifact.write(_MODEL))
@@ -90,8 +95,8 @@ class Mnn(Target):
             try:
                 module = nn.load_module_from_file(
                     path,
-                    [],
-                    [],
+                    inputs,
+                    outputs,
                     backend=getattr(expr.Backend, self.device.upper()),
                     # On a GPU, "normal" already stores half precision.
                     precision_mode=expr.PrecisionMode.Low if self.precision == "float16" else expr.PrecisionMode.High,

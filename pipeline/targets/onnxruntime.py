@@ -1,6 +1,7 @@
 """Microsoft's ONNX Runtime, by way of tf2onnx."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -69,7 +70,19 @@ class OnnxRuntime(Target):
         return Artifact({_MODEL: model.SerializeToString()}, graph.inputs, graph.outputs)
 
     def load(self, artifact: Artifact) -> Loaded:
-        session = self._session(artifact)
+        return self._loaded(artifact, self._session(artifact))
+
+    def profile(self, artifact: Artifact, inputs: Tensors) -> Mapping[str, float]:
+        session = self._session(artifact, profiling=True)
+        loaded = self._loaded(artifact, session)
+        for _ in range(2):
+            loaded.run(inputs)
+        events = json.loads(Path(session.end_profiling()).read_bytes())
+        # The second run's events replace the first's.
+        kernels = (event for event in events if event["name"].endswith("_kernel_time"))
+        return {event["name"].removesuffix("_kernel_time"): event["dur"] / 1000 for event in kernels}
+
+    def _loaded(self, artifact: Artifact, session: Any) -> Loaded:
         takes = session.get_inputs()
         inputs = bind_inputs(artifact, [_slot(argument) for argument in takes])
         outputs = bind_outputs(artifact, [_slot(argument) for argument in session.get_outputs()])
@@ -83,7 +96,7 @@ class OnnxRuntime(Target):
         provider = session.get_providers()[0]
         return Loaded(run, self.precision, None if provider == "CPUExecutionProvider" else provider)
 
-    def _session(self, artifact: Artifact) -> Any:
+    def _session(self, artifact: Artifact, profiling: bool = False) -> Any:
         import onnxruntime as ort
 
         available = {_short(provider): provider for provider in ort.get_available_providers()}
@@ -91,6 +104,7 @@ class OnnxRuntime(Target):
         if wanted not in available:
             raise Unavailable(f'This ONNX Runtime has no provider "{self.provider}". {suggest(wanted, available)}')
         options = ort.SessionOptions()
+        options.enable_profiling = profiling
         options.intra_op_num_threads = self.threads
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, _LEVELS[self.optimize])
         if wanted != "cpu":

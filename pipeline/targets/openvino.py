@@ -1,6 +1,6 @@
 """Intel's OpenVINO."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -61,6 +61,16 @@ class OpenVino(Target):
         return Artifact({name: Path(name).read_bytes() for name in (_XML, _BIN)}, graph.inputs, graph.outputs)
 
     def load(self, artifact: Artifact) -> Loaded:
+        return self._compiled(artifact, {})[0]
+
+    def profile(self, artifact: Artifact, inputs: Tensors) -> Mapping[str, float]:
+        loaded, request = self._compiled(artifact, {"PERF_COUNT": True})
+        for _ in range(5):  # it reports the mean, which the first run would spoil alone
+            loaded.run(inputs)
+        ran = (node for node in request.get_profiling_info() if node.status == type(node.status).EXECUTED)
+        return {node.node_name: node.real_time.total_seconds() * 1000 for node in ran}
+
+    def _compiled(self, artifact: Artifact, config: dict[str, object]) -> tuple[Loaded, Any]:
         core, device = _core(), self.device.upper()
         # AUTO and HETERO are refused with the rest, since they choose the CPU in silence.
         if device != "CPU" and not any(device in (each, each.partition(".")[0]) for each in core.available_devices):
@@ -70,7 +80,7 @@ class OpenVino(Target):
             model = core.read_model(artifact.write(_XML))
         inputs = bind_inputs(artifact, [_slot(each) for each in model.inputs])
         outputs = bind_outputs(artifact, [_slot(each) for each in model.outputs])
-        config: dict[str, object] = {"INFERENCE_PRECISION_HINT": _HINTS[self.precision]}
+        config["INFERENCE_PRECISION_HINT"] = _HINTS[self.precision]
         if device == "CPU":
             # Pinning would put the children of every slot on the same core.
             config |= {"INFERENCE_NUM_THREADS": self.threads, "ENABLE_CPU_PINNING": False}
@@ -87,7 +97,7 @@ class OpenVino(Target):
         used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()  # a hint can be ignored in silence
         precision = next((name for name, hint in _HINTS.items() if hint == used), self.precision)
         name = None if device == "CPU" else core.get_property(device, "FULL_DEVICE_NAME")
-        return Loaded(run, self._with_weights(precision), name)
+        return Loaded(run, self._with_weights(precision), name), request
 
 
 @cache

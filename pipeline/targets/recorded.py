@@ -15,6 +15,7 @@ from opverify.pipeline.tensors import Tensors
 class Recorded(Target):
     name = "recorded"
     summary = "Outputs that were computed elsewhere, for the case's inputs"
+    runs_here = False
 
     outputs: Path
     precision: Precision = "float32"

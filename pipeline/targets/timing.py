@@ -1,0 +1,45 @@
+"""How long a target takes."""
+
+import statistics
+import time
+from dataclasses import dataclass
+
+from opverify.pipeline.targets.base import Artifact, Target
+from opverify.pipeline.tensors import Tensors
+
+_WARM_UP_RUNS, _WARM_UP_SECONDS = 10, 0.2
+_FEWEST_RUNS, _MOST_RUNS, _SECONDS = 7, 1000, 0.5
+
+
+@dataclass(frozen=True)
+class Timing:
+    """In milliseconds, at the case's first size and draw."""
+
+    convert_ms: float
+    load_ms: float  # with the first run, since some runtimes compile only then
+    median_ms: float  # of one run after warm-up, with its inputs and outputs copied through Python
+    spread_ms: float  # between the quartiles
+    runs: int
+    nodes_ms: dict[str, float]  # by the runtime's own names, slowest first; empty where it has no profiler
+
+
+def time_execution(target: Target, artifact: Artifact, inputs: Tensors, convert_ms: float) -> Timing:
+    """Inside a sandbox child."""
+    start = time.perf_counter()
+    loaded = target.load(artifact)
+    loaded.run(inputs)
+    load_ms = (time.perf_counter() - start) * 1000
+
+    def runs(fewest: int, most: int, seconds: float) -> list[float]:
+        times: list[float] = []
+        while len(times) < fewest or (len(times) < most and sum(times) < seconds * 1000):
+            start = time.perf_counter()
+            loaded.run(inputs)
+            times.append((time.perf_counter() - start) * 1000)
+        return times
+
+    runs(1, _WARM_UP_RUNS, _WARM_UP_SECONDS)
+    times = runs(_FEWEST_RUNS, _MOST_RUNS, _SECONDS)
+    low, median, high = statistics.quantiles(times)
+    nodes = dict(sorted(target.profile(artifact, inputs).items(), key=lambda pair: -pair[1]))
+    return Timing(convert_ms, load_ms, median, high - low, len(times), nodes)
