@@ -32,6 +32,7 @@ def celery_app(url: str) -> Celery:
         # Leases bring back lost work. Late acknowledgements would only run a long batch twice at once.
         task_acks_late=False,
         task_publish_retry=False,
+        worker_cancel_long_running_tasks_on_connection_loss=True,  # with early ones it only silences a warning
         worker_disable_prefetch=True,
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,

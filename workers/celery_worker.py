@@ -4,9 +4,11 @@ import logging
 import os
 import socket
 import threading
+import warnings
 from typing import Any
 
 from celery import signals
+from celery.exceptions import SecurityWarning
 
 from opverify.pipeline.errors import Unavailable
 from opverify.pipeline.settings import Settings
@@ -24,18 +26,18 @@ class _ThreadSlots:
 
     def __init__(self, settings: Settings, ledger: Ledger) -> None:
         self._settings, self._ledger = settings, ledger
-        self._stopping = threading.Event()
+        self.stopping = threading.Event()
         self._slots: dict[int, Slot] = {}
 
     def run_batch(self, batch_id: int) -> None:
-        slot = self._slots.setdefault(threading.get_ident(), Slot(self._settings, self._ledger, self._stopping))
+        slot = self._slots.setdefault(threading.get_ident(), Slot(self._settings, self._ledger, self.stopping))
         try:
             slot.claim_and_run(batch_id)
         except Unavailable as outage:
             log.warning("Batch %d is left for the coordinator to send again. %s", batch_id, outage)
 
     def stop(self, **_: object) -> None:
-        self._stopping.set()
+        self.stopping.set()
         for slot in list(self._slots.values()):
             slot.end_children()
 
@@ -44,7 +46,7 @@ def run_worker(settings: Settings, broker_url: str, ledger: Ledger, slots: int) 
     """Until SIGINT or SIGTERM, which hand unfinished batches back. Returns the exit status."""
     app = celery_app(broker_url)
     thread_slots = _ThreadSlots(settings, ledger)
-    app.task(name=TASK, shared=False)(lambda batch_id: thread_slots.run_batch(batch_id))
+    app.task(name=TASK, shared=False)(thread_slots.run_batch)
 
     def on_ready(sender: Any, **_: object) -> None:
         # Celery looks for a free thread only when its event loop wakes, which left alone takes seconds.
@@ -54,6 +56,10 @@ def run_worker(settings: Settings, broker_url: str, ledger: Ledger, slots: int) 
     signals.worker_ready.connect(on_ready)
     signals.worker_shutting_down.connect(thread_slots.stop)
     signals.setup_logging.connect(_leave_logging_alone)
+    logging.getLogger("celery.worker.consumer.consumer").addFilter(_without_traceback_of_outage)
+    warnings.simplefilter("ignore", SecurityWarning)  # it advises an option that this command does not have
+    if os.geteuid() == 0:
+        log.warning("This worker runs as root, and parses the files that users upload. Use an ordinary account.")
     # Threads suffice: the work, its deadlines and its crashes are all in sandbox children.
     worker = app.Worker(
         hostname=f"opverify-{os.getpid()}@{socket.gethostname()}",
@@ -67,9 +73,15 @@ def run_worker(settings: Settings, broker_url: str, ledger: Ledger, slots: int) 
     )
     try:
         worker.start()
+        return 0 if thread_slots.stopping.is_set() else 3  # Celery's 1 for Ctrl-C would read as a finding
     finally:
         thread_slots.stop()
-    return int(worker.exitcode or 0)
+
+
+def _without_traceback_of_outage(record: logging.LogRecord) -> bool:
+    if record.levelno == logging.WARNING:  # such as a lost connection, which Celery makes again
+        record.exc_info = None
+    return True
 
 
 def _leave_logging_alone(**_: object) -> None:

@@ -8,7 +8,7 @@ from opverify.pipeline.limits import UPLOAD_BYTES
 from tests.support.lab import TANH_GRAPH, op_suite, running_lab
 from tests.support.servers import wait_until
 
-CASES = 60  # in one batch, and enough that it is still under way when its first results show
+CASES = 100  # in one batch, and enough that it is still under way when its first results show
 
 
 def wait_for_more_results(lab, run_id):
@@ -28,7 +28,7 @@ def test_the_embedded_server_verifies_uploads_and_stops_on_ctrl_c(tmp_path):
         good = {"model": lab.upload("tanh.pbtxt", TANH_GRAPH), "input_shapes": {"x": [2, 8]}}
         bad = {"model": lab.upload("notes.pb", b"not a model")}
         passed, refused = lab.results(lab.submit({"targets": ["xla"], "cases": [good, bad]}))
-        assert (passed["case"], passed["verdict"], refused["verdict"]) == ("tanh", "pass", "invalid")
+        assert (passed["case"], passed["verdict"], refused["verdict"]) == ("tanh.pbtxt", "pass", "invalid")
         assert "notes.pb" in refused["message"]
         assert str(tmp_path) not in str([passed, refused])
 

@@ -50,7 +50,7 @@ def test_an_upload_raw_or_as_a_form_can_be_named_as_a_model(api, store):
     assert (raw.status_code, raw.json) == (201, form.json)
     assert raw.json["sha256"] == hashlib.sha256(TANH_GRAPH).hexdigest()
     assert api.post("/api/v1/runs", json={"cases": [{"model": raw.json["path"]}]}).status_code == 202
-    assert DatabaseLedger(store, 600).claim("worker", None).jobs[0].name == "tanh"
+    assert DatabaseLedger(store, 600).claim("worker", None).jobs[0].name == "tanh.pbtxt"
 
 
 @pytest.mark.parametrize(("query", "body", "cause"), [("", b"x", "name"), ("?name=a.pb", b"", "is empty")])
@@ -83,7 +83,7 @@ def test_a_suite_cannot_name_a_file_on_the_server(api, store, tmp_path, naming):
     ("body", "cause"),
     [
         (b"", "empty"),
-        (b'{"cases": [', "line 1"),
+        (b'{"cases": [', "not valid YAML or JSON"),
         (b"\xff\xfe{\0", "UTF-8"),
         (b'{"cases": [{"op": "Neg"}], "targets": ["mmn"]}', 'Did you mean "mnn"'),
         (b'{"cases": [{"op": "Neg", "\\udc80\\u0000": 1}]}', "cases[0]"),

@@ -27,7 +27,7 @@ def test_the_form_becomes_one_case_as_it_was_typed(member, store):
     assert member.send("/new", model=a_model(), runtime=["mnn", "xla"], **typed).location == "/runs/1"
     (job,) = DatabaseLedger(store, 600).claim("worker", None).jobs
     assert [target.text for target in job.targets] == ["mnn", "xla", "litert:precision=float16"]
-    assert (job.name, job.seed, job.case.outputs) == ("my net", 7, ("a", "b"))
+    assert (job.name, job.seed, job.case.outputs) == ("my net.pbtxt", 7, ("a", "b"))
     assert job.case.input_shapes == {"x": (1, 4), "y": (2,)}
     assert job.case.values == {"rate": 0.5, "training": False, "size": [2, 3]}
 

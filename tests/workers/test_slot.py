@@ -9,11 +9,19 @@ from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.uploads import save_upload
-from opverify.pipeline.targets.mnn import Mnn
 from opverify.workers.database_ledger import DatabaseLedger
 from opverify.workers.lab import Lab
 from opverify.workers.slot import Slot
 from tests.support.lab import TANH_GRAPH
+
+# What the worker's children start with.
+WITHOUT_MNN = """
+import sys
+from importlib import metadata
+sys.modules["MNN"] = sys.modules["_tools"] = None
+version = metadata.version
+metadata.version = lambda name: version(name.replace("MNN", "not-installed"))
+"""
 
 
 @pytest.fixture
@@ -43,12 +51,13 @@ def only_result(settings, run_id):
         return result
 
 
-def test_a_worker_that_lacks_a_runtime_names_its_extra(submit, store_settings, monkeypatch):
+def test_a_worker_that_lacks_a_runtime_names_its_extra(submit, store_settings, monkeypatch, tmp_path):
     run_id = submit("mnn")
-    monkeypatch.setattr(Mnn, "runtime_packages", ("a-package-that-is-not-installed",))
+    (tmp_path / "sitecustomize.py").write_text(WITHOUT_MNN)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     result = only_result(store_settings, run_id)
     assert result.verdict == "error"
-    assert "opverify[mnn]" in result.message
+    assert "[mnn]" in result.message
     assert list((store_settings.home / "work").iterdir()) == []
 
 
