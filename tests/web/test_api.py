@@ -80,6 +80,16 @@ def test_a_suite_cannot_name_a_file_on_the_server(api, store, tmp_path, naming):
 
 
 @pytest.mark.parametrize(
+    "naming", [lambda path: {"function": f"{path}:gelu"}, lambda path: {"model": path, "op_libraries": [path]}]
+)
+def test_an_upload_cannot_be_named_as_code(api, store, naming):
+    path = api.post("/api/v1/uploads?name=layers.py", data=b"def gelu(x): return x").json["path"]
+    status, message = refusal(api.post("/api/v1/runs", json={"cases": [naming(path)]}))
+    assert (status, "local" in message) == (400, True), message
+    assert list_runs(store, 1) == []
+
+
+@pytest.mark.parametrize(
     ("body", "cause"),
     [
         (b"", "empty"),
