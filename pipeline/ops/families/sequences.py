@@ -9,7 +9,8 @@ from opverify.pipeline.ops.op import Op
 CELL_WEIGHTS = dict.fromkeys(("w", "w_ru", "w_c"), d.WEIGHTS)
 LSTM_STATE = "cs_prev h_prev w wci wcf wco b"
 LSTM_SETTINGS: tuple[tuple[tuple[int, int, int], dict[str, Any]], ...] = (
-    ((2, 5, 3), {}),
+    ((2, 5, 3), {"cell_clip": -1.0}),  # no clipping
+    ((2, 3, 4), {}),
     ((1, 4, 9), {"forget_bias": 0.0, "cell_clip": 0.5}),
     ((3, 2, 4), {"use_peephole": True}),
 )

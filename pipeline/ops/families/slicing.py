@@ -75,7 +75,7 @@ OPS = (
     moving(
         "TensorStridedSliceUpdate",
         "input begin end strides value",
-        call((5, 19), [1, 2], [4, 17], [1, 3], (3, 5)),
+        call((5, 19), [1, 2], [4, 17], [1, 1], (3, 15)),
         call((19,), [15], [2], [-2], (7,)),
         call((4, 5, 6), [0, 2], [0, 3], [1, 1], (4, 6), begin_mask=1, end_mask=1, shrink_axis_mask=2),
         call((3, 4, 5), [0, 0, 1], [0, 0, 4], [1, 1, 2], (3, 4, 1, 2), ellipsis_mask=1, new_axis_mask=2),

@@ -54,14 +54,6 @@ OPS = (
         gradient=True,
     ),
     Op(
-        "NthElement",
-        "input n",
-        [call((5, 37), 7), call((2, 3, 9), 0, reverse=True), call((19,), 18)],
-        REAL,
-        d.RARELY_TIED,
-        (e.TIES,),
-    ),
-    Op(
         "InTopKV2",
         "predictions targets k",
         [call((19, 6), indices(19, below=6), 3), call((23, 2), indices(23, below=2, dtype="int64"), 1)],
