@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.plan import located
 from opverify.pipeline.prepared import Prepared
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.targets.host import installed_versions, processor
@@ -25,9 +26,12 @@ class PreparedCache:
         self._written = 0
 
     def key(self, job: Job, sources: Mapping[str, str], precisions: Collection[Precision]) -> str:
-        case = job.case.model_dump_json(exclude=_NOT_PREPARED)
+        # By content, since a worker gets the same upload under a new path each time. A suffix says how it is read.
+        case = located(job.case, lambda path: Path(sources[str(path)], path.name)).model_dump_json(
+            exclude=_NOT_PREPARED
+        )
         rules = job.tolerances if job.case.expected else ()  # they judge the expected outputs
-        made_of = (case, job.name, job.seed, job.trusted, rules, sorted(sources.items()), sorted(precisions), _makers())
+        made_of = (case, job.name, job.seed, job.trusted, rules, sorted(precisions), _makers())
         return hashlib.sha256(repr(made_of).encode()).hexdigest()
 
     def get(self, key: str) -> Prepared | None:

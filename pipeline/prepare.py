@@ -9,7 +9,7 @@ from opverify.pipeline.data.golden import check_golden, read_golden
 from opverify.pipeline.data.mnn_folder import find_outputs, read_manifest
 from opverify.pipeline.data.samples import Sample
 from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.cut import Subgraph, cut
+from opverify.pipeline.graphs.cut import Subgraph, cut, set_shape
 from opverify.pipeline.graphs.freeze import freeze
 from opverify.pipeline.graphs.load import load_model
 from opverify.pipeline.graphs.model import Model
@@ -95,7 +95,10 @@ def open_case(case: Case) -> tuple[Model, Subgraph, list[Feed]]:
                 f'Input "{port.name}" is of dtype {port.dtype}, which cannot be fed. '
                 "Name a later tensor as the input, with --input-shape NODE:SIZES"
             ) from None
-    return model, subgraph, [feed_for(port, case, subgraph.port_names) for port in subgraph.inputs]
+    feeds = [feed_for(port, case, subgraph.port_names) for port in subgraph.inputs]
+    for placeholder, feed in zip(subgraph.graph_def.node, feeds, strict=False):
+        set_shape(placeholder, feed.port_as_given.shape)
+    return model, subgraph, feeds
 
 
 def _variant(

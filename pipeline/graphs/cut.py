@@ -29,7 +29,7 @@ _COPIES = ("Identity", "StopGradient", "Snapshot")
 
 @dataclass(frozen=True)
 class Subgraph:
-    graph_def: GraphDef  # every input is a Placeholder
+    graph_def: GraphDef  # it begins with a Placeholder for each input
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     unused: tuple[Port, ...]  # inputs of the model that the outputs do not need
@@ -121,6 +121,7 @@ def _assembled(
         copy = graph_def.node[-1]
         data = [fed[_tensor(each)].node if _tensor(each) in fed else each for each in data_inputs(node)]
         copy.input[:] = data + controls[node.name]
+        copy.attr.pop("_class", None)  # it may name a node that was cut off
         if node.op in ("PlaceholderWithDefault", "Print"):
             dtype = output_types(node)[0]
             copy.op, copy.input[:] = "Identity", data[:1]

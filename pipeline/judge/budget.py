@@ -11,10 +11,34 @@ from opverify.pipeline.tensors import Array, dtype_name, is_inexact
 # The share of |expected| + the tensor's median that is allowed where there is no graph to measure.
 FIXED_TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "tf32": 1e-2, "float16": 1e-2, "bfloat16": 5e-2}
 
-_NEIGHBOUR_CAP = 1000
 _REFERENCE_CAP = 4
 _SMALL_QUANTILE = 0.1
 _QUANTILE_SAMPLE = 100_003  # a prime, so that the stride does not follow the tensor's layout
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The errors that are usual in a tensor. Kernels have a small absolute error near zero, which this admits."""
+
+    typical: float
+    small: float
+
+    @classmethod
+    def of(cls, values: Array, factor: float = 1) -> "Scale":
+        flat = values.reshape(-1)
+        if flat.size > _QUANTILE_SAMPLE:
+            flat = flat[np.linspace(0, flat.size - 1, _QUANTILE_SAMPLE).astype(np.int64)]
+        sizes = np.abs(widened(flat))
+        sizes = np.sort(sizes[(sizes > 0) & np.isfinite(sizes)])
+        if not sizes.size:
+            return cls(0, 0)
+        return cls(factor * sizes[(sizes.size - 1) // 2], factor * sizes[int(sizes.size * _SMALL_QUANTILE)])
+
+    def unit(self, own: Array, held_as: FloatFormat, borrows: float | None = None) -> Array:
+        # Without the cap, large neighbours would hide a wrong small value. An exact zero, as after a ReLU,
+        # has no size of its own to cap by, and borrows that of the small elements.
+        cap = np.where(own > 0, (borrows or held_as.borrows) * own, self.small) + held_as.roundoff
+        return np.asarray(own + np.minimum(self.typical, cap) + held_as.underflow / held_as.limit)
 
 
 @dataclass(frozen=True)
@@ -22,7 +46,8 @@ class Budget:
     """For one output of one draw. The arrays are flat."""
 
     oracle: Array
-    unit: Array | None  # None for integers, booleans and strings, which are exact
+    own: Array | None  # each element's error; None for integers, booleans and strings, which are exact
+    scale: Scale
     flips: Array | None = None  # one row for each other outcome that upstream rounding can cause
     picked: bool = False  # integers that name places: only the outcomes themselves are excused, nothing between
     unordered: bool = False  # the last axis is sorted here, and must be sorted in what is compared
@@ -51,7 +76,7 @@ def measured_budget(
 
     flips = np.stack([flat(each) for each in flipped]) if flipped else None
     if not is_inexact(expected.dtype):
-        return Budget(flat(oracle), None, flips, picked, unordered, unstable, overflow)
+        return Budget(flat(oracle), None, Scale(0, 0), flips, picked, unordered, unstable, overflow)
     held_as, centre = format_of(dtype_name(expected.dtype), precision), widened(flat(oracle))
     with np.errstate(all="ignore"):
         own = held_as.roundoff * np.abs(centre)
@@ -62,33 +87,7 @@ def measured_budget(
         scale = Scale.of(own)
         # TensorFlow's own error counts, but where it is gross it must not open the gate for everyone.
         own += np.minimum(_finite(np.abs(widened(flat(expected)) - centre)), _REFERENCE_CAP * scale.unit(own, held_as))
-        unit = Scale.of(own).unit(own, held_as)
-    return Budget(centre, unit, flips, picked, unordered, unstable, overflow)
-
-
-@dataclass(frozen=True)
-class Scale:
-    """The errors that are usual in a tensor. Kernels have a small absolute error near zero, which this admits."""
-
-    typical: float
-    small: float
-
-    @classmethod
-    def of(cls, values: Array, factor: float = 1) -> "Scale":
-        flat = values.reshape(-1)
-        if flat.size > _QUANTILE_SAMPLE:
-            flat = flat[np.linspace(0, flat.size - 1, _QUANTILE_SAMPLE).astype(np.int64)]
-        sizes = np.abs(widened(flat))
-        sizes = np.sort(sizes[(sizes > 0) & np.isfinite(sizes)])
-        if not sizes.size:
-            return cls(0, 0)
-        return cls(factor * sizes[(sizes.size - 1) // 2], factor * sizes[int(sizes.size * _SMALL_QUANTILE)])
-
-    def unit(self, own: Array, held_as: FloatFormat) -> Array:
-        # Without the cap, large neighbours would hide a wrong small value. An exact zero, as after a ReLU,
-        # has no size of its own to cap by, and borrows that of the small elements.
-        cap = np.where(own > 0, _NEIGHBOUR_CAP * own, self.small) + held_as.roundoff
-        return np.asarray(own + np.minimum(self.typical, cap) + held_as.underflow / held_as.limit)
+    return Budget(centre, own, Scale.of(own), flips, picked, unordered, unstable, overflow)
 
 
 def _finite(values: Array) -> Array:

@@ -36,7 +36,9 @@ class Elements:
         if self.inexact:
             self.held_as = format_of(dtype_name(expected.dtype), float_precision(expectation.precision))
             self._half_limit = FLOAT16.limit * FLOAT16.roundoff / self.held_as.roundoff
-            if self._budget is None:
+            if self._budget:
+                self._scale = self._budget.scale
+            else:
                 self._share = FIXED_TOLERANCES[self.held_as.name] / self.held_as.limit
                 self._scale = Scale.of(expected, self._share)
                 self._half_limit = FIXED_TOLERANCES["float16"] / self._share
@@ -71,16 +73,19 @@ class Elements:
     def _inexact_chunk(self, span: slice) -> Chunk:
         expected, actual = widened(self._expected[span]), widened(self._actual[span])
         finite = np.isfinite(expected) & np.isfinite(actual)
+        if self._budget is None or self._budget.own is None:
+            own = self._share * np.abs(np.where(finite, expected, 0))
+        else:
+            own = self._budget.own[span]
+        unit = self._scale.unit(own, self.held_as)
         wrong_special = ~finite
         if not finite.all():
-            wrong_special &= ~self._specials_agree(span, expected, actual)
+            wrong_special &= ~self._specials_agree(expected, actual, unit)
             expected, actual = np.where(finite, expected, 0), np.where(finite, actual, 0)
         error = np.abs(actual - expected)
-        if self._budget is None or self._budget.unit is None:
-            oracle, distance = None, error
-            unit = self._scale.unit(self._share * np.abs(expected), self.held_as)
-        else:
-            unit, oracle = self._budget.unit[span], self._budget.oracle[span]
+        oracle, distance = None, error
+        if self._budget:
+            oracle = self._budget.oracle[span]
             oracle = np.where(finite & np.isfinite(oracle), oracle, expected)
             distance = np.abs(actual - oracle)
             if self._budget.flips is not None:
@@ -88,17 +93,19 @@ class Elements:
                 distance = np.maximum(distance - _FLIP_SLACK * np.where(np.isfinite(slack), slack, 0), 0)
             distance = np.minimum(distance, error)  # to agree with TensorFlow is never a fault
         units = distance / unit
-        # Half precision loses tiny values outright, which explains an error unless the whole tensor is that tiny.
-        lost = FLOAT16.underflow if self._largest > FLOAT16.underflow / FLOAT16.roundoff else 0
         wrong = self._wrong(expected, error, units)
-        beyond_half = bool(wrong.any() and np.any(wrong & (distance > self._half_limit * unit + lost)))
+        beyond_half = bool(wrong.any() and np.any(wrong & (distance > self._half_precision_error(own))))
         return Chunk(span.start, expected, actual, error, units, oracle, wrong, wrong_special, beyond_half)
 
-    def _specials_agree(self, span: slice, expected: Array, actual: Array) -> Array:
+    def _half_precision_error(self, own: Array) -> Array:
+        # Half precision loses tiny values outright, which explains an error unless the whole tensor is that tiny.
+        lost = FLOAT16.underflow if self._largest > FLOAT16.underflow / FLOAT16.roundoff else 0
+        return self._half_limit * self._scale.unit(own, self.held_as, FLOAT16.borrows) + lost
+
+    def _specials_agree(self, expected: Array, actual: Array, unit: Array) -> Array:
         agree = (np.isnan(expected) & np.isnan(actual)) | (expected == actual)
         if expected.dtype.kind == actual.dtype.kind == "f":
             # Infinity is the right rounding of a value at or past the end of the declared format.
-            unit = self._budget.unit[span] if self._budget and self._budget.unit is not None else 0
             too_large = np.abs(expected) + self.held_as.limit * unit > self.held_as.largest
             agree |= too_large & (actual == np.copysign(np.inf, expected))
         return np.asarray(agree)

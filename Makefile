@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+export PATH := $(abspath $(BIN)):$(PATH)
+# Without compiled bytecode, TensorFlow takes twice as long to import.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraints constraints.txt
+
+.PHONY: demo test lint format constraints
+
+demo: $(VENV)/.runtimes
+	$(BIN)/python examples/make_models.py build/demo
+	$(BIN)/opverify check build/demo/classifier.keras --html build/demo/report.html
+
+test: $(VENV)/.development
+	scripts/install-test-programs
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: $(VENV)/.development
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.development
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml --output-file constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "opverify needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+
+$(VENV)/.runtimes: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[all]'
+	touch $@
+
+$(VENV)/.development: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[dev]'
+	touch $@

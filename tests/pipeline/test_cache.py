@@ -1,0 +1,55 @@
+import os
+import threading
+
+from opverify.pipeline.cache import PreparedCache
+from opverify.pipeline.exclusion import MachineLock
+from opverify.pipeline.prepared import Prepared
+from opverify.pipeline.sources import hash_sources
+
+
+def prepared(note):
+    return Prepared((), (note * 1000,), {})
+
+
+def test_the_cache_drops_what_was_used_longest_ago(tmp_path):
+    roomy = PreparedCache(tmp_path, 1 << 20)
+    for age, key in enumerate("abc"):
+        roomy.put(key, prepared(key))
+        os.utime(tmp_path / key, (age, age))
+    tight = PreparedCache(tmp_path, 2500)
+    assert tight.get("a") == prepared("a")
+    tight.put("d", prepared("d"))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "d"]
+
+
+def test_a_damaged_entry_is_a_miss(tmp_path):
+    cache = PreparedCache(tmp_path, 1 << 20)
+    cache.put("a", prepared("a"))
+    (tmp_path / "a").write_bytes((tmp_path / "a").read_bytes()[:50])
+    assert cache.get("a") is None
+
+
+def test_the_hash_of_a_model_covers_the_weights_beside_it(tmp_path):
+    (tmp_path / "variables").mkdir()
+    for model, weights in (("saved_model.pb", "variables/variables.index"), ("net.meta", "net.data-00000-of-00001")):
+        (tmp_path / model).write_text("graph")
+        hashes = set()
+        for content in ("old", "new"):
+            (tmp_path / weights).write_text(content)
+            hashes.update(hash_sources([tmp_path / model]).values())
+        assert len(hashes) == 2
+
+
+def test_a_timing_waits_for_other_work_to_end(tmp_path):
+    working, timing, events = MachineLock(tmp_path), MachineLock(tmp_path), []
+
+    def measure():
+        with timing.shared(), timing.alone():
+            events.append("timed")
+
+    with working.shared():
+        (thread := threading.Thread(target=measure)).start()
+        thread.join(0.3)
+        events.append("worked")
+    thread.join()
+    assert events == ["worked", "timed"]

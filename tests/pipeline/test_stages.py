@@ -1,0 +1,119 @@
+"""Whatever a target does becomes that one result."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from opverify.pipeline.settings import Settings
+from opverify.pipeline.targets import registry
+from opverify.pipeline.verify import Verifier
+from tests.support.hazards import Moody
+from tests.support.verifying import job_of, write_arrays, write_graph
+
+
+@pytest.fixture(scope="module")
+def warm_verifier(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch, Verifier(Settings(home=tmp_path_factory.mktemp("home")), 1) as verifier:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+        patch.setitem(registry.TARGETS, "moody", Moody)
+        yield verifier
+
+
+@pytest.fixture
+def case(tmp_path):
+    return {"name": "double", "model": write_graph(tmp_path / "double.pb", lambda x: x * 2, x=(5,))}
+
+
+@pytest.mark.parametrize(
+    ("mood", "verdict", "stage", "cause"),
+    [
+        ("crash-converting", "crash", "convert", "The converter died of SIGSEGV"),
+        ("crash", "crash", "execute", "The runtime died of SIGSEGV"),
+        ("kill", "crash", "execute", "lack of memory"),
+        ("hang", "timeout", "execute", "did not finish in 1 s"),
+        ("bug", "error", "execute", "ZeroDivisionError"),
+    ],
+)
+def test_a_failure_is_one_result_and_the_next_target_still_runs(verify_case, case, mood, verdict, stage, cause):
+    failed, following = verify_case(case | {"timeout": 1 if mood == "hang" else 60}, f"moody:mood={mood}", "moody")
+    assert (failed.verdict, failed.stage, following.verdict) == (verdict, stage, "pass")
+    assert cause in failed.message
+    assert ("last words" in failed.log) == mood.startswith("crash")
+    assert failed.repeated is (None if verdict == "error" else True)
+
+
+def test_one_case_cannot_taint_another(verify_case, case):
+    _, victim = verify_case(case, "moody:mood=poison", "moody")
+    assert (victim.verdict, victim.repeated) == ("pass", False)
+    assert "did not repeat" in victim.message
+
+
+def test_a_finding_that_comes_and_goes_stands_and_says_so(verify_case, case, tmp_path):
+    (diary := tmp_path / "diary").touch()
+    (result,) = verify_case(case, f"moody:diary={diary}")
+    assert (result.verdict, result.repeated) == ("mismatch", False)
+    assert "comes and goes" in result.message
+
+
+def test_an_invalid_case_has_a_result_on_every_target(verify_case, case):
+    results = verify_case(case | {"outputs": "z"}, "moody", "xla")
+    assert [(each.target, each.verdict, each.stage) for each in results] == [
+        ("moody", "invalid", "prepare"),
+        ("xla", "invalid", "prepare"),
+    ]
+
+
+def test_the_worst_sample_decides_and_the_rest_are_counted(verify_case, case, tmp_path):
+    for folder in ("in", "out"):
+        (tmp_path / folder).mkdir()
+    for number, factor in enumerate((2, 2.001, 5, 2)):
+        x = np.arange(5, dtype=np.float32) + number
+        write_arrays(tmp_path / f"in/{number}.npz", x=x)
+        write_arrays(tmp_path / f"out/{number}.npz", y=x * factor)
+    (result,) = verify_case(case | {"inputs": tmp_path / "in"}, f"recorded:outputs={tmp_path}/out")
+    assert (result.verdict, result.draws) == ("mismatch", {"pass": 2, "imprecise": 1, "mismatch": 1})
+    assert "in 2.npz (2 of 4 fail)" in result.message
+
+
+def test_rules_and_known_issues_apply_to_their_own_target_alone(verify_case, case, tmp_path):
+    x = np.arange(5, dtype=np.float32)
+    off = write_arrays(tmp_path / "off.npz", y=x * 2 + 0.5)
+    ruled, known, plain = (f"recorded:outputs={off},device={name}" for name in "abc")
+    results = verify_case(
+        case | {"inputs": write_arrays(tmp_path / "x.npz", x=x)},
+        *(ruled, known, plain, "moody"),
+        tolerances=[{"target": ruled, "atol": 0.6, "reason": "a known bias"}],
+        known_issues=[{"target": known, "reason": "reported"}, {"target": "moody", "reason": "old"}],
+    )
+    assert [(each.verdict, each.fails_the_run) for each in results] == [
+        ("pass", False),
+        ("mismatch", False),
+        ("mismatch", True),
+        ("pass", False),
+    ]
+    assert results[0].outputs[0].judged_by == "rule atol 0.6 (the suite: a known bias)"
+    assert results[3].known_issue.reason == "old"
+
+
+def test_a_budget_is_stored_and_a_changed_model_gets_a_new_one(warm_verifier, case, monkeypatch):
+    stages = warm_verifier.slots[0]
+    first = stages.prepare(job_of(case), ["float32"])
+    with monkeypatch.context() as patch:
+        patch.setattr(stages, "with_tensorflow", None)
+        stored = stages.prepare(job_of(case), ["float32"])
+    budgets = [each.variants[0].draws[0].expectations["float32"][0].budget for each in (first, stored)]
+    assert np.array_equal(budgets[0].own, budgets[1].own)
+    times = case["model"].stat()
+    write_graph(case["model"], lambda x: x * 3, x=(5,))
+    os.utime(case["model"], ns=(times.st_atime_ns, times.st_mtime_ns))
+    draw = stages.prepare(job_of(case), ["float32"]).variants[0].draws[0]
+    np.testing.assert_array_equal(draw.expected["y"], draw.inputs["x"] * 3)
+
+
+def test_timing_is_on_request_and_names_nodes_where_there_is_a_profiler(verify_case, case):
+    assert verify_case(case, "moody")[0].timing is None
+    plain, *profiled = (each.timing for each in verify_case(case, "moody", "onnxruntime", "openvino", timing=True))
+    assert (plain.nodes_ms, plain.runs >= 7, plain.median_ms > 0) == ({}, True, True)
+    assert all(timing.nodes_ms for timing in profiled)

@@ -1,0 +1,85 @@
+"""What sandbox tests run in a child. It is a module of its own because a child imports what it calls."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from opverify.pipeline.sandbox.child import poisoned_heap
+from opverify.pipeline.targets.base import Artifact, Loaded, Target
+
+_poisoned = False
+
+
+def segfault():
+    ctypes.CDLL(None).puts(b"last words from native code")
+    ctypes.string_at(0)
+
+
+def hang_in_native_code(pid_file=None):
+    helper = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+    if pid_file:
+        Path(pid_file).write_text(f"{os.getppid()} {os.getpid()} {helper.pid}\n")
+    ctypes.PyDLL(None).sleep(600)  # with the GIL held
+
+
+def eat_memory():
+    hoard = []
+    for _ in range(40):
+        hoard.append(np.ones(25 << 20, np.uint8))
+        time.sleep(0.02)
+
+
+def get_killed():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def leave_a_file():
+    found = [entry.name for entry in Path().iterdir()]
+    Path("output.bin").write_text("stale")
+    return found
+
+
+def read_unwritten_memory():
+    np.full(20_000, 7, np.float32)  # freed at once, as an earlier answer would be
+    with poisoned_heap():
+        return np.empty(20_000, np.float32)
+
+
+def environment():
+    return dict(os.environ)
+
+
+@dataclass(frozen=True)
+class Moody(Target):
+    """Doubles "x" into "y", unless its mood gets in the way."""
+
+    name = "moody"
+    summary = "A target for tests"
+    declared_precision = "float32"
+
+    mood: str = "good"
+    diary: Path | None = None
+
+    def convert(self, graph, samples):
+        if self.mood == "crash-converting":
+            segfault()
+        return Artifact({}, graph.inputs, graph.outputs)
+
+    def load(self, artifact):
+        global _poisoned
+        _poisoned |= self.mood == "poison"
+        wrong = _poisoned and self.mood != "poison"
+        if self.diary:
+            runs = len(self.diary.read_text())
+            self.diary.write_text("x" * (runs + 1))
+            wrong = runs % 2 == 0
+        hazards = {"crash": segfault, "hang": hang_in_native_code, "kill": get_killed, "bug": lambda: 1 / 0}
+        hazards.get(self.mood, lambda: None)()
+        return Loaded(lambda tensors: {"y": tensors["x"] * (3 if wrong else 2)}, "float32")
