@@ -99,9 +99,9 @@ class Stages:
         key = self._cache.key(job, sources, precisions)
         # The user's code may import anything, so nothing says when what it made is out of date.
         if runs_user_code(job.case) or not (prepared := self._cache.get(key)):
-            prepared = replace(self.with_tensorflow(_prepare, job, precisions, timeout=job.case.timeout), files=sources)
+            prepared = self.with_tensorflow(_prepare, job, precisions, timeout=job.case.timeout)
             self._cache.put(key, prepared)
-        return prepared
+        return replace(prepared, files=sources)
 
     def with_tensorflow(
         self, function: Callable[[*Arguments], Answer], *arguments: *Arguments, timeout: float

@@ -149,7 +149,7 @@ class TestSizes:
 
     def test_an_unknown_rank_is_asked_for_and_old_graphs_spell_it_as_a_scalar(self, model):
         for own, producer in ((None, None), ((), 21)):
-            with pytest.raises(InvalidInput, match='Input "x" has no shape.*--input-shape x:'):
+            with pytest.raises(InvalidInput, match=r'Input "x" has no shape.*--input-shape x:'):
                 prepare_here({"model": model(lambda own=own: tf.exp(placeholder("x", own)), producer)})
         assert shapes(prepare_here({"model": model(lambda: tf.exp(placeholder("x", ())), 22)})) == [()]
 
