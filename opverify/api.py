@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from opverify.pipeline.comparing import compare_tensors
 from opverify.pipeline.data.files import read_tensors, write_tensors
+from opverify.pipeline.diagnose.request import requested_diagnosis
 from opverify.pipeline.errors import InvalidInput, OpverifyError
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.plan import beside, plan_suite
@@ -37,6 +38,10 @@ def verify(
     inputs: File | Mapping[str, ArrayLike] | None = None,
     expected: File | Mapping[str, ArrayLike] | None = None,
     seed: int = DEFAULT_SEED,
+    diagnose: bool = False,
+    layers: bool = False,
+    diagnose_seconds: float | None = None,
+    reproducers: File | None = None,
     **case: Any,
 ) -> list[Result]:
     """Verify a model file as `opverify check` does, record the run, and return one result for each target.
@@ -45,6 +50,9 @@ def verify(
     `expected` are files or arrays by name. Any other key of a model case in a suite is a keyword argument:
     `input_shapes`, `values`, `data`, `outputs`, `tolerances`, `timeout` and so on.
 
+    `diagnose` fills a finding's `culprits`, `reproducers` and `diagnosis`, and `layers` any result's `layers`, each
+    within `diagnose_seconds`. `reproducers` names the folder for them.
+
     Raises InvalidInput for wrong arguments or a missing file. Whatever goes wrong later is a result's verdict.
     """
     from opverify.pipeline.local import LocalRun
@@ -52,6 +60,7 @@ def verify(
     from opverify.pipeline.store.rules import active_rules
 
     settings = read_settings()
+    diagnosis = requested_diagnosis(diagnose, layers, diagnose_seconds, Path(reproducers) if reproducers else None)
     with tempfile.TemporaryDirectory() as scratch, open_store(settings) as store, Verifier(settings, 1) as verifier:
         for key, given in (("inputs", inputs), ("expected", expected)):
             if isinstance(given, Mapping):
@@ -64,9 +73,10 @@ def verify(
         plan = plan_suite(
             suite, locate=beside(Path()), default_targets=installed_runtimes(), stored_rules=active_rules(store)
         )
-        run = LocalRun(plan, store, verifier)
+        run = LocalRun(plan.with_diagnosis(diagnosis), store, verifier)
         try:
             list(run)
+            list(run.diagnose(run.to_diagnose()))
         finally:
             results = run.finish()
     return results

@@ -2,17 +2,22 @@
 
 import queue
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
 from types import TracebackType
-from typing import Self
+from typing import Self, TypeVar
 
 from opverify.pipeline.cache import PreparedCache
+from opverify.pipeline.diagnose.progress import Progress
+from opverify.pipeline.exclusion import MachineLock
 from opverify.pipeline.limits import GIB
 from opverify.pipeline.sandbox.forkserver import ForkServer
 from opverify.pipeline.settings import Settings, core_count, prepare_home
-from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.jobs import Job, runs_user_code
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.stages import PREPARE_MODULES, Stages
+
+Task = TypeVar("Task")
 
 
 class Verifier:
@@ -20,9 +25,9 @@ class Verifier:
 
     def __init__(self, settings: Settings, slots: int | None = None) -> None:
         prepare_home(settings.home)
-        self._server = ForkServer()
+        self._settings, self._server = settings, ForkServer()
         self._cache = PreparedCache(settings.home / "cache", int(settings.cache_gb * GIB))
-        self.slots = [Stages(self._server, self._cache, settings) for _ in range(slots or core_count())]
+        self.slots = [self._new_stages() for _ in range(slots or core_count())]
         self._closed = threading.Event()
         self._threads: list[threading.Thread] = []
 
@@ -38,20 +43,26 @@ class Verifier:
 
     def verify(self, jobs: Iterable[Job]) -> Iterator[Result]:
         """One result for each job and target, as they finish. After `close`, no more come."""
-        waiting: queue.SimpleQueue[Job] = queue.SimpleQueue()
-        for job in jobs:
-            waiting.put(job)
-        finished: queue.SimpleQueue[Result | BaseException | None] = queue.SimpleQueue()
-        self._threads = [
-            threading.Thread(target=self._work, args=(stages, waiting, finished), daemon=True) for stages in self.slots
-        ]
-        for thread in self._threads:
-            thread.start()
-        for _ in self.slots:
-            while (item := finished.get()) is not None:
-                if isinstance(item, BaseException):
-                    raise item
-                yield item
+        return self._in_slots(jobs, Stages.verify)
+
+    def diagnose(self, results: Iterable[tuple[Job, Result]], progress: Progress = lambda _: None) -> Iterator[Result]:
+        """Each result again, with what its job's `diagnosis` asks for. `progress` is called from other threads."""
+        from opverify.pipeline.diagnose.diagnosis import diagnose
+
+        def diagnosed(stages: Stages, pair: tuple[Job, Result]) -> Iterator[Result]:
+            job, result = pair
+            spec = next(spec for spec in job.targets if spec.text == result.target)
+            with ExitStack() as stack:
+                stack.enter_context(stack.enter_context(closing(MachineLock(self._settings.home))).shared())
+                if runs_user_code(job.case):  # what it loads must not reach the next case
+                    stages = stack.enter_context(closing(self._new_stages()))
+                try:
+                    result = diagnose(stages, job, spec, result, self._settings.home / "reproducers", progress)
+                except Exception as error:  # noqa: BLE001  (the verdict stands, and must not be lost with its diagnosis)
+                    result = result.noted(f"It could not be diagnosed. opverify failed: {error!r}")
+            yield result
+
+        return self._in_slots(results, diagnosed)
 
     def close(self) -> None:
         self._closed.set()
@@ -62,21 +73,37 @@ class Verifier:
             stages.close()
         self._cache.trim()
 
-    def _work(
-        self,
-        stages: Stages,
-        waiting: "queue.SimpleQueue[Job]",
-        finished: "queue.SimpleQueue[Result | BaseException | None]",
-    ) -> None:
-        try:
-            while not self._closed.is_set():
-                for result in stages.verify(waiting.get_nowait()):
-                    if self._closed.is_set():  # a child that we ended says nothing about its target
-                        break
-                    finished.put(result)
-        except queue.Empty:
-            pass
-        except Exception as error:  # noqa: BLE001  (raised again in the caller's thread)
-            finished.put(error)
-        finally:
-            finished.put(None)
+    def _new_stages(self) -> Stages:
+        return Stages(self._server, self._cache, self._settings)
+
+    def _in_slots(self, tasks: Iterable[Task], do: Callable[[Stages, Task], Iterator[Result]]) -> Iterator[Result]:
+        waiting: queue.SimpleQueue[Task] = queue.SimpleQueue()
+        for task in tasks:
+            waiting.put(task)
+        finished: queue.SimpleQueue[Result | BaseException | None] = queue.SimpleQueue()
+
+        def work(stages: Stages) -> None:
+            try:
+                while not self._closed.is_set():
+                    for result in do(stages, waiting.get_nowait()):
+                        if self._closed.is_set():  # a child that we ended says nothing about its target
+                            break
+                        finished.put(result)
+            except queue.Empty:
+                pass
+            except Exception as error:  # noqa: BLE001  (raised again in the caller's thread)
+                finished.put(error)
+            finally:
+                finished.put(None)
+
+        self._threads = [threading.Thread(target=work, args=(stages,), daemon=True) for stages in self.slots]
+        for thread in self._threads:
+            thread.start()
+        yield from self._collected(finished)
+
+    def _collected(self, finished: "queue.SimpleQueue[Result | BaseException | None]") -> Iterator[Result]:
+        for _ in self.slots:
+            while (item := finished.get()) is not None:
+                if isinstance(item, BaseException):
+                    raise item
+                yield item

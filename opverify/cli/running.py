@@ -4,15 +4,27 @@ import contextlib
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    ProgressColumn,
+    TaskID,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+)
 
 from opverify.cli.flags import spelled_flags, tolerance_rules
 from opverify.cli.service import interrupt_on_signals
+from opverify.pipeline.diagnose.progress import Step
+from opverify.pipeline.diagnose.request import requested_diagnosis
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.plan import beside, plan_suite, read_target
+from opverify.pipeline.report.details import printable
 from opverify.pipeline.report.exit_status import exit_status
 from opverify.pipeline.report.terminal import new_console, print_results
 from opverify.pipeline.settings import read_settings
@@ -22,6 +34,9 @@ from opverify.pipeline.spec.rules import LIMITS
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.targets.registry import installed_runtimes
 from opverify.pipeline.verify import Verifier
+
+if TYPE_CHECKING:
+    from opverify.pipeline.local import LocalRun
 
 _STANDARD_OUTPUT = Path("-")
 _REPORTS = ("json_file", "junit_file", "html_file")
@@ -38,7 +53,10 @@ def verify_suite(
     for path in filter(None, (flags[report] for report in _REPORTS)):
         _refuse_unwritable(path)
     suite = suite.model_copy(update={"timing": suite.timing or flags["timing"]})
-    plan, results = verified(suite, folder, flags, lambda plan: _with_commands(select(plan), command_for, flags))
+    diagnosis = requested_diagnosis(*(flags[key] for key in ("diagnose", "layers", "diagnose_seconds", "reproducers")))
+    plan, results = verified(
+        suite, folder, flags, lambda plan: _with_commands(select(plan), command_for, flags).with_diagnosis(diagnosis)
+    )
     _report(results, plan, flags)
     click.get_current_context().exit(exit_status(results, plan.named_targets))
 
@@ -67,6 +85,7 @@ def verified(
             run = LocalRun(plan, store, verifier)
             with contextlib.suppress(KeyboardInterrupt):
                 _follow(run, plan.total)
+                _follow_diagnosis(run)
             return plan, run.finish()
 
 
@@ -80,14 +99,38 @@ def command(*words: object) -> str:
     return shlex.join(["opverify", *map(str, words)])
 
 
-def _follow(results: Iterable[Result], total: int) -> None:
+def _progress_bars(figure: ProgressColumn) -> Progress:
     console = new_console(stderr=True)
-    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), figure, TimeElapsedColumn())
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+def _follow(results: Iterable[Result], total: int) -> None:
+    with _progress_bars(MofNCompleteColumn()) as progress:
         task, findings = progress.add_task("Verifying", total=total), 0
         for result in results:
             findings += result.fails_the_run
             progress.update(task, advance=1, description=f"Verifying, {findings} found" if findings else "Verifying")
+
+
+def _follow_diagnosis(run: "LocalRun") -> None:
+    """One bar for all the results, and one for each that is under way."""
+    if not (chosen := run.to_diagnose()):
+        return
+    with _progress_bars(TaskProgressColumn()) as progress:
+        overall = progress.add_task(f"Diagnosing {len(chosen):,} results", total=len(chosen), visible=len(chosen) > 1)
+        bars: dict[tuple[str, str], TaskID] = {}
+
+        def show(step: Step) -> None:
+            if (step.case, step.target) not in bars:
+                bars[step.case, step.target] = progress.add_task("", total=1)
+            description = printable(f"Diagnosing {step.case} on {step.target}: {step.doing}")
+            progress.update(bars[step.case, step.target], completed=step.done, description=description)
+
+        for result in run.diagnose(chosen, show):
+            progress.advance(overall)
+            if (bar := bars.pop((result.case, result.target), None)) is not None:
+                progress.remove_task(bar)
 
 
 def _refuse_unwritable(path: Path) -> None:

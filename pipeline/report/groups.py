@@ -30,8 +30,8 @@ def group_findings(results: Iterable[Result]) -> list[Group]:
     for result in results:
         if result.verdict.is_finding:
             grouped.setdefault((result.op or result.case, result.target, likely_cause(result)), []).append(result)
-    groups = [Group(*key, tuple(sorted(members, key=_urgency))) for key, members in grouped.items()]
-    return sorted(groups, key=lambda group: (_urgency(group.example), group.subject, group.target))
+    groups = [Group(*key, tuple(sorted(members, key=urgency))) for key, members in grouped.items()]
+    return sorted(groups, key=lambda group: (urgency(group.example), group.subject, group.target))
 
 
 def likely_cause(result: Result) -> str:
@@ -51,5 +51,5 @@ def likely_cause(result: Result) -> str:
     return "wrong integers" if "int" in wrong.dtype else "wrong values"
 
 
-def _urgency(result: Result) -> tuple[int, int]:
+def urgency(result: Result) -> tuple[int, int]:
     return _PROFILES.index(result.profile), result.verdict.precedence

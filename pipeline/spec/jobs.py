@@ -1,10 +1,11 @@
 """A job: one case with everything decided, as a worker gets it."""
 
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.cases import ModelCase
+from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.spec.function_cases import FunctionCase
 from opverify.pipeline.spec.op_cases import OpCase
 from opverify.pipeline.spec.rules import KnownIssue, Scope, ToleranceRule, tolerance_for
@@ -31,6 +32,7 @@ class Job(Spec):
     tolerances: tuple[ToleranceRule, ...] = ()
     known_issues: tuple[KnownIssue, ...] = ()
     timing: bool = False
+    diagnosis: DiagnosisRequest | None = None
     trusted: bool = True
     """False for what came over the web, which may not run code."""
     command: str | None = None
@@ -63,6 +65,11 @@ class Plan(Spec):
     jobs: tuple[Job, ...]
     named_targets: frozenset[str] = frozenset()
     """Those that the user asked for, as typed. Getting no comparison on one of them fails the run."""
+
+    def with_diagnosis(self, request: DiagnosisRequest | None) -> Self:
+        return self.model_copy(
+            update={"jobs": tuple(job.model_copy(update={"diagnosis": request}) for job in self.jobs)}
+        )
 
     @property
     def total(self) -> int:

@@ -6,6 +6,7 @@ from typing import Literal, Self, TypeAlias
 from pydantic import BaseModel, ConfigDict
 
 from opverify.pipeline.judge.comparison import Comparison
+from opverify.pipeline.spec.diagnoses import Diagnosis, Layer
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.op_cases import OpCase, Profile
 from opverify.pipeline.spec.rules import KnownIssue
@@ -66,7 +67,11 @@ class Result(Record):
     again: str | None = None
     """A command that repeats this result."""
     culprits: tuple[str, ...] = ()
+    """The nodes of every fault or, if it is unsupported, of every refusal."""
     reproducers: tuple[str, ...] = ()
+    """One folder for each fault."""
+    diagnosis: Diagnosis | None = None
+    layers: tuple[Layer, ...] = ()
 
     @classmethod
     def of(cls, job: Job, target: TargetSpec, verdict: Verdict, message: str, **details: object) -> Self:
@@ -74,6 +79,9 @@ class Result(Record):
         identity["profile"] = job.case.profile if isinstance(job.case, OpCase) else None
         named = {"target": target.text, "canonical_target": target.canonical, "again": _again(job, target)}
         return cls.model_validate({**identity, **named, "verdict": verdict, "message": message, **details})
+
+    def noted(self, *notes: str) -> Self:
+        return self.model_copy(update={"notes": (*self.notes, *notes)})
 
     @property
     def fails_the_run(self) -> bool:

@@ -1,0 +1,158 @@
+"""A graph as the parts that can be run apart from each other. Plain data, so the search needs no TensorFlow.
+
+Constants, arithmetic on shapes and plain copies are no parts: they go along with whichever part reads them.
+Nodes that share something that cannot be fed, such as a loop's frame or a tensor list, are one part.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+COPIES = ("Identity", "StopGradient", "Snapshot")
+
+_SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank")
+_NEVER_STATIC = ("Placeholder", "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
+_HEADS = ("While", "StatelessWhile", "LoopCond", "If", "StatelessIf", "Merge")  # what a compound part is called by
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    op: str
+    inputs: tuple[str, ...]  # as "node:index"
+    controls: tuple[str, ...] = ()
+    unfeedable: frozenset[int] = frozenset()  # the outputs that are no arrays
+    foldable: bool = True  # False if it has state or calls a function
+    definition: bytes = b""  # its NodeDef
+    kind: str = ""  # the same for nodes with the same op and attributes
+
+
+@dataclass(frozen=True)
+class Part:
+    members: tuple[str, ...]
+    head: Node  # the node that it is known by
+    reads: tuple[str, ...]  # tensors of other parts, and the graph's inputs
+    gives: tuple[str, ...]
+
+
+def producer(tensor: str) -> str:
+    return tensor.rpartition(":")[0]
+
+
+class Anatomy:
+    def __init__(self, nodes: Iterable[Node], outputs: Mapping[str, str]) -> None:
+        """`outputs` are the graph's own, from name to tensor."""
+        self.nodes, self.outputs = _in_order({node.name: node for node in nodes}, outputs.values()), outputs
+        self._depths = _depths(self.nodes)
+        self.copies = {name for name, node in self.nodes.items() if self._is_copy(node)}
+        # An output needs a part to come from, even where it is a constant or a copy of an input.
+        self.copies -= {producer(each) for each in outputs.values() if self._op_of(self.source(each)) == "Placeholder"}
+        self.static = self._static({producer(self.source(tensor)) for tensor in outputs.values()})
+        self.parts = self._parts()
+        self.part_of = {name: index for index, part in enumerate(self.parts) for name in part.members}
+        self.readers: dict[str, set[int]] = defaultdict(set)
+        for index, part in enumerate(self.parts):
+            for tensor in part.reads:
+                self.readers[tensor].add(index)
+
+    def source(self, tensor: str) -> str:
+        """What a tensor is a plain copy of."""
+        while producer(tensor) in self.copies:
+            tensor = self.nodes[producer(tensor)].inputs[0]
+        return tensor
+
+    def can_cut(self, tensor: str) -> bool:
+        name, _, index = tensor.rpartition(":")
+        return self._depths[name] == 0 and int(index) not in self.nodes[name].unfeedable
+
+    def consumers(self, group: Collection[int]) -> set[int]:
+        return {reader for index in group for each in self.parts[index].gives for reader in self.readers[each]}
+
+    def producers(self, group: Collection[int]) -> set[int]:
+        names = (producer(tensor) for index in group for tensor in self.parts[index].reads)
+        return {self.part_of[name] for name in names if name in self.part_of}
+
+    def upstream(self, group: Collection[int]) -> set[int]:
+        """These parts and all that they need."""
+        found, new = set(group), set(group)
+        while new := self.producers(new) - found:
+            found |= new
+        return found
+
+    def _op_of(self, tensor: str) -> str:
+        return self.nodes[producer(tensor)].op
+
+    def _is_copy(self, node: Node) -> bool:
+        return node.op in COPIES and not node.controls and self.can_cut(node.inputs[0])
+
+    def _static(self, output_nodes: Collection[str]) -> dict[str, frozenset[str]]:
+        """The nodes that read no input's values, each with the tensors whose shapes it follows."""
+        static: dict[str, frozenset[str]] = {}
+        for name, node in self.nodes.items():
+            if name in output_nodes or name in self.copies or node.controls or self._depths[name]:
+                continue
+            sources = [self.source(tensor) for tensor in node.inputs]
+            live = [tensor for tensor in sources if producer(tensor) not in static]
+            reads_shapes = node.op in _SHAPE_READERS and all(map(self.can_cut, live))
+            if node.foldable and node.op not in _NEVER_STATIC and (reads_shapes or not live):
+                static[name] = frozenset(live).union(*(static.get(producer(tensor), ()) for tensor in sources))
+        return static
+
+    def _parts(self) -> list[Part]:
+        aside = self.copies | self.static.keys()
+        joined = {name: [name] for name, node in self.nodes.items() if name not in aside and node.op != "Placeholder"}
+        for name in joined:
+            node = self.nodes[name]
+            for other in (*node.controls, *(producer(each) for each in node.inputs if not self.can_cut(each))):
+                if other in joined and joined[other] is not joined[name]:
+                    larger, smaller = sorted((joined[name], joined[other]), key=len, reverse=True)
+                    larger += smaller
+                    joined.update(dict.fromkeys(smaller, larger))
+        given: dict[str, set[str]] = defaultdict(set)
+        for tensor in map(self.source, self.outputs.values()):
+            given[producer(tensor)].add(tensor)
+        for name, node in self.nodes.items():
+            for tensor in map(self.source, node.inputs):
+                if name not in self.copies and joined.get(name) is not joined.get(producer(tensor)):
+                    given[producer(tensor)].add(tensor)
+        places = {name: place for place, name in enumerate(self.nodes)}
+        groups = [sorted(group, key=places.__getitem__) for name, group in joined.items() if name == group[0]]
+        return [self._part(group, given) for group in sorted(groups, key=lambda group: places[group[-1]])]
+
+    def _part(self, members: Sequence[str], given: Mapping[str, set[str]]) -> Part:
+        nodes, inside = [self.nodes[name] for name in members], set(members)
+        sources = dict.fromkeys(self.source(tensor) for node in nodes for tensor in node.inputs)
+        reads = [each for each in sources if producer(each) not in inside and producer(each) not in self.static]
+        head = next((node for op in _HEADS for node in nodes if node.op == op), nodes[-1])
+        gives = [tensor for name in members for tensor in sorted(given.get(name, ()))]
+        return Part(tuple(members), head, tuple(reads), tuple(gives))
+
+
+def _needs(node: Node, nodes: Mapping[str, Node]) -> list[str]:
+    """Without the edges that close a TensorFlow 1 loop."""
+    return [name for name in (*map(producer, node.inputs), *node.controls) if nodes[name].op != "NextIteration"]
+
+
+def _in_order(nodes: Mapping[str, Node], outputs: Iterable[str]) -> dict[str, Node]:
+    """Each after what it reads. Depth first, so that the nodes of a branch, which may be fused, stay together."""
+    ordered: dict[str, Node] = {}
+    entered: set[str] = set()
+    pending = [*map(producer, outputs), *nodes][::-1]
+    while pending:
+        if (name := pending[-1]) in entered:
+            ordered.setdefault(pending.pop(), nodes[name])
+        else:
+            entered.add(name)
+            pending += [each for each in reversed(_needs(nodes[name], nodes)) if each not in entered]
+    return ordered
+
+
+def _depths(nodes: Mapping[str, Node]) -> dict[str, int]:
+    """How many TensorFlow 1 loops and branches each node's outputs are inside."""
+    depths: dict[str, int] = {}
+    for name, node in nodes.items():
+        of_a_loop = any(nodes[producer(each)].op in ("LoopCond", "NextIteration") for each in node.inputs)
+        steps = {"Enter": 1, "Exit": -1} | ({} if of_a_loop else {"Switch": 1, "Merge": -1})
+        deepest = max((depths[each] for each in _needs(node, nodes)), default=0)
+        depths[name] = max(0, deepest + steps.get(node.op, 0))
+    return depths

@@ -1,0 +1,40 @@
+"""Which results of a run are worth diagnosing."""
+
+from collections.abc import Sequence
+
+from opverify.pipeline.report.groups import likely_cause, urgency
+from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
+
+_FEW = 25
+
+
+def has_faults_to_find(job: Job, result: Result) -> bool:
+    """When an op case is declined, its message already says all."""
+    declined_model = result.verdict is Verdict.UNSUPPORTED and job.op is None
+    return bool(job.diagnosis and job.diagnosis.faults) and (result.verdict.is_finding or declined_model)
+
+
+def has_layers_to_list(job: Job, result: Result) -> bool:
+    ran = result.verdict.is_finding or result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE, Verdict.UNSUPPORTED)
+    return bool(job.diagnosis and job.diagnosis.layers) and ran
+
+
+def needs_diagnosis(job: Job, result: Result) -> bool:
+    return has_faults_to_find(job, result) or has_layers_to_list(job, result)
+
+
+def stand_ins(results: Sequence[Result]) -> list[Result]:
+    """For each result, the one to diagnose for it: itself or, among many op cases, the most ordinary of its like."""
+    if sum(result.op is not None for result in results) <= _FEW:
+        return list(results)
+    examples: dict[object, Result] = {}
+    for result in sorted(results, key=urgency):
+        examples.setdefault(_likeness(result), result)
+    return [examples[_likeness(result)] for result in results]
+
+
+def _likeness(result: Result) -> object:
+    cause = likely_cause(result) if result.verdict.is_finding else result.verdict
+    return result.op or (result.case,), result.target, cause, result.known_issue is None

@@ -1,0 +1,68 @@
+"""What goes into a slice: some parts of a graph, fed with TensorFlow's own values for all that is left out."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from opverify.pipeline.diagnose.anatomy import Anatomy, Node, producer
+from opverify.pipeline.tensors import Array, Tensors, plain_name
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A graph, and what TensorFlow computes in it for one draw."""
+
+    anatomy: Anatomy
+    values: Tensors  # by tensor, wherever the graph can be cut
+    header: bytes  # the GraphDef without its nodes
+    op_libraries: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    nodes: tuple[Node, ...]
+    inputs: Tensors  # by the tensor that each stands in for
+    constants: Tensors  # likewise
+    outputs: Mapping[str, str]  # from name to tensor
+    header: bytes
+    op_libraries: tuple[str, ...]
+
+
+def recipe_for(survey: Survey, group: Collection[int], *, folded: bool = False, shown: Collection[str] = ()) -> Recipe:
+    """The outputs are what the rest of the graph reads, unless `shown` names others.
+
+    With `folded`, whatever is known before the graph runs becomes a constant, and plain copies are left out.
+    """
+    anatomy = survey.anatomy
+    parts = [anatomy.parts[index] for index in sorted(group)]
+    members = {name for part in parts for name in part.members}
+    at_hand = {tensor for part in parts for tensor in (*part.reads, *part.gives)}
+    outputs = {plain_name(tensor): tensor for tensor in shown} or _outputs(anatomy, set(group), folded)
+    nodes: dict[str, Node] = {}
+    inputs: dict[str, Array] = {}
+    constants: dict[str, Array] = {}
+    pending = [*outputs.values(), *(f"{name}:0" for name in members)]
+    while pending:
+        tensor = pending.pop()
+        node, shapes = anatomy.nodes[producer(tensor)], anatomy.static.get(producer(tensor))
+        if node.name in nodes:
+            continue
+        if shapes is not None and tensor in survey.values and (folded or not shapes <= at_hand):
+            constants[tensor] = survey.values[tensor]
+        elif shapes is None and node.name not in members and node.name not in anatomy.copies:
+            inputs[tensor] = survey.values[tensor]
+        else:
+            nodes[node.name] = replace(node, inputs=tuple(map(anatomy.source, node.inputs))) if folded else node
+            pending += nodes[node.name].inputs
+    ordered = tuple(nodes[name] for name in anatomy.nodes if name in nodes)
+    return Recipe(ordered, dict(sorted(inputs.items())), constants, outputs, survey.header, survey.op_libraries)
+
+
+def _outputs(anatomy: Anatomy, group: set[int], folded: bool) -> dict[str, str]:
+    outputs: dict[str, str] = {}
+    for tensor in (tensor for index in sorted(group) for tensor in anatomy.parts[index].gives):
+        readers = anatomy.readers[tensor]
+        if own := {name: each for name, each in anatomy.outputs.items() if anatomy.source(each) == tensor}:
+            outputs |= {next(iter(own)): tensor} if folded else own
+        elif not readers or not readers <= group:
+            outputs[plain_name(tensor)] = tensor
+    return outputs

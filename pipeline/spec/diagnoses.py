@@ -1,0 +1,67 @@
+"""What diagnosis is asked for, and what it finds."""
+
+from pathlib import Path
+
+from opverify.pipeline.spec.base import Spec
+from opverify.pipeline.spec.verdicts import Verdict
+
+DEFAULT_SECONDS = 600
+
+
+class DiagnosisRequest(Spec):
+    faults: bool = True
+    """Name the nodes behind a finding or a refusal, and write reproducers."""
+    layers: bool = False
+    seconds: float = DEFAULT_SECONDS
+    """For each result; the faults and the layer table have as much each."""
+    folder: Path | None = None
+    """For the reproducers; by default one in the home folder."""
+
+
+class Fault(Spec):
+    nodes: tuple[str, ...]
+    """Several fail only together, as when a converter fuses them."""
+    ops: tuple[str, ...]
+    verdict: Verdict
+    message: str
+    """What goes wrong in the reproducer."""
+    doubt: str | None = None
+    reproducer: str | None = None
+    holds_weights: bool = False
+    """Whether the reproducer has weights from the user's model."""
+
+
+class Refusal(Spec):
+    nodes: tuple[str, ...]
+    ops: tuple[str, ...]
+    message: str
+    alike: int = 0
+    """How many more nodes have the same op and attributes. They were not tried."""
+
+
+class Diagnosis(Spec):
+    faults: tuple[Fault, ...] = ()
+    declined: tuple[Refusal, ...] = ()
+    complete: bool = True
+    """False if the time ran out, so that there may be more or smaller faults."""
+    conversions: int = 0
+    seconds: float = 0
+
+
+class LayerError(Spec):
+    verdict: Verdict
+    units: float | None = None
+    limit: float | None = None
+    max_absolute: float | None = None
+
+
+class Layer(Spec):
+    node: str
+    op: str
+    shape: tuple[int, ...] | None = None
+    alone: LayerError | None = None
+    """On TensorFlow's own inputs to it. None if the time ran out."""
+    accumulated: LayerError | None = None
+    """With all the layers before it run on the target too."""
+    ms: float | None = None
+    """One warm run of it alone, with its inputs and outputs copied through Python."""
