@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-COPIES = ("Identity", "StopGradient", "Snapshot")
-
+_COPIES = ("Identity", "StopGradient", "Snapshot")
 _SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank")
 _NEVER_STATIC = ("Placeholder", "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
 _HEADS = ("While", "StatelessWhile", "LoopCond", "If", "StatelessIf", "Merge")  # what a compound part is called by
@@ -65,6 +64,9 @@ class Anatomy:
         name, _, index = tensor.rpartition(":")
         return self._depths[name] == 0 and int(index) not in self.nodes[name].unfeedable
 
+    def heads(self, group: Collection[int]) -> tuple[str, ...]:
+        return tuple(self.parts[index].head.name for index in sorted(group))
+
     def consumers(self, group: Collection[int]) -> set[int]:
         return {reader for index in group for each in self.parts[index].gives for reader in self.readers[each]}
 
@@ -83,7 +85,7 @@ class Anatomy:
         return self.nodes[producer(tensor)].op
 
     def _is_copy(self, node: Node) -> bool:
-        return node.op in COPIES and not node.controls and self.can_cut(node.inputs[0])
+        return node.op in _COPIES and not node.controls and self.can_cut(node.inputs[0])
 
     def _static(self, output_nodes: Collection[str]) -> dict[str, frozenset[str]]:
         """The nodes that read no input's values, each with the tensors whose shapes it follows."""

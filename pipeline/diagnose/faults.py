@@ -22,6 +22,7 @@ class FaultFinder:
     def __init__(self, bench: Bench, result: Result, folder: Path, tell: Tell) -> None:
         self._bench, self._result, self._folder, self._tell = bench, result, folder, tell
         self._notes: list[str] = []
+        self._named: set[tuple[str, ...]] = set()
         self._complete = True
 
     def diagnosed(self, prepared: Prepared) -> Result:
@@ -53,7 +54,9 @@ class FaultFinder:
     def _fault(self, culprit: Culprit, survey: Survey) -> Fault | None:
         bench, reduced = self._bench, reduce(self._bench, survey, culprit)
         self._complete &= reduced.complete
-        nodes = (*reduced.accomplices, *_heads(culprit, survey))
+        if (nodes := reduced.nodes) in self._named:  # arithmetic on constants shows in each part that reads it
+            return None
+        self._named.add(nodes)
         if not reduced.outcome.verdict.is_finding:
             self._notes.append(f"A slice of {_listed(nodes)} failed once, but not in a fresh process.")
             return None
@@ -84,12 +87,8 @@ class FaultFinder:
             )
 
 
-def _heads(culprit: Culprit, survey: Survey) -> tuple[str, ...]:
-    return tuple(survey.anatomy.parts[index].head.name for index in sorted(culprit.group))
-
-
 def _refusal(culprit: Culprit, survey: Survey) -> Refusal:
-    nodes = _heads(culprit, survey)
+    nodes = survey.anatomy.heads(culprit.group)
     ops = tuple(survey.anatomy.nodes[node].op for node in nodes)
     message = " ".join(filter(None, (culprit.reading.message, culprit.doubt)))
     return Refusal(nodes=nodes, ops=ops, message=message, alike=len(culprit.alike))

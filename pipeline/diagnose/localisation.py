@@ -44,8 +44,8 @@ def localise(bench: Bench, prepared: Prepared, result: Result, tell: Tell) -> Lo
             found.append((replace(search.lead, doubt="The time ran out before this was narrowed down."), survey))
     assert search
     named = frozenset[int]().union(*(culprit.group | culprit.alike for culprit, _ in found))
-    untested = [survey.anatomy.parts[index].head.name for index in sorted(search.untested.keys() - named)]
-    return Located(tuple(sorted(found, key=lambda pair: max(pair[0].group))), tuple(untested), complete)
+    untested = survey.anatomy.heads(search.untested - named)
+    return Located(tuple(sorted(found, key=lambda pair: max(pair[0].group))), untested, complete)
 
 
 def draws_of(prepared: Prepared, result: Result) -> Iterator[tuple[int, Variant, Draw]]:

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from opverify.pipeline.diagnose.anatomy import COPIES
 from opverify.pipeline.diagnose.bench import Bench, OutOfTime, Run
 from opverify.pipeline.diagnose.cropping import Axis, axes_of, cropped
 from opverify.pipeline.diagnose.readings import Reading, worst_comparison
-from opverify.pipeline.diagnose.search import Culprit
-from opverify.pipeline.diagnose.slices import Survey, recipe_for
+from opverify.pipeline.diagnose.search import Culprit, Group
+from opverify.pipeline.diagnose.slices import Recipe, Survey, recipe_for, recipe_for_static
 from opverify.pipeline.judgement import Outcome
 from opverify.pipeline.prepared import Variant
 from opverify.pipeline.spec.verdicts import Verdict
@@ -17,41 +16,60 @@ _SAFE_MARGIN = 2  # times the limit; a fault that is barely past it might not sh
 
 @dataclass(frozen=True)
 class Reduced:
+    nodes: tuple[str, ...]
     variant: Variant
     outcome: Outcome  # no finding, if the fault does not show in a fresh process
-    accomplices: tuple[str, ...] = ()  # nodes on constants and shapes, without which the fault goes away
     complete: bool = True
 
 
 def reduce(bench: Bench, survey: Survey, culprit: Culprit) -> Reduced:
-    as_found = recipe_for(survey, culprit.group)
+    as_found, heads = recipe_for(survey, culprit.group), survey.anatomy.heads(culprit.group)
     if culprit.reading.verdict is Verdict.TIMEOUT:  # each further try would take as long
-        return Reduced(bench.build(as_found), Outcome(Verdict.TIMEOUT, culprit.reading.message, "execute"))
-    shrinker, complete = _Shrinker(bench), True
-    accomplices: tuple[str, ...] = ()
+        return Reduced(heads, bench.build(as_found), Outcome(Verdict.TIMEOUT, culprit.reading.message, "execute"))
+    reducer, complete = _Reducer(bench, heads), True
     try:
-        if (folded := bench.run(recipe_for(survey, culprit.group, folded=True))).outcome.verdict.is_finding:
-            shrinker.shrink(folded)
-        else:
-            aside = (node for node in as_found.nodes if node.name in survey.anatomy.static)
-            accomplices = tuple(node.name for node in aside if node.op not in ("Const", *COPIES))
+        reducer.fewer_nodes(survey, culprit.group)
+        reducer.smaller_tensors()
     except OutOfTime:
         complete = False
-    smallest = shrinker.best and shrinker.best.variant
+    smallest = reducer.best and reducer.best.variant
     if smallest and (outcome := bench.confirmed(smallest)).verdict.is_finding:
-        return Reduced(smallest, outcome, complete=complete)
+        return Reduced(reducer.nodes, smallest, outcome, complete)
     variant = bench.build(as_found)
-    return Reduced(variant, bench.confirmed(variant), accomplices, complete)
+    return Reduced(heads, variant, bench.confirmed(variant), complete)
 
 
-class _Shrinker:
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+class _Reducer:
+    """It has its best so far at hand when the time runs out."""
+
+    def __init__(self, bench: Bench, nodes: tuple[str, ...]) -> None:
+        self._bench, self.nodes = bench, nodes
         self.best: Run | None = None
 
-    def shrink(self, run: Run) -> None:
-        self.best = run
-        if not all(node.foldable for node in run.recipe.nodes):  # a function has shapes of its own inside
+    def fewer_nodes(self, survey: Survey, group: Group) -> None:
+        """Fold the arithmetic on constants and shapes. If the fault goes with it, that is where it lies."""
+        heads = self.nodes
+        if self._adopts(recipe_for(survey, group, unfolded=()), heads):
+            return
+        went_along = recipe_for(survey, group).nodes
+        static = [node.name for node in went_along if node.name in survey.anatomy.static and node.op != "Const"]
+        for name in static:
+            if (alone := recipe_for_static(survey, name)) and self._adopts(alone, (name,)):
+                return
+        needed = static
+        for name in (None, *static) if static else ():
+            recipe = recipe_for(survey, group, unfolded=[each for each in needed if each != name])
+            left = [node.name for node in recipe.nodes if node.name in needed]
+            if self._adopts(recipe, (*left, *heads)):
+                needed = left
+
+    def _adopts(self, recipe: Recipe, nodes: tuple[str, ...]) -> bool:
+        if (run := self._bench.run(recipe)).outcome.verdict.is_finding:
+            self.best, self.nodes = run, nodes
+        return run.outcome.verdict.is_finding
+
+    def smaller_tensors(self) -> None:
+        if not self.best or not all(node.foldable for node in self.best.recipe.nodes):  # functions have shapes inside
             return
         tried: set[Axis] = set()
         while axis := next((each for each in axes_of(self.best.recipe) if each not in tried), None):

@@ -33,7 +33,7 @@ class Search:
         self._blocks = [frozenset({index}) for index in range(len(anatomy.parts))]
         self.culprits: list[Culprit] = []
         self.lead: Culprit | None = None  # the smallest group that fails in the search under way
-        self.untested: dict[int, Reading] = {}
+        self.untested: set[int] = set()  # parts of which no slice could be compared
 
     def run(self, read: Read) -> None:
         self._read = read
@@ -68,7 +68,7 @@ class Search:
         fails, present = self._fails(blocks), [block for block in blocks if block]
         if len(present) == 1:
             if not fails:
-                self.untested |= dict.fromkeys(present[0], self._read(present[0]))
+                self.untested |= present[0]
             return present if fails else ()
         first, second = blocks[: len(blocks) // 2], blocks[len(blocks) // 2 :]
         found = self._find(first) or self._find(second)

@@ -27,11 +27,14 @@ class Recipe:
     op_libraries: tuple[str, ...]
 
 
-def recipe_for(survey: Survey, group: Collection[int], *, folded: bool = False, shown: Collection[str] = ()) -> Recipe:
+def recipe_for(
+    survey: Survey, group: Collection[int], *, unfolded: Collection[str] | None = None, shown: Collection[str] = ()
+) -> Recipe:
     """The outputs are what the rest of the graph reads, unless `shown` names others.
 
-    With `folded`, whatever is known before the graph runs becomes a constant, and plain copies are left out.
+    With `unfolded`, all else that is known before the graph runs becomes a constant, and plain copies are left out.
     """
+    folded = unfolded is not None
     anatomy = survey.anatomy
     parts = [anatomy.parts[index] for index in sorted(group)]
     members = {name for part in parts for name in part.members}
@@ -46,7 +49,8 @@ def recipe_for(survey: Survey, group: Collection[int], *, folded: bool = False, 
         node, shapes = anatomy.nodes[producer(tensor)], anatomy.static.get(producer(tensor))
         if node.name in nodes:
             continue
-        if shapes is not None and tensor in survey.values and (folded or not shapes <= at_hand):
+        to_fold = unfolded is not None and node.name not in unfolded
+        if shapes is not None and tensor in survey.values and (to_fold or not shapes <= at_hand):
             constants[tensor] = survey.values[tensor]
         elif shapes is None and node.name not in members and node.name not in anatomy.copies:
             inputs[tensor] = survey.values[tensor]
@@ -55,6 +59,18 @@ def recipe_for(survey: Survey, group: Collection[int], *, folded: bool = False, 
             pending += nodes[node.name].inputs
     ordered = tuple(nodes[name] for name in anatomy.nodes if name in nodes)
     return Recipe(ordered, dict(sorted(inputs.items())), constants, outputs, survey.header, survey.op_libraries)
+
+
+def recipe_for_static(survey: Survey, name: str) -> Recipe | None:
+    """A node that reads only constants and shapes, alone, with its first operand fed so that there is a graph to run."""
+    node = survey.anatomy.nodes[name]
+    node = replace(node, inputs=tuple(map(survey.anatomy.source, node.inputs)))
+    outputs = {plain_name(tensor): tensor for tensor in survey.values if producer(tensor) == name}
+    if not outputs or not node.inputs or not survey.values.keys() >= set(node.inputs):
+        return None
+    constants = {tensor: survey.values[tensor] for tensor in node.inputs}
+    inputs = {node.inputs[0]: constants.pop(node.inputs[0])}
+    return Recipe((node,), inputs, constants, outputs, survey.header, survey.op_libraries)
 
 
 def _outputs(anatomy: Anatomy, group: set[int], folded: bool) -> dict[str, str]:

@@ -3,12 +3,14 @@
 import re
 
 from opverify.pipeline.judge.comparison import Comparison, Metrics
+from opverify.pipeline.spec.diagnoses import Fault, LayerError, Refusal
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _LOG_CHARACTERS = 8000
+_MOST_NODES = 12
 
 
 def printable(text: str) -> str:
@@ -59,20 +61,39 @@ def figures(metrics: Metrics) -> list[tuple[str, str]]:
     return shown + [("Nearer the oracle than TensorFlow", "yes")] * metrics.nearer_than_tensorflow
 
 
+def named_nodes(found: Fault | Refusal) -> str:
+    names = [f"{node} ({op})" for node, op in zip(found.nodes, found.ops, strict=True)]
+    if len(names) > _MOST_NODES:
+        names = [*names[: _MOST_NODES - 1], f"{len(names) - _MOST_NODES:,} more", names[-1]]
+    alike = f", and {found.alike:,} more like it" if isinstance(found, Refusal) and found.alike else ""
+    return " + ".join(names) + alike
+
+
+def layer_error(error: LayerError | None) -> str:
+    if error is None:
+        return "not run"
+    if error.units is None:
+        return error.verdict
+    figure = f"{error.units:,.0f}" if 100 <= error.units < 1e6 else f"{error.units:.2g}"
+    return figure if error.verdict is Verdict.PASS else f"{figure} {error.verdict}"
+
+
 def circumstances(result: Result) -> list[tuple[str, str]]:
     """What was tried, and where."""
-    environment, timing = result.environment, result.timing
+    environment, timing, diagnosis = result.environment, result.timing, result.diagnosis
     sizes = (", ".join(f"{name} {list(shape)}" for name, shape in size.items()) for size in result.sizes)
     repeated = {True: "yes", False: "no", None: None}[result.repeated]
     facts = (
         ("Culprits", ", ".join(result.culprits)),
         ("Reproducers", ", ".join(result.reproducers)),
+        ("Diagnosis", diagnosis and f"{diagnosis.conversions:,} conversions in {diagnosis.seconds:.3g} s"),
         ("Stage", result.stage),
         ("Input shapes", "; ".join(filter(None, sizes))),
         ("Draws", ", ".join(f"{count} {verdict}" for verdict, count in result.draws.items())),
         ("Repeated in a fresh process", repeated),
         ("Time", timing and f"{timing.median_ms:.3g} ± {timing.spread_ms:.2g} ms a run"),
         ("Time to convert and load", timing and f"{timing.convert_ms:,.0f} ms and {timing.load_ms:,.0f} ms"),
+        ("Slowest nodes", timing and ", ".join(f"{node} ({ms:.3g} ms)" for node, ms in [*timing.nodes_ms.items()][:5])),
         ("Seed", str(result.seed)),
         ("Versions", ", ".join(f"{package} {version}" for package, version in environment.versions.items())),
         ("Device", environment.device),

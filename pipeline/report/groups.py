@@ -24,14 +24,40 @@ class Group:
         return self.results[0]
 
 
+@dataclass
+class Tally:
+    """A group that keeps only its example, for reports that are streamed."""
+
+    subject: str
+    target: str
+    cause: str
+    example: Result
+    cases: list[str]
+
+
+class Tallies:
+    def __init__(self) -> None:
+        self._tallies: dict[tuple[str, str, str], Tally] = {}
+
+    def add(self, result: Result) -> None:
+        """Known issues are left out, as at the terminal."""
+        if result.fails_the_run:
+            tally = self._tallies.setdefault(key := _key(result), Tally(*key, result, []))
+            tally.example = min(tally.example, result, key=urgency)
+            tally.cases.append(result.case)
+
+    def in_order(self) -> list[Tally]:
+        return sorted(self._tallies.values(), key=_order)
+
+
 def group_findings(results: Iterable[Result]) -> list[Group]:
     """What fails on ordinary data comes first, and of that the gravest."""
     grouped: dict[tuple[str, str, str], list[Result]] = {}
     for result in results:
         if result.verdict.is_finding:
-            grouped.setdefault((result.op or result.case, result.target, likely_cause(result)), []).append(result)
+            grouped.setdefault(_key(result), []).append(result)
     groups = [Group(*key, tuple(sorted(members, key=urgency))) for key, members in grouped.items()]
-    return sorted(groups, key=lambda group: (urgency(group.example), group.subject, group.target))
+    return sorted(groups, key=_order)
 
 
 def likely_cause(result: Result) -> str:
@@ -53,3 +79,11 @@ def likely_cause(result: Result) -> str:
 
 def urgency(result: Result) -> tuple[int, int]:
     return _PROFILES.index(result.profile), result.verdict.precedence
+
+
+def _key(result: Result) -> tuple[str, str, str]:
+    return result.op or result.case, result.target, likely_cause(result)
+
+
+def _order(group: Group | Tally) -> tuple[tuple[int, int], str, str]:
+    return urgency(group.example), group.subject, group.target

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -10,12 +10,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from opverify.pipeline.report import details
+from opverify.pipeline.report.chart import layer_chart
+from opverify.pipeline.report.groups import Tallies, urgency
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.targets.timing import Timing
 
 # A browser slows down with the number of elements, so a large run gets fewer details. Its table stays whole.
 _DETAILED_IN_SECTION = 300
 _ROWS_IN_PAGE = 200
+_MOST_TIMED = 1000
 
 _SECTIONS = {
     "findings": "Findings",
@@ -55,8 +59,13 @@ class _Section:
         if len(self.shown) > 2 * _DETAILED_IN_SECTION:
             self.keep_the_worst()
 
-    def keep_the_worst(self) -> None:
-        self.shown.sort(key=lambda pair: (pair[1].verdict.precedence, pair[1].case, pair[1].target))
+    def keep_the_worst(self, first: Sequence[tuple[_Cell, Result]] = ()) -> None:
+        def rank(pair: tuple[_Cell, Result]) -> tuple[bool, tuple[int, int], str, str]:
+            result = pair[1]
+            return not (result.diagnosis or result.layers), urgency(result), result.case, result.target
+
+        placed = {id(cell) for cell, _ in first}
+        self.shown = [*first, *sorted((pair for pair in self.shown if id(pair[0]) not in placed), key=rank)]
         del self.shown[_DETAILED_IN_SECTION:]
 
 
@@ -64,13 +73,20 @@ def report_html(results: Iterable[Result], name: str) -> Iterator[str]:
     sections = {key: _Section(title) for key, title in _SECTIONS.items()}
     table: defaultdict[str, dict[str, _Cell]] = defaultdict(dict)
     by_target: defaultdict[str, Counter[Verdict]] = defaultdict(Counter)
+    tallies, timed = Tallies(), list[tuple[str, str, Timing]]()
     for result in results:
+        tallies.add(result)
+        if result.timing and len(timed) < _MOST_TIMED:
+            timed.append((result.case, result.target, result.timing))
         key = _section_of(result)
         cell = table[result.case][result.target] = _Cell(result.verdict, key, "" if key == "passed" else result.message)
         sections[key].add(cell, result)
         by_target[result.target][result.verdict] += 1
+    groups = [(tally, table[tally.example.case][tally.target]) for tally in tallies.in_order()]
+    sections["findings"].keep_the_worst([(cell, tally.example) for tally, cell in groups])
     for key, section in sections.items():
-        section.keep_the_worst()
+        if key != "findings":
+            section.keep_the_worst()
         for number, (cell, _) in enumerate(section.shown, 1):
             cell.anchor = f"{key}-{number}"
     counts: Counter[Verdict] = sum(by_target.values(), Counter())
@@ -80,6 +96,8 @@ def report_html(results: Iterable[Result], name: str) -> Iterator[str]:
         name=name,
         sections=sections,
         counts=counts,
+        groups=groups if any(tally.example.op for tally, _ in groups) else [],
+        timed=timed,
         verdicts=[verdict for verdict in Verdict if counts[verdict]],
         by_target=dict(sorted(by_target.items())),
         cases=len(rows),
@@ -113,4 +131,6 @@ def _template() -> Template:
     )
     environment.filters["thousands"] = "{:,}".format
     environment.tests["web_address"] = re.compile(r"https?://\S+", re.IGNORECASE).fullmatch
-    return environment.get_template("report.html", globals={"details": details, "symbols": _SYMBOLS})
+    return environment.get_template(
+        "report.html", globals={"details": details, "layer_chart": layer_chart, "symbols": _SYMBOLS}
+    )

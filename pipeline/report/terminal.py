@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from opverify.pipeline.report.details import figures, heading, is_known, now_passes, printable
+from opverify.pipeline.report.details import figures, heading, is_known, layer_error, named_nodes, now_passes, printable
 from opverify.pipeline.report.exit_status import uncompared_targets
 from opverify.pipeline.report.groups import Group, group_findings
 from opverify.pipeline.spec.results import Result
@@ -51,12 +51,19 @@ def print_results(console: Console, results: Sequence[Result], named_targets: Co
     else:
         print_table(console, _counts(results))
     _print_timings(console, results)
+    for result in results:
+        _print_layers(console, result)
     groups = group_findings(result for result in results if result.fails_the_run)
     for group in groups[:_MOST_IN_FULL]:
         _print_group(console, group)
     if rest := groups[_MOST_IN_FULL:]:
         console.print()
         print_table(console, _group_rows(rest))
+    for result in results:
+        if result.diagnosis and not result.fails_the_run:  # known issues, and models that are declined
+            label = verdict_text(result.verdict, result.verdict.upper() + " (known)" * is_known(result))
+            _say(console, Text.assemble("\n", label, printable(f"  {result.case} on {result.target}")))
+            _print_diagnosis(console, result)
     for (verdict, message), cases in list(problems.items())[:_MOST_IN_FULL]:
         more = f" and {len(cases) - 1} more" if len(cases) > 1 else ""
         _say(console, Text.assemble("\n", verdict_text(verdict, verdict.upper()), f"  {printable(cases[0])}{more}"))
@@ -161,18 +168,65 @@ def _print_group(console: Console, group: Group) -> None:
     title = f"  {group.subject if count else result.case} on {result.target}{built}{count}"
     _say(console, Text.assemble("\n", verdict_text(result.verdict, result.verdict.upper()), printable(title)))
     _say(console, f"  {result.message}")
-    for label, values in (("culprits", result.culprits), ("reproducer", result.reproducers)):
-        if values:
-            _say(console, f"  {label}: {', '.join(values)}")
+    _print_diagnosis(console, result)
+    for other in group.results[1:]:
+        if other.reproducers:
+            _say(console, f"  also {other.case}: {', '.join(other.reproducers)}")
     if result.again:
         _say(console, f"  again: {result.again}")
 
 
+def _print_diagnosis(console: Console, result: Result) -> None:
+    if (diagnosis := result.diagnosis) is None:
+        return
+    for fault in diagnosis.faults:
+        _say(console, Text(printable(f"  culprit: {named_nodes(fault)}"), "bold"))
+        for line in filter(None, (fault.message, fault.doubt)):
+            _say(console, f"    {line}")
+        if fault.reproducer:
+            _say(console, f"    reproducer: {fault.reproducer}" + " (holds weights of the model)" * fault.holds_weights)
+    for refusal in diagnosis.declined:
+        _say(console, Text(printable(f"  declined: {named_nodes(refusal)}"), "bold"))
+        _say(console, f"    {refusal.message}")
+    if not diagnosis.complete:
+        _say(console, "  The time ran out, so this is the best answer so far.")
+
+
+def _print_layers(console: Console, result: Result) -> None:
+    if not result.layers:
+        return
+    table = _table("Layer", "Op", "Shape", "Alone", "Accumulated", "Time, ms")
+    for column in table.columns[3:]:
+        column.justify = "right"
+    for layer in result.layers:
+        errors = (
+            verdict_text(each.verdict, layer_error(each)) if each else layer_error(each)
+            for each in (layer.alone, layer.accumulated)
+        )
+        shape, ms = (
+            "" if layer.shape is None else format_shape(layer.shape),
+            "" if layer.ms is None else f"{layer.ms:.3g}",
+        )
+        table.add_row(Text(printable(layer.node)), Text(printable(layer.op)), shape, *errors, ms)
+    _say(console, f"\nLayers of {result.case} on {result.target}, with their errors in budget units")
+    print_table(console, table)
+
+
 def _group_rows(groups: Sequence[Group]) -> Table:
     table = _table("More findings", "Target", "Verdict", "Likely cause", "Cases", "For example")
+    if diagnosed := any(group.example.reproducers for group in groups):
+        table.add_column("Reproducer", overflow="fold")
     for group in groups:
         subject, target, case = (Text(printable(each)) for each in (group.subject, group.target, group.example.case))
-        table.add_row(subject, target, verdict_text(group.example.verdict), group.cause, str(len(group.results)), case)
+        cells = [
+            subject,
+            target,
+            verdict_text(group.example.verdict),
+            Text(group.cause),
+            Text(str(len(group.results))),
+            case,
+        ]
+        table.add_row(*cells, *[Text(printable(", ".join(group.example.reproducers)))] * diagnosed)
     return table
 
 
