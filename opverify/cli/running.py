@@ -36,6 +36,7 @@ from opverify.pipeline.targets.registry import installed_runtimes
 from opverify.pipeline.verify import Verifier
 
 if TYPE_CHECKING:
+    from opverify.pipeline.history.standing import Standing
     from opverify.pipeline.local import LocalRun
 
 _STANDARD_OUTPUT = Path("-")
@@ -54,20 +55,22 @@ def verify_suite(
         _refuse_unwritable(path)
     suite = suite.model_copy(update={"timing": suite.timing or flags["timing"]})
     diagnosis = requested_diagnosis(*(flags[key] for key in ("diagnose", "layers", "diagnose_seconds", "reproducers")))
-    plan, results = verified(
+    plan, results, standing = verified(
         suite, folder, flags, lambda plan: _with_commands(select(plan), command_for, flags).with_diagnosis(diagnosis)
     )
-    _report(results, plan, flags)
-    click.get_current_context().exit(exit_status(results, plan.named_targets))
+    _report(results, plan, standing, flags)
+    status = standing.exit_status if flags["fail_on"] == "regression" else exit_status
+    click.get_current_context().exit(status(results, plan.named_targets))
 
 
 def verified(
     suite: Suite, folder: Path, flags: Mapping[str, Any], adjust: Callable[[Plan], Plan] = lambda plan: plan
-) -> tuple[Plan, list[Result]]:
+) -> tuple[Plan, list[Result], "Standing"]:
     settings = read_settings()
     interrupt_on_signals()
     with Verifier(settings) as verifier:
         verifier.warm_up()  # TensorFlow loads while the database is opened
+        from opverify.pipeline.history.standing import standing_of
         from opverify.pipeline.local import LocalRun
         from opverify.pipeline.store.database import open_store
         from opverify.pipeline.store.rules import active_rules
@@ -86,7 +89,7 @@ def verified(
             with contextlib.suppress(KeyboardInterrupt):
                 _follow(run, plan.total)
                 _follow_diagnosis(run)
-            return plan, run.finish()
+            return plan, run.finish(), standing_of(store, run.id)
 
 
 def _with_commands(plan: Plan, command_for: Callable[[Job], str], flags: Mapping[str, Any]) -> Plan:
@@ -134,13 +137,21 @@ def _follow_diagnosis(run: "LocalRun") -> None:
 
 
 def _refuse_unwritable(path: Path) -> None:
-    """Before the run rather than after it. An old report goes, so that it cannot pass for this run's."""
-    if path != _STANDARD_OUTPUT:
-        with _writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text("")
-            if path.is_file() and not path.is_symlink():
-                path.unlink()
+    """Before the run rather than after it."""
+    if path == _STANDARD_OUTPUT:
+        return
+    arguments = (value for key, value in click.get_current_context().params.items() if key not in _REPORTS)
+    if path.is_file() and path.resolve() in (
+        Path(each).resolve() for each in arguments if isinstance(each, str | Path)
+    ):
+        raise InvalidInput(f"The report would overwrite {path}, which this run reads. Name another file.")
+    with _writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch()
+            path.unlink()
+        elif path.is_file():
+            path.open("a").close()
 
 
 @contextlib.contextmanager
@@ -156,12 +167,14 @@ def write_report(path: Path, chunks: Iterable[str]) -> None:
         file.writelines(chunks)
 
 
-def _report(results: list[Result], plan: Plan, flags: Mapping[str, Any]) -> None:
+def _report(results: list[Result], plan: Plan, standing: "Standing", flags: Mapping[str, Any]) -> None:
     console = new_console(stderr=any(flags[report] == _STANDARD_OUTPUT for report in _REPORTS))
     for report in _REPORTS:
         if path := flags[report]:
             write_report(path, _chunks(report, results, plan.name))
     print_results(console, results, plan.named_targets)
+    for line in standing.lines:
+        console.print(line, soft_wrap=True)
     if flags["html_file"] not in (None, _STANDARD_OUTPUT):
         console.print(f"Report: {flags['html_file']}", soft_wrap=True)
 
