@@ -10,6 +10,7 @@ from opverify.pipeline.judge.precision import FLOAT16, float_precision, format_o
 from opverify.pipeline.tensors import Array, dtype_name, is_inexact
 
 CHUNK = 1 << 14
+_HALF_UNITS = 5  # more than float16's own limit, since a float32 budget allows less for long sums
 _FLIP_SLACK = 2  # flips can combine in ways that no single flipped run shows
 
 
@@ -35,7 +36,7 @@ class Elements:
         self._largest = max(map(_largest, self._pieces(expected)), default=0.0)
         if self.inexact:
             self.held_as = format_of(dtype_name(expected.dtype), float_precision(expectation.precision))
-            self._half_limit = FLOAT16.limit * FLOAT16.roundoff / self.held_as.roundoff
+            self._half_limit = _HALF_UNITS * FLOAT16.roundoff / self.held_as.roundoff
             if self._budget:
                 self._scale = self._budget.scale
             else:

@@ -22,11 +22,11 @@ _FLOAT32_MAX, _FLOAT32_TINY = 3.4028234663852886e38, 2.0**-126
 
 # Hardware flushes subnormals to zero in every format but float16. Functions such as exp are approximated to
 # several roundoffs in the wide formats, and are computed wide and then rounded in the narrow ones: hence two limits.
-FLOAT64 = FloatFormat("float64", 2.0**-52, 1.7976931348623157e308, 2.0**-1022, 32, 2048, 1000)  # twice: 1 + 2^-53 is 1
-FLOAT32 = FloatFormat("float32", 2.0**-24, _FLOAT32_MAX, _FLOAT32_TINY, 32, 2048, 1000)
-TF32 = FloatFormat("tf32", 2.0**-11, _FLOAT32_MAX, _FLOAT32_TINY, 5, 256, 4)
-FLOAT16 = FloatFormat("float16", 2.0**-11, 65504.0, 2.0**-24, 5, 256, 4)
-BFLOAT16 = FloatFormat("bfloat16", 2.0**-8, 3.3895313892515355e38, _FLOAT32_TINY, 5, 256, 4)
+FLOAT64 = FloatFormat("float64", 2.0**-52, 1.7976931348623157e308, 2.0**-1022, 32, 2048, 30)  # twice: 1 + 2^-53 is 1
+FLOAT32 = FloatFormat("float32", 2.0**-24, _FLOAT32_MAX, _FLOAT32_TINY, 32, 2048, 30)
+TF32 = FloatFormat("tf32", 2.0**-11, _FLOAT32_MAX, _FLOAT32_TINY, 3, 64, 4)
+FLOAT16 = FloatFormat("float16", 2.0**-11, 65504.0, 2.0**-24, 3, 64, 4)
+BFLOAT16 = FloatFormat("bfloat16", 2.0**-8, 3.3895313892515355e38, _FLOAT32_TINY, 3, 64, 4)
 
 FORMATS = {each.name: each for each in (FLOAT64, FLOAT32, TF32, FLOAT16, BFLOAT16)} | {
     "complex64": FLOAT32,

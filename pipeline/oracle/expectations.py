@@ -9,16 +9,17 @@ import numpy as np
 
 from opverify.pipeline.graphs.reference import Reference
 from opverify.pipeline.graphs.trials import Trial
-from opverify.pipeline.judge.budget import Budget
+from opverify.pipeline.judge.budget import Budget, Scale
 from opverify.pipeline.judge.expectation import Expectation
-from opverify.pipeline.judge.judge import compare
-from opverify.pipeline.judge.precision import Precision, float_precision
+from opverify.pipeline.judge.judge import QUANTISED_SNR, compare
+from opverify.pipeline.judge.precision import Precision, float_precision, format_of
 from opverify.pipeline.oracle.interpreter import Program
 from opverify.pipeline.oracle.kernel import NoOracle
 from opverify.pipeline.oracle.oracle import first_nan, measure
-from opverify.pipeline.tensors import Array, Tensors, is_inexact
+from opverify.pipeline.tensors import Array, Tensors, dtype_name, is_inexact
 
 _MOST_CONTRASTS = 4
+_WIDE_SHARE = 0.1
 
 
 class Expectations:
@@ -56,6 +57,7 @@ class Expectations:
             row = [replace(each, vacuous=self._all_nan(each, trial)) for each, trial in zip(row, trials, strict=True)]
             if other_outputs is not None and (blind := _blindness(row, (each[name] for each in probes))):
                 row = [replace(each, vacuous=each.vacuous or blind) for each in row]
+            self._note_if_wide(row[0])
             by_output.append(row)
         return list(zip(*by_output, strict=True))
 
@@ -71,6 +73,18 @@ class Expectations:
             return {}
         self._without_float64 |= measured.without_float64
         return dict(measured.budgets)
+
+    def _note_if_wide(self, expectation: Expectation) -> None:
+        budget, precision = expectation.budget, expectation.precision
+        if budget is None or budget.own is None or expectation.vacuous or precision in QUANTISED_SNR:
+            return
+        held_as = format_of(dtype_name(expectation.values.dtype), float_precision(precision))
+        allowed = held_as.limit * 2 * budget.scale.typical  # a typical element's own error, and as much borrowed
+        if allowed > _WIDE_SHARE * (typical := Scale.of(expectation.values).typical) > 0:
+            self._notes[f"wide {expectation.name} {precision}"] = (
+                f'At {held_as.name}, rounding alone explains errors of {allowed / typical:.0%} in "{expectation.name}", '
+                "so smaller faults pass."
+            )
 
     def _random_outputs(self, trials: Sequence[Trial]) -> set[str]:
         """Dropout that keeps everything holds a random op and still repeats, so only running again can tell."""

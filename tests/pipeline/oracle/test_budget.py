@@ -53,6 +53,13 @@ def test_an_honest_float16_target_passes_as_float16_and_is_imprecise_as_float32(
     assert (as_half.verdict(wrong), as_single.verdict(wrong)) == ("mismatch", "mismatch")
 
 
+@pytest.mark.parametrize("length", [32, 128, 2048])
+def test_a_float16_target_may_also_add_up_in_float16(subject, length):
+    x, w = normal(16, length), normal(length, 16, seed=1)
+    products = x.astype(np.float16)[:, :, None] * w.astype(np.float16)
+    assert subject(lambda x: x @ w, "float16", x=x).verdict(np.cumsum(products, 1, dtype=np.float16)[:, -1]) == "pass"
+
+
 @pytest.mark.parametrize(("precision", "bits"), [("tf32", 13), ("bfloat16", 16)])
 def test_other_declared_precisions_admit_their_own_rounding(subject, precision, bits):
     def rounded(values):
