@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from opverify.pipeline.diagnose.progress import Progress
 from opverify.pipeline.diagnose.selection import needs_diagnosis, stand_ins
+from opverify.pipeline.history.conclusion import conclude_here
+from opverify.pipeline.history.triage import with_known_issues
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
@@ -17,6 +19,7 @@ _RECORD_SECONDS = 2
 
 class LocalRun:
     def __init__(self, plan: Plan, store: Store, verifier: Verifier) -> None:
+        plan = with_known_issues(store, plan)
         self._plan, self._store, self._verifier = plan, store, verifier
         self._results: dict[tuple[str, str], Result] = {}
         self._unrecorded: list[Result] = []
@@ -65,6 +68,7 @@ class LocalRun:
             self._add(Result.of(job, target, Verdict.SKIPPED, "The run was cancelled."))
         self._record()
         finish_run(self._store, self.id, cancelled=bool(missed))
+        conclude_here(self._store, self.id, self._plan.jobs, self._verifier.verify)
         return [self._results[job.name, target.text] for job, target in pairs]
 
     def _add(self, result: Result) -> None:

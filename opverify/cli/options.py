@@ -56,6 +56,12 @@ run_options = _all(
     click.option("--layers", is_flag=True, help="List each layer's error, alone and accumulated, and its time."),
     click.option("--diagnose-seconds", type=float, metavar="N", help="Time budget for each result.  [default: 600]"),
     click.option("--reproducers", type=PATH, metavar="FOLDER", help="By default reproducers/ in OPVERIFY_HOME."),
+    click.option(
+        "--fail-on",
+        type=click.Choice(["finding", "regression"], case_sensitive=False),
+        default="finding",
+        help="With regression, findings that were always there do not give exit status 1.",
+    ),
     click.option("--json", "json_file", type=REPORT, help="Write the JSON report; - prints it."),
     click.option("--junit", "junit_file", type=REPORT, help="Write a JUnit report."),
     click.option("--html", "html_file", type=REPORT, help="Write a self-contained HTML report."),

@@ -10,6 +10,7 @@ from opverify.pipeline.spec.diagnoses import Diagnosis, Layer
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.op_cases import OpCase, Profile
 from opverify.pipeline.spec.rules import KnownIssue
+from opverify.pipeline.spec.setup import setup_of
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.timing import Timing
@@ -44,6 +45,8 @@ class Result(Record):
     """The spec as it was typed."""
     canonical_target: str
     seed: int
+    setup: dict[str, str] = {}
+    """The keys of the case that its id does not hold, such as a model's input shapes."""
     verdict: Verdict
     message: str
     """One sentence that names the cause."""
@@ -75,8 +78,9 @@ class Result(Record):
 
     @classmethod
     def of(cls, job: Job, target: TargetSpec, verdict: Verdict, message: str, **details: object) -> Self:
-        identity = {"case": job.name, "case_id": job.case_id, "op": job.op, "seed": job.seed}
+        identity: dict[str, object] = {"case": job.name, "case_id": job.case_id, "op": job.op, "seed": job.seed}
         identity["profile"] = job.case.profile if isinstance(job.case, OpCase) else None
+        identity["setup"] = setup_of(job.case)
         named = {"target": target.text, "canonical_target": target.canonical, "again": _again(job, target)}
         return cls.model_validate({**identity, **named, "verdict": verdict, "message": message, **details})
 

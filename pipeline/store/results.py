@@ -13,6 +13,7 @@ from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import from_document, to_document
 from opverify.pipeline.store.database import Store, database_time, insert_new
+from opverify.pipeline.store.series_columns import series_columns
 from opverify.pipeline.store.tables import ResultRow, RunRow
 
 _READ_AT_ONCE = 500
@@ -76,6 +77,7 @@ def _columns(result: Result) -> dict[str, object]:
         "message": result.message,
         "units": _largest_finite(units),
         "seconds": _largest_finite([result.seconds]),
+        **series_columns(result),
         "document": to_document(result),
     }
 

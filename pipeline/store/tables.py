@@ -32,6 +32,7 @@ class Base(DeclarativeBase):
         naming_convention={
             "pk": "pk_%(table_name)s",
             "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_name)s",
             "uq": "uq_%(table_name)s_%(column_0_N_name)s",
         }
     )
@@ -111,6 +112,13 @@ class ResultRow(Base):
     message: Mapped[str]
     units: Mapped[float | None]  # the worst error over the outputs, in budget units
     seconds: Mapped[float | None]
+    setup: Mapped[str | None]  # these seven are for the history; see series_columns.py
+    model: Mapped[str | None]
+    rules: Mapped[str | None]
+    host: Mapped[str | None]
+    repeated: Mapped[bool | None]
+    largest_error: Mapped[float | None]
+    median_ms: Mapped[float | None]
     recorded_at: Mapped[datetime]
     document: Mapped[str] = mapped_column(Text, deferred=True)
 

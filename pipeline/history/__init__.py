@@ -1,0 +1,1 @@
+"""What changed between runs: regressions, fixes, drift and flakiness."""

@@ -1,0 +1,58 @@
+"""The last steps for a run: its suspects are confirmed or not, and its digest is queued."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from opverify.pipeline.history.digest import Digest, digest_of
+from opverify.pipeline.history.review import note_rerun, rerun_plan, review_run, suspects, take_in_rerun
+from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.store.database import Store, database_time
+from opverify.pipeline.store.history_tables import DeliveryRow, DestinationRow, ReviewRow
+from opverify.pipeline.store.runs import finish_run, record_results, start_run
+from opverify.pipeline.store.tables import RunRow
+from opverify.pipeline.store.tracked import lock_history
+
+
+def conclude_here(
+    store: Store, run_id: int, jobs: Sequence[Job], verify: Callable[[Sequence[Job]], Iterable[Result]]
+) -> None:
+    """For a run that this process has carried out and ended."""
+    review_run(store, run_id)
+    try:
+        if pairs := suspects(store, run_id):
+            plan = rerun_plan(run_id, jobs, pairs)
+            rerun_id, results = start_run(store, plan), []
+            note_rerun(store, run_id, rerun_id)
+            try:
+                results = list(verify(plan.jobs))
+                record_results(store, rerun_id, results)
+            finally:
+                finish_run(store, rerun_id, cancelled=len(results) < plan.total)
+    except KeyboardInterrupt:
+        pass  # the run itself is complete, and still gets its reports
+    conclude(store, run_id)
+
+
+def conclude(store: Store, run_id: int) -> None:
+    """Once the run is reviewed, and any re-run is over. A second call does nothing."""
+    with store.writing() as session:
+        lock_history(session)
+        review = session.get_one(ReviewRow, run_id)
+        if review.settled:
+            return
+        if review.rerun_id:
+            take_in_rerun(session, run_id, review.rerun_id)
+        review.settled = True
+        has_readers = session.scalar(select(DestinationRow.id).limit(1))
+        if has_readers and (digest := digest_of(session, session.get_one(RunRow, run_id))):
+            queue_digest(session, digest, run_id)
+
+
+def queue_digest(session: Session, digest: Digest, run_id: int | None) -> None:
+    now = database_time(session)
+    message = {"run_id": run_id, "title": digest.title, "body": "\n".join(digest.lines), "created_at": now}
+    for destination_id in session.scalars(select(DestinationRow.id)).all():
+        session.add(DeliveryRow(destination_id=destination_id, **message, attempts=0, due_at=now))

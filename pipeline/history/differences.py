@@ -1,0 +1,75 @@
+"""What differs between the circumstances of two results, and so what may have caused a change."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import PurePath
+
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.store.series_columns import rules_of
+
+_HASH_SHOWN = 8
+NOTHING_DIFFERS = "no version, file or setting changed"
+
+
+class Aspect(StrEnum):
+    VERSION = "version"
+    FILE = "file"
+    SETTING = "setting"
+    HOST = "host"
+
+
+@dataclass(frozen=True)
+class Difference:
+    aspect: Aspect
+    name: str
+    before: str | None
+    after: str | None
+
+    def __str__(self) -> str:
+        shown = _HASH_SHOWN if self.aspect is Aspect.FILE else None
+        return f"{self.name} {(self.before or 'none')[:shown]} → {(self.after or 'none')[:shown]}"
+
+
+def differences(before: Result, after: Result) -> tuple[Difference, ...]:
+    old, new = before.environment, after.environment
+    # A runtime that died could not say all that it is, so a fact that one side lacks has not changed.
+    return (
+        *_differing(Aspect.VERSION, old.versions, new.versions),
+        *_differing(Aspect.FILE, _by_name(old.files), _by_name(new.files), lacking_too=True),
+        *_differing(Aspect.SETTING, before.setup, after.setup, lacking_too=True),
+        *_differing(Aspect.SETTING, _settings(before), _settings(after)),
+        *_differing(Aspect.HOST, {"host": old.host}, {"host": new.host}),
+    )
+
+
+def likely_cause(found: Sequence[Difference]) -> str:
+    """Hosts come and go, so another host is never named."""
+    return ", ".join(str(each) for each in found if each.aspect is not Aspect.HOST) or NOTHING_DIFFERS
+
+
+def _settings(result: Result) -> dict[str, str | None]:
+    return {
+        "seed": str(result.seed),
+        "device": result.environment.device,
+        "precision": result.environment.precision,
+        "judged by": (" and ".join(rules_of(result)) or "the budget") if result.outputs else None,
+    }
+
+
+def _by_name(files: Mapping[str, str]) -> dict[str, str]:
+    """A checkout may be in another folder each time. Namesakes are numbered."""
+    named: dict[str, str] = {}
+    for number, (path, content) in enumerate(files.items(), start=1):
+        name = PurePath(path).name
+        named[f"{name} ({number})" if name in named else name] = content
+    return named
+
+
+def _differing(
+    aspect: Aspect, old: Mapping[str, str | None], new: Mapping[str, str | None], *, lacking_too: bool = False
+) -> Iterator[Difference]:
+    for name in {**new, **old}:
+        before, after = old.get(name), new.get(name)
+        if before != after and (lacking_too or (before and after)):
+            yield Difference(aspect, name, before, after)

@@ -1,0 +1,92 @@
+"""A run in a few lines: what broke, what was fixed, and what changed underneath."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session, aliased
+
+from opverify.pipeline.history.changes import Change, group_changes, some_of
+from opverify.pipeline.report.details import printable
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.history_tables import ScheduledRunRow
+from opverify.pipeline.store.regressions import news_of
+from opverify.pipeline.store.tables import ResultRow, RunRow, RunState
+
+_MOST_GROUPS = 5
+_LONGEST_LINE = 400
+_FINDINGS = [each for each in Verdict if each.is_finding]
+
+
+@dataclass(frozen=True)
+class Digest:
+    title: str
+    lines: tuple[str, ...]
+
+
+def digest_of(session: Session, run: RunRow) -> Digest | None:
+    """None for a run that finished and changed nothing."""
+    changes = news_of(session, run.id)
+    counts = Counter(group.label for group in group_changes(changes) for _ in group.changes)
+    headlines = [f"{count:,} {label}" for label, count in counts.items()]
+    lines = list(change_lines(changes))
+    if fresh := _only_with_this_seed(session, run):
+        headlines.append(f"{len(fresh):,} found with a fresh seed")
+        lines.append(f"Only with this seed: {some_of(fresh)}")
+    # Whoever runs a command sees for themselves that it did not finish.
+    if run.process is None and (trouble := _trouble(session, run)):
+        headlines.append("could not finish")
+        lines.append(trouble)
+    if not lines:
+        return None
+    title = f"opverify run {run.id}, {run.name}: {', '.join(headlines)}"
+    return Digest(one_line(title), (*map(one_line, lines), f"More: opverify runs show {run.id}"))
+
+
+def change_lines(changes: Sequence[Change]) -> Iterator[str]:
+    """One for each group. Past a few, every kind keeps its largest group, and the rest are counted."""
+    groups = group_changes(changes)
+    largest_of_kind = {group.label: place for place, group in reversed(list(enumerate(groups)))}
+    shown = sorted(range(len(groups)), key=lambda place: place not in largest_of_kind.values())
+    shown = sorted(shown[: max(_MOST_GROUPS, len(largest_of_kind))])
+    for place in shown:
+        yield f"{groups[place].label.capitalize()}: {groups[place]}"
+    if rest := len(changes) - sum(len(groups[place].changes) for place in shown):
+        yield f"And {rest:,} more, with other causes or on other targets."
+
+
+def one_line(text: str) -> str:
+    line = " ".join(printable(text).split())
+    return line if len(line) <= _LONGEST_LINE else line[: _LONGEST_LINE - 3] + "..."
+
+
+def _trouble(session: Session, run: RunRow) -> str | None:
+    lost = ResultRow.run_id == run.id, ResultRow.verdict.in_((Verdict.ERROR, Verdict.SKIPPED))
+    if run.state is RunState.CANCELLED:
+        return "Could not finish: it was cancelled, so it opens and closes nothing."
+    by_message = select(ResultRow.message, func.count()).where(*lost).group_by(ResultRow.message)
+    if not (counted := session.execute(by_message.order_by(func.count().desc(), ResultRow.message)).all()):
+        return None
+    return f"Could not finish {sum(count for _, count in counted):,} of {run.total:,} results: {counted[0].message}"
+
+
+def _only_with_this_seed(session: Session, run: RunRow) -> list[str]:
+    """Findings of a fresh seed on cases that pass with the fixed one, and that no earlier fresh seed has had."""
+    scheduled = session.get(ScheduledRunRow, run.id)
+    if scheduled is None or scheduled.twin_id is None:
+        return []
+    fixed, earlier = aliased(ResultRow), aliased(ResultRow)
+    earlier_runs = select(ScheduledRunRow.run_id).where(
+        ScheduledRunRow.schedule_id == scheduled.schedule_id,
+        ScheduledRunRow.twin_id.is_not(None),
+        ScheduledRunRow.run_id < run.id,
+    )
+    told = select(earlier.pair).where(earlier.run_id.in_(earlier_runs), earlier.verdict.in_(_FINDINGS))
+    query = (
+        select(ResultRow.case_name, ResultRow.target)
+        .join(fixed, (fixed.run_id == scheduled.twin_id) & (fixed.pair == ResultRow.pair))
+        .where(ResultRow.run_id == run.id, ResultRow.verdict.in_(_FINDINGS), ~ResultRow.known_issue)
+        .where(fixed.verdict == Verdict.PASS, ResultRow.pair.not_in(told))
+    )
+    return [f"{case} on {target}" for case, target in session.execute(query.order_by(ResultRow.position))]

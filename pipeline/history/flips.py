@@ -1,0 +1,114 @@
+"""Seeing that a series got worse in its verdict, accuracy or speed, and whether a later result is still so."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from opverify.pipeline.history.kinds import Kind
+from opverify.pipeline.history.series import Point, preferring
+from opverify.pipeline.spec.verdicts import Verdict
+
+CLEARLY_WORSE = 4  # times the error: two bits
+LEAST_DRIFT_UNITS = 2  # below this, an error is what rounding alone gives
+BEYOND_THE_WORST = 1.5  # times the largest error that the series has had lately
+LEAST_SLOWDOWN = 1.15
+FEWEST_TIMINGS = 5
+
+_DEVIATIONS = 3
+_MAD_TO_DEVIATION = 1.4826
+_SHARE_OF_EACH = 2 / 3  # of the bound on two timings' mean, which each one alone must pass
+LEAST_SLOWDOWN_OF_EACH = LEAST_SLOWDOWN**_SHARE_OF_EACH
+
+
+@dataclass(frozen=True)
+class Flip:
+    kind: Kind
+    good: Point
+    bad: Point
+    usual: float | None = None  # the units or milliseconds that the series used to have
+    bound: float | None = None  # the figure above which a result shows the flip
+
+    def shows_in(self, point: Point) -> bool | None:
+        """None where the point cannot tell."""
+        if self.kind in (Kind.BROKE, Kind.LOST_SUPPORT):
+            if not point.passes:
+                return None if _by_the_rule_alone(self.good, point) and point.rules != self.bad.rules else True
+            return None if _by_the_rule_alone(point, self.bad) else False
+        figure = point.units if self.kind is Kind.DRIFTED else point.median_ms if point.host == self.bad.host else None
+        return None if figure is None or self.bound is None or not point.passes else figure > self.bound
+
+
+def failure(now: Point, earlier: Sequence[Point], baseline: Point | None = None) -> Flip | None:
+    """`earlier` has the latest first, here and below. A baseline replaces it as what is expected."""
+    good = baseline or predecessor(now, earlier)
+    if now.passes or good is None or not good.passes or _by_the_rule_alone(good, now):
+        return None
+    return Flip(failing_kind(now), good, now)
+
+
+def failing_kind(point: Point) -> Kind:
+    return Kind.LOST_SUPPORT if point.verdict is Verdict.UNSUPPORTED else Kind.BROKE
+
+
+def mended(now: Point, earlier: Sequence[Point]) -> Point | None:
+    """The finding that `now` puts right."""
+    bad = predecessor(now, earlier)
+    return bad if bad and now.passes and bad.verdict.is_finding and not _by_the_rule_alone(now, bad) else None
+
+
+def drift(now: Point, earlier: Sequence[Point], baseline: Point | None = None) -> Flip | None:
+    measured = [each for each in ([baseline] if baseline else earlier) if each.units is not None]
+    errors = [each.units or 0 for each in measured if each.passes]
+    if not now.passes or not now.units or not errors:
+        return None
+    # A finding that a rule now lets pass is no worse than it was.
+    lately = max(*errors, measured[0].units or 0)
+    bound = max(LEAST_DRIFT_UNITS, CLEARLY_WORSE * median(errors), BEYOND_THE_WORST * lately)
+    if now.units <= bound:
+        return None
+    return Flip(Kind.DRIFTED, next(each for each in measured if each.passes), now, median(errors), bound)
+
+
+def slowdown(now: Point, earlier: Sequence[Point], baseline: Point | None = None) -> Flip | None:
+    """It takes two slow runs in a row, since a busy machine makes one."""
+    timed = [each for each in earlier if _is_timed_like(now, each)]
+    if not _is_timed_like(now, now) or len(timed) <= FEWEST_TIMINGS:
+        return None
+    first, *rest = timed
+    logs = [_log_time(each) for each in rest]
+    usual = median(logs)
+    noise = _MAD_TO_DEVIATION * median(abs(each - usual) for each in logs) * (1 + 3 / len(logs))  # few say little
+    if baseline and _is_timed_like(now, baseline):
+        usual, rest = _log_time(baseline), [baseline]
+    least = max(math.log(LEAST_SLOWDOWN), _DEVIATIONS * noise)
+    steps = (_log_time(first) - usual, _log_time(now) - usual)
+    if sum(steps) / 2 <= least or min(steps) <= _SHARE_OF_EACH * least:
+        return None
+    return Flip(Kind.SLOWED, rest[0], first, math.exp(usual), math.exp(usual + _SHARE_OF_EACH * least))
+
+
+def predecessor(now: Point, earlier: Sequence[Point]) -> Point | None:
+    """The latest that was judged as `now` is, or else just the latest."""
+    alike = preferring(earlier, lambda each: each.rules == now.rules or not _is_measured(each) or not _is_measured(now))
+    return alike[0] if alike else None
+
+
+def _is_measured(point: Point) -> bool:
+    return point.largest_error is not None
+
+
+def _by_the_rule_alone(passed: Point, failed: Point) -> bool:
+    """Whether the two were about as wrong as each other, and only judged differently."""
+    if passed.rules == failed.rules or passed.largest_error is None or failed.largest_error is None:
+        return False
+    return failed.largest_error <= CLEARLY_WORSE * passed.largest_error
+
+
+def _is_timed_like(now: Point, point: Point) -> bool:
+    return point.passes and bool(point.median_ms) and point.host == now.host
+
+
+def _log_time(point: Point) -> float:
+    assert point.median_ms
+    return math.log(point.median_ms)

@@ -1,0 +1,98 @@
+"""Comparing a run that has ended with the history, and taking in the re-run of its suspects."""
+
+from collections.abc import Collection, Iterable
+
+from sqlalchemy import Select, delete, select
+from sqlalchemy.orm import Session, aliased
+
+from opverify.pipeline.history.kinds import Kind, State
+from opverify.pipeline.history.series import TELLING, Point, comparable
+from opverify.pipeline.history.tracking import Fix, Sighting, Tracker, settle
+from opverify.pipeline.spec.jobs import Job, Plan
+from opverify.pipeline.store.baselines import baseline_for
+from opverify.pipeline.store.database import Store, insert_new
+from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow, SightingRow
+from opverify.pipeline.store.series import chunks, infer_devices, peers_of, point_columns, points_that_may_have_moved
+from opverify.pipeline.store.tables import ResultRow, RunRow, RunState
+from opverify.pipeline.store.tracked import TrackedRegressions, lock_history
+
+
+def review_run(store: Store, run_id: int) -> None:
+    """Open and close regressions by a run that is over. A second call does nothing."""
+    with store.writing() as session:
+        lock_history(session)
+        run = session.get_one(RunRow, run_id)
+        if session.get(ReviewRow, run_id):
+            return
+        if counts := run.state is RunState.FINISHED:
+            _compare(session, run)
+        session.add(ReviewRow(run_id=run_id, counts=counts, settled=False))
+
+
+def suspects(store: Store, run_id: int) -> set[tuple[str, str]]:
+    """The cases and targets, as the run names them, that need a re-run."""
+    query = _suspected(run_id).join(ResultRow, ResultRow.id == SightingRow.result_id)
+    with store.reading() as session:
+        return set(map(tuple, session.execute(query.with_only_columns(ResultRow.case_name, ResultRow.target))))
+
+
+def rerun_plan(run_id: int, jobs: Iterable[Job], pairs: Collection[tuple[str, str]]) -> Plan:
+    narrowed = ((job, tuple(each for each in job.targets if (job.name, each.text) in pairs)) for job in jobs)
+    again = (job.model_copy(update={"targets": targets, "diagnosis": None}) for job, targets in narrowed if targets)
+    return Plan(name=f"re-run to confirm run {run_id}", jobs=tuple(again))
+
+
+def note_rerun(store: Store, run_id: int, rerun_id: int) -> None:
+    """The re-run is evidence about the run, and no part of any series."""
+    with store.writing() as session:
+        session.execute(insert_new(session, ReviewRow).values(run_id=rerun_id, counts=False, settled=True))
+        session.get_one(ReviewRow, run_id).rerun_id = rerun_id
+
+
+def take_in_rerun(session: Session, run_id: int, rerun_id: int) -> None:
+    """A suspect on which the re-run says nothing stays one, and the next result of its series decides."""
+    first, again = aliased(ResultRow), aliased(ResultRow)
+    query = (
+        _suspected(run_id)
+        .add_columns(*point_columns(again))
+        .join(first, first.id == SightingRow.result_id)
+        .join(again, (again.run_id == rerun_id) & (again.pair == first.pair))
+        .where(again.verdict.in_(TELLING))
+    )
+    for rows in chunks(session.execute(query).all()):
+        regressions = TrackedRegressions(session, RegressionRow.id.in_([row[0].regression_id for row in rows]))
+        noise = []
+        for sighting, *columns in rows:
+            regression, point = regressions.by_id[sighting.regression_id], Point(*columns)
+            shows = regression.flip.shows_in(point) if comparable(point, regression.flip.bad) else None
+            if shows is None or regression.state is not State.SUSPECTED:
+                continue
+            if not shows and regression.flip.kind is Kind.SLOWED:  # kept as flaky, it would hide a real slowdown
+                noise.append(sighting.regression_id)
+            else:
+                sighting.news = settle(regression, agrees=shows and (point.passes or point.repeated is not False))
+        regressions.save(run_id)
+        session.execute(delete(RegressionRow).where(RegressionRow.id.in_(noise)))
+
+
+def _compare(session: Session, run: RunRow) -> None:
+    infer_devices(session, run.id)
+    baseline_id = baseline_for(session, run)
+    for points in chunks(points_that_may_have_moved(session, run.id, baseline_id)):
+        peers = peers_of(session, points)
+        pinned = peers_of(session, points, baseline_id) if baseline_id else {}
+        regressions = TrackedRegressions(session, RegressionRow.series.in_({point.series for point in points}))
+        events: list[Sighting | Fix] = []
+        for point in points:
+            # In a lab the re-run is a run of its own, so that one worker's bad minute confirms nothing.
+            tracker = Tracker(regressions.by_series[point.series], trust_repeats=run.process is not None)
+            events += tracker.add(point, peers[point.id], pinned.get(point.id, ()))
+        regressions.save(run.id, events)
+
+
+def _suspected(run_id: int) -> Select[SightingRow]:
+    return (
+        select(SightingRow)
+        .join(RegressionRow)
+        .where(SightingRow.run_id == run_id, RegressionRow.state == State.SUSPECTED)
+    )

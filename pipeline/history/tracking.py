@@ -1,0 +1,162 @@
+"""How one more result moves the regressions of its series. Nothing here touches the database."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from opverify.pipeline.history.flips import Flip, drift, failing_kind, failure, mended, slowdown
+from opverify.pipeline.history.kinds import Kind, State
+from opverify.pipeline.history.series import Point, after, before, comparable, is_older_release
+
+BAD_RUNS_END_FLAKINESS = 3
+GOOD_RUNS_END_FLAKINESS = 10
+
+_FAILURES = (Kind.BROKE, Kind.LOST_SUPPORT)
+_Detect = Callable[[Point, Sequence[Point], Point | None], Flip | None]
+# A series has at most one live regression in each of these respects.
+_RESPECTS: dict[tuple[Kind, ...], _Detect] = {_FAILURES: failure, (Kind.DRIFTED,): drift, (Kind.SLOWED,): slowdown}
+
+
+@dataclass(eq=False)
+class Tracked:
+    """A regression, as far as its state goes."""
+
+    flip: Flip
+    state: State = State.SUSPECTED
+    was_flaky: bool = False
+    closed_by: Point | None = None
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A result shows a regression. It is news the first time that this is certain."""
+
+    regression: Tracked
+    point: Point
+    news: Kind | None = None
+
+
+@dataclass(frozen=True)
+class Fix:
+    bad: Point
+    good: Point
+
+
+class Tracker:
+    """For one series. It changes and adds to the regressions that it is given."""
+
+    def __init__(self, regressions: list[Tracked], *, trust_repeats: bool) -> None:
+        """With `trust_repeats`, a finding that a fresh process gave again needs no other re-run."""
+        self.regressions, self._trust_repeats = regressions, trust_repeats
+
+    def add(self, now: Point, others: Sequence[Point], pinned: Sequence[Point] = ()) -> list[Sighting | Fix]:
+        """`others` are the series' latest results in other runs, and `pinned` its results in the baseline."""
+        earlier, later = before(now, others), after(now, others)
+        baseline = next(iter(before(now, pinned)), None)
+        if later:
+            return list(self._add_late(now, earlier, later, baseline))
+        events: list[Sighting | Fix] = []
+        for kinds, detect in _RESPECTS.items():
+            known = self._known(now, kinds)
+            if live := next((each for each in known if each.state.is_live), None):
+                events += self._follow(live, now, earlier)
+            elif flip := detect(now, *_since_acceptance(self._known(now, kinds + _FAILURES), earlier, baseline)):
+                events += self._open(flip, now, known)
+            elif kinds is _FAILURES and (bad := mended(now, earlier)) and not _is_in_doubt(now, bad):
+                events.append(Fix(bad, now))
+        return events
+
+    def _known(self, now: Point, kinds: Sequence[Kind]) -> list[Tracked]:
+        """A regression of a newer release is no business of an older one."""
+        return [
+            each
+            for each in self.regressions
+            if each.flip.kind in kinds
+            and comparable(now, each.flip.bad)
+            and (each.flip.bad.device or comparable(now, each.flip.good))
+            and not is_older_release(now, each.flip.bad)
+        ]
+
+    def _open(self, flip: Flip, now: Point, known: Sequence[Tracked]) -> Iterator[Sighting]:
+        if all(each.flip.bad.id != flip.bad.id for each in known):
+            regression = Tracked(flip, was_flaky=any(each.was_flaky for each in known))
+            self.regressions.append(regression)
+            yield self._suspect(regression, now)
+
+    def _suspect(self, regression: Tracked, now: Point) -> Sighting:
+        regression.state = State.SUSPECTED
+        if now.verdict.is_finding and (now.repeated is False or (now.repeated and self._trust_repeats)):
+            return Sighting(regression, now, settle(regression, agrees=now.repeated))
+        return Sighting(regression, now)
+
+    def _follow(self, regression: Tracked, now: Point, earlier: Sequence[Point]) -> Iterator[Sighting | Fix]:
+        flip = regression.flip
+        if (shows := flip.shows_in(now)) is None or (not shows and now.run_id <= flip.bad.run_id):
+            return
+        streak = _streak(flip, [now, *earlier])
+        if shows:
+            yield self._seen_again(regression, now, streak)
+        elif regression.state is State.OPEN and flip.kind in _FAILURES and now.repeated is False:
+            yield Sighting(regression, now, settle(regression, agrees=False))  # it failed once before it passed
+        elif streak >= _good_runs_needed(regression):
+            if regression.state is State.OPEN:
+                yield Fix(next((each for each in earlier if flip.shows_in(each)), flip.bad), now)
+            regression.state, regression.closed_by = State.FIXED, now
+
+    def _seen_again(self, regression: Tracked, now: Point, streak: int) -> Sighting:
+        if regression.flip.kind in _FAILURES:
+            regression.flip = replace(regression.flip, kind=failing_kind(now))
+        if regression.state is State.SUSPECTED and now.run_id > regression.flip.bad.run_id:
+            return Sighting(regression, now, settle(regression, agrees=now.passes or not _is_in_doubt(now)))
+        if regression.state is State.FLAKY and streak >= BAD_RUNS_END_FLAKINESS:
+            return self._suspect(regression, now)
+        return Sighting(regression, now)
+
+    def _add_late(
+        self, now: Point, earlier: Sequence[Point], later: Sequence[Point], baseline: Point | None
+    ) -> Iterator[Sighting]:
+        """Later runs have said how the series stands, so this one can only fill in its past."""
+        known = self._known(now, _FAILURES)
+        if live := next((each for each in known if each.state.is_live), None):
+            if live.flip.shows_in(now):
+                yield Sighting(live, now)
+        elif flip := failure(now, earlier, baseline):
+            if fix := next((each for each in later if flip.shows_in(each) is False), None):
+                self.regressions.append(Tracked(flip, State.FIXED, closed_by=fix))
+                yield Sighting(self.regressions[-1], now)
+        elif (flip := failure(later[0], [now])) and all(map(flip.shows_in, later)) and not known:
+            self.regressions.append(Tracked(flip))  # its next result will be the re-run
+
+
+def settle(regression: Tracked, *, agrees: bool) -> Kind | None:
+    """Take in what a re-run says. Returns the news, if there is any."""
+    if agrees:
+        regression.state = State.OPEN
+        return regression.flip.kind
+    news = None if regression.was_flaky else Kind.FLAKY
+    regression.state, regression.was_flaky = State.FLAKY, True
+    return news
+
+
+def _since_acceptance(
+    known: Sequence[Tracked], earlier: Sequence[Point], baseline: Point | None
+) -> tuple[Sequence[Point], Point | None]:
+    """What was accepted is the new normal."""
+    start = max((each.flip.bad.run_id for each in known if each.state is State.ACCEPTED), default=0)
+    since = [each for each in earlier if each.run_id >= start]
+    return since, baseline if baseline and baseline.run_id >= start else None
+
+
+def _is_in_doubt(*points: Point) -> bool:
+    return any(each.repeated is False for each in points)
+
+
+def _streak(flip: Flip, points: Sequence[Point]) -> int:
+    """How many of the latest points agree with the first on whether the flip shows."""
+    telling = [shows for each in points if (shows := flip.shows_in(each)) is not None]
+    return next((count for count, shows in enumerate(telling) if shows != telling[0]), len(telling))
+
+
+def _good_runs_needed(regression: Tracked) -> int:
+    if regression.state is State.FLAKY:
+        return GOOD_RUNS_END_FLAKINESS
+    return 2 if regression.flip.kind is Kind.SLOWED else 1

@@ -1,0 +1,124 @@
+"""What people say about regressions: acknowledged, a known issue, or accepted."""
+
+from collections.abc import Mapping, Sequence
+from urllib.parse import urlsplit
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.history.changes import Regression, group_key
+from opverify.pipeline.history.kinds import LIVE, Action, Kind, State
+from opverify.pipeline.spec.jobs import Plan
+from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule
+from opverify.pipeline.store.database import Store, database_time
+from opverify.pipeline.store.history_tables import RegressionRow, TriageRow
+from opverify.pipeline.store.regressions import find_regression, read_regressions
+from opverify.pipeline.store.rules import add_rule
+from opverify.pipeline.store.tables import ResultRow
+from opverify.pipeline.store.tracked import lock_history
+
+
+def chosen_regressions(store: Store, numbers: Sequence[int], *, with_groups: bool = False) -> list[Regression]:
+    """Those with these numbers, which must be live, and perhaps the others in their groups."""
+    with store.reading() as session:
+        chosen = [find_regression(session, number) for number in dict.fromkeys(numbers)]
+        for each in chosen:
+            if not each.state.is_live:
+                raise InvalidInput(f"Regression {each.id} is closed: it was {each.state}.")
+        if not with_groups:
+            return chosen
+        groups = {(each.state, group_key(each.change)) for each in chosen}
+        live = read_regressions(session, RegressionRow.state.in_(LIVE))
+        return [each for each in live if (each.state, group_key(each.change)) in groups]
+
+
+def acknowledge(store: Store, regressions: Sequence[Regression], *, author: str, reason: str = "") -> None:
+    _require("an author", author)
+    with store.writing() as session:
+        for each in regressions:
+            _sign(session, each, Action.ACKNOWLEDGED, author, reason)
+
+
+def mark_known(store: Store, regressions: Sequence[Regression], link: str, *, author: str, reason: str = "") -> None:
+    _require("an author", author)
+    if not _is_web_address(link := link.strip()):
+        raise InvalidInput(f'The link "{link}" is not a web address. Begin it with https:// or http://.')
+    with store.writing() as session:
+        for each in regressions:
+            _sign(session, each, Action.KNOWN, author, reason, link=link)
+
+
+def accept(
+    store: Store, regressions: Sequence[Regression], rule: ToleranceRule | None, *, author: str, reason: str
+) -> Mapping[int, int]:
+    """Close them. The rule is stored for each one's case and target; returns those rules' numbers by regression."""
+    _require("an author", author)
+    _require("a reason", reason)
+    rule_ids = {}
+    if rule:
+        for each in regressions:
+            _refuse_a_useless_rule(store, each)
+        for each in regressions:
+            scope = {"case": each.change.after.case_name, "target": each.change.after.canonical_target}
+            rule_ids[each.id] = add_rule(store, rule.model_copy(update=scope), author=author, reason=reason).rule_id
+    with store.writing() as session:
+        lock_history(session)
+        for each in regressions:
+            row = session.get_one(RegressionRow, each.id)
+            row.state, row.closed_at = State.ACCEPTED, database_time(session)
+            _sign(session, each, Action.ACCEPTED, author, reason, rule_id=rule_ids.get(each.id))
+    return rule_ids
+
+
+def with_known_issues(store: Store, plan: Plan) -> Plan:
+    """Until a known regression is fixed, runs expect its finding as if their suite listed it."""
+    query = (
+        select(ResultRow.case_id, ResultRow.canonical_target, ResultRow.verdict, TriageRow)
+        .join_from(TriageRow, RegressionRow)
+        .join(ResultRow, ResultRow.id == RegressionRow.first_bad_id)
+        .where(TriageRow.action == Action.KNOWN, RegressionRow.state.in_(LIVE))
+        .order_by(TriageRow.id.desc())
+    )
+    known: dict[str, list[KnownIssue]] = {}
+    with store.reading() as session:
+        for case_id, target, verdict, step in session.execute(query):
+            if verdict.is_finding:
+                reason = f"regression {step.regression_id}, by {step.author}: {step.reason or step.link}"
+                issue = KnownIssue(target=target, verdict=verdict, reason=reason, link=step.link)
+                known.setdefault(case_id, []).append(issue)
+    jobs = (
+        job.model_copy(update={"known_issues": (*job.known_issues, *known[job.case_id])})
+        if job.case_id in known
+        else job
+        for job in plan.jobs
+    )
+    return plan.model_copy(update={"jobs": tuple(jobs)})
+
+
+def _sign(session: Session, regression: Regression, action: Action, author: str, reason: str, **more: object) -> None:
+    signed = {"author": author.strip(), "reason": reason.strip(), "created_at": database_time(session)}
+    session.add(TriageRow(regression_id=regression.id, action=action, **signed, **more))
+
+
+def _require(what: str, text: str) -> None:
+    if not text.strip():
+        raise InvalidInput(f"Triage needs {what}, for those who meet the regression later.")
+
+
+def _is_web_address(link: str) -> bool:
+    try:
+        parts = urlsplit(link)
+    except ValueError:
+        return False
+    return parts.scheme in ("http", "https") and bool(parts.netloc) and link.isprintable()
+
+
+def _refuse_a_useless_rule(store: Store, regression: Regression) -> None:
+    with store.reading() as session:
+        error = session.scalar(select(ResultRow.largest_error).where(ResultRow.id == regression.change.after.id))
+    if error is None or regression.change.kind is Kind.SLOWED:
+        raise InvalidInput(
+            f"No tolerance covers regression {regression.id} ({regression.change.detail}). "
+            "Accept it without limits, or mark it as a known issue."
+        )

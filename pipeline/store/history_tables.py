@@ -1,0 +1,145 @@
+"""The tables of the history, its schedules and its digests. A change here needs a migration."""
+
+from datetime import datetime
+
+from sqlalchemy import ForeignKey, Index, String, Text
+from sqlalchemy.orm import Mapped, MappedColumn, mapped_column
+
+from opverify.pipeline.history.kinds import Action, Kind, State
+from opverify.pipeline.store.columns import Id, named
+from opverify.pipeline.store.tables import Base
+
+
+def _owner(table: str, *, primary_key: bool = False) -> MappedColumn[int]:
+    """A row that this one is deleted with. The index spares that deletion a scan."""
+    key = ForeignKey(f"{table}.id", ondelete="CASCADE")
+    return mapped_column(Id, key, primary_key=primary_key, index=not primary_key)
+
+
+def _mention(table: str) -> MappedColumn[int | None]:
+    return mapped_column(Id, ForeignKey(f"{table}.id", ondelete="SET NULL"), index=True)
+
+
+class ReviewRow(Base):
+    """Says that a run has been compared with the history, or needs no comparing."""
+
+    __tablename__ = "reviews"
+
+    run_id: Mapped[int] = _owner("runs", primary_key=True)
+    counts: Mapped[bool]  # False for a cancelled run and for a re-run, which no later run is compared with
+    rerun_id: Mapped[int | None] = _mention("runs")  # the run that confirms its suspects
+    settled: Mapped[bool] = mapped_column(index=True)  # its re-run is over, and its digest is on the way
+
+
+class RegressionRow(Base):
+    __tablename__ = "regressions"
+    __table_args__ = (Index("ix_regressions_state", "state", "series"), {"sqlite_autoincrement": True})
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    series: Mapped[str] = mapped_column(String(32), index=True)
+    kind: Mapped[Kind] = mapped_column(named(Kind))
+    state: Mapped[State] = mapped_column(named(State))
+    was_flaky: Mapped[bool]
+    last_good_id: Mapped[int] = _owner("results")
+    first_bad_id: Mapped[int] = _owner("results")
+    closed_by_id: Mapped[int | None] = _mention("results")
+    usual: Mapped[float | None]
+    bound: Mapped[float | None]
+    differences: Mapped[str] = mapped_column(Text)
+    opened_at: Mapped[datetime]
+    closed_at: Mapped[datetime | None]
+
+
+class SightingRow(Base):
+    """A result of a run shows a regression."""
+
+    __tablename__ = "sightings"
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    run_id: Mapped[int] = _owner("runs")
+    regression_id: Mapped[int] = _owner("regressions")
+    result_id: Mapped[int] = _owner("results")
+    news: Mapped[Kind | None] = mapped_column(named(Kind))
+
+
+class FixRow(Base):
+    """A run put right a regression, or a finding that had always been there."""
+
+    __tablename__ = "fixes"
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    run_id: Mapped[int] = _owner("runs")
+    last_bad_id: Mapped[int] = _owner("results")
+    first_good_id: Mapped[int] = _owner("results")
+    differences: Mapped[str] = mapped_column(Text)
+
+
+class TriageRow(Base):
+    """Only ever added to. The latest of a regression holds."""
+
+    __tablename__ = "triage"
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    regression_id: Mapped[int] = _owner("regressions")
+    action: Mapped[Action] = mapped_column(named(Action))
+    author: Mapped[str]
+    reason: Mapped[str]
+    link: Mapped[str | None]
+    rule_id: Mapped[int | None] = mapped_column(Id, ForeignKey("rules.id"))
+    created_at: Mapped[datetime]
+
+
+class BaselineRow(Base):
+    """Later runs of this run's name are compared with it, instead of each with the one before."""
+
+    __tablename__ = "baselines"
+
+    run_id: Mapped[int] = mapped_column(Id, ForeignKey("runs.id"), primary_key=True)
+    author: Mapped[str]
+    created_at: Mapped[datetime]
+
+
+class ScheduleRow(Base):
+    __tablename__ = "schedules"
+    __table_args__ = ({"sqlite_autoincrement": True},)  # its number is in the keys of its submissions
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    document: Mapped[str] = mapped_column(Text)
+    author: Mapped[str]
+    next_due: Mapped[datetime | None]  # None while it is paused
+    note: Mapped[str | None]  # why its latest slot has no run
+
+
+class ScheduledRunRow(Base):
+    __tablename__ = "scheduled_runs"
+
+    run_id: Mapped[int] = _owner("runs", primary_key=True)
+    schedule_id: Mapped[int] = _owner("schedules")
+    twin_id: Mapped[int | None] = _mention("runs")  # for a run with a fresh seed: the one with the fixed seed
+
+
+class DestinationRow(Base):
+    __tablename__ = "destinations"
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    url: Mapped[str]
+    shown: Mapped[str]  # the URL without its secrets
+
+
+class DeliveryRow(Base):
+    """One digest on its way to one destination."""
+
+    __tablename__ = "deliveries"
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    destination_id: Mapped[int] = _owner("destinations")
+    run_id: Mapped[int | None] = _mention("runs")
+    title: Mapped[str]
+    body: Mapped[str]
+    created_at: Mapped[datetime]
+    attempts: Mapped[int]
+    due_at: Mapped[datetime | None] = mapped_column(index=True)  # None once it is delivered or given up
+    delivered_at: Mapped[datetime | None]
+    problem: Mapped[str | None]  # of the latest attempt

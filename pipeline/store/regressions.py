@@ -1,0 +1,97 @@
+"""Reading regressions, and what a run changed."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+
+from sqlalchemy import ColumnElement, CompoundSelect, select, union
+from sqlalchemy.orm import Session
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.history.changes import Change, Regression, Side, Triage
+from opverify.pipeline.history.kinds import LIVE, Kind, State
+from opverify.pipeline.store.columns import LARGEST_ID
+from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.history_tables import BaselineRow, FixRow, RegressionRow, SightingRow, TriageRow
+from opverify.pipeline.store.series import DEPTH, chunks
+from opverify.pipeline.store.tables import ResultRow
+from opverify.pipeline.store.tracked import stored_differences
+
+_SIDE = [getattr(ResultRow, name) for name in Side._fields]
+
+
+def list_regressions(store: Store, states: Collection[State] = (State.OPEN,)) -> list[Regression]:
+    with store.reading() as session:
+        return read_regressions(session, RegressionRow.state.in_(states))
+
+
+def find_regression(session: Session, number: int) -> Regression:
+    if found := 0 < number <= LARGEST_ID and read_regressions(session, RegressionRow.id == number):
+        return found[0]
+    raise InvalidInput(f"There is no regression {number}. See: opverify regressions --all")
+
+
+def regressions_shown_by(store: Store, run_id: int) -> list[Regression]:
+    """Those that results of the run show, new or not, unless its suite expects them."""
+    sighted = select(SightingRow.regression_id).join(ResultRow, ResultRow.id == SightingRow.result_id)
+    with store.reading() as session:
+        unexpected = sighted.where(SightingRow.run_id == run_id, ~ResultRow.known_issue)
+        return read_regressions(session, RegressionRow.id.in_(unexpected))
+
+
+def news_of(session: Session, run_id: int) -> list[Change]:
+    """The regressions that a run made certain, and its fixes."""
+    told = select(SightingRow.regression_id).where(SightingRow.run_id == run_id, SightingRow.news.is_not(None))
+    kinds = dict(session.execute(told.add_columns(SightingRow.news)).tuples().all())
+    regressions = read_regressions(session, RegressionRow.id.in_(told)) if kinds else []
+    fixes = session.scalars(select(FixRow).where(FixRow.run_id == run_id).order_by(FixRow.id)).all()
+    sides = sides_by_id(session, {each for fix in fixes for each in (fix.last_bad_id, fix.first_good_id)})
+    return [replace(each.change, kind=kinds[each.id]) for each in regressions] + [
+        Change(Kind.FIXED, sides[fix.last_bad_id], sides[fix.first_good_id], stored_differences(fix.differences))
+        for fix in fixes
+    ]
+
+
+def series_around(session: Session, side: Side) -> list[Side]:
+    """The latest results that answer the same question, with errors and re-runs; the earliest first."""
+    series, setup = session.execute(select(ResultRow.series, ResultRow.setup).where(ResultRow.id == side.id)).one()
+    query = select(*_SIDE).where(ResultRow.series == series, ResultRow.setup == setup)
+    if side.device:
+        query = query.where((ResultRow.device == side.device) | ResultRow.device.is_(None))
+    return [Side(*row) for row in session.execute(query.order_by(ResultRow.run_id.desc()).limit(DEPTH))][::-1]
+
+
+def runs_the_history_needs() -> CompoundSelect[int]:
+    """For retention: the baselines, and both ends of each regression that is live or was accepted."""
+    needed = RegressionRow.state.in_((*LIVE, State.ACCEPTED))
+    ends = (RegressionRow.last_good_id, RegressionRow.first_bad_id)
+    of_ends = (select(ResultRow.run_id).join(RegressionRow, end == ResultRow.id).where(needed) for end in ends)
+    return union(select(BaselineRow.run_id), *of_ends)
+
+
+def read_regressions(session: Session, which: ColumnElement[bool]) -> list[Regression]:
+    rows = session.scalars(select(RegressionRow).where(which).order_by(RegressionRow.id)).all()
+    ends = {each for row in rows for each in (row.last_good_id, row.first_bad_id, row.closed_by_id) if each}
+    sides = sides_by_id(session, ends)
+    triage: dict[int, list[Triage]] = defaultdict(list)
+    for step in session.scalars(select(TriageRow).join(RegressionRow).where(which).order_by(TriageRow.id)):
+        triage[step.regression_id].append(
+            Triage(step.action, step.author, step.reason, step.link, step.rule_id, step.created_at)
+        )
+    return [
+        Regression(
+            row.id,
+            Change(row.kind, sides[row.last_good_id], sides[row.first_bad_id], stored_differences(row.differences)),
+            row.state,
+            row.opened_at,
+            row.closed_at,
+            sides[row.closed_by_id].run_id if row.closed_by_id else None,
+            tuple(triage[row.id]),
+        )
+        for row in rows
+    ]
+
+
+def sides_by_id(session: Session, ids: Collection[int]) -> dict[int, Side]:
+    rows = (row for some in chunks(list(ids)) for row in session.execute(select(*_SIDE).where(ResultRow.id.in_(some))))
+    return {row.id: Side(*row) for row in rows}

@@ -1,0 +1,49 @@
+"""The columns of a result by which the history compares it, so that it need not open the document."""
+
+import hashlib
+import json
+from pathlib import PurePath
+
+from opverify.pipeline.spec.results import Result
+
+
+def series_columns(result: Result) -> dict[str, object]:
+    asked = {key: value for key, value in result.setup.items() if key != "timeout"}  # it changes no answer
+    rules = rules_of(result)
+    return {
+        "setup": _digest(result.seed, asked),
+        "model": _model(result),
+        "rules": _digest(rules) if rules else None,
+        "host": result.environment.host,
+        "repeated": result.repeated,
+        "largest_error": _largest_error(result),
+        "median_ms": result.timing.median_ms if result.timing else None,
+    }
+
+
+def rules_of(result: Result) -> list[str]:
+    """The limits of the tolerance rules that judged it, without their origins and reasons."""
+    return sorted({each.judged_by.partition(" (")[0] for each in result.outputs if each.judged_by.startswith("rule ")})
+
+
+def _model(result: Result) -> str | None:
+    """For a case that has no name but its file's: where that file is, and what it holds."""
+    for path, content in result.environment.files.items():
+        if PurePath(path).name == result.case:
+            return f"{_digest(path)} {content[:16]}"
+    return None
+
+
+def _largest_error(result: Result) -> float | None:
+    """None where no number says how wrong it is, so that no tolerance could excuse it either."""
+    errors = []
+    for output in result.outputs:
+        if output.verdict.is_finding and (output.metrics is None or output.metrics.wrong_special):
+            return None
+        if output.metrics and output.metrics.max_absolute is not None:
+            errors.append(output.metrics.max_absolute)
+    return max(errors, default=None)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=8).hexdigest()

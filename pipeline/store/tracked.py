@@ -1,0 +1,77 @@
+"""Loading regressions for the tracker, and storing what it makes of them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple
+
+from sqlalchemy import ColumnElement, func, insert, select
+from sqlalchemy.orm import Session
+
+from opverify.pipeline.history.differences import Aspect, Difference, differences
+from opverify.pipeline.history.flips import Flip
+from opverify.pipeline.history.series import Point
+from opverify.pipeline.history.tracking import Fix, Sighting, Tracked
+from opverify.pipeline.store.database import database_time
+from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow
+from opverify.pipeline.store.series import points_by_id, results_by_id
+
+_HISTORY_LOCK = int.from_bytes(b"history")
+
+
+def lock_history(session: Session) -> None:
+    """One transaction at a time moves regressions. On SQLite every writer has that already."""
+    if session.get_bind().dialect.name == "postgresql":
+        session.execute(select(func.pg_advisory_xact_lock(_HISTORY_LOCK)))
+
+
+class TrackedRegressions:
+    """Some regressions, inside a transaction that has locked the history."""
+
+    def __init__(self, session: Session, which: ColumnElement[bool]) -> None:
+        self._session = session
+        rows = session.scalars(select(RegressionRow).where(which).order_by(RegressionRow.id)).all()
+        points = points_by_id(session, {each for row in rows for each in (row.last_good_id, row.first_bad_id)})
+        self.by_series: dict[str, list[Tracked]] = defaultdict(list)
+        self.by_id: dict[int, Tracked] = {}
+        self._rows: dict[Tracked, RegressionRow] = {}
+        for row in rows:
+            flip = Flip(row.kind, points[row.last_good_id], points[row.first_bad_id], row.usual, row.bound)
+            tracked = self.by_id[row.id] = Tracked(flip, row.state, row.was_flaky)
+            self.by_series[row.series].append(tracked)
+            self._rows[tracked] = row
+
+    def save(self, run_id: int, events: Sequence[Sighting | Fix] = ()) -> None:
+        session, now = self._session, database_time(self._session)
+        new = [each for of_series in self.by_series.values() for each in of_series if each not in self._rows]
+        for tracked, found in zip(new, self._differences((each.flip.good, each.flip.bad) for each in new), strict=True):
+            flip = tracked.flip
+            ends = {"last_good_id": flip.good.id, "first_bad_id": flip.bad.id, "usual": flip.usual, "bound": flip.bound}
+            self._rows[tracked] = RegressionRow(series=flip.bad.series, **ends, differences=found, opened_at=now)
+        for tracked, row in self._rows.items():
+            row.kind, row.state, row.was_flaky = tracked.flip.kind, tracked.state, tracked.was_flaky
+            if tracked.closed_by:
+                row.closed_by_id, row.closed_at = tracked.closed_by.id, now
+        session.add_all(self._rows.values())
+        session.flush()
+        if sightings := [
+            {"regression_id": self._rows[each.regression].id, "result_id": each.point.id, "news": each.news}
+            for each in events
+            if isinstance(each, Sighting)
+        ]:
+            session.connection().execute(insert(SightingRow).values(run_id=run_id), sightings)
+        if fixes := [(each.bad, each.good) for each in events if isinstance(each, Fix)]:
+            rows = [
+                {"last_bad_id": bad.id, "first_good_id": good.id, "differences": found}
+                for (bad, good), found in zip(fixes, self._differences(fixes), strict=True)
+            ]
+            session.connection().execute(insert(FixRow).values(run_id=run_id), rows)
+
+    def _differences(self, pairs: Iterable[tuple[Point, Point]]) -> list[str]:
+        ids = [(before.id, after.id) for before, after in pairs]
+        results = results_by_id(self._session, {each for pair in ids for each in pair})
+        return [json.dumps(list(map(astuple, differences(results[before], results[after])))) for before, after in ids]
+
+
+def stored_differences(document: str) -> tuple[Difference, ...]:
+    return tuple(Difference(Aspect(aspect), *rest) for aspect, *rest in json.loads(document))
