@@ -4,11 +4,15 @@ from typing import Any
 
 import click
 
+from opverify.cli.baseline import baseline
 from opverify.cli.check import check
 from opverify.cli.compare import compare
+from opverify.cli.diff import diff
+from opverify.cli.digest import digest
 from opverify.cli.export import export
 from opverify.cli.inspect import inspect
 from opverify.cli.ops import ops
+from opverify.cli.regressions import regressions
 from opverify.cli.rules import rules
 from opverify.cli.run import run
 from opverify.cli.runs import runs
@@ -32,6 +36,10 @@ COMMANDS = (
     ops,
     targets,
     runs,
+    diff,
+    regressions,
+    baseline,
+    digest,
     rules,
     schema,
     serve,

@@ -37,9 +37,12 @@ def _rule_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def author_option(command: Callable[..., None]) -> Callable[..., None]:
+    return click.option("--author", help="Default: your user name.", default=_user_name)(command)
+
+
 def _signed(command: Callable[..., None]) -> Callable[..., None]:
-    command = click.option("--author", help="Default: your user name.", default=_user_name)(command)
-    return click.option("--reason", required=True, help="Why; results and the history show it.")(command)
+    return click.option("--reason", required=True, help="Why; results and the history show it.")(author_option(command))
 
 
 def _user_name() -> str:

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
-
-from opverify.pipeline.history.digest import Digest, digest_of
+from opverify.pipeline.history.digest import digest_of
 from opverify.pipeline.history.review import note_rerun, rerun_plan, review_run, suspects, take_in_rerun
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
-from opverify.pipeline.store.database import Store, database_time
-from opverify.pipeline.store.history_tables import DeliveryRow, DestinationRow, ReviewRow
+from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.deliveries import has_destinations, queue_digest
+from opverify.pipeline.store.history_tables import ReviewRow
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
 from opverify.pipeline.store.tables import RunRow
 from opverify.pipeline.store.tracked import lock_history
@@ -46,13 +44,5 @@ def conclude(store: Store, run_id: int) -> None:
         if review.rerun_id:
             take_in_rerun(session, run_id, review.rerun_id)
         review.settled = True
-        has_readers = session.scalar(select(DestinationRow.id).limit(1))
-        if has_readers and (digest := digest_of(session, session.get_one(RunRow, run_id))):
+        if has_destinations(session) and (digest := digest_of(session, session.get_one(RunRow, run_id))):
             queue_digest(session, digest, run_id)
-
-
-def queue_digest(session: Session, digest: Digest, run_id: int | None) -> None:
-    now = database_time(session)
-    message = {"run_id": run_id, "title": digest.title, "body": "\n".join(digest.lines), "created_at": now}
-    for destination_id in session.scalars(select(DestinationRow.id)).all():
-        session.add(DeliveryRow(destination_id=destination_id, **message, attempts=0, due_at=now))

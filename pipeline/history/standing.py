@@ -9,6 +9,7 @@ from opverify.pipeline.report.exit_status import ExitStatus, exit_status
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.rules import KnownIssue
 from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.history_tables import ReviewRow
 from opverify.pipeline.store.regressions import news_of, regressions_shown_by
 
 _OLD = KnownIssue(reason="It is no regression.")
@@ -34,6 +35,13 @@ class Standing(Record):
             return ExitStatus.FINDING
         excused = [each.model_copy(update={"known_issue": _OLD}) if each.fails_the_run else each for each in results]
         return exit_status(excused, named_targets) or (ExitStatus.INCOMPLETE if self.suspects else ExitStatus.OK)
+
+
+def is_concluded(store: Store, run_id: int) -> bool:
+    """In a lab that comes a little after the run's end, or after its re-run."""
+    with store.reading() as session:
+        review = session.get(ReviewRow, run_id)
+        return review is not None and review.settled
 
 
 def standing_of(store: Store, run_id: int) -> Standing:

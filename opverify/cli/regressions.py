@@ -1,0 +1,154 @@
+"""`opverify regressions`."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from opverify.cli.diff import CHANGE_COLUMNS, MOST_OF_A_GROUP, change_cells, say_the_rest
+from opverify.cli.exporting import export_csv, export_options, prints_an_export, say
+from opverify.cli.listing import command_store, json_option, print_table, write_json
+from opverify.cli.options import tolerance_options
+from opverify.cli.rules import author_option
+
+if TYPE_CHECKING:
+    from opverify.pipeline.history.changes import Regression
+
+
+@click.group(invoke_without_command=True)
+@click.option("--all", "everything", is_flag=True, help="Also those that are unconfirmed, flaky, fixed or accepted.")
+@export_options
+@click.pass_context
+def regressions(context: click.Context, everything: bool, json_file: str | None, csv_file: str | None) -> None:
+    """List the open regressions, grouped by their likely cause."""
+    if context.invoked_subcommand:
+        return
+    from opverify.pipeline.history.kinds import State
+    from opverify.pipeline.store.regressions import list_regressions
+
+    quiet = prints_an_export(json_file, csv_file)
+    found = list_regressions(command_store(), list(State) if everything else [State.OPEN])
+    if json_file:
+        write_json(json_file, {"regressions": [each.as_json() for each in found]})
+    if csv_file:
+        headings = ("id", "state", *CHANGE_COLUMNS, "last_good_run", "first_bad_run", "opened_at", "closed_at", "link")
+        export_csv(csv_file, headings, map(_cells, found))
+    if not quiet:
+        _print_groups(found)
+
+
+@regressions.command()
+@click.argument("number", type=int)
+@json_option
+def show(number: int, json_file: str | None) -> None:
+    """Show a regression, what was said about it, and its series."""
+    from opverify.pipeline.store.regressions import find_regression, series_around
+
+    with command_store().reading() as session:
+        regression = find_regression(session, number)
+        series = series_around(session, regression.change.before)
+    if json_file:
+        write_json(json_file, {**regression.as_json(), "series": [each.as_json() for each in series]})
+    if json_file == "-":
+        return
+    _print_groups([regression])
+    change = regression.change
+    for name, side in (("Last good", change.before), ("First bad", change.after)):
+        say(f"{name}: run {side.run_id}, {side.recorded_at.astimezone():%Y-%m-%d %H:%M}, {side.target}")
+    for difference in change.differences:
+        say(f"Differs: {difference}")
+    for step in regression.triage:
+        said = "; ".join(filter(None, (step.reason, step.link, step.rule_id and f"rule {step.rule_id}")))
+        when = f"{step.created_at.astimezone():%Y-%m-%d %H:%M}"
+        say(f"{step.action.capitalize()} by {step.author}, {when}{': ' * bool(said)}{said}")
+    say("")
+    rows = (
+        (s.run_id, s.recorded_at, s.runtime_version or "", s.verdict, _figure(s.units), _figure(s.median_ms))
+        for s in series
+    )
+    print_table(("Run", "Recorded", "Version", "Verdict", "Units", "Run, ms"), rows, "")
+
+
+def _triage(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option("--group", is_flag=True, help="Also the others with the same likely cause.")(command)
+    return click.argument("numbers", type=int, nargs=-1, required=True)(author_option(command))
+
+
+@regressions.command()
+@_triage
+@click.option("--reason", default="", help="A note for the others.")
+def acknowledge(numbers: tuple[int, ...], group: bool, author: str, reason: str) -> None:
+    """Say that someone has seen to them. They stay open, and still fail runs."""
+    from opverify.pipeline.history import triage
+
+    store = command_store()
+    chosen = triage.chosen_regressions(store, numbers, with_groups=group)
+    triage.acknowledge(store, chosen, author=author, reason=reason)
+    _report(chosen, "acknowledged")
+
+
+@regressions.command()
+@_triage
+@click.option("--link", required=True, metavar="URL", help="Where the issue is tracked.")
+@click.option("--reason", default="", help="A note for the others.")
+def known(numbers: tuple[int, ...], group: bool, author: str, link: str, reason: str) -> None:
+    """Mark them as a known issue. They stay open until they are fixed, but fail no run."""
+    from opverify.pipeline.history import triage
+
+    store = command_store()
+    chosen = triage.chosen_regressions(store, numbers, with_groups=group)
+    triage.mark_known(store, chosen, link, author=author, reason=reason)
+    _report(chosen, "marked as a known issue")
+
+
+@regressions.command()
+@_triage
+@click.option("--reason", required=True, help="Why; the regression and its rule keep it.")
+@tolerance_options
+@click.option("--output", metavar="GLOB", help="Limit the rule to these outputs; integers need this.")
+def accept(numbers: tuple[int, ...], group: bool, author: str, reason: str, **keys: Any) -> None:
+    """Close them as the new normal. With limits, each case and target gets a stored tolerance rule."""
+    from opverify.pipeline.history import triage
+    from opverify.pipeline.spec.reading import validated
+    from opverify.pipeline.spec.rules import ToleranceRule
+
+    given = {key: value for key, value in keys.items() if value is not None}
+    rule = validated(ToleranceRule, given, "The rule") if given else None
+    store = command_store()
+    chosen = triage.chosen_regressions(store, numbers, with_groups=group)
+    rule_ids = triage.accept(store, chosen, rule, author=author, reason=reason)
+    _report(chosen, "accepted")
+    if rule_ids:
+        say(f"Stored as rule {', '.join(map(str, rule_ids.values()))}. See: opverify rules list")
+
+
+def _report(chosen: Sequence["Regression"], done: str) -> None:
+    for each in chosen:
+        say(f"#{each.id}  {each.change.after.case_name} on {each.change.after.target}: {done}")
+
+
+def _print_groups(found: Sequence["Regression"]) -> None:
+    from opverify.pipeline.history.changes import group_changes
+
+    by_change = {each.change: each for each in found}
+    for group in group_changes(by_change):
+        say(f"{group.label.upper()}  {group}")
+        for change in group.changes[:MOST_OF_A_GROUP]:
+            regression = by_change[change]
+            fixed = f" in run {regression.closed_in}" if regression.closed_in else ""
+            since = f"since run {change.after.run_id}, {regression.standing}{fixed}"
+            say(f"  #{regression.id}  {change.after.case_name} ({since}): {change.detail}")
+        say_the_rest(len(group.changes))
+    if not found:
+        say("No regressions.")
+
+
+def _cells(regression: "Regression") -> list[object]:
+    change = regression.change
+    link = next((step.link for step in reversed(regression.triage) if step.link), None)
+    when = (change.before.run_id, change.after.run_id, regression.opened_at, regression.closed_at)
+    return [regression.id, regression.standing, *change_cells(change), *when, link]
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.3g}"
