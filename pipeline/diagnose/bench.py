@@ -51,10 +51,18 @@ class Bench:
     def build(self, recipe: Recipe) -> Variant:
         return self.stages.with_tensorflow(_build, recipe, self._precisions, timeout=self.job.case.timeout)
 
+    def is_valid(self, recipe: Recipe) -> bool:
+        """Whether TensorFlow runs it. Raises OutOfTime."""
+        self._seconds_left()
+        try:
+            self.stages.with_tensorflow(_build, recipe, set[Precision](), timeout=self.job.case.timeout)
+        except InvalidInput:
+            return False
+        return True
+
     def run(self, recipe: Recipe) -> Run:
         """Raises OutOfTime."""
-        if (left := self._seconds - self.seconds_used) <= 0:
-            raise OutOfTime
+        left = self._seconds_left()
         try:
             variant = self.build(recipe)
         except InvalidInput as error:
@@ -72,6 +80,11 @@ class Bench:
         outcome = self.stages.confirmed(self.job, self.spec, self.target, variant)
         self.conversions += 3 if outcome.unrepeated else 2 if outcome.verdict.is_finding else 1
         return outcome
+
+    def _seconds_left(self) -> float:
+        if (left := self._seconds - self.seconds_used) <= 0:
+            raise OutOfTime
+        return left
 
 
 # These load TensorFlow, so they import it only once they are in the child.

@@ -27,7 +27,7 @@ class FaultFinder:
 
     def diagnosed(self, prepared: Prepared) -> Result:
         located = localise(self._bench, prepared, self._result, self._tell)
-        self._complete = located.complete
+        self._complete, to_locate = located.complete, self._bench.conversions
         declined = [_refusal(*pair) for pair in located.culprits if self._result.verdict is Verdict.UNSUPPORTED]
         faults: list[Fault] = []
         for number, (culprit, survey) in enumerate(() if declined else located.culprits):
@@ -39,6 +39,7 @@ class FaultFinder:
             declined=tuple(declined),
             complete=self._complete,
             conversions=self._bench.conversions,
+            reducing_conversions=self._bench.conversions - to_locate,
             seconds=self._bench.seconds_used,
         )
         groups = [fault.nodes for fault in faults] + [refusal.nodes for refusal in declined]

@@ -1,5 +1,6 @@
 """From the parts at fault to the smallest graph and tensors that show the same symptom."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from opverify.pipeline.diagnose.bench import Bench, OutOfTime, Run
@@ -57,8 +58,8 @@ class _Reducer:
             if (alone := recipe_for_static(survey, name)) and self._adopts(alone, (name,)):
                 return
         needed = static
-        for name in (None, *static) if static else ():
-            recipe = recipe_for(survey, group, unfolded=[each for each in needed if each != name])
+        for spare in (None, *static) if static else ():
+            recipe = recipe_for(survey, group, unfolded=[each for each in needed if each != spare])
             left = [node.name for node in recipe.nodes if node.name in needed]
             if self._adopts(recipe, (*left, *heads)):
                 needed = left
@@ -71,19 +72,29 @@ class _Reducer:
     def smaller_tensors(self) -> None:
         if not self.best or not all(node.foldable for node in self.best.recipe.nodes):  # functions have shapes inside
             return
+        recipe, wrong = self.best.recipe, worst_comparison(self.best.outcome)
+        for axis in axes_of(recipe):  # most faults need no size at all, so try that in one conversion
+            recipe = self._valid(cropped(recipe, axis, 1, wrong)) or recipe
+        if recipe is not self.best.recipe and self._shrinks_to(recipe):
+            return
         tried: set[Axis] = set()
         while axis := next((each for each in axes_of(self.best.recipe) if each not in tried), None):
             tried.add(axis)
             for length in axis.shorter:
-                if smaller := self._at(self.best, axis, length):
-                    self.best = smaller
+                smaller = self._valid(cropped(self.best.recipe, axis, length, worst_comparison(self.best.outcome)))
+                if smaller and self._shrinks_to(smaller):
                     tried.add(Axis(axis.place, length))
                     break
 
-    def _at(self, run: Run, axis: Axis, length: int) -> Run | None:
-        tries = map(self._bench.run, cropped(run.recipe, axis, length, worst_comparison(run.outcome)))
-        valid = next((each for each in tries if each.variant), None)
-        return valid if valid and _is_the_same(valid.outcome, run.outcome) else None
+    def _valid(self, recipes: Iterable[Recipe]) -> Recipe | None:
+        return next(filter(self._bench.is_valid, recipes), None)
+
+    def _shrinks_to(self, recipe: Recipe) -> bool:
+        assert self.best
+        run = self._bench.run(recipe)
+        if same := _is_the_same(run.outcome, self.best.outcome):
+            self.best = run
+        return same
 
 
 def _is_the_same(outcome: Outcome, original: Outcome) -> bool:

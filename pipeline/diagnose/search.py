@@ -61,18 +61,21 @@ class Search:
             self._clear = _FINDINGS - self._sought | {Verdict.PASS}
         return self._find(blocks)
 
-    def _find(self, blocks: Sequence[Group]) -> Sequence[Group]:
-        """The blocks of one fault, or none."""
-        if not any(blocks) or self._passes(self._joined(blocks)):
+    def _find(self, blocks: Sequence[Group], presumed: bool = False) -> Sequence[Group]:
+        """The blocks of one fault, or none. With `presumed`, a fault is looked for inside before these are run."""
+        present = [block for block in blocks if block]
+        presumed = presumed and len(present) > 1
+        if not present or (not presumed and self._passes(self._joined(present))):
             return ()
-        fails, present = self._fails(blocks), [block for block in blocks if block]
+        suspected = presumed or self._fails(present)
         if len(present) == 1:
-            if not fails:
+            if not suspected:
                 self.untested |= present[0]
-            return present if fails else ()
+            return present if suspected else ()
+        # If the first half is clean the second most likely fails, and a run to make sure of it would be wasted.
         first, second = blocks[: len(blocks) // 2], blocks[len(blocks) // 2 :]
-        found = self._find(first) or self._find(second)
-        if found or not fails:
+        found = self._find(first, presumed and not any(second)) or self._find(second, suspected)
+        if found or not self._fails(present):
             return found
         return self._smallest(self._around(present, sum(map(bool, first))))
 

@@ -62,7 +62,7 @@ def recipe_for(
 
 
 def recipe_for_static(survey: Survey, name: str) -> Recipe | None:
-    """A node that reads only constants and shapes, alone, with its first operand fed so that there is a graph to run."""
+    """A node that reads only constants and shapes, alone. Its first operand is fed, so that there is a graph."""
     node = survey.anatomy.nodes[name]
     node = replace(node, inputs=tuple(map(survey.anatomy.source, node.inputs)))
     outputs = {plain_name(tensor): tensor for tensor in survey.values if producer(tensor) == name}

@@ -45,6 +45,8 @@ class Diagnosis(Spec):
     complete: bool = True
     """False if the time ran out, so that there may be more or smaller faults."""
     conversions: int = 0
+    reducing_conversions: int = 0
+    """Those of them that came after the faults were located."""
     seconds: float = 0
 
 

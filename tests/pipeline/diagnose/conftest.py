@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import pytest
+
+from opverify.pipeline.settings import Settings
+from opverify.pipeline.spec.diagnoses import DiagnosisRequest
+from opverify.pipeline.targets import registry
+from opverify.pipeline.verify import Verifier
+from tests.support.planted import Planted
+from tests.support.verifying import job_of
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture(scope="module")
+def verifier(home):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
+        patch.setitem(registry.TARGETS, "planted", Planted)
+        with Verifier(Settings(home=home), slots=1) as verifier:
+            yield verifier
+
+
+@pytest.fixture
+def diagnosed(verifier):
+    def diagnosed(case, target, progress=lambda _: None, **request):
+        case = case if isinstance(case, dict) else {"model": case, "draws": 1}
+        job = job_of(case, [target]).model_copy(update={"diagnosis": DiagnosisRequest(**request)})
+        (result,) = verifier.diagnose([(job, *verifier.verify([job]))], progress)
+        return result
+
+    return diagnosed
