@@ -19,7 +19,7 @@ _SPELLING = 'Write minute, hour, day, month and weekday, such as "30 2 * * 1-5".
 
 
 def next_slot(cron: str, time_zone: str, after: datetime) -> datetime:
-    """In UTC. As in cron, a set time that the clocks skip comes right after the jump, and one they repeat comes once."""
+    """In UTC. As in cron, a time that the clocks skip comes right after the jump, and one they repeat comes once."""
     expression = _SHORTHANDS.get(cron.strip().lower(), cron)
     try:
         if len(expression.split()) != 5:

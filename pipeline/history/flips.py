@@ -15,8 +15,8 @@ BEYOND_THE_WORST = 1.5  # times the largest error that the series has had lately
 LEAST_SLOWDOWN = 1.15
 FEWEST_TIMINGS = 5
 
-_DEVIATIONS = 3
-_MAD_TO_DEVIATION = 1.4826
+_DEVIATIONS = 2.75
+_OUTLIER_MADS = 7.5  # five standard deviations
 _SHARE_OF_EACH = 2 / 3  # of the bound on two timings' mean, which each one alone must pass
 LEAST_SLOWDOWN_OF_EACH = LEAST_SLOWDOWN**_SHARE_OF_EACH
 
@@ -78,7 +78,7 @@ def slowdown(now: Point, earlier: Sequence[Point], baseline: Point | None = None
     first, *rest = timed
     logs = [_log_time(each) for each in rest]
     usual = median(logs)
-    noise = _MAD_TO_DEVIATION * median(abs(each - usual) for each in logs) * (1 + 3 / len(logs))  # few say little
+    noise = _noise([abs(each - usual) for each in logs])
     if baseline and _is_timed_like(now, baseline):
         usual, rest = _log_time(baseline), [baseline]
     least = max(math.log(LEAST_SLOWDOWN), _DEVIATIONS * noise)
@@ -103,6 +103,13 @@ def _by_the_rule_alone(passed: Point, failed: Point) -> bool:
     if passed.rules == failed.rules or passed.largest_error is None or failed.largest_error is None:
         return False
     return failed.largest_error <= CLEARLY_WORSE * passed.largest_error
+
+
+def _noise(deviations: Sequence[float]) -> float:
+    """The standard deviation without the busy nights, and more where there are few nights to go by."""
+    most = max(_OUTLIER_MADS * median(deviations), math.log(LEAST_SLOWDOWN))
+    usual = [each for each in deviations if each <= most]
+    return math.hypot(*usual) / math.sqrt(len(usual) - 1) * (1 + 3 / len(deviations))
 
 
 def _is_timed_like(now: Point, point: Point) -> bool:

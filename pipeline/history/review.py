@@ -12,7 +12,14 @@ from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.store.baselines import baseline_for
 from opverify.pipeline.store.database import Store, insert_new
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow, SightingRow
-from opverify.pipeline.store.series import chunks, infer_devices, peers_of, point_columns, points_that_may_have_moved
+from opverify.pipeline.store.series import (
+    chunks,
+    infer_devices,
+    peers_of,
+    point_columns,
+    points_that_may_have_moved,
+    with_device,
+)
 from opverify.pipeline.store.tables import ResultRow, RunRow, RunState
 from opverify.pipeline.store.tracked import TrackedRegressions, lock_history
 
@@ -55,8 +62,8 @@ def take_in_rerun(session: Session, run_id: int, rerun_id: int) -> None:
     query = (
         _suspected(run_id)
         .add_columns(*point_columns(again))
-        .join(first, first.id == SightingRow.result_id)
-        .join(again, (again.run_id == rerun_id) & (again.pair == first.pair))
+        .join_from(SightingRow, first, first.id == SightingRow.result_id)
+        .join_from(first, again, (again.run_id == rerun_id) & (again.pair == first.pair))
         .where(again.verdict.in_(TELLING))
     )
     for rows in chunks(session.execute(query).all()):
@@ -86,13 +93,14 @@ def _compare(session: Session, run: RunRow) -> None:
         for point in points:
             # In a lab the re-run is a run of its own, so that one worker's bad minute confirms nothing.
             tracker = Tracker(regressions.by_series[point.series], trust_repeats=run.process is not None)
-            events += tracker.add(point, peers[point.id], pinned.get(point.id, ()))
+            others = peers[point.id]
+            events += tracker.add(with_device(session, point, others), others, pinned.get(point.id, ()))
         regressions.save(run.id, events)
 
 
 def _suspected(run_id: int) -> Select[SightingRow]:
     return (
         select(SightingRow)
-        .join(RegressionRow)
+        .join_from(SightingRow, RegressionRow)
         .where(SightingRow.run_id == run_id, RegressionRow.state == State.SUSPECTED)
     )

@@ -70,10 +70,7 @@ class Tracker:
         return [
             each
             for each in self.regressions
-            if each.flip.kind in kinds
-            and comparable(now, each.flip.bad)
-            and (each.flip.bad.device or comparable(now, each.flip.good))
-            and not is_older_release(now, each.flip.bad)
+            if each.flip.kind in kinds and comparable(now, each.flip.bad) and not is_older_release(now, each.flip.bad)
         ]
 
     def _open(self, flip: Flip, now: Point, known: Sequence[Tracked]) -> Iterator[Sighting]:

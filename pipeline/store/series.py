@@ -101,6 +101,16 @@ def infer_devices(session: Session, run_id: int) -> None:
         session.connection().execute(update(ResultRow).where(*unknown).values(device=device))
 
 
+def with_device(session: Session, point: Point, peers: Sequence[Point]) -> Point:
+    """Failing that, it was the only one that its series has ever run on."""
+    if point.device or len(devices := {each.device for each in peers} - {None}) != 1:
+        return point
+    session.connection().execute(
+        update(ResultRow).where(ResultRow.id == point.id).values(device=(device := devices.pop()))
+    )
+    return point._replace(device=device)
+
+
 def _is_peer(now: Results, other: Results) -> ColumnElement[bool]:
     counts = exists().where(ReviewRow.run_id == RunRow.id, ReviewRow.counts)
     return and_(
