@@ -3,6 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
+from typing import Literal
 
 from platformdirs import user_data_path
 from pydantic import Field, PositiveFloat, ValidationError, field_validator
@@ -17,7 +18,12 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: user_data_path("opverify"))
     database_url: str | None = None
     broker_url: str | None = None
+    server_url: str | None = None
+    token: str | None = Field(default=None, repr=False)
     lease_seconds: PositiveFloat = 60
+    wait_seconds: float = Field(default=6 * 3600, gt=0, le=1e9)
+    keep_days: float | None = Field(default=None, gt=0, le=36_500)
+    log_format: Literal["text", "json"] = "text"
     memory_gb: PositiveFloat = 8
     cache_gb: float = Field(default=5, ge=0)
 

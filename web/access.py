@@ -6,7 +6,7 @@ import re
 from flask import Blueprint, current_app, g, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import WWWAuthenticate
-from werkzeug.exceptions import Unauthorized
+from werkzeug.exceptions import Forbidden, Unauthorized
 
 from opverify.pipeline.store.tokens import is_still_valid, valid_token
 from opverify.web.context import current_lab, is_for_a_program
@@ -16,6 +16,8 @@ routes = Blueprint("access", __name__)
 OPERATOR = "operator"  # whoever has the link that the server printed
 
 _OPEN_TO_ALL = ("static", "api.health", "access.sign_in_page", "access.sign_in")
+_ONLY_FOR_WORKERS = "This is a worker's token, which reaches only batches. Make another: opverify token create NAME"
+_NOT_FOR_WORKERS = "This token only submits runs. Make one for a worker with: opverify token create NAME --worker"
 _OWN_PAGE = re.compile(r"/(\w[\w/]*)?(\?[\w=&-]*)?", re.ASCII)
 
 
@@ -46,6 +48,8 @@ def sign_in_page() -> ResponseReturnValue:
 @routes.post("/sign-in")
 def sign_in() -> ResponseReturnValue:
     if token := valid_token(current_lab().store, request.form.get("token", "")):
+        if token.for_worker:
+            return render_template("sign_in.html", problem=_ONLY_FOR_WORKERS), 403
         return _begin_session(user=token.name, token=token.id)
     return render_template("sign_in.html", problem="This token is unknown or has been revoked."), 403
 
@@ -61,6 +65,8 @@ def _bearer() -> str:
     if not given or given.type != "bearer" or not given.token:
         problem = "Send the header Authorization: Bearer TOKEN. Make a token with: opverify token create NAME"
     elif token := valid_token(current_lab().store, given.token):
+        if token.for_worker != request.path.startswith("/api/v1/worker/"):
+            raise Forbidden(_ONLY_FOR_WORKERS if token.for_worker else _NOT_FOR_WORKERS)
         return token.name
     else:
         problem = "This token is unknown or has been revoked. Make a new one with: opverify token create NAME"

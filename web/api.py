@@ -1,17 +1,28 @@
 """The JSON API."""
 
-from flask import Blueprint, Response, request, url_for
+import hashlib
+
+from flask import Blueprint, Response, abort, request, send_file, url_for
 from flask.typing import ResponseReturnValue
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.limits import SUITE_BYTES, UPLOAD_BYTES
 from opverify.pipeline.report.json_report import report_json
-from opverify.pipeline.spec.reading import parse_suite
+from opverify.pipeline.spec.reading import parse_suite, validated
+from opverify.pipeline.store.documents import to_document
+from opverify.pipeline.store.references import plain_file_name
 from opverify.pipeline.store.results import read_results
+from opverify.pipeline.store.run_files import run_has_file
 from opverify.pipeline.store.runs import list_runs
 from opverify.pipeline.store.uploads import save_upload
 from opverify.web.context import current_lab, current_user, run_or_404
+from opverify.web.run_options import RunOptions
 from opverify.web.security import takes_up_to
+from opverify.workers.batches import IdempotencyKey
+from opverify.workers.control import cancel_run, retry_run, waits_of
+from opverify.workers.metrics import LabCollector
+from opverify.workers.roster import list_workers
 
 routes = Blueprint("api", __name__)
 
@@ -23,6 +34,13 @@ def health() -> ResponseReturnValue:
     return {"status": "ok"}
 
 
+@routes.get("/metrics")
+def metrics() -> ResponseReturnValue:
+    lab = current_lab()
+    collector = LabCollector(lab.store, lab.settings.home, lab.broker.is_up() if lab.broker else None)
+    return Response(generate_latest(collector), content_type=CONTENT_TYPE_LATEST)
+
+
 @routes.post("/api/v1/runs")
 @takes_up_to(SUITE_BYTES)
 def submit() -> ResponseReturnValue:
@@ -30,19 +48,59 @@ def submit() -> ResponseReturnValue:
         text = request.get_data().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InvalidInput("The body is not UTF-8 text. Send a suite as JSON; files go to /api/v1/uploads.") from None
-    run_id = current_lab().submit(parse_suite(text, "The body"), current_user())
-    return {"id": run_id}, 202, {"Location": url_for("api.progress", run_id=run_id)}
+    suite, asked = parse_suite(text, "The body"), _options()
+    return _accepted(
+        current_lab().submit(suite, current_user(), asked.urgency, asked.placement, asked.diagnosis, _key())
+    )
+
+
+@routes.post("/api/v1/runs/<int:run_id>/cancel")
+def cancel(run_id: int) -> ResponseReturnValue:
+    cancel_run(current_lab().store, run_or_404(run_id).id, current_user())
+    return progress(run_id)
+
+
+@routes.post("/api/v1/runs/<int:run_id>/retry")
+def retry(run_id: int) -> ResponseReturnValue:
+    new_id = retry_run(current_lab().store, run_or_404(run_id).id, current_user(), _key())
+    current_lab().wake()
+    return _accepted(new_id)
 
 
 @routes.get("/api/v1/runs/<int:run_id>")
 def progress(run_id: int) -> ResponseReturnValue:
-    return run_or_404(run_id).as_json()
+    lab, run = current_lab(), run_or_404(run_id)
+    waits = waits_of(lab.store, run.id, lab.settings.wait_seconds)
+    return run.as_json() | {"waiting": [wait.as_json() for wait in waits]}
 
 
 @routes.get("/api/v1/runs/<int:run_id>/report")
 def report(run_id: int) -> ResponseReturnValue:
     results = read_results(current_lab().store, run_or_404(run_id).id)
     return Response(report_json(results), mimetype="application/json")
+
+
+@routes.get("/api/v1/runs/<int:run_id>/documents")
+def documents(run_id: int) -> ResponseReturnValue:
+    """The results as they are stored, one a line. Unlike the report, they keep NaN and can be read back."""
+    results = read_results(current_lab().store, run_or_404(run_id).id)
+    return Response((f"{to_document(result)}\n" for result in results), mimetype="application/x-ndjson")
+
+
+@routes.get("/api/v1/runs/<int:run_id>/files/<digest>/<name>")
+def file(run_id: int, digest: str, name: str) -> ResponseReturnValue:
+    store = current_lab().store
+    if not run_has_file(store, run_or_404(run_id).id, digest):
+        abort(404, f"Run {run_id} has no such file.")
+    path, name = store.artifacts.path_of(digest), plain_file_name(name)
+    return send_file(path, mimetype="application/octet-stream", as_attachment=True, download_name=name, etag=False)
+
+
+@routes.get("/api/v1/workers")
+def workers() -> ResponseReturnValue:
+    lab = current_lab()
+    listed = [member.as_json() for member in list_workers(lab.store)]
+    return {"workers": listed, "default_targets": lab.default_targets(_options().placement)}
 
 
 @routes.post("/api/v1/uploads")
@@ -59,3 +117,20 @@ def upload() -> ResponseReturnValue:
         raise InvalidInput("Give the file's name, whose ending tells its format: /api/v1/uploads?name=model.keras")
     saved = save_upload(current_lab().store, source, name, current_user())
     return {"path": saved.reference, "sha256": saved.digest}, 201
+
+
+def _options() -> RunOptions:
+    for key, values in request.args.lists():
+        if len(values) > 1:
+            raise InvalidInput(f'The query gives "{key}" twice. Keep one.')
+    return validated(RunOptions, request.args.to_dict(), "The query")
+
+
+def _key() -> IdempotencyKey | None:
+    if not (key := request.headers.get("Idempotency-Key")):
+        return None
+    return IdempotencyKey(key, f"{request.full_path} {hashlib.sha256(request.get_data()).hexdigest()}")
+
+
+def _accepted(run_id: int) -> ResponseReturnValue:
+    return {"id": run_id}, 202, {"Location": url_for("api.progress", run_id=run_id)}

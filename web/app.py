@@ -10,7 +10,7 @@ from filelock import FileLock
 from flask import Flask
 from flask_wtf import CSRFProtect
 
-from opverify.web import access, api, errors, formatting, run_pages, security, submit_page
+from opverify.web import access, api, errors, formatting, run_pages, security, submit_page, worker_api, worker_pages
 from opverify.web.context import LAB
 from opverify.workers.lab import Lab
 
@@ -37,9 +37,11 @@ def create_app(lab: Lab, *, hosts: Sequence[str], sign_in_key: str) -> Flask:
     app.before_request(security.check_host)
     app.before_request(access.require_user)
     app.before_request(security.apply_body_limit)
-    CSRFProtect(app).exempt(api.routes)  # no browser adds a bearer token by itself
+    csrf = CSRFProtect(app)
+    for module in (api, worker_api):  # no browser adds a bearer token by itself
+        csrf.exempt(module.routes)
     app.after_request(security.add_headers)
-    for module in (api, access, run_pages, submit_page):
+    for module in (api, worker_api, access, run_pages, submit_page, worker_pages):
         app.register_blueprint(module.routes)
     errors.install(app)
     formatting.install(app)

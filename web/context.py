@@ -19,7 +19,7 @@ def current_user() -> str:
 
 
 def is_for_a_program() -> bool:
-    return request.path.startswith("/api/") or request.path == "/healthz"
+    return request.path.startswith("/api/") or request.path in ("/healthz", "/metrics")
 
 
 def run_or_404(run_id: int) -> Run:

@@ -6,20 +6,34 @@ from http import HTTPStatus
 
 from flask import Flask, Response, render_template, request
 from flask_wtf.csrf import CSRFError
-from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge, ServiceUnavailable
+from werkzeug.exceptions import (
+    BadRequest,
+    Gone,
+    HTTPException,
+    RequestEntityTooLarge,
+    ServiceUnavailable,
+    UnprocessableEntity,
+)
 
 from opverify.pipeline.errors import OpverifyError, Unavailable
 from opverify.pipeline.limits import GIB
 from opverify.pipeline.report.details import printable
+from opverify.pipeline.store.artifacts import DiskFull, MissingFile
 from opverify.web.context import is_for_a_program
+from opverify.workers.batches import KeyReused
 
 log = logging.getLogger(__name__)
+
+DISK_FULL = "The server's disk is full, and nothing was stored. Its operator can free space with `opverify prune`."
 
 
 def install(app: Flask) -> None:
     app.register_error_handler(HTTPException, _answer)
     app.register_error_handler(OpverifyError, lambda error: _answer(BadRequest(str(error))))
     app.register_error_handler(Unavailable, _unavailable)
+    app.register_error_handler(DiskFull, _disk_full)
+    app.register_error_handler(MissingFile, _missing_file)
+    app.register_error_handler(KeyReused, lambda error: _answer(UnprocessableEntity(str(error))))
     app.register_error_handler(CSRFError, _stale_form)
     app.register_error_handler(RequestEntityTooLarge, _too_large)
 
@@ -43,6 +57,18 @@ def _answer(error: HTTPException) -> Response:
 def _unavailable(outage: Unavailable) -> Response:
     log.warning("%s", outage)  # it names hosts and folders, which are for the operator
     return _answer(ServiceUnavailable("The server cannot use its database or its disk; its log says why. Try again."))
+
+
+def _disk_full(outage: DiskFull) -> Response:
+    log.error("%s", outage)
+    error = HTTPException(DISK_FULL)
+    error.code = HTTPStatus.INSUFFICIENT_STORAGE
+    return _answer(error)
+
+
+def _missing_file(missing: MissingFile) -> Response:
+    log.warning("%s", missing)
+    return _answer(Gone("The server does not have that file, or not for this batch; its log says why."))
 
 
 def _stale_form(_: CSRFError) -> Response:

@@ -10,7 +10,7 @@ from opverify.pipeline.spec.documents import load_document
 from opverify.pipeline.spec.reading import validated
 from opverify.pipeline.spec.shapes import Dimension, parse_input_shapes
 from opverify.pipeline.spec.suites import Suite
-from opverify.pipeline.store.uploads import Upload
+from opverify.pipeline.store.references import Upload
 
 FILE_FIELDS = ("model", "inputs")
 TEXT_FIELDS = ("name", "input_shapes", "values", "outputs", "signature", "seed", "more_targets")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from math import ceil
 
-from flask import Blueprint, Response, abort, render_template, request
+from flask import Blueprint, Response, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from opverify.pipeline.report.html import report_html
@@ -13,7 +13,8 @@ from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.results import findings_first, read_results
 from opverify.pipeline.store.runs import list_runs
-from opverify.web.context import current_lab, run_or_404
+from opverify.web.context import current_lab, current_user, run_or_404
+from opverify.workers.control import cancel_run, retry_run, waits_of
 
 routes = Blueprint("runs", __name__)
 
@@ -39,7 +40,21 @@ def show(run_id: int) -> ResponseReturnValue:
     pages = max(ceil((run.verdicts.get(verdict, 0) if verdict else run.done) / PAGE_SIZE), 1)
     page = min(max(request.args.get("page", 1, type=int), 1), pages)
     results = findings_first(current_lab().store, run.id, verdict=verdict, skip=(page - 1) * PAGE_SIZE, limit=PAGE_SIZE)
-    return render_template("run.html", run=run, results=results, verdict=verdict, page=page, pages=pages)
+    waits = waits_of(current_lab().store, run.id, current_lab().settings.wait_seconds)
+    return render_template("run.html", run=run, results=results, waits=waits, verdict=verdict, page=page, pages=pages)
+
+
+@routes.post("/runs/<int:run_id>/cancel")
+def cancel(run_id: int) -> ResponseReturnValue:
+    cancel_run(current_lab().store, run_or_404(run_id).id, current_user())
+    return redirect(url_for("runs.show", run_id=run_id), 303)
+
+
+@routes.post("/runs/<int:run_id>/retry")
+def retry(run_id: int) -> ResponseReturnValue:
+    new_id = retry_run(current_lab().store, run_or_404(run_id).id, current_user())
+    current_lab().wake()
+    return redirect(url_for("runs.show", run_id=new_id), 303)
 
 
 @routes.get("/runs/<int:run_id>/report.<suffix>")

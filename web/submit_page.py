@@ -5,7 +5,8 @@ from flask.typing import ResponseReturnValue
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.limits import UPLOAD_BYTES
-from opverify.pipeline.store.uploads import Upload, save_upload
+from opverify.pipeline.store.references import Upload
+from opverify.pipeline.store.uploads import save_upload
 from opverify.pipeline.targets.registry import RUNTIMES, installed_runtimes
 from opverify.web.context import current_lab, current_user
 from opverify.web.model_form import FILE_FIELDS, TEXT_FIELDS, ModelForm

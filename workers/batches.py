@@ -1,41 +1,119 @@
-"""Splitting a run into batches, and what a batch row holds."""
+"""Splitting a run into batches, and queueing them."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeAlias
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from sqlalchemy import select
+from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.plan import relocated
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.jobs import Job, Plan
-from opverify.pipeline.spec.results import Result
-from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.columns import from_document, to_document
 from opverify.pipeline.store.database import Store
-from opverify.pipeline.store.results import add_results
-from opverify.pipeline.store.runs import add_run, end_run, lock_run
-from opverify.pipeline.store.tables import BatchRow, BatchState, ResultRow, RunState
+from opverify.pipeline.store.documents import to_document
+from opverify.pipeline.store.references import Upload
+from opverify.pipeline.store.run_files import add_run_files
+from opverify.pipeline.store.runs import add_run, end_run
+from opverify.pipeline.store.tables import BatchRow, BatchState, RunRow, RunState
+from opverify.workers.pairs import Pair, pairs_of
+from opverify.workers.routing import ANYWHERE, Need, Placement, Priority, Step, wanted_as
 
 OP_RESULTS_PER_BATCH = 100  # some ten seconds of work
 
-Pair: TypeAlias = tuple[str, str]  # a case's name, and a target as typed
+
+class KeyReused(InvalidInput):
+    pass
 
 
-def submit_run(store: Store, plan: Plan, submitted_by: str) -> int:
+@dataclass(frozen=True)
+class IdempotencyKey:
+    """A submission that repeats a key gets the run of the first."""
+
+    key: str
+    request: str  # all that was asked for, which a repetition must not change
+
+    def digests(self, submitted_by: str) -> tuple[str, str]:
+        return _digest(submitted_by, self.key), _digest(self.request)
+
+
+def submit_run(
+    store: Store,
+    plan: Plan,
+    submitted_by: str,
+    priority: Priority = Priority.INTERACTIVE,
+    placement: Placement = ANYWHERE,
+    key: IdempotencyKey | None = None,
+) -> int:
     """Once this returns the run is safe: the coordinator sends its batches whenever the broker is there."""
-    batches, position = [], 0
-    for jobs in split(plan.jobs):
-        documents = "\n".join(map(to_document, jobs))
-        batches.append(BatchRow(state=BatchState.QUEUED, attempt=0, losses=0, first_position=position, jobs=documents))
-        position += sum(len(job.targets) for job in jobs)
-    with store.writing() as session:
-        run = add_run(session, plan, RunState.QUEUED, submitted_by)
-        for batch in batches:
+    queued = NewRun(plan, submitted_by, priority, placement)
+    try:
+        with store.writing() as session:
+            run = queued.add_to(session)
+            if key:
+                run.submission_key, run.submission_digest = key.digests(submitted_by)
+            return run.id
+    except IntegrityError:
+        if key and (earlier := run_with_key(store, submitted_by, key)):
+            return earlier
+        raise
+
+
+def run_with_key(store: Store, submitted_by: str, key: IdempotencyKey) -> int | None:
+    key_digest, request_digest = key.digests(submitted_by)
+    with store.reading() as session:
+        run = session.scalar(select(RunRow).where(RunRow.submission_key == key_digest))
+        if run and run.submission_digest != request_digest:
+            raise KeyReused(f"This Idempotency-Key belongs to run {run.id}, which asked for something else.")
+        return run.id if run else None
+
+
+class NewRun:
+    """Made before the transaction that adds it, since a large plan takes seconds to write out."""
+
+    def __init__(self, plan: Plan, submitted_by: str, priority: Priority, placement: Placement) -> None:
+        self._plan, self._submitted_by, self._placement = plan, submitted_by, placement
+        positions = {pair: position for position, pair in enumerate(pairs_of(plan.jobs))}
+        step, groups = (Step.VERIFY, [plan.jobs]) if placement == ANYWHERE else (Step.CONVERT, by_target(plan.jobs))
+        self._batches = [
+            new_batch(Need.of(step, (t for job in jobs for t in job.targets), placement), priority, jobs, positions)
+            for group in groups
+            for jobs in split(group)
+        ]
+        self._uploads = _uploads_of(plan.jobs)
+
+    def add_to(self, session: Session) -> RunRow:
+        run = add_run(session, self._plan, RunState.QUEUED, self._submitted_by)
+        run.placement = to_document(self._placement)
+        for batch in self._batches:
             batch.run_id = run.id
-        session.add_all(batches)
-        if not batches:
+        session.add_all(self._batches)
+        add_run_files(session, run.id, self._uploads, keep=True)
+        if not self._batches:
             end_run(session, run, RunState.FINISHED)
-        return run.id
+        return run
+
+
+def new_batch(need: Need, priority: int, jobs: Sequence[Job], positions: Mapping[Pair, int]) -> BatchRow:
+    batch = BatchRow(state=BatchState.QUEUED, need=need.text, priority=priority, attempt=0, losses=0)
+    batch.jobs = "\n".join(map(to_document, jobs))
+    if need.step is not Step.DIAGNOSE and any(job.diagnosis for job in jobs):
+        batch.diagnose_at = to_document(need.placement)
+    write_places(batch, {pair: positions[pair] for pair in pairs_of(jobs)})
+    return batch
+
+
+def read_places(batch: BatchRow) -> dict[Pair, int]:
+    return {(case, target): position for case, target, position in json.loads(batch.places)}
+
+
+def write_places(batch: BatchRow, places: Mapping[Pair, int]) -> None:
+    batch.places, batch.remaining = json.dumps([(*pair, position) for pair, position in places.items()]), len(places)
 
 
 def split(jobs: Iterable[Job]) -> Iterator[list[Job]]:
@@ -53,41 +131,27 @@ def split(jobs: Iterable[Job]) -> Iterator[list[Job]]:
         yield batch
 
 
-def jobs_without(jobs: Iterable[Job], done: set[Pair]) -> list[Job]:
-    """The jobs with only those of their targets that are not done."""
-    left = ((job, tuple(target for target in job.targets if (job.name, target.text) not in done)) for job in jobs)
-    return [job.model_copy(update={"targets": targets}) for job, targets in left if targets]
+def by_target(jobs: Iterable[Job]) -> list[Sequence[Job]]:
+    """For targets that may be served in different places: jobs of one target each, in groups with one need."""
+    groups: defaultdict[str, list[Job]] = defaultdict(list)
+    for job in jobs:
+        for target in job.targets:
+            groups[wanted_as(target)].append(job.model_copy(update={"targets": (target,)}))
+    return list(groups.values())
 
 
-def errors_for(jobs: Iterable[Job], message: str) -> list[Result]:
-    return [Result.of(job, target, Verdict.ERROR, message) for job in jobs for target in job.targets]
+def _uploads_of(jobs: Iterable[Job]) -> set[str]:
+    digests = set()
+
+    def note(path: Path) -> Path:
+        if str(path).startswith("upload:"):
+            digests.add(Upload.parse(path).digest)
+        return path
+
+    for job in jobs:
+        relocated(job, note)
+    return digests
 
 
-class LockedBatch:
-    """A batch row that this transaction has locked."""
-
-    def __init__(self, session: Session, row: BatchRow) -> None:
-        self._session, self._row = session, row
-        self._jobs = [from_document(Job, line) for line in row.jobs.splitlines()]
-        pairs = ((job.name, target.text) for job in self._jobs for target in job.targets)
-        self._positions = {pair: position for position, pair in enumerate(pairs, start=row.first_position)}
-
-    def open_jobs(self) -> list[Job]:
-        """What earlier attempts have left to do."""
-        query = select(ResultRow.position).where(
-            ResultRow.run_id == self._row.run_id,
-            ResultRow.position.between(self._row.first_position, max(self._positions.values())),
-        )
-        recorded = set(self._session.scalars(query))
-        return jobs_without(self._jobs, {pair for pair, position in self._positions.items() if position in recorded})
-
-    def record(self, results: Sequence[Result]) -> None:
-        """Its last result ends the batch, and the last batch ends the run."""
-        run = lock_run(self._session, self._row.run_id)
-        add_results(self._session, run, [(self._positions[result.case, result.target], result) for result in results])
-        if self.open_jobs():
-            return
-        self._row.state, self._row.lease_until = BatchState.DONE, None
-        unfinished = select(BatchRow.id).where(BatchRow.run_id == run.id, BatchRow.state != BatchState.DONE)
-        if self._session.scalar(unfinished.limit(1)) is None:
-            end_run(self._session, run, RunState.FINISHED)
+def _digest(*texts: str) -> str:
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()

@@ -9,11 +9,12 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 
 from opverify.pipeline.errors import InvalidInput, Unavailable
+from opverify.workers.routing import Priority
 
 TASK = "opverify.run_batch"
-QUEUE = "opverify.batches"
+IDLE_QUEUE = "opverify.idle"  # Celery needs one to start with, and nothing is sent to it
 
-_CANARY = "opverify.canary"
+_MARKER = "opverify.marker"
 _SOCKET_SECONDS = 5
 
 
@@ -22,12 +23,17 @@ def celery_app(url: str) -> Celery:
     app = Celery("opverify", set_as_current=False)
     app.conf.update(
         broker_url=url,
-        broker_transport_options={"socket_timeout": _SOCKET_SECONDS, "socket_connect_timeout": _SOCKET_SECONDS},
+        broker_transport_options={
+            "socket_timeout": _SOCKET_SECONDS,
+            "socket_connect_timeout": _SOCKET_SECONDS,
+            "priority_steps": list(map(int, Priority)),
+            "sep": ":",
+        },
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         accept_content=["json"],
         task_serializer="json",
-        task_default_queue=QUEUE,
+        task_default_queue=IDLE_QUEUE,
         task_ignore_result=True,
         # Leases bring back lost work. Late acknowledgements would only run a long batch twice at once.
         task_acks_late=False,
@@ -51,6 +57,11 @@ def describe_broker(url: str) -> str:
     raise InvalidInput("OPVERIFY_BROKER_URL is not a Redis URL. Write redis://[:PASSWORD@]HOST:PORT/NUMBER.")
 
 
+def redis_key(queue: str, priority: int) -> str:
+    """The list in which Celery keeps a queue's messages of one priority."""
+    return f"{queue}:{priority:d}" if priority else queue
+
+
 class Broker:
     """The coordinator's side."""
 
@@ -60,22 +71,28 @@ class Broker:
         # Celery's own connection keeps retrying for a while, so each pass asks through this one first.
         self._redis = redis.Redis.from_url(url, socket_timeout=_SOCKET_SECONDS, socket_connect_timeout=_SOCKET_SECONDS)
 
-    def send(self, batch_id: int) -> None:
+    def send(self, batch_id: int, queue: str, priority: int) -> None:
         with self._explained():
-            self._app.send_task(TASK, args=[batch_id])
+            self._app.send_task(TASK, args=[batch_id], queue=queue, priority=priority)
 
     def was_emptied(self) -> bool:
         """Whether Redis has been flushed or restarted since `mark`."""
         with self._explained():
-            return not self._redis.exists(_CANARY)
+            return not self._redis.exists(_MARKER)
 
     def mark(self) -> None:
         with self._explained():
-            self._redis.set(_CANARY, 1)
+            self._redis.set(_MARKER, 1)
 
-    def has_messages(self) -> bool:
+    def is_up(self) -> bool:
+        try:
+            return bool(self._redis.ping())
+        except redis.RedisError:
+            return False
+
+    def has_messages(self, queue: str, priority: int) -> bool:
         with self._explained():
-            return bool(self._redis.exists(QUEUE))
+            return bool(self._redis.exists(redis_key(queue, priority)))
 
     def close(self) -> None:
         self._redis.close()

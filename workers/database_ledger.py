@@ -1,64 +1,168 @@
-"""The ledger for a worker that reaches the database and the artifacts itself."""
+"""The ledger itself. A worker with the database's password calls it directly, and any other through the server."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import IO
 
-from sqlalchemy import select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy.orm import Session, undefer
 
 from opverify.pipeline.spec.results import Result
-from opverify.pipeline.store.database import Store, database_time
-from opverify.pipeline.store.tables import BatchRow, BatchState, RunRow, RunState
-from opverify.workers.batches import LockedBatch
-from opverify.workers.ledger import Lease
+from opverify.pipeline.store.artifacts import MissingFile
+from opverify.pipeline.store.database import Store, database_time, insert_new
+from opverify.pipeline.store.documents import to_document
+from opverify.pipeline.store.run_files import add_run_files, run_has_file
+from opverify.pipeline.store.tables import BatchRow, BatchState, DrainRow, RunRow, RunState, WorkerRow
+from opverify.workers.batches import new_batch
+from opverify.workers.ledger import Lease, Orders, SliceState, Ticket
+from opverify.workers.locked_batch import LockedBatch, finding_of, open_jobs, requeue
+from opverify.workers.roster import members, ready_ones
+from opverify.workers.routing import Priority, Profile, Step, read_need
+
+_UNFINISHED = BatchRow.state.in_((BatchState.QUEUED, BatchState.LEASED))
 
 
 class DatabaseLedger:
     def __init__(self, store: Store, lease_seconds: float) -> None:
         self._store, self._lease_seconds = store, lease_seconds
 
-    def claim(self, worker: str, batch_id: int | None) -> Lease | None:
-        waiting = select(BatchRow).where(BatchRow.state == BatchState.QUEUED).order_by(BatchRow.id).limit(1)
-        if batch_id is not None:
-            waiting = waiting.where(BatchRow.id == batch_id)
+    def check_in(self, worker: Profile, sickness: str | None) -> Orders:
         with self._store.writing() as session:
-            # A named batch is waited for: the coordinator may hold its row to note that the message was sent.
-            batch = session.scalar(waiting.with_for_update(skip_locked=batch_id is None))
-            if batch is None:
+            now = database_time(session)
+            news = {"sickness": sickness, "seen_at": now, "alive_until": self._lease_end(now)}
+            if not session.connection().execute(update(WorkerRow).filter_by(id=worker.id).values(news)).rowcount:
+                row = {"id": worker.id, "name": worker.name, "profile": to_document(worker), **news}
+                session.execute(insert_new(session, WorkerRow).values(row))
+            drained = session.get(DrainRow, worker.name) is not None
+            needs = list(map(read_need, session.scalars(select(BatchRow.need).where(_UNFINISHED).distinct())))
+        # A device is told of work that is still being converted, so that it listens by the time that it comes.
+        needs += [need.then(Step.EXECUTE) for need in needs if need.step is Step.CONVERT]
+        queues = {need.queue for need in needs if need.is_met_by(worker)}
+        return Orders(queues=tuple(queues), drained=drained, lease_seconds=self._lease_seconds)
+
+    def check_out(self, worker_id: str) -> None:
+        with self._store.writing() as session:
+            session.execute(delete(WorkerRow).filter_by(id=worker_id))
+
+    def claim(self, worker_id: str, batch_id: int | None) -> Lease | None:
+        with self._store.writing() as session:
+            worker = next(iter(ready_ones(members(session, WorkerRow.id == worker_id))), None)
+            batch = _most_urgent(session, worker) if batch_id is None else _named(session, worker, batch_id)
+            if not worker or not batch:
                 return None
-            batch.state, batch.worker, batch.attempt = BatchState.LEASED, worker, batch.attempt + 1
-            self._renew(session, batch)
+            batch.state, batch.attempt = BatchState.LEASED, batch.attempt + 1
+            batch.worker_id, batch.worker = worker.id, worker.name
+            batch.lease_until = self._lease_end(database_time(session))
+            batch.problem = batch.unserved_since = None
+            finding = finding_of(session, batch)
+        with self._store.writing() as session:  # apart, since a run is never locked after a batch
             started = update(RunRow).where(RunRow.id == batch.run_id, RunRow.state == RunState.QUEUED)
             session.execute(started.values(state=RunState.RUNNING))
-            jobs = tuple(LockedBatch(session, batch).open_jobs())
-            return Lease(batch.id, batch.attempt, batch.run_id, self._lease_seconds, jobs)
+        return Lease(
+            ticket=Ticket(batch.id, batch.attempt),
+            run_id=batch.run_id,
+            seconds=self._lease_seconds,
+            need=read_need(batch.need),
+            jobs=tuple(open_jobs(batch)),
+            parcel=batch.parcel,
+            finding=finding,
+        )
 
-    def heartbeat(self, lease: Lease) -> bool:
-        return self.report(lease, ())
-
-    def report(self, lease: Lease, results: Sequence[Result]) -> bool:
+    def report(self, ticket: Ticket, results: Sequence[Result]) -> bool:
         with self._store.writing() as session:
-            if (batch := _held(session, lease)) is None:
+            if not results:  # a heartbeat need not wait for the run
+                renew = (
+                    update(BatchRow).where(*_held(ticket)).values(lease_until=self._lease_end(database_time(session)))
+                )
+                return bool(session.connection().execute(renew).rowcount)
+            if (batch := LockedBatch.lock(session, ticket.batch_id, *_held(ticket))) is None:
                 return False
-            self._renew(session, batch)
-            if results:
-                LockedBatch(session, batch).record(results)
+            batch.row.lease_until = self._lease_end(database_time(session))
+            batch.record(results)
             return True
 
-    def release(self, lease: Lease) -> None:
+    def release(self, ticket: Ticket) -> None:
         with self._store.writing() as session:
-            if batch := _held(session, lease):
-                batch.state, batch.lease_until, batch.sent_at = BatchState.QUEUED, None, None
+            if batch := session.scalar(select(BatchRow).where(*_held(ticket)).with_for_update()):
+                requeue(batch)
 
-    def fetch(self, digest: str, destination: Path) -> None:
+    def forward(self, ticket: Ticket, parcel: str) -> None:
+        with self._store.writing() as session:
+            if (batch := LockedBatch.lock(session, ticket.batch_id, *_held(ticket))) is None:
+                return
+            if batch.need.step is Step.SLICE:
+                batch.row.answer = parcel
+                batch.close()
+            else:
+                batch.row.parcel, batch.row.need, batch.row.losses = parcel, batch.need.then(Step.EXECUTE).text, 0
+                requeue(batch.row)
+
+    def slice(self, ticket: Ticket, parcel: str) -> SliceState:
+        # A slice is run again for each attempt and each parcel, and a parcel is never sent twice.
+        with self._store.writing() as session:
+            if (parent := LockedBatch.lock(session, ticket.batch_id, *_held(ticket))) is None:
+                return SliceState(is_over=True)
+            if asked := session.scalar(select(BatchRow).filter_by(parent_id=ticket.batch_id, parcel=parcel)):
+                return SliceState(is_over=asked.state is BatchState.DONE, answer=asked.answer)
+            asked = new_batch(parent.need.then(Step.SLICE), Priority.SLICE, (), {})
+            asked.parent_id, asked.parcel = ticket.batch_id, parcel
+            parent.add_sibling(asked)
+            return SliceState(is_over=False)
+
+    def fetch(self, ticket: Ticket, digest: str, destination: Path) -> None:
+        self.check_access(ticket, digest)
         self._store.artifacts.copy_to(digest, destination)
 
-    def _renew(self, session: Session, batch: BatchRow) -> None:
-        batch.lease_until = database_time(session) + timedelta(seconds=self._lease_seconds)
+    def check_access(self, ticket: Ticket, digest: str) -> None:
+        """A worker reads only the files of a run that it is working on."""
+        run_id = self._run_of(ticket)
+        if not run_has_file(self._store, run_id, digest):
+            raise MissingFile(f"The file {digest[:12]} does not belong to run {run_id}.")
+
+    def deposit(self, ticket: Ticket, file: Path, keep: bool = False) -> str:
+        with file.open("rb") as source:
+            return self.deposit_stream(ticket, source, keep)
+
+    def deposit_stream(self, ticket: Ticket, source: IO[bytes], keep: bool, digest: str | None = None) -> str:
+        run_id = self._run_of(ticket)
+        artifact = self._store.artifacts.put(source, digest)
+        with self._store.writing() as session:
+            add_run_files(session, run_id, [artifact.digest], keep=keep)
+        return artifact.digest
+
+    def _run_of(self, ticket: Ticket) -> int:
+        with self._store.reading() as session:
+            if (run_id := session.scalar(select(BatchRow.run_id).where(*_held(ticket)))) is None:
+                raise MissingFile(f"Batch {ticket.batch_id} is no longer this worker's, and nor are its files.")
+            return run_id
+
+    def _lease_end(self, now: datetime) -> datetime:
+        return now + timedelta(seconds=self._lease_seconds)
 
 
-def _held(session: Session, lease: Lease) -> BatchRow | None:
-    """The batch, locked, if this attempt still has it."""
-    mine = (BatchRow.id == lease.batch_id, BatchRow.attempt == lease.attempt, BatchRow.state == BatchState.LEASED)
-    return session.scalar(select(BatchRow).where(*mine).with_for_update())
+def _held(ticket: Ticket) -> tuple[ColumnElement[bool], ...]:
+    return BatchRow.id == ticket.batch_id, BatchRow.attempt == ticket.attempt, BatchRow.state == BatchState.LEASED
+
+
+_WAITING = (
+    select(BatchRow)
+    .where(BatchRow.state == BatchState.QUEUED)
+    .options(undefer(BatchRow.jobs), undefer(BatchRow.places))
+)
+
+
+def _named(session: Session, worker: Profile | None, batch_id: int) -> BatchRow | None:
+    # The row is waited for: the coordinator may hold it to note that the message was sent.
+    batch = session.scalar(_WAITING.where(BatchRow.id == batch_id).with_for_update())
+    if batch and not (worker and read_need(batch.need).is_met_by(worker)):
+        batch.sent_at = None  # its message is used up
+        return None
+    return batch
+
+
+def _most_urgent(session: Session, worker: Profile | None) -> BatchRow | None:
+    needs = session.scalars(select(BatchRow.need).where(BatchRow.state == BatchState.QUEUED).distinct()).all()
+    met = [need for need in needs if worker and read_need(need).is_met_by(worker)]
+    query = _WAITING.where(BatchRow.need.in_(met), BatchRow.problem.is_(None))
+    return session.scalar(query.order_by(BatchRow.priority, BatchRow.id).limit(1).with_for_update(skip_locked=True))

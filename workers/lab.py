@@ -1,26 +1,33 @@
 """What runs behind the web server: the coordinator, and any local workers."""
 
+import socket
 import threading
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from opverify.pipeline.plan import plan_suite
 from opverify.pipeline.settings import Settings
+from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.rules import active_rules
 from opverify.pipeline.store.uploads import locate_upload
 from opverify.pipeline.targets.registry import installed_runtimes
-from opverify.workers.batches import submit_run
+from opverify.workers.batches import IdempotencyKey, run_with_key, submit_run
 from opverify.workers.coordinator import Coordinator
 from opverify.workers.database_ledger import DatabaseLedger
 from opverify.workers.loops import Loop
+from opverify.workers.presence import Presence
+from opverify.workers.profiles import cpu_worker
+from opverify.workers.roster import targets_served
+from opverify.workers.routing import ANYWHERE, Placement, Priority
 from opverify.workers.slot import Slot
 
 if TYPE_CHECKING:
     from opverify.workers.broker import Broker
 
 _STOP_SECONDS = 10
+_LONGEST_GRACE_SECONDS = 30
 
 
 class Lab:
@@ -28,46 +35,72 @@ class Lab:
 
     def __init__(self, settings: Settings, store: Store, local_workers: int) -> None:
         self.settings, self.store = settings, store
-        self._stopping = threading.Event()
-        self._broker = _broker(settings)
-        ledger = DatabaseLedger(store, settings.lease_seconds)
-        self._slots = [Slot(settings, ledger, self._stopping) for _ in range(local_workers)]
-        self._loops = [
-            Loop("coordinator", Coordinator(store, self._broker).step, self._stopping),
-            *(Loop("local worker", slot.claim_and_run, self._stopping) for slot in self._slots),
-        ]
+        self.ledger = DatabaseLedger(store, settings.lease_seconds)
+        self.broker = _broker(settings)
+        self._presence = self._local_presence(local_workers) if local_workers else None
+        self._stopping = self._presence.stopping if self._presence else threading.Event()
+        grace_seconds = min(settings.lease_seconds, _LONGEST_GRACE_SECONDS)
+        coordinator = Coordinator(store, self.broker, settings.wait_seconds, grace_seconds)
+        self._slots: list[Slot] = []
+        self._eager = [Loop("coordinator", coordinator.step, self._stopping)]  # woken whenever there is new work
+        self._steady: list[Loop] = []
+        if presence := self._presence:
+            self._slots = [Slot(presence) for _ in range(local_workers)]
+            self._eager += [Loop("local worker", slot.claim_and_run, self._stopping) for slot in self._slots]
+            self._steady += presence.loops(Slot(presence).try_canary_again)
 
-    def submit(self, suite: Suite, submitted_by: str) -> int:
+    def submit(
+        self,
+        suite: Suite,
+        submitted_by: str,
+        priority: Priority = Priority.INTERACTIVE,
+        placement: Placement = ANYWHERE,
+        diagnosis: DiagnosisRequest | None = None,
+        key: IdempotencyKey | None = None,
+    ) -> int:
         """Queue a suite from someone who may run no code here and name no file but uploads."""
+        if key and (earlier := run_with_key(self.store, submitted_by, key)):
+            return earlier
         plan = plan_suite(
             suite,
             locate=partial(locate_upload, self.store),
-            default_targets=installed_runtimes(),
+            default_targets=self.default_targets(placement),
             stored_rules=active_rules(self.store),
             trusted=False,
         )
-        run_id = submit_run(self.store, plan, submitted_by)
-        self._wake()
+        run_id = submit_run(self.store, plan.with_diagnosis(diagnosis), submitted_by, priority, placement, key)
+        self.wake()
         return run_id
 
+    def default_targets(self, placement: Placement) -> list[str]:
+        return targets_served(self.store, placement) or installed_runtimes()
+
+    def wake(self) -> None:
+        for loop in self._eager:
+            loop.wake()
+
     def __enter__(self) -> Self:
-        for loop in self._loops:
+        if self._presence:
+            self._presence.check_in()  # before the coordinator can find that nobody serves what is waiting
+        for loop in (*self._eager, *self._steady):
             loop.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
-        self._wake()
         for slot in self._slots:
             slot.end_children()
-        for loop in self._loops:
-            loop.join(_STOP_SECONDS)
-        if self._broker:
-            self._broker.close()
-
-    def _wake(self) -> None:
-        for loop in self._loops:
+        for loop in (*self._eager, *self._steady):
             loop.wake()
+            loop.join(_STOP_SECONDS)
+        if self._presence:
+            self._presence.check_out()
+        if self.broker:
+            self.broker.close()
+
+    def _local_presence(self, slots: int) -> Presence:
+        profile = cpu_worker(name=f"{socket.gethostname()}-server", slots=slots, is_only_worker=self.broker is None)
+        return Presence(self.settings, self.ledger, profile)
 
 
 def _broker(settings: Settings) -> "Broker | None":

@@ -8,15 +8,19 @@ from opverify.pipeline.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
-_IDLE_SECONDS = 1
-
 
 class Loop(threading.Thread):
     """A step returns True when there may be more to do at once. No failure ends the loop."""
 
-    def __init__(self, name: str, step: Callable[[], bool], stopping: threading.Event) -> None:
+    def __init__(
+        self,
+        name: str,
+        step: Callable[[], bool],
+        stopping: threading.Event,
+        idle_seconds: Callable[[], float] = lambda: 1,
+    ) -> None:
         super().__init__(name=name, daemon=True)
-        self._step, self._stopping = step, stopping
+        self._step, self._stopping, self._idle_seconds = step, stopping, idle_seconds
         self._woken = threading.Event()
         self._outage: str | None = None
 
@@ -26,7 +30,7 @@ class Loop(threading.Thread):
     def run(self) -> None:
         while not self._stopping.is_set():
             if not self._try_step():
-                self._woken.wait(_IDLE_SECONDS)
+                self._woken.wait(self._idle_seconds())
                 self._woken.clear()
 
     def _try_step(self) -> bool:

@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable
 from typing import Self
 
-from opverify.pipeline.errors import Unavailable
+from opverify.pipeline.errors import OpverifyError, Unavailable
 from opverify.pipeline.spec.results import Result
-from opverify.workers.ledger import Lease, Ledger
+from opverify.workers.ledger import Lease, Ledger, heartbeat_seconds
+from opverify.workers.pairs import pairs_of
 
 log = logging.getLogger(__name__)
 
 _GATHER_SECONDS = 0.5  # results that come within this time share a transaction
-_HEARTBEATS_PER_LEASE = 4
 
 
 class Reporter:
@@ -22,14 +22,24 @@ class Reporter:
     def __init__(self, ledger: Ledger, lease: Lease, stopping: threading.Event, on_lost: Callable[[], None]) -> None:
         self._ledger, self._lease, self._stopping, self._on_lost = ledger, lease, stopping, on_lost
         self._unsent: list[Result] = []  # only `add` appends, and only the thread removes
-        self._open = sum(len(job.targets) for job in lease.jobs)
-        self._renewed = time.monotonic()
+        self._sent, self._total = 0, len(pairs_of(lease.jobs))
+        self._renewed, self._heartbeat_seconds = time.monotonic(), heartbeat_seconds(lease.seconds)
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._keep_reporting, name=f"reporter-{lease.batch_id}")
+        self._thread = threading.Thread(target=self._keep_reporting, name=f"reporter-{lease.ticket.batch_id}")
+        self.ids = {"run": lease.run_id, "batch": lease.ticket.batch_id}  # for the log
         self.lost = False
+        self.in_touch = True
+
+    @property
+    def interrupted(self) -> bool:
+        return self.lost or self._stopping.is_set()
 
     def add(self, result: Result) -> None:
         self._unsent.append(result)
+
+    def pause(self) -> bool:
+        """Before something is tried again. True if the worker is stopping."""
+        return self._stopping.wait(self._heartbeat_seconds)
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -40,24 +50,31 @@ class Reporter:
         self._thread.join()
 
     def _keep_reporting(self) -> None:
-        heartbeat_seconds = self._lease.seconds / _HEARTBEATS_PER_LEASE
         closing = False
-        while self._open and not self.lost and (self._unsent or not closing):
-            closing = self._closing.wait(min(_GATHER_SECONDS, heartbeat_seconds))
+        while not self.lost and not 0 < self._total <= self._sent and (self._unsent or not closing):
+            closing = self._closing.wait(min(_GATHER_SECONDS, self._heartbeat_seconds))
             try:
-                if self._unsent or time.monotonic() - self._renewed >= heartbeat_seconds:
+                if self._unsent or time.monotonic() - self._renewed >= self._heartbeat_seconds:
                     self._send()
             except Unavailable as outage:
-                log.warning("Batch %d keeps its results and will try again. %s", self._lease.batch_id, outage)
-                if self._stopping.wait(min(heartbeat_seconds, 2)) and closing:
+                if self.in_touch:
+                    log.warning("The batch keeps its results and will try again. %s", outage, extra=self.ids)
+                self.in_touch = False
+                if self.pause() and closing:
                     return
+            except OpverifyError as refusal:
+                log.error("The batch's results were refused. %s", refusal, extra=self.ids)
+                self._lose()
 
     def _send(self) -> None:
         results = self._unsent[:]
-        held = self._ledger.report(self._lease, results) if results else self._ledger.heartbeat(self._lease)
+        held = self._ledger.report(self._lease.ticket, results)
         del self._unsent[: len(results)]
-        self._open -= len(results)
-        self._renewed = time.monotonic()
+        self._sent += len(results)
+        self._renewed, self.in_touch = time.monotonic(), True
         if not held:
-            self.lost = True
-            self._on_lost()
+            self._lose()
+
+    def _lose(self) -> None:
+        self.lost = True
+        self._on_lost()

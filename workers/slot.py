@@ -2,18 +2,22 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 
-from opverify.pipeline.errors import OpverifyError
-from opverify.pipeline.plan import relocated
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.errors import OpverifyError, Unavailable
 from opverify.pipeline.spec.results import Result
-from opverify.pipeline.store.runs import this_process
-from opverify.pipeline.verify import Verifier
-from opverify.workers.batches import Pair, errors_for, jobs_without
-from opverify.workers.ledger import Lease, Ledger
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.workers.canary import Sick
+from opverify.workers.ledger import Lease
+from opverify.workers.pairs import jobs_for, pairs_of, results_for
+from opverify.workers.presence import Presence
 from opverify.workers.reporter import Reporter
-from opverify.workers.workspace import workspace_for
+from opverify.workers.routing import Step
+from opverify.workers.split_stages import SplitStages, SplitVerifier
+from opverify.workers.steps import carry_out
+from opverify.workers.workspace import Interrupted, workspace_for
 
 log = logging.getLogger(__name__)
 
@@ -21,23 +25,41 @@ log = logging.getLogger(__name__)
 class Slot:
     """One core's share of a worker. One thread runs its batches; any thread may stop it."""
 
-    def __init__(self, settings: Settings, ledger: Ledger, stopping: threading.Event) -> None:
-        self._settings, self._ledger, self._stopping = settings, ledger, stopping
-        self._verifier: Verifier | None = None
+    def __init__(self, presence: Presence) -> None:
+        self._presence, self._ledger, self._stopping = presence, presence.ledger, presence.stopping
+        self._verifier: SplitVerifier | None = None
         self._verifier_lock = threading.RLock()  # a signal handler may stop the slot twice
 
     def claim_and_run(self, batch_id: int | None = None) -> bool:
-        """Run that batch, or with None the oldest. False if it is not waiting, as when a message comes twice."""
-        if self._stopping.is_set() or (lease := self._ledger.claim(this_process(), batch_id)) is None:
-            return False
-        log.info("Run %d: took batch %d, attempt %d.", lease.run_id, lease.batch_id, lease.attempt)
-        with Reporter(self._ledger, lease, self._stopping, on_lost=self.end_children) as reporter:
-            self._run(lease, reporter)
+        """Run that batch, or with None the most urgent. False if it is not waiting, as when a message comes twice."""
+        with self._presence.device():
+            if self._stopping.is_set() or (lease := self._ledger.claim(self._presence.profile.id, batch_id)) is None:
+                return False
+            with Reporter(self._ledger, lease, self._stopping, on_lost=self.end_children) as reporter:
+                log.info("Took a batch to %s, attempt %d.", lease.need.step, lease.ticket.attempt, extra=reporter.ids)
+                last_call = self._run(lease, reporter)
         if reporter.lost:
-            log.warning("Run %d: batch %d went to another worker, so it is dropped here.", lease.run_id, lease.batch_id)
-        elif self._stopping.is_set():
-            self._ledger.release(lease)
+            log.warning("The batch was cancelled or given to another worker, and is dropped.", extra=reporter.ids)
+        elif last_call:
+            self._insist(last_call, reporter)
         return True
+
+    def try_canary_again(self) -> bool:
+        """A step for a Loop, in a slot that runs no batches."""
+        if (sick := self._presence.failed_canary) is None:
+            return False
+
+        def check(stages: SplitStages) -> Iterator[Result]:
+            sick.canary.check(stages)
+            self._presence.failed_canary = None
+            yield from ()
+
+        with self._presence.device(), suppress(Sick, Interrupted):
+            try:
+                list(self._carry_out(check))
+            finally:
+                self.end_children()
+        return False
 
     def end_children(self) -> None:
         with self._verifier_lock:
@@ -45,39 +67,66 @@ class Slot:
         if verifier:
             verifier.close()
 
-    def _run(self, lease: Lease, reporter: Reporter) -> None:
-        def interrupted() -> bool:
-            return reporter.lost or self._stopping.is_set()
-
-        done: set[Pair] = set()
-        cause = "it gave no result"
+    def _run(self, lease: Lease, reporter: Reporter) -> Callable[[], None] | None:
+        """Returns what the lab must be told once the results are in."""
+        to_do = set(pairs_of(lease.jobs))
         try:
-            for result in self._results(lease):
-                if interrupted():  # a child that we ended says nothing about its target
-                    break
+            with workspace_for(lease, self._ledger, reporter, self._presence.settings.home) as workspace:
+                self._stop_if_unfit(reporter)
+                for result in self._carry_out(partial(carry_out, workspace)):
+                    if reporter.interrupted or result.verdict is not Verdict.PASS:
+                        self._stop_if_unfit(reporter)
+                    reporter.add(self._as_recorded(workspace.as_the_user_knows_it(result), lease, reporter))
+                    to_do.discard((result.case, result.target))
+                if to_do or workspace.left:
+                    self._stop_if_unfit(reporter)
+                return partial(self._ledger.forward, lease.ticket, workspace.left) if workspace.left else None
+        except Exception as error:
+            self.end_children()
+            if isinstance(error, Sick) and not reporter.interrupted:  # a child that we ended proves nothing
+                self._presence.failed_canary = error
+            if isinstance(error, Interrupted) or reporter.interrupted or self._presence.sickness:
+                return partial(self._hand_back, lease)
+            # Another attempt would fail in the same way, so it becomes the results.
+            is_ours = not isinstance(error, OpverifyError)
+            message = f"The worker failed ({type(error).__name__}: {error}); see its log." if is_ours else str(error)
+            log.error("The batch failed. %s", error, exc_info=is_ours, extra=reporter.ids)
+            failed = results_for(jobs_for(lease.jobs, to_do), Verdict.ERROR, message)
+            for result in [lease.finding.noted(f"It could not be diagnosed. {message}")] if lease.finding else failed:
                 reporter.add(result)
-                done.add((result.case, result.target))
-        except Exception as error:  # another attempt would fail in the same way, so it becomes the results
-            if not interrupted():
-                log.exception("Run %d: batch %d failed.", lease.run_id, lease.batch_id)
-            cause = f"{type(error).__name__}: {error}"
-            self.end_children()
-        if interrupted():
-            self.end_children()
-            return
-        for result in errors_for(jobs_without(lease.jobs, done), f"The worker failed ({cause}); see its log."):
-            reporter.add(result)
+            return None
 
-    def _results(self, lease: Lease) -> Iterator[Result]:
-        with workspace_for(lease, self._ledger, self._settings.home) as workspace:
-            local = []
-            for job in lease.jobs:
-                try:
-                    local.append(relocated(job, workspace.locate))
-                except OpverifyError as error:
-                    yield from errors_for([job], str(error))
-            with self._verifier_lock:
-                if self._stopping.is_set():
-                    return
-                verifier = self._verifier = self._verifier or Verifier(self._settings, slots=1)
-            yield from map(workspace.as_the_user_knows_it, verifier.verify(local))
+    def _stop_if_unfit(self, reporter: Reporter) -> None:
+        if reporter.interrupted or self._presence.sickness:
+            raise Interrupted
+
+    def _carry_out(self, work: Callable[[SplitStages], Iterator[Result]]) -> Iterator[Result]:
+        with self._verifier_lock:
+            if self._stopping.is_set():
+                raise Interrupted
+            self._verifier = self._verifier or SplitVerifier(self._presence.settings)
+            return self._verifier.carry_out(work)
+
+    def _as_recorded(self, result: Result, lease: Lease, reporter: Reporter) -> Result:
+        ids = {**reporter.ids, "case": result.case, "case_id": result.case_id, "target": result.target}
+        level = logging.INFO if result.verdict.is_finding or result.verdict is Verdict.ERROR else logging.DEBUG
+        log.log(level, "%s: %s", result.verdict, result.message, extra=ids)
+        profile = self._presence.profile
+        if not profile.is_device or not profile.device_class or lease.need.step is not Step.EXECUTE:
+            return result
+        environment = result.environment.model_copy(update={"device": profile.device_class})
+        return result.model_copy(update={"environment": environment})
+
+    def _hand_back(self, lease: Lease) -> None:
+        if not self._stopping.is_set():
+            self._presence.check_in()  # first, or a sick worker would be given the batch again
+        self._ledger.release(lease.ticket)
+
+    def _insist(self, call: Callable[[], None], reporter: Reporter) -> None:
+        while True:
+            try:
+                return call()
+            except Unavailable as outage:
+                log.warning("The batch cannot be passed on yet. %s", outage, extra=reporter.ids)
+                if reporter.pause():
+                    return None

@@ -1,4 +1,4 @@
-"""Runs, batches, results, uploads, tokens and tolerance rules."""
+"""Runs, batches, workers, results, uploads, tokens and tolerance rules."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -21,6 +21,11 @@ def upgrade() -> None:
         sa.Column("done", sa.Integer, nullable=False),
         sa.Column("submitted_by", sa.Text),
         sa.Column("process", sa.Text),
+        sa.Column("placement", sa.Text),
+        sa.Column("submission_key", sa.String(64), unique=True),
+        sa.Column("submission_digest", sa.String(64)),
+        sa.Column("cancelled_by", sa.Text),
+        sa.Column("pruned", sa.Integer),
         sa.Column("created_at", TIME, nullable=False),
         sa.Column("finished_at", TIME),
         sqlite_autoincrement=True,
@@ -30,16 +35,43 @@ def upgrade() -> None:
         sa.Column("id", ID, primary_key=True),
         sa.Column("run_id", ID, sa.ForeignKey("runs.id", ondelete="CASCADE"), nullable=False),
         sa.Column("state", CHOICE, nullable=False),
+        sa.Column("need", sa.Text, nullable=False),
+        sa.Column("priority", sa.Integer, nullable=False),
         sa.Column("attempt", sa.Integer, nullable=False),
         sa.Column("losses", sa.Integer, nullable=False),
+        sa.Column("worker_id", sa.Text),
         sa.Column("worker", sa.Text),
         sa.Column("lease_until", TIME),
         sa.Column("sent_at", TIME),
-        sa.Column("first_position", sa.Integer, nullable=False),
+        sa.Column("problem", sa.Text),
+        sa.Column("unserved_since", TIME),
+        sa.Column("parcel", sa.String(64)),
+        sa.Column("diagnose_at", sa.Text),
+        sa.Column("parent_id", ID),
+        sa.Column("answer", sa.String(64)),
+        sa.Column("remaining", sa.Integer, nullable=False),
+        sa.Column("places", sa.Text, nullable=False),
         sa.Column("jobs", sa.Text, nullable=False),
         sa.Index("ix_batches_state", "state", "id"),
-        sa.Index("ix_batches_run", "run_id"),
+        sa.Index("ix_batches_run", "run_id", "state"),
+        sa.Index("ix_batches_parent", "parent_id"),
         sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "workers",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("profile", sa.Text, nullable=False),
+        sa.Column("sickness", sa.Text),
+        sa.Column("seen_at", TIME, nullable=False),
+        sa.Column("alive_until", TIME, nullable=False),
+    )
+    op.create_table("drains", sa.Column("name", sa.Text, primary_key=True))
+    op.create_table(
+        "run_files",
+        sa.Column("run_id", ID, sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("digest", sa.String(64), primary_key=True),
+        sa.Column("kept", sa.Boolean, nullable=False),
     )
     op.create_table(
         "results",
@@ -79,6 +111,7 @@ def upgrade() -> None:
         sa.Column("id", ID, primary_key=True),
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("digest", sa.String(64), nullable=False, unique=True),
+        sa.Column("for_worker", sa.Boolean, nullable=False),
         sa.Column("created_at", TIME, nullable=False),
         sa.Column("revoked_at", TIME),
     )

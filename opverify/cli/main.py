@@ -23,6 +23,7 @@ from opverify.cli.targets import targets
 from opverify.cli.token import token
 from opverify.cli.tune import tune
 from opverify.cli.worker import worker
+from opverify.cli.workers import workers
 from opverify.pipeline.errors import InvalidInput, OpverifyError
 
 COMMANDS = (
@@ -44,6 +45,7 @@ COMMANDS = (
     schema,
     serve,
     worker,
+    workers,
     token,
 )
 

@@ -33,7 +33,7 @@ def serve(host: str, port: int, workers: int | None, allow_host: tuple[str, ...]
     with open_store(settings) as store, suppress(KeyboardInterrupt):
         lab = Lab(settings, store, workers)
         server = WebServer(lab, host, port, allow_host)
-        start_logging()
+        start_logging(settings)
         interrupt_on_signals()
         with lab:
             click.echo(f"Serving {server.url}, with {workers} local worker{'s' * (workers != 1)}. Ctrl-C stops it.")

@@ -2,10 +2,18 @@
 
 import logging
 import signal
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from opverify.pipeline.settings import Settings
 
 
-def start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+def start_logging(settings: "Settings") -> None:
+    from opverify.workers.logs import formatter
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter(as_json=settings.log_format == "json"))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("opverify").setLevel(logging.INFO)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request waits at all
 

@@ -12,11 +12,12 @@ def token() -> None:
 
 @token.command()
 @click.argument("name")
-def create(name: str) -> None:
+@click.option("--worker", is_flag=True, help="For a worker: it reaches batches and their files, and nothing else.")
+def create(name: str, worker: bool) -> None:
     """Print a new token that may submit runs. It cannot be shown again."""
     from opverify.pipeline.store.tokens import create_token
 
-    click.echo(create_token(command_store(), name))
+    click.echo(create_token(command_store(), name, worker))
 
 
 @token.command("list")
@@ -24,8 +25,12 @@ def list_() -> None:
     """List the tokens, without their secrets."""
     from opverify.pipeline.store.tokens import list_tokens
 
-    rows = [(each.id, each.name, each.created_at, each.revoked_at or "") for each in list_tokens(command_store())]
-    print_table(("Token", "Name", "Created", "Revoked"), rows, "No tokens yet. Make one: opverify token create NAME")
+    rows = [
+        (each.id, each.name, "worker" if each.for_worker else "user", each.created_at, each.revoked_at or "")
+        for each in list_tokens(command_store())
+    ]
+    headings = ("Token", "Name", "For", "Created", "Revoked")
+    print_table(headings, rows, "No tokens yet. Make one: opverify token create NAME")
 
 
 @token.command()

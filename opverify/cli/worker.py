@@ -1,20 +1,41 @@
 """`opverify worker`."""
 
 import sys
+from contextlib import closing
+from typing import TYPE_CHECKING
 
 import click
 
+if TYPE_CHECKING:
+    from opverify.pipeline.settings import Settings
+    from opverify.workers.ledger import Ledger
+
 
 @click.command()
+@click.option("--target", "targets", multiple=True, metavar="SPEC", help="Serve this. Default: what is installed.")
+@click.option("--device", metavar="NAME", help="Be the worker of this device: only execute and judge.")
+@click.option("--device-class", metavar="NAME", help="What kind of device it is; histories are kept by class.")
+@click.option("--label", "labels", multiple=True, help="Something that a run may ask for.")
+@click.option("--name", help="Of a CPU worker. Default: the host's name.")
 @click.option("--slots", type=click.IntRange(1, 256), metavar="N", help="Batches at a time. Default: one a core.")
-def worker(slots: int | None) -> None:
-    """Take a lab's work through Celery and Redis."""
-    from opverify.cli.service import start_logging
+def worker(
+    targets: tuple[str, ...],
+    device: str | None,
+    device_class: str | None,
+    labels: tuple[str, ...],
+    name: str | None,
+    slots: int | None,
+) -> None:
+    """Take a lab's work through Celery and Redis.
+
+    It reports to OPVERIFY_SERVER_URL with OPVERIFY_TOKEN if that is set, and to the database otherwise.
+    """
+    from opverify.cli.service import interrupt_on_signals, start_logging
     from opverify.pipeline.errors import InvalidInput
-    from opverify.pipeline.settings import core_count, read_settings
-    from opverify.pipeline.store.database import open_store
+    from opverify.pipeline.settings import core_count, prepare_home, read_settings
     from opverify.workers.celery_worker import run_worker
-    from opverify.workers.database_ledger import DatabaseLedger
+    from opverify.workers.presence import Presence
+    from opverify.workers.profiles import cpu_worker, device_worker
 
     settings = read_settings()
     if not settings.broker_url:
@@ -22,7 +43,37 @@ def worker(slots: int | None) -> None:
             "A worker needs OPVERIFY_BROKER_URL, such as redis://localhost:6379/0, as does its server. "
             "Without a broker, `opverify serve` does the work itself."
         )
-    with open_store(settings) as store:
-        start_logging()
-        ledger = DatabaseLedger(store, settings.lease_seconds)
-        sys.exit(run_worker(settings, settings.broker_url, ledger, slots or core_count()))
+    if device is None:
+        if device_class is not None:
+            raise InvalidInput("--device-class says what kind a device is, so it needs --device NAME.")
+        profile = cpu_worker(targets, name=name, labels=labels, slots=slots or core_count())
+    elif name is not None:
+        raise InvalidInput("A device worker is named after its device. Leave out --name.")
+    else:
+        if (slots or 1) > 1:
+            click.echo("A device runs one case at a time, so this worker has one slot.", err=True)
+        profile = device_worker(device, targets, labels=labels, device_class=device_class)
+    prepare_home(settings.home)
+    start_logging(settings)
+    interrupt_on_signals()
+    sys.exit(run_worker(Presence(settings, _ledger(settings), profile), settings.broker_url))
+
+
+def _ledger(settings: "Settings") -> "Ledger":
+    from importlib.util import find_spec
+
+    from opverify.cli.listing import command_store
+    from opverify.pipeline.errors import InvalidInput
+    from opverify.pipeline.limits import GIB
+    from opverify.workers.http_ledger import HttpLedger
+
+    if settings.server_url:
+        remote = HttpLedger(
+            settings.server_url, settings.token, settings.home / "fetched", int(settings.cache_gb * GIB)
+        )
+        return click.get_current_context().with_resource(closing(remote))
+    if find_spec("sqlalchemy") is None:
+        raise InvalidInput("This host cannot use the database. Set OPVERIFY_SERVER_URL and OPVERIFY_TOKEN.")
+    from opverify.workers.database_ledger import DatabaseLedger
+
+    return DatabaseLedger(command_store(), settings.lease_seconds)

@@ -1,9 +1,13 @@
 """Files kept under the SHA-256 of their content."""
 
+import errno
 import hashlib
 import os
 import re
+import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -13,6 +17,14 @@ from opverify.pipeline.errors import InvalidInput, Unavailable
 DIGEST = re.compile(r"[0-9a-f]{64}")
 
 _CHUNK_BYTES = 1 << 20
+
+
+class MissingFile(Unavailable):
+    """A stored file is gone or damaged, and waiting will not bring it back."""
+
+
+class DiskFull(Unavailable):
+    pass
 
 
 @dataclass(frozen=True)
@@ -27,7 +39,8 @@ class Artifacts:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def put(self, source: IO[bytes]) -> Artifact:
+    def put(self, source: IO[bytes], digest: str | None = None) -> Artifact:
+        """With a digest, only if the content has it."""
         try:
             incoming = self._folder / "incoming"
             incoming.mkdir(parents=True, exist_ok=True)
@@ -37,30 +50,64 @@ class Artifacts:
                     artifact = _copy(source, file)
                     file.flush()
                     os.fsync(file.fileno())
+                if digest not in (None, artifact.digest):
+                    raise Unavailable(f"The file {str(digest)[:12]} was damaged on its way: its hash differs.")
                 path = self._path(artifact.digest)
                 path.parent.mkdir(exist_ok=True)
                 partial.replace(path)  # also over a copy that is there, which mends a damaged one
         except OSError as error:
-            raise Unavailable(f"Cannot store a file in {self._folder}: {error.strerror}.") from None
+            kind = DiskFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else Unavailable
+            raise kind(f"Cannot store a file in {self._folder}: {error.strerror}.") from None
         return artifact
 
     def has(self, digest: str) -> bool:
         return self._path(digest).is_file()
 
+    def path_of(self, digest: str) -> Path:
+        """For streaming it to someone who checks the hash."""
+        if not self.has(digest):
+            raise MissingFile(
+                f"The stored file {digest[:12]} is not in {self._folder}. "
+                "A worker needs the server's OPVERIFY_HOME, or else OPVERIFY_SERVER_URL."
+            )
+        return self._path(digest)
+
     def copy_to(self, digest: str, destination: Path) -> None:
         """A copy, not a link, so that nothing done to it reaches the stored file."""
-        if not self.has(digest):
-            raise Unavailable(
-                f"The stored file {digest[:12]} is not in {self._folder}. A worker needs the server's OPVERIFY_HOME."
-            )
         try:
-            with self._path(digest).open("rb") as source, destination.open("wb") as file:
+            with self.path_of(digest).open("rb") as source, destination.open("wb") as file:
                 intact = _copy(source, file).digest == digest
         except OSError as error:
             raise Unavailable(f"Cannot copy the stored file {digest[:12]}: {error.strerror}.") from None
         if not intact:
             destination.unlink()
-            raise Unavailable(f"The stored file {digest[:12]} is damaged: its hash differs. Upload it again.")
+            raise MissingFile(f"The stored file {digest[:12]} is damaged: its hash differs. Upload it again.")
+
+    def listing(self) -> Iterator[tuple[str, os.stat_result]]:
+        for path in self._folder.glob("??/*"):
+            with suppress(FileNotFoundError):
+                if DIGEST.fullmatch(path.name):
+                    yield path.name, path.stat()
+
+    def remove(self, digest: str) -> None:
+        self._path(digest).unlink(missing_ok=True)
+
+    def remove_partial_files(self, before: float) -> None:
+        """Those that a killed process left."""
+        for partial in self._folder.glob("incoming/*/partial"):
+            with suppress(OSError):
+                if partial.stat().st_mtime < before:
+                    shutil.rmtree(partial.parent)
+
+    def touch(self, digest: str) -> None:
+        with suppress(OSError):
+            os.utime(self._path(digest))
+
+    def trim(self, most_bytes: int) -> None:
+        """For a cache: drop what was put or touched longest ago, down to the limit."""
+        for digest, status in sorted(self.listing(), key=lambda entry: -entry[1].st_mtime):
+            if (most_bytes := most_bytes - status.st_size) < 0:
+                self.remove(digest)
 
     def _path(self, digest: str) -> Path:
         if not DIGEST.fullmatch(digest):

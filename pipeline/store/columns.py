@@ -1,14 +1,12 @@
 """Column types that behave the same on SQLite and PostgreSQL."""
 
-import json
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import TypeVar
 
-from pydantic import BaseModel
 from sqlalchemy import BigInteger, DateTime, Dialect, Enum, Integer, Text, TypeDecorator
 
-Document = TypeVar("Document", bound=BaseModel)
+from opverify.pipeline.store.documents import from_document as from_document
+from opverify.pipeline.store.documents import to_document as to_document
 
 LARGEST_ID = (1 << 63) - 1
 Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only an INTEGER key, which has 64 bits there
@@ -47,12 +45,3 @@ class UtcTime(TypeDecorator[datetime]):
 def named(choices: type[StrEnum]) -> Enum:
     """An enumeration kept as its plain value, so that a new member needs no migration."""
     return Enum(choices, native_enum=False, length=16, values_callable=lambda members: [m.value for m in members])
-
-
-def to_document(value: BaseModel) -> str:
-    """ASCII JSON for a text column. Unlike a JSON column, it keeps NaN, NUL, lone surrogates and any integer."""
-    return json.dumps(value.model_dump(exclude_unset=True), default=str, separators=(",", ":"))
-
-
-def from_document(kind: type[Document], text: str) -> Document:
-    return kind.model_validate(json.loads(text))

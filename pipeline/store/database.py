@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from opverify.pipeline.errors import Unavailable
 from opverify.pipeline.settings import Settings, prepare_home
-from opverify.pipeline.store.artifacts import Artifacts
+from opverify.pipeline.store.artifacts import Artifacts, DiskFull
 from opverify.pipeline.store.columns import UtcTime
 from opverify.pipeline.store.engines import READ_ONLY, connect, database_url, describe
 from opverify.pipeline.store.schema import ensure_current
@@ -90,6 +90,8 @@ def _explained(engine: Engine, *faults: type[Exception]) -> Iterator[None]:
         yield
     except faults as error:
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".")
+        if "disk is full" in cause or "No space left" in cause:
+            raise DiskFull(f"The disk of the database {describe(engine.url)} is full. Free some space.") from None
         way_out = (
             "Check the file and its disk, or set OPVERIFY_HOME to another folder."
             if engine.dialect.name == "sqlite"

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from sqlalchemy import case, select, tuple_
+from sqlalchemy import case, select, tuple_, update
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.spec.results import Result
@@ -33,6 +33,17 @@ def add_results(session: Session, run: RunRow, placed: Iterable[tuple[int, Resul
     if rows := [{**shared, "position": position, **_columns(result)} for position, result in placed]:
         added = session.connection().execute(insert_new(session, ResultRow).returning(ResultRow.id), rows)
         run.done += len(added.all())
+
+
+def result_at(session: Session, run_id: int, position: int) -> Result:
+    query = select(ResultRow.document).where(ResultRow.run_id == run_id, ResultRow.position == position)
+    return from_document(Result, session.execute(query).scalar_one())
+
+
+def replace_result(session: Session, run: RunRow, position: int, result: Result) -> None:
+    """With the same result, to which something has been added."""
+    there = update(ResultRow).where(ResultRow.run_id == run.id, ResultRow.position == position)
+    session.connection().execute(there.values(document=to_document(result)))
 
 
 def read_results(store: Store, run_id: int) -> Iterator[Result]:

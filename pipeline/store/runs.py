@@ -67,7 +67,7 @@ def add_run(session: Session, plan: Plan, state: RunState, submitted_by: str | N
 
 
 def lock_run(session: Session, run_id: int) -> RunRow:
-    """Whoever locks a batch as well locks it first, so that no two transactions wait for each other."""
+    """Whoever locks batches as well locks their run first, so that no two transactions wait for each other."""
     return session.get_one(RunRow, run_id, with_for_update={"key_share": True})
 
 

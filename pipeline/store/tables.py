@@ -57,6 +57,11 @@ class RunRow(Base):
     done: Mapped[int]
     submitted_by: Mapped[str | None]  # None for a run of the command line
     process: Mapped[str | None]  # HOST:PID of the command that carries it out; None for a run of the lab
+    placement: Mapped[str | None] = mapped_column(Text)  # the devices that a run of the lab asked for
+    submission_key: Mapped[str | None] = mapped_column(String(64), unique=True)  # of its submitter and their key
+    submission_digest: Mapped[str | None] = mapped_column(String(64))
+    cancelled_by: Mapped[str | None]
+    pruned: Mapped[int | None]  # how many of its results retention has dropped
     created_at: Mapped[datetime]
     finished_at: Mapped[datetime | None]
 
@@ -67,20 +72,60 @@ class BatchRow(Base):
     __tablename__ = "batches"
     __table_args__ = (
         Index("ix_batches_state", "state", "id"),
-        Index("ix_batches_run", "run_id"),
+        Index("ix_batches_run", "run_id", "state"),
+        Index("ix_batches_parent", "parent_id"),
         {"sqlite_autoincrement": True},  # an old message must never name a new batch
     )
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     run_id: Mapped[int] = mapped_column(Id, ForeignKey("runs.id", ondelete="CASCADE"))
     state: Mapped[BatchState]
+    need: Mapped[str] = mapped_column(Text)  # its present step, and who may take that
+    priority: Mapped[int]
     attempt: Mapped[int]  # goes up with every claim; only the latest may write
-    losses: Mapped[int]  # how many of its leases ran out
+    losses: Mapped[int]  # how many of its leases have run out since it last got further
+    worker_id: Mapped[str | None]
     worker: Mapped[str | None]
     lease_until: Mapped[datetime | None]
     sent_at: Mapped[datetime | None]  # when its message last reached the broker
-    first_position: Mapped[int]
+    problem: Mapped[str | None]  # why nobody can take it
+    unserved_since: Mapped[datetime | None]
+    parcel: Mapped[str | None] = mapped_column(String(64))  # the artifact that the step before has left
+    diagnose_at: Mapped[str | None] = mapped_column(Text)  # where its results are still to be diagnosed
+    parent_id: Mapped[int | None] = mapped_column(Id)  # for a slice: the diagnosis that waits for its `answer`
+    answer: Mapped[str | None] = mapped_column(String(64))
+    remaining: Mapped[int]
+    places: Mapped[str] = mapped_column(Text, deferred=True)  # the case, target and position of each remaining result
     jobs: Mapped[str] = mapped_column(Text, deferred=True)  # one Job document a line
+
+
+class WorkerRow(Base):
+    """One process, from its first heartbeat until it stops in good order."""
+
+    __tablename__ = "workers"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    profile: Mapped[str] = mapped_column(Text)
+    sickness: Mapped[str | None]
+    seen_at: Mapped[datetime]
+    alive_until: Mapped[datetime]
+
+
+class DrainRow(Base):
+    """The workers of this name are given no work."""
+
+    __tablename__ = "drains"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+
+
+class RunFileRow(Base):
+    __tablename__ = "run_files"
+
+    run_id: Mapped[int] = mapped_column(Id, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
+    digest: Mapped[str] = mapped_column(String(64), primary_key=True)
+    kept: Mapped[bool]  # False for what only passes between workers
 
 
 class ResultRow(Base):
@@ -140,6 +185,7 @@ class TokenRow(Base):
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     name: Mapped[str]
     digest: Mapped[str] = mapped_column(String(64), unique=True)
+    for_worker: Mapped[bool]
     created_at: Mapped[datetime]
     revoked_at: Mapped[datetime | None]
 

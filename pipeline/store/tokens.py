@@ -19,18 +19,20 @@ _LONGEST_NAME = 100
 class Token:
     id: int
     name: str
+    for_worker: bool  # then it reaches batches and their files, and nothing else
     created_at: datetime
     revoked_at: datetime | None
 
 
-def create_token(store: Store, name: str) -> str:
+def create_token(store: Store, name: str, for_worker: bool = False) -> str:
     """The secret, which cannot be had again. Names may repeat, so that a token can be replaced without a gap."""
     name = name.strip()
     if not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
         raise InvalidInput(f"A token's name is 1 to {_LONGEST_NAME} printable characters, such as ci or your own name.")
     secret = f"opv_{secrets.token_hex(32)}"
     with store.writing() as session:
-        session.add(TokenRow(name=name, digest=_digest(secret), created_at=database_time(session)))
+        now = database_time(session)
+        session.add(TokenRow(name=name, digest=_digest(secret), for_worker=for_worker, created_at=now))
     return secret
 
 
@@ -73,4 +75,4 @@ def _digest(secret: str) -> str:
 
 
 def _token(row: TokenRow) -> Token:
-    return Token(row.id, row.name, row.created_at, row.revoked_at)
+    return Token(row.id, row.name, row.for_worker, row.created_at, row.revoked_at)

@@ -7,9 +7,10 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from http.client import HTTPConnection
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import psutil
 
@@ -31,10 +32,10 @@ def op_suite(cases, target="xla"):
 
 
 class Command:
-    def __init__(self, arguments, environment, log):
+    def __init__(self, words, environment, log):
         self._log = log
         with log.open("wb") as output:
-            self.process = psutil.Popen([OPVERIFY, *arguments], env=environment, stdout=output, stderr=output)
+            self.process = psutil.Popen(words, env=environment, stdout=output, stderr=output)
 
     @property
     def output(self):
@@ -59,16 +60,21 @@ class RunningLab:
     def __init__(self, folder, settings):
         self._folder, self._commands = folder, []
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("OPVERIFY_")}
-        chosen = {f"OPVERIFY_{name.upper()}": str(value) for name, value in settings.items()}
-        self._environment = inherited | {"OPVERIFY_HOME": str(folder / "home")} | chosen
-        made = subprocess.run(
-            [OPVERIFY, "token", "create", "ci"], env=self._environment, capture_output=True, text=True
-        )
-        assert made.returncode == 0, made.stderr
-        self.token = made.stdout.removesuffix("\n")
+        self._environment = inherited | _variables({"home": folder / "home"} | settings)
+        self.home = Path(self._environment["OPVERIFY_HOME"])
+        self.token = self.command("token", "create", "ci").stdout.removesuffix("\n")
 
-    def start(self, *arguments):
-        self._commands.append(Command(arguments, self._environment, self._folder / f"{len(self._commands)}.log"))
+    def command(self, *arguments, status=0, cwd=None, **settings):
+        """Run one to its end, as the operator would on the server."""
+        environment = self._environment | _variables(settings)
+        done = subprocess.run([OPVERIFY, *arguments], env=environment, cwd=cwd, capture_output=True, text=True)
+        self.last_status = done.returncode
+        assert status in (None, done.returncode), done.stdout + done.stderr
+        return done
+
+    def start(self, *arguments, program=(OPVERIFY,), environment=None):
+        log = self._folder / f"{len(self._commands)}.log"
+        self._commands.append(Command([*program, *arguments], environment or self._environment, log))
         return self._commands[-1]
 
     def serve(self, *arguments):
@@ -77,10 +83,23 @@ class RunningLab:
         self.url = self.sign_in_link.partition("/sign-in")[0]
         return server
 
-    def worker(self):
-        worker = self.start("worker", "--slots", "1")
+    def worker(self, *arguments, **how):
+        worker = self.start("worker", "--slots", "1", *arguments, **how)
         worker.wait_for("Ready for batches")
         return worker
+
+    @cached_property
+    def worker_token(self):
+        return self.command("token", "create", "workers", "--worker").stdout.strip()
+
+    def elsewhere(self, name, **settings):
+        """The environment of another host: a home of its own, and of the lab only the broker, the URL and a token."""
+        theirs = {"home": self._folder / f"home-of-{name}", "server_url": self.url, "token": self.worker_token}
+        inherited = {key: value for key, value in self._environment.items() if key != "OPVERIFY_DATABASE_URL"}
+        return inherited | _variables(theirs | settings)
+
+    def workers(self):
+        return {worker["name"]: worker for worker in self.request("GET", "/api/v1/workers")[1]["workers"]}
 
     def request(self, method, path, body=None, headers=()):
         connection = HTTPConnection(urlsplit(self.url).netloc, timeout=60)
@@ -94,8 +113,8 @@ class RunningLab:
     def upload(self, name, content):
         return self.request("POST", f"/api/v1/uploads?name={name}", content)[1]["path"]
 
-    def submit(self, suite):
-        status, answer = self.request("POST", "/api/v1/runs", json.dumps(suite))
+    def submit(self, suite, **query):
+        status, answer = self.request("POST", f"/api/v1/runs?{urlencode(query)}", json.dumps(suite))
         assert status == 202, answer
         return answer["id"]
 
@@ -120,6 +139,10 @@ def running_lab(folder, **settings):
         yield lab
     finally:
         lab.close()
+
+
+def _variables(settings):
+    return {f"OPVERIFY_{name.upper()}": str(value) for name, value in settings.items()}
 
 
 def _is_alive(process):

@@ -39,8 +39,8 @@ class Server:
     stop_signal = signal.SIGTERM
     account = {}
 
-    def __init__(self, folder):
-        self.folder, self.port, self._process = folder, free_port(), None
+    def __init__(self, folder, host=HOST):
+        self.folder, self.host, self.port, self._process = folder, host, free_port(), None
 
     def start(self):
         log = self.folder / "server.log"
@@ -51,16 +51,16 @@ class Server:
         wait_until(lambda: self._process.poll() is not None or self.answers(), type(self).__name__)
         assert self._process.poll() is None, log.read_text()
 
-    def stop(self):
+    def stop(self, signal_number=None):
         if self._process:
-            self._process.send_signal(self.stop_signal)
+            self._process.send_signal(signal_number or self.stop_signal)
             self._process.wait()
 
 
 class Redis(Server):
     @property
     def url(self):
-        return f"redis://{HOST}:{self.port}/0"
+        return f"redis://{self.host}:{self.port}/0"
 
     def client(self):
         return redis.Redis.from_url(self.url)
@@ -68,11 +68,11 @@ class Redis(Server):
     def command(self):
         program = shutil.which("redis-server")
         assert program, "The tests need redis-server on the PATH; `make test` installs it."
-        return [program, "--bind", HOST, "--port", str(self.port), "--save", ""]
+        return [program, "--bind", self.host, "--port", str(self.port), "--save", "", "--protected-mode", "no"]
 
     def answers(self):
         with socket.socket() as probe:
-            return probe.connect_ex((HOST, self.port)) == 0
+            return probe.connect_ex((self.host, self.port)) == 0
 
 
 class PostgreSQL(Server):
@@ -123,10 +123,10 @@ class PostgreSQL(Server):
 
 
 @contextmanager
-def running(kind):
+def running(kind, **where):
     # Not under pytest's folder, which only its owner may enter.
     with tempfile.TemporaryDirectory(prefix="opverify-test-") as folder:
-        server = kind(Path(folder))
+        server = kind(Path(folder), **where)
         try:
             server.start()
             yield server

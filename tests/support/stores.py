@@ -9,6 +9,8 @@ from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.targets import parse_target
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import open_store
+from opverify.workers.database_ledger import DatabaseLedger
+from opverify.workers.routing import Offer, Profile
 from tests.support.servers import PostgreSQL, Redis, running
 
 
@@ -47,3 +49,17 @@ def a_plan(jobs, name="suite"):
 
 def results_of(jobs, verdict=Verdict.PASS, message="agrees", **details):
     return [Result.of(job, target, verdict, message, **details) for job in jobs for target in job.targets]
+
+
+def a_worker(name="worker", runs=("mnn", "xla"), **facts):
+    """Its id is its name. Unless it is a device, it converts for MNN and XLA."""
+    offers = [Offer(name=spec.name, version=spec.version, options=spec.options) for spec in map(parse_target, runs)]
+    converts = () if facts.get("is_device") else (Offer(name="mnn"), Offer(name="xla"))
+    return Profile(**{"id": name, "name": name, "host": "host", "runs": offers, "converts": converts, **facts})
+
+
+def a_ledger(store, *workers, lease_seconds=600):
+    """The workers are checked in for a long time; by default there is one, "worker", that takes any target."""
+    for worker in workers or [a_worker(is_only_worker=True)]:
+        DatabaseLedger(store, 600).check_in(worker, None)
+    return DatabaseLedger(store, lease_seconds)

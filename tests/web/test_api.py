@@ -10,10 +10,9 @@ from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.rules import add_rule
 from opverify.pipeline.store.runs import list_runs
 from opverify.web.app import create_app
-from opverify.workers.database_ledger import DatabaseLedger
 from opverify.workers.lab import Lab
 from tests.support.lab import TANH_GRAPH, op_suite
-from tests.support.stores import results_of
+from tests.support.stores import a_ledger, results_of
 
 
 def refusal(response):
@@ -28,9 +27,9 @@ def test_a_suite_is_accepted_followed_and_reported(api, store):
     accepted = api.post("/api/v1/runs", json=op_suite(2))
     assert (accepted.status_code, accepted.json) == (202, {"id": 1})
     assert progress() == {"state": "queued", "done": 0, "total": 2}
-    ledger = DatabaseLedger(store, 600)
+    ledger = a_ledger(store)
     lease = ledger.claim("worker", None)
-    ledger.report(lease, results_of(lease.jobs))
+    ledger.report(lease.ticket, results_of(lease.jobs))
     assert progress() == {"state": "finished", "done": 2, "total": 2}
     report = api.get("/api/v1/runs/1/report").json
     assert (report["schema"], [result["case"] for result in report["results"]]) == (1, ["neg-0", "neg-1"])
@@ -39,7 +38,7 @@ def test_a_suite_is_accepted_followed_and_reported(api, store):
 def test_submitted_jobs_are_untrusted_and_carry_the_stored_rules(api, store):
     add_rule(store, ToleranceRule(atol=1), author="me", reason="known loss")
     api.post("/api/v1/runs", json=op_suite(1))
-    (job,) = DatabaseLedger(store, 600).claim("worker", None).jobs
+    (job,) = a_ledger(store).claim("worker", None).jobs
     assert not job.trusted
     assert [rule.origin for rule in job.tolerances] == ["stored rule 1, revision 1, by me"]
 
@@ -50,7 +49,7 @@ def test_an_upload_raw_or_as_a_form_can_be_named_as_a_model(api, store):
     assert (raw.status_code, raw.json) == (201, form.json)
     assert raw.json["sha256"] == hashlib.sha256(TANH_GRAPH).hexdigest()
     assert api.post("/api/v1/runs", json={"cases": [{"model": raw.json["path"]}]}).status_code == 202
-    assert DatabaseLedger(store, 600).claim("worker", None).jobs[0].name == "tanh.pbtxt"
+    assert a_ledger(store).claim("worker", None).jobs[0].name == "tanh.pbtxt"
 
 
 @pytest.mark.parametrize(("query", "body", "cause"), [("", b"x", "name"), ("?name=a.pb", b"", "is empty")])

@@ -7,9 +7,8 @@ import pytest
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.runs import record_results, start_run
 from opverify.web.run_pages import PAGE_SIZE
-from opverify.workers.database_ledger import DatabaseLedger
 from tests.support.lab import TANH_GRAPH
-from tests.support.stores import a_job, a_plan, results_of
+from tests.support.stores import a_job, a_ledger, a_plan, results_of
 
 
 def a_model():
@@ -25,7 +24,7 @@ def test_the_form_becomes_one_case_as_it_was_typed(member, store):
         "more_targets": "litert:precision=float16\r\n",
     }
     assert member.send("/new", model=a_model(), runtime=["mnn", "xla"], **typed).location == "/runs/1"
-    (job,) = DatabaseLedger(store, 600).claim("worker", None).jobs
+    (job,) = a_ledger(store).claim("worker", None).jobs
     assert [target.text for target in job.targets] == ["mnn", "xla", "litert:precision=float16"]
     assert (job.name, job.seed, job.case.outputs) == ("my net.pbtxt", 7, ("a", "b"))
     assert job.case.input_shapes == {"x": (1, 4), "y": (2,)}

@@ -1,0 +1,17 @@
+"""Typed objects as text, for a column or for another host."""
+
+import json
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+def to_document(value: BaseModel) -> str:
+    """ASCII JSON for a text column. Unlike a JSON column, it keeps NaN, NUL, lone surrogates and any integer."""
+    return json.dumps(value.model_dump(exclude_unset=True), default=str, separators=(",", ":"))
+
+
+def from_document(kind: type[Document], text: str) -> Document:
+    return kind.model_validate(json.loads(text))

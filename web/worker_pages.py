@@ -1,0 +1,14 @@
+"""The list of workers."""
+
+from flask import Blueprint, render_template
+from flask.typing import ResponseReturnValue
+
+from opverify.web.context import current_lab
+from opverify.workers.roster import list_workers
+
+routes = Blueprint("workers", __name__)
+
+
+@routes.get("/workers")
+def index() -> ResponseReturnValue:
+    return render_template("workers.html", workers=list_workers(current_lab().store))

@@ -1,0 +1,174 @@
+"""What a batch needs, what a worker offers, and whether they fit."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from enum import IntEnum, StrEnum
+from functools import lru_cache
+from typing import Annotated, Self
+
+from pydantic import AfterValidator
+
+from opverify.pipeline.spec.results import Record
+from opverify.pipeline.spec.targets import TargetSpec, parse_target, spelled
+
+ANY_DEVICE = "any"
+
+_HARDWARE_OPTIONS = ("device", "provider")
+_LONGEST_NAME = 100
+
+
+def _plain(name: str) -> str:
+    name = name.strip()
+    if not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
+        raise ValueError(f"a name is 1 to {_LONGEST_NAME} printable characters")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_plain)]
+
+
+class Priority(IntEnum):
+    """As Celery counts them on Redis: the lowest goes first."""
+
+    SLICE = 0  # a CPU worker is waiting for it
+    INTERACTIVE = 3
+    BACKGROUND = 6
+
+
+class Step(StrEnum):
+    VERIFY = "verify"  # every stage, on one CPU worker
+    CONVERT = "convert"  # prepare and convert, after which the batch is to be executed
+    EXECUTE = "execute"  # execute and judge
+    DIAGNOSE = "diagnose"
+    SLICE = "slice"  # one execution on a device, for a diagnosis
+
+
+class Offer(Record):
+    """A target that a worker serves. The options that it leaves out are free, but for those that pick hardware."""
+
+    name: str
+    version: str | None = None  # if it is pinned
+    installed: str | None = None
+    options: dict[str, str] = {}
+
+    @property
+    def text(self) -> str:
+        return spelled(f"{self.name}@{self.version}" if self.version else self.name, self.options)
+
+    def is_of(self, wanted: TargetSpec) -> bool:
+        return self.name == wanted.name and wanted.version in (self.version, self.version or self.installed)
+
+    def covers(self, wanted: TargetSpec) -> bool:
+        fixed = {*self.options, *_HARDWARE_OPTIONS}
+        return self.is_of(wanted) and all(self.options.get(key) == wanted.options.get(key) for key in fixed)
+
+
+class Profile(Record):
+    """Who a worker is."""
+
+    id: Name  # of this process
+    name: Name  # a device worker has its device's
+    host: str
+    is_device: bool = False
+    device_class: Name | None = None
+    labels: tuple[Name, ...] = ()
+    runs: tuple[Offer, ...] = ()
+    converts: tuple[Offer, ...] = ()
+    is_only_worker: bool = False  # of a lab without a broker, so it tries any target rather than let it wait
+    versions: dict[str, str] = {}
+    slots: int = 1
+
+    def can_run(self, target: str) -> bool:
+        return self.is_only_worker or any(offer.covers(_parsed(target)) for offer in self.runs)
+
+    def can_convert(self, target: str) -> bool:
+        return any(offer.is_of(_parsed(target)) for offer in self.converts)
+
+
+class Placement(Record):
+    """Where a run's targets execute. With nothing set, wherever they are served."""
+
+    device: Name | None = None  # a name, or ANY_DEVICE
+    label: Name | None = None
+    device_class: Name | None = None
+
+    def admits(self, worker: Profile) -> bool:
+        return (
+            (self.device is None or (worker.is_device and self.device in (ANY_DEVICE, worker.name)))
+            and (self.label is None or self.label in worker.labels)
+            and self.device_class in (None, worker.device_class)
+        )
+
+    @property
+    def wording(self) -> str:
+        device = " on a device" if self.device == ANY_DEVICE else f' on the device "{self.device}"'
+        label, kind = f' with the label "{self.label}"', f' in the class "{self.device_class}"'
+        return device * bool(self.device) + label * bool(self.label) + kind * bool(self.device_class)
+
+
+ANYWHERE = Placement()
+
+
+class Need(Record):
+    """Batches with the same need share a queue."""
+
+    step: Step
+    targets: tuple[str, ...]
+    placement: Placement = ANYWHERE
+
+    @classmethod
+    def of(cls, step: Step, targets: Iterable[TargetSpec], placement: Placement = ANYWHERE) -> Self:
+        return cls(step=step, targets=tuple(sorted(set(map(wanted_as, targets)))), placement=placement)
+
+    @property
+    def text(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+    @property
+    def queue(self) -> str:
+        return f"opverify.{self.step}.{hashlib.sha256(self.text.encode()).hexdigest()[:16]}"
+
+    @property
+    def uses_a_device(self) -> bool:
+        """Whether the worker that takes it leaves execution to another."""
+        return self.step is Step.CONVERT or (self.step is Step.DIAGNOSE and self.placement.device is not None)
+
+    def then(self, step: Step) -> "Need":
+        return Need(step=step, targets=self.targets, placement=self.placement)
+
+    def is_met_by(self, worker: Profile) -> bool:
+        if self.uses_a_device:
+            return all(map(worker.can_convert, self.targets))
+        if worker.is_device and self.step in (Step.VERIFY, Step.DIAGNOSE):
+            return False
+        return self.placement.admits(worker) and all(map(worker.can_run, self.targets))
+
+    def unmet_part(self, workers: Sequence[Profile]) -> "Need | None":
+        """Converting is no use while nobody could execute."""
+        parts = (self.then(Step.EXECUTE), self) if self.uses_a_device else (self,)
+        return next((part for part in parts if not any(map(part.is_met_by, workers))), None)
+
+    @property
+    def wording(self) -> str:
+        """It continues "No worker ..."."""
+        targets = " and ".join(self.targets)
+        if self.uses_a_device or self.step is Step.VERIFY:
+            return f"with TensorFlow {'converts for' if self.uses_a_device else 'serves'} {targets}"
+        return f"serves {targets}{self.placement.wording}"
+
+
+@lru_cache(maxsize=1024)
+def read_need(text: str) -> Need:
+    return Need.model_validate_json(text)
+
+
+def wanted_as(target: TargetSpec) -> str:
+    """The spec without what has no bearing on who may serve it: default options, and files."""
+    canonical = _parsed(target.canonical)
+    options = {key: value for key, value in canonical.options.items() if not value.startswith("upload:")}
+    if target.name == "recorded":  # its `device` only says where the outputs came from
+        options = {}
+    return spelled(f"{target.name}@{target.version}" if target.version else target.name, options)
+
+
+_parsed = lru_cache(maxsize=1024)(parse_target)

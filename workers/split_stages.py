@@ -1,0 +1,134 @@
+"""The stages, with either half done on another host. Every step is still the one that a local run takes."""
+
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias, cast
+
+from opverify.pipeline.diagnose.stopwatch import Stopwatch
+from opverify.pipeline.errors import OpverifyError
+from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.judgement import Outcome
+from opverify.pipeline.prepared import Prepared, Variant
+from opverify.pipeline.settings import Settings
+from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.targets import TargetSpec
+from opverify.pipeline.stages import Stages
+from opverify.pipeline.targets.base import Artifact, Target
+from opverify.pipeline.targets.halves import Execution
+from opverify.pipeline.targets.host import installed_versions
+from opverify.pipeline.targets.registry import build_target
+from opverify.pipeline.verify import Verifier
+from opverify.workers.parcels import Cargo
+
+Execute: TypeAlias = Callable[[Job, Target, Artifact, Variant], Execution]
+
+
+class _Converted(OpverifyError):
+    """It ends an attempt at the point where a device takes over."""
+
+
+@dataclass
+class _Packing:
+    prepared: Prepared | None = None
+    artifact: Artifact | None = None  # the latest
+    conversions: list[Artifact | Outcome] = field(default_factory=list)
+    convert_ms: float = 0
+
+
+class SplitStages(Stages):
+    _cargo: Cargo | None = None  # what was prepared and converted elsewhere
+    _elsewhere: Execute | None = None
+    _packing: _Packing | None = None
+
+    def pack(self, job: Job) -> Cargo | Result:
+        """The CPU half, for a job of one target. It gives the result itself where there is nothing to execute."""
+        self._packing = packing = _Packing()
+        try:
+            (result,) = self.verify(job)
+        finally:
+            self._packing = None
+        if not packing.prepared or not any(isinstance(each, Artifact) for each in packing.conversions):
+            return result
+        converters = installed_versions(build_target(job.targets[0]).converter_packages)
+        return Cargo(packing.prepared, tuple(packing.conversions), packing.convert_ms, converters)
+
+    def unpack(self, job: Job, cargo: Cargo) -> Result:
+        """The device half."""
+        self._cargo = cargo
+        try:
+            (result,) = self.verify(job)
+        finally:
+            self._cargo = None
+        runtime = installed_versions(build_target(job.targets[0]).runtime_packages)
+        converters = {
+            package if runtime.get(package, version) == version else f"{package} (converter)": version
+            for package, version in cargo.converters.items()
+        }
+        versions = runtime | converters | result.environment.versions | converters | runtime  # in this order
+        timing = result.timing and replace(result.timing, convert_ms=cargo.convert_ms)
+        environment = result.environment.model_copy(update={"versions": versions})
+        return result.model_copy(update={"environment": environment, "timing": timing})
+
+    @contextmanager
+    def executing(self, elsewhere: Execute | None) -> Iterator[None]:
+        self._elsewhere = elsewhere
+        try:
+            yield
+        finally:
+            self._elsewhere = None
+
+    def execute_afresh(self, job: Job, target: Target, artifact: Artifact, variant: Variant, timed: bool) -> Execution:
+        self._sandbox(target.name, target.modules).renew()
+        return self.execute(job, cast(Target, Stopwatch(target)) if timed else target, artifact, variant)
+
+    def prepare(self, job: Job, precisions: Collection[Precision]) -> Prepared:
+        prepared = self._cargo.prepared if self._cargo else super().prepare(job, precisions)
+        if self._packing:
+            self._packing.prepared = prepared
+        return prepared
+
+    def convert(self, job: Job, target: Target, variant: Variant) -> Artifact:
+        if isinstance(shipped := self._conversion_of(variant), Artifact):
+            return shipped
+        artifact = super().convert(job, target, variant)
+        if self._packing and job.timing and not self._packing.conversions:  # again and warm, as a local run times it
+            start = time.perf_counter()
+            super().convert(job, target, variant)
+            self._packing.convert_ms = (time.perf_counter() - start) * 1000
+        return artifact
+
+    def execute(self, job: Job, target: Target, artifact: Artifact, variant: Variant) -> Execution:
+        if self._packing:
+            self._packing.artifact = artifact
+            raise _Converted
+        return (self._elsewhere or super().execute)(job, target, artifact, variant)
+
+    def confirmed(self, job: Job, spec: TargetSpec, target: Target, variant: Variant) -> Outcome:
+        if isinstance(failed := self._conversion_of(variant), Outcome):  # it was confirmed where it happened
+            return failed
+        outcome = super().confirmed(job, spec, target, variant)
+        if packing := self._packing:
+            packing.conversions.append(packing.artifact if packing.artifact and outcome.stage == "execute" else outcome)
+        return outcome
+
+    def _conversion_of(self, variant: Variant) -> Artifact | Outcome | None:
+        if self._cargo is None:
+            return None
+        pairs = zip(self._cargo.prepared.variants, self._cargo.conversions, strict=True)
+        return next(conversion for each, conversion in pairs if each is variant)
+
+
+class SplitVerifier(Verifier):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, slots=1)
+
+    def carry_out(self, work: Callable[[SplitStages], Iterator[Result]]) -> Iterator[Result]:
+        """In the slot's own thread, so that `close` may come from any other."""
+        return self._in_slots([work], lambda _, task: task(self.stages))
+
+    def _new_stages(self) -> Stages:
+        self.stages = SplitStages(self._server, self._cache, self._settings)
+        return self.stages
