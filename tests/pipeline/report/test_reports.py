@@ -10,9 +10,11 @@ from opverify.pipeline.judge.comparison import Comparison, Metrics, WrongElement
 from opverify.pipeline.report.html import report_html
 from opverify.pipeline.report.json_report import report_json
 from opverify.pipeline.report.junit import report_junit
+from opverify.pipeline.spec.diagnoses import Diagnosis, Fault, Layer, LayerError, Refusal
 from opverify.pipeline.spec.results import Environment, Result
 from opverify.pipeline.spec.rules import KnownIssue
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.targets.timing import Timing
 
 MARKUP = '"><script>document.title="ran"</script><img src=x>]]>&'
 UNPRINTABLE = "a\0b\x1b[31mred\x1b[0m\udcff\uffff"
@@ -159,3 +161,49 @@ def test_html_of_a_large_run_keeps_every_verdict_and_details_the_worst(show):
     expect(page.locator(".cases td")).to_have_count(1001)
     expect(page.locator(".card")).to_have_count(300)
     expect(page.locator(".card").first).to_contain_text("why crash")
+
+
+def swept():
+    special = [finding(case=f"Exp/special-{n}", op="Exp", profile="special") for n in range(400)]
+    return [
+        *special,
+        finding(case="Pow/big", op="Pow", profile="boundary"),
+        finding(case="Pow/plain", op="Pow", profile="ordinary"),
+    ]
+
+
+def test_json_groups_findings_with_ordinary_data_first():
+    groups = strict_json([*swept(), finding(op="Abs", known_issue=KNOWN), result(Verdict.PASS)])["groups"]
+    assert [(each["subject"], each["cause"], each["example"], len(each["cases"])) for each in groups] == [
+        ("Pow", "wrong values", "Pow/plain", 2),
+        ("Exp", "wrong values", "Exp/special-0", 400),
+    ]
+
+
+def test_html_groups_findings_and_links_each_to_an_example(show):
+    page = show(swept())
+    expect(page.locator("#problems tbody th")).to_have_text(["Pow", "Exp"])
+    page.locator("#problems a", has_text="Pow/plain").click()
+    expect(page.locator(".card:has(:target)")).to_contain_text("Pow/plain")
+
+
+def test_html_shows_timings(show):
+    page = show([result(Verdict.PASS, timing=Timing(1234, 56, 7.89, 0.12, 100, {"conv9": 4.0}))])
+    expect(page.locator("#timing td")).to_have_text(["mnn", "1,234", "56", "7.89", "0.12", "conv9"])
+
+
+def test_html_shows_a_diagnosis_as_text_and_charts_the_layers(show):
+    wrong, right = LayerError(verdict="mismatch", units=5e4, limit=32), LayerError(verdict="pass", units=1, limit=32)
+    fault = Fault(nodes=[MARKUP], ops=["LRN"], verdict="mismatch", message="off", reproducer="/r", holds_weights=True)
+    layers = (
+        Layer(node="conv", op="Conv2D", alone=right, accumulated=right, ms=2),
+        Layer(node=MARKUP, op="LRN", alone=wrong, accumulated=wrong, ms=1),
+        Layer(node="late", op="Relu"),
+    )
+    diagnosis = Diagnosis(faults=[fault], declined=[Refusal(nodes=["erf"], ops=["Erf"], message="no", alike=3)])
+    page = show([finding(diagnosis=diagnosis, layers=layers)])
+    for text in (f"Culprit: {MARKUP} (LRN)", "holds weights", "erf (Erf), and 3 more like it"):
+        expect(page.locator(".card")).to_contain_text(text)
+    bars = {tone: page.locator(f".chart rect.{tone}").bounding_box() for tone in ("pass", "mismatch")}
+    assert bars["mismatch"]["y"] < page.locator(".chart .limit").bounding_box()["y"] < bars["pass"]["y"]
+    assert page.locator("script, img").count() == 0
