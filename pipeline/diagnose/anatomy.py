@@ -41,7 +41,9 @@ def producer(tensor: str) -> str:
 class Anatomy:
     def __init__(self, nodes: Iterable[Node], outputs: Mapping[str, str]) -> None:
         """`outputs` are the graph's own, from name to tensor."""
-        self.nodes, self.outputs = _in_order({node.name: node for node in nodes}, outputs.values()), outputs
+        by_name, self.outputs = {node.name: node for node in nodes}, outputs
+        needs = {name: _needs(node, by_name) for name, node in by_name.items()}
+        self.nodes = {name: by_name[name] for name in _in_order(needs, map(producer, outputs.values()))}
         self._depths = _depths(self.nodes)
         self.copies = {name for name, node in self.nodes.items() if self._is_copy(node)}
         # An output needs a part to come from, even where it is a constant or a copy of an input.
@@ -119,7 +121,17 @@ class Anatomy:
                     given[producer(tensor)].add(tensor)
         places = {name: place for place, name in enumerate(self.nodes)}
         groups = [sorted(group, key=places.__getitem__) for name, group in joined.items() if name == group[0]]
-        return [self._part(group, given) for group in sorted(groups, key=lambda group: places[group[-1]])]
+        return self._ordered([self._part(group, given) for group in groups])
+
+    def _ordered(self, parts: Sequence[Part]) -> list[Part]:
+        """The order of the nodes will not do, since it has the body of a TensorFlow 1 loop last."""
+        by_member = {name: part for part in parts for name in part.members}
+
+        def heads(tensors: Iterable[str]) -> list[str]:
+            return [by_member[name].head.name for name in map(producer, tensors) if name in by_member]
+
+        needs = {part.head.name: heads(part.reads) for part in parts}
+        return [by_member[name] for name in _in_order(needs, heads(map(self.source, self.outputs.values())))]
 
     def _part(self, members: Sequence[str], given: Mapping[str, set[str]]) -> Part:
         nodes, inside = [self.nodes[name] for name in members], set(members)
@@ -135,18 +147,18 @@ def _needs(node: Node, nodes: Mapping[str, Node]) -> list[str]:
     return [name for name in (*map(producer, node.inputs), *node.controls) if nodes[name].op != "NextIteration"]
 
 
-def _in_order(nodes: Mapping[str, Node], outputs: Iterable[str]) -> dict[str, Node]:
-    """Each after what it reads. Depth first, so that the nodes of a branch, which may be fused, stay together."""
-    ordered: dict[str, Node] = {}
+def _in_order(needs: Mapping[str, Sequence[str]], roots: Iterable[str]) -> list[str]:
+    """Each after what it needs. Depth first, so that the nodes of a branch, which may be fused, stay together."""
+    ordered: dict[str, None] = {}
     entered: set[str] = set()
-    pending = [*map(producer, outputs), *nodes][::-1]
+    pending = [*roots, *needs][::-1]
     while pending:
         if (name := pending[-1]) in entered:
-            ordered.setdefault(pending.pop(), nodes[name])
+            ordered.setdefault(pending.pop())
         else:
             entered.add(name)
-            pending += [each for each in reversed(_needs(nodes[name], nodes)) if each not in entered]
-    return ordered
+            pending += [each for each in reversed(needs[name]) if each not in entered]
+    return list(ordered)
 
 
 def _depths(nodes: Mapping[str, Node]) -> dict[str, int]:

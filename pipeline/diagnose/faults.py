@@ -89,7 +89,7 @@ class FaultFinder:
 
 
 def _refusal(culprit: Culprit, survey: Survey) -> Refusal:
-    nodes = survey.anatomy.heads(culprit.group)
+    nodes = survey.anatomy.heads(culprit.named)
     ops = tuple(survey.anatomy.nodes[node].op for node in nodes)
     message = " ".join(filter(None, (culprit.reading.message, culprit.doubt)))
     return Refusal(nodes=nodes, ops=ops, message=message, alike=len(culprit.alike))

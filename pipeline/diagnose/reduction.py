@@ -24,7 +24,7 @@ class Reduced:
 
 
 def reduce(bench: Bench, survey: Survey, culprit: Culprit) -> Reduced:
-    as_found, heads = recipe_for(survey, culprit.group), survey.anatomy.heads(culprit.group)
+    as_found, heads = recipe_for(survey, culprit.group), survey.anatomy.heads(culprit.named)
     if culprit.reading.verdict is Verdict.TIMEOUT:  # each further try would take as long
         return Reduced(heads, bench.build(as_found), Outcome(Verdict.TIMEOUT, culprit.reading.message, "execute"))
     reducer, complete = _Reducer(bench, heads), True
@@ -73,8 +73,8 @@ class _Reducer:
         if not self.best or not all(node.foldable for node in self.best.recipe.nodes):  # functions have shapes inside
             return
         recipe, wrong = self.best.recipe, worst_comparison(self.best.outcome)
-        for axis in axes_of(recipe):  # most faults need no size at all, so try that in one conversion
-            recipe = self._valid(cropped(recipe, axis, 1, wrong)) or recipe
+        for each in axes_of(recipe):  # most faults need no size at all, so try that in one conversion
+            recipe = self._valid(cropped(recipe, each, 1, wrong)) or recipe
         if recipe is not self.best.recipe and self._shrinks_to(recipe):
             return
         tried: set[Axis] = set()

@@ -1,7 +1,7 @@
 """Find the smallest groups of parts that fail, one after another, until the rest of the graph passes."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from opverify.pipeline.diagnose.anatomy import Anatomy
@@ -21,6 +21,11 @@ class Culprit:
     reading: Reading
     doubt: str | None = None  # why the group may be too large, or the cut's doing
     alike: Group = frozenset()  # parts that were set aside with it, untried
+    carriers: Group = frozenset()  # parts of the group that pass alone, without which the rest cannot be judged
+
+    @property
+    def named(self) -> Group:
+        return self.group - self.carriers
 
 
 class Search:
@@ -44,10 +49,9 @@ class Search:
 
     def _exhaust(self, among: Group) -> None:
         while blocks := self._next([block if block <= among else frozenset() for block in self._blocks]):
-            group = self._joined(blocks)
-            if culprit := self._confirmed(group, self._doubt_about(blocks)):
+            if culprit := self._confirmed(self._examined(blocks)):
                 self.culprits.append(culprit)
-                self._blocks = [block - group - culprit.alike for block in self._blocks]
+                self._blocks = [block - culprit.group - culprit.alike for block in self._blocks]
             self.lead = None
 
     def _next(self, blocks: Sequence[Group]) -> Sequence[Group]:
@@ -100,15 +104,19 @@ class Search:
             length = 1 if length == 1 and len(blocks) < before else length // 2
         return blocks
 
-    def _doubt_about(self, blocks: Sequence[Group]) -> str | None:
+    def _examined(self, blocks: Sequence[Group]) -> Culprit:
         group = self._joined(blocks)
-        for rest in (group - block for block in blocks if len(blocks) > 1):
-            if not self._passes(rest):
-                return f"Some of these nodes may be innocent: without one the slice is {self._read(rest).verdict}."
-        return None
+        unproven = [block for block in blocks if len(blocks) > 1 and not self._passes(group - block)]
+        if not unproven:
+            return Culprit(group, self._read(group))
+        carriers = self._joined(block for block in unproven if self._passes(block))
+        without = ", ".join(self._anatomy.heads(unproven[0]))
+        doubt = f"It could not be split further: without {without} it is {self._read(group - unproven[0]).verdict}."
+        return Culprit(group, self._read(group), doubt, carriers=carriers if carriers != group else frozenset())
 
-    def _confirmed(self, group: Group, doubt: str | None) -> Culprit | None:
+    def _confirmed(self, culprit: Culprit) -> Culprit | None:
         """A cut can make a fault that the model lacks. If so, that place is never cut again."""
+        group, doubt = culprit.group, culprit.doubt
         after, before = (self._grown(group, each(group)) for each in (self._anatomy.consumers, self._anatomy.producers))
         if self._read(after | before).verdict not in self._sought:
             for healed in (after, after | before):
@@ -120,7 +128,7 @@ class Search:
         alike: Group = frozenset()
         if self._refusals and len(group) == 1:
             alike = frozenset(each for each in self._joined(self._blocks) if self._kind(each) == self._kind(*group))
-        return Culprit(group, self._read(group), doubt, alike - group)
+        return replace(culprit, doubt=doubt, alike=alike - group)
 
     def _grown(self, group: Group, neighbours: Collection[int]) -> Group:
         return group | self._joined(block for block in self._blocks if not block.isdisjoint(neighbours))

@@ -72,13 +72,13 @@ def test_a_slice_that_was_not_compared_neither_blames_nor_clears(doubt):
     assert (groups(search), search.untested) == ([[7]], {3})
 
 
-def test_a_group_that_cannot_be_split_says_so():
+def test_a_part_that_is_needed_only_to_feed_the_culprit_is_kept_but_not_named():
     def verdict_of(group):
         return Verdict.UNSUPPORTED if 9 in group and 8 not in group else mismatch_if(9 in group)
 
     (culprit,) = searched(residual_chain(30), verdict_of).culprits
-    assert culprit.group == {8, 9}
-    assert "may be innocent" in culprit.doubt
+    assert (culprit.group, culprit.named) == ({8, 9}, {9})
+    assert "without 8 it is unsupported" in culprit.doubt
 
 
 def test_a_slight_error_that_the_model_absorbs_is_not_named_beside_a_gross_one():
