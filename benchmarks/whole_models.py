@@ -59,6 +59,7 @@ def oracle_cost(folder: Path) -> None:
 def resnet_memory(folder: Path) -> None:
     models.resnet50().save(folder / "resnet50.keras")
     command = [Path(sys.executable).with_name("opverify"), "check", "resnet50.keras", "--json", "report.json"]
+    command += ["--data", "image=uniform:-1,1"]  # what its statistics were set on
     peak = 0
     with subprocess.Popen(command, cwd=folder, env=os.environ | {"OPVERIFY_HOME": str(folder / "home")}) as check:
         while check.poll() is None:

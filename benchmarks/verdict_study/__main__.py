@@ -77,9 +77,8 @@ def report(scores: list[Score]) -> None:
     print("|---|---|---|---|---|")
     for rule in (*PEERS, BUDGET):
         ops, models, alarms = (sum(rule in each.flagged_by for each in group) for group in (in_ops, in_models, honest))
-        print(
-            f"| {rule} | {ops} | {models} | {(ops + models) / len(faults):.1%} | {alarms} ({alarms / len(honest):.1%}) |"
-        )
+        caught = (ops + models) / len(faults)
+        print(f"| {rule} | {ops} | {models} | {caught:.1%} | {alarms} ({alarms / len(honest):.1%}) |")
     quantiles = np.quantile([each.units for each in honest], [0.5, 0.99, 1])
     print("\nHonest results in units: median {:.1f}, 99th percentile {:.1f}, largest {:.1f}".format(*quantiles))
     misses = [each for each in faults if BUDGET not in each.flagged_by]

@@ -82,8 +82,8 @@ class Expectations:
         allowed = held_as.limit * 2 * budget.scale.typical  # a typical element's own error, and as much borrowed
         if allowed > _WIDE_SHARE * (typical := Scale.of(expectation.values).typical) > 0:
             self._notes[f"wide {expectation.name} {precision}"] = (
-                f'At {held_as.name}, rounding alone explains errors of {allowed / typical:.0%} in "{expectation.name}", '
-                "so smaller faults pass."
+                f"At {held_as.name}, rounding alone explains errors of {allowed / typical:.0%} "
+                f'in "{expectation.name}", so smaller faults pass.'
             )
 
     def _random_outputs(self, trials: Sequence[Trial]) -> set[str]:

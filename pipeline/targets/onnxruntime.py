@@ -1,8 +1,10 @@
 """Microsoft's ONNX Runtime, by way of tf2onnx."""
 
+import gc
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +24,7 @@ _CONVERTER_DECLINES = (
 # tf2onnx writes an invalid model for what it cannot convert, so its refusal comes when that is loaded.
 _LOAD_DECLINES = r"INVALID_GRAPH|NOT_IMPLEMENTED|not a registered function|fallback to CPU|Type Error|unsupported"
 _RUN_DECLINES = r"NOT_IMPLEMENTED"
+_LARGE_GRAPH_BYTES = 10 << 20
 _LEVELS = {"none": "ORT_DISABLE_ALL", "basic": "ORT_ENABLE_BASIC", "all": "ORT_ENABLE_ALL"}
 _ONNX_DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 
@@ -62,6 +65,7 @@ class OnnxRuntime(Target):
                 input_names=[port.tensor for port in graph.inputs],
                 output_names=[port.tensor for port in graph.outputs],
                 opset=self.opset,
+                optimizers=_frugal_optimizers() if len(graph.data) > _LARGE_GRAPH_BYTES else None,
             )
             if self.precision == "float16":
                 from onnxruntime.transformers.float16 import convert_float_to_float16
@@ -116,6 +120,17 @@ class OnnxRuntime(Target):
             raise Unavailable(f"ONNX Runtime could not start {available[wanted]}, and would run on the CPU instead.")
         session.disable_fallback()
         return session
+
+
+def _frugal_optimizers() -> dict[str, Callable[[], Any]]:
+    """tf2onnx's own. It copies the graph for each, and uncollected those copies take 60 times the model's size."""
+    from tf2onnx.optimizer import _get_optimizers
+
+    def after_collecting(factory: Callable[[], Any]) -> Any:
+        gc.collect()
+        return factory()
+
+    return {name: partial(after_collecting, factory) for name, factory in _get_optimizers().items()}
 
 
 def _short(provider: str) -> str:
