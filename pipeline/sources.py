@@ -19,7 +19,7 @@ def hash_sources(paths: Iterable[Path]) -> dict[str, str]:
 
 
 def _hash(path: Path) -> str:
-    files = _files(path)
+    files = files_of(path)
     if len(files) > _MOST_FILES or sum(file.stat().st_size for file in files) > UNPACKED_BYTES:
         raise InvalidInput(f"{path} is past the limit of {UNPACKED_BYTES // GIB} GiB or {_MOST_FILES:,} files.")
     digests = []
@@ -33,7 +33,7 @@ def _hash(path: Path) -> str:
     return hashlib.sha256(repr(listing).encode()).hexdigest()
 
 
-def _files(path: Path) -> list[Path]:
+def files_of(path: Path) -> list[Path]:
     """With the neighbours that hold the weights of a SavedModel or a checkpoint."""
     if path.is_dir():
         found = list(islice(path.glob("**/*"), _MOST_FILES + 1))

@@ -1,12 +1,14 @@
 """The JSON API."""
 
 import hashlib
+import json
 
 from flask import Blueprint, Response, abort, request, send_file, url_for
 from flask.typing import ResponseReturnValue
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.history.standing import is_concluded, standing_of
 from opverify.pipeline.limits import SUITE_BYTES, UPLOAD_BYTES
 from opverify.pipeline.report.json_report import report_json
 from opverify.pipeline.spec.reading import parse_suite, validated
@@ -20,6 +22,7 @@ from opverify.web.context import current_lab, current_user, run_or_404
 from opverify.web.run_options import RunOptions
 from opverify.web.security import takes_up_to
 from opverify.workers.batches import IdempotencyKey
+from opverify.workers.client import Selection
 from opverify.workers.control import cancel_run, retry_run, waits_of
 from opverify.workers.metrics import LabCollector
 from opverify.workers.roster import list_workers
@@ -48,10 +51,17 @@ def submit() -> ResponseReturnValue:
         text = request.get_data().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InvalidInput("The body is not UTF-8 text. Send a suite as JSON; files go to /api/v1/uploads.") from None
-    suite, asked = parse_suite(text, "The body"), _options()
-    return _accepted(
-        current_lab().submit(suite, current_user(), asked.urgency, asked.placement, asked.diagnosis, _key())
-    )
+    return _submitted(Selection(suite=parse_suite(text, "The body")))
+
+
+@routes.post("/api/v1/selections")
+@takes_up_to(SUITE_BYTES)
+def submit_selection() -> ResponseReturnValue:
+    try:
+        body = json.loads(request.get_data())
+    except (ValueError, RecursionError):
+        raise InvalidInput('The body is not JSON. Send {"suite": SUITE, "only": [CASE, ...]}.') from None
+    return _submitted(validated(Selection, body, "The body"))
 
 
 @routes.post("/api/v1/runs/<int:run_id>/cancel")
@@ -87,6 +97,12 @@ def documents(run_id: int) -> ResponseReturnValue:
     return Response((f"{to_document(result)}\n" for result in results), mimetype="application/x-ndjson")
 
 
+@routes.get("/api/v1/runs/<int:run_id>/standing")
+def standing(run_id: int) -> ResponseReturnValue:
+    store, run = current_lab().store, run_or_404(run_id)
+    return {"standing": standing_of(store, run.id).model_dump() if is_concluded(store, run.id) else None}
+
+
 @routes.get("/api/v1/runs/<int:run_id>/files/<digest>/<name>")
 def file(run_id: int, digest: str, name: str) -> ResponseReturnValue:
     store = current_lab().store
@@ -117,6 +133,12 @@ def upload() -> ResponseReturnValue:
         raise InvalidInput("Give the file's name, whose ending tells its format: /api/v1/uploads?name=model.keras")
     saved = save_upload(current_lab().store, source, name, current_user())
     return {"path": saved.reference, "sha256": saved.digest}, 201
+
+
+def _submitted(selection: Selection) -> ResponseReturnValue:
+    asked = _options()
+    how = (asked.urgency, asked.placement, asked.diagnosis, _key(), selection.only)
+    return _accepted(current_lab().submit(selection.suite, current_user(), *how))
 
 
 def _options() -> RunOptions:

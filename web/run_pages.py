@@ -37,7 +37,7 @@ def index() -> ResponseReturnValue:
 def show(run_id: int) -> ResponseReturnValue:
     run = run_or_404(run_id)
     verdict = request.args.get("verdict", type=Verdict)
-    pages = max(ceil((run.verdicts.get(verdict, 0) if verdict else run.done) / PAGE_SIZE), 1)
+    pages = max(ceil((run.verdicts.get(verdict, 0) if verdict else run.done - run.pruned) / PAGE_SIZE), 1)
     page = min(max(request.args.get("page", 1, type=int), 1), pages)
     results = findings_first(current_lab().store, run.id, verdict=verdict, skip=(page - 1) * PAGE_SIZE, limit=PAGE_SIZE)
     waits = waits_of(current_lab().store, run.id, current_lab().settings.wait_seconds)

@@ -18,6 +18,7 @@ from opverify.web.errors import error_json, past_the_limit
 from opverify.workers.lab import Lab
 
 _THREADS = 8
+_CONNECTIONS = 900  # a remote worker keeps two or three open
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 
@@ -53,6 +54,7 @@ class WebServer:
             create_app(lab, hosts=hosts, sign_in_key=key),
             sockets=[listener],
             threads=_THREADS,
+            connection_limit=_CONNECTIONS,
             ident="opverify",
             max_request_body_size=UPLOAD_BYTES + 1,
             asyncore_use_poll=True,  # select() fails once the workers' pipes push descriptors past 1,023

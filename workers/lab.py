@@ -2,14 +2,18 @@
 
 import socket
 import threading
+from collections.abc import Collection
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
+from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.plan import plan_suite
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
+from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.rules import active_rules
 from opverify.pipeline.store.uploads import locate_upload
 from opverify.pipeline.targets.registry import installed_runtimes
@@ -27,6 +31,7 @@ if TYPE_CHECKING:
     from opverify.workers.broker import Broker
 
 _STOP_SECONDS = 10
+_PRUNE_SECONDS = 1800
 _LONGEST_GRACE_SECONDS = 30
 
 
@@ -43,7 +48,7 @@ class Lab:
         coordinator = Coordinator(store, self.broker, settings.wait_seconds, grace_seconds)
         self._slots: list[Slot] = []
         self._eager = [Loop("coordinator", coordinator.step, self._stopping)]  # woken whenever there is new work
-        self._steady: list[Loop] = []
+        self._steady = [Loop("retention", self._prune, self._stopping, lambda: _PRUNE_SECONDS)]
         if presence := self._presence:
             self._slots = [Slot(presence) for _ in range(local_workers)]
             self._eager += [Loop("local worker", slot.claim_and_run, self._stopping) for slot in self._slots]
@@ -57,6 +62,7 @@ class Lab:
         placement: Placement = ANYWHERE,
         diagnosis: DiagnosisRequest | None = None,
         key: IdempotencyKey | None = None,
+        only: Collection[str] | None = None,
     ) -> int:
         """Queue a suite from someone who may run no code here and name no file but uploads."""
         if key and (earlier := run_with_key(self.store, submitted_by, key)):
@@ -68,6 +74,8 @@ class Lab:
             stored_rules=active_rules(self.store),
             trusted=False,
         )
+        if only is not None:
+            plan = _selected(plan, set(only))
         run_id = submit_run(self.store, plan.with_diagnosis(diagnosis), submitted_by, priority, placement, key)
         self.wake()
         return run_id
@@ -98,9 +106,20 @@ class Lab:
         if self.broker:
             self.broker.close()
 
+    def _prune(self) -> bool:
+        prune(self.store, self.settings.keep_days)
+        return False
+
     def _local_presence(self, slots: int) -> Presence:
         profile = cpu_worker(name=f"{socket.gethostname()}-server", slots=slots, is_only_worker=self.broker is None)
         return Presence(self.settings, self.ledger, profile)
+
+
+def _selected(plan: Plan, names: set[str]) -> Plan:
+    known = [job.name for job in plan.jobs]
+    for name in names.difference(known):
+        raise InvalidInput(f'The suite has no case "{name}" on this server. {suggest(name, known)}')
+    return plan.model_copy(update={"jobs": tuple(job for job in plan.jobs if job.name in names)})
 
 
 def _broker(settings: Settings) -> "Broker | None":

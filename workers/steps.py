@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from opverify.pipeline.diagnose.diagnosis import diagnose
 from opverify.pipeline.diagnose.stopwatch import Stopwatch
 from opverify.pipeline.errors import InvalidInput, OpverifyError, TargetFailure, Unavailable, Unsupported
 from opverify.pipeline.prepared import Draw, Variant
@@ -89,6 +88,8 @@ def _execute(workspace: Workspace, stages: SplitStages) -> Iterator[Result]:
 
 
 def _diagnose(workspace: Workspace, stages: SplitStages) -> Iterator[Result]:
+    from opverify.pipeline.diagnose.diagnosis import diagnose  # a device host lacks what it imports
+
     lease = workspace.lease
     assert lease.finding
     try:

@@ -7,6 +7,7 @@ import click
 from opverify.cli.baseline import baseline
 from opverify.cli.check import check
 from opverify.cli.compare import compare
+from opverify.cli.control import cancel, retry
 from opverify.cli.diff import diff
 from opverify.cli.digest import digest
 from opverify.cli.export import export
@@ -22,6 +23,7 @@ from opverify.cli.sweep import sweep
 from opverify.cli.targets import targets
 from opverify.cli.token import token
 from opverify.cli.tune import tune
+from opverify.cli.upkeep import backup, migrate, prune, restore
 from opverify.cli.worker import worker
 from opverify.cli.workers import workers
 from opverify.pipeline.errors import InvalidInput, OpverifyError
@@ -47,6 +49,12 @@ COMMANDS = (
     worker,
     workers,
     token,
+    cancel,
+    retry,
+    migrate,
+    prune,
+    backup,
+    restore,
 )
 
 

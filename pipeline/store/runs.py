@@ -31,6 +31,7 @@ class Run:
     submitted_by: str | None
     created_at: datetime
     finished_at: datetime | None
+    pruned: int = 0  # results that retention has dropped
 
     def as_json(self) -> dict[str, object]:
         times = {"created_at": self.created_at, "finished_at": self.finished_at}
@@ -114,6 +115,17 @@ def _with_verdicts(session: Session, rows: Sequence[RunRow]) -> list[Run]:
     for run_id, verdict, count in sorted(counted, key=lambda row: row[1].precedence):
         verdicts[run_id][verdict] = count
     return [
-        Run(r.id, r.name, _state(r), r.done, r.total, verdicts[r.id], r.submitted_by, r.created_at, r.finished_at)
+        Run(
+            r.id,
+            r.name,
+            _state(r),
+            r.done,
+            r.total,
+            verdicts[r.id],
+            r.submitted_by,
+            r.created_at,
+            r.finished_at,
+            r.pruned or 0,
+        )
         for r in rows
     ]

@@ -54,27 +54,23 @@ def test_the_embedded_server_finishes_a_run_after_a_restart(tmp_path, ending, le
         assert "attempt 2" in server.output
 
 
-def test_a_killed_or_stopped_workers_batch_is_taken_over_and_recorded_once(tmp_path, postgresql, redis_server):
+def test_a_run_is_accepted_without_redis_and_a_stopped_worker_hands_it_back(tmp_path, postgresql, redis_server):
     services = {"database_url": postgresql.new_database(), "broker_url": redis_server.url}
-    with running_lab(tmp_path, lease_seconds=4, **services) as lab:
+    with running_lab(tmp_path, lease_seconds=3600, **services) as lab:
         server = lab.serve()
         redis_server.stop()
         run_id = lab.submit(op_suite(CASES))
         assert lab.progress(run_id)["state"] == "queued"
         redis_server.start()
 
-        killed = lab.worker()
-        wait_for_more_results(lab, run_id)
-        killed.end(signal.SIGKILL)
-
         stopped = lab.worker()
-        stopped.wait_for("attempt 2")
         wait_for_more_results(lab, run_id)
         assert stopped.end(signal.SIGTERM) == 0
+        assert lab.workers() == {}
 
-        last = lab.worker()
+        last = lab.worker(environment=lab.elsewhere("last"))
         assert_each_case_passed_once(lab, run_id)
-        assert "attempt 3" in last.output
-        assert server.output.count("stopped answering") == 1  # the second worker handed its batch back
-        assert last.end(signal.SIGINT) == 0
+        assert "attempt 2" in last.output
+        lab.command("token", "revoke", "workers")
+        assert (last.process.wait(60), "has been revoked" in last.output) == (3, True)
         assert "Traceback" not in server.output + stopped.output + last.output

@@ -42,6 +42,10 @@ class Server:
     def __init__(self, folder, host=HOST):
         self.folder, self.host, self.port, self._process = folder, host, free_port(), None
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def start(self):
         log = self.folder / "server.log"
         with log.open("ab") as output:

@@ -10,17 +10,21 @@ from opverify.pipeline.errors import InvalidInput, Unavailable
 from opverify.pipeline.store.database import database_time
 from opverify.pipeline.store.tables import BatchRow
 from opverify.workers.batches import submit_run
-from opverify.workers.broker import QUEUE, Broker, describe_broker
+from opverify.workers.broker import Broker, celery_app, describe_broker, redis_key
 from opverify.workers.coordinator import Coordinator
-from opverify.workers.database_ledger import DatabaseLedger
-from tests.support.stores import a_job, a_plan
+from opverify.workers.routing import Need, Priority, Step
+from tests.support.stores import a_job, a_ledger, a_plan, a_worker
+
+NEED = Need.of(Step.VERIFY, a_job().targets)
+QUEUE = redis_key(NEED.queue, Priority.INTERACTIVE)
 
 
 @pytest.fixture
 def coordinator(store, redis_server):
     with closing(Broker(redis_server.url)) as broker:
         submit_run(store, a_plan([a_job()]), "ci")
-        yield Coordinator(store, broker)
+        a_ledger(store)
+        yield Coordinator(store, broker, wait_seconds=600)
 
 
 def queued(redis_server):
@@ -60,7 +64,7 @@ def test_a_message_that_was_taken_but_never_claimed_is_sent_again(store, coordin
 def test_a_batch_whose_lease_ran_out_is_sent_again(store, coordinator, redis_server):
     coordinator.step()
     redis_server.client().rpop(QUEUE)
-    DatabaseLedger(store, lease_seconds=-1).claim("killed", 1)
+    a_ledger(store, lease_seconds=-1).claim("worker", 1)
     coordinator.step()
     assert queued(redis_server) == [[1]]
 
@@ -74,6 +78,25 @@ def test_batches_wait_while_redis_is_down_and_go_out_when_it_is_back(store, coor
     redis_server.start()
     coordinator.step()
     assert queued(redis_server) == [[1], [2]]
+
+
+def test_a_message_that_reaches_a_worker_who_may_not_have_it_is_sent_again_at_once(store, coordinator, redis_server):
+    coordinator.step()
+    redis_server.client().rpop(QUEUE)
+    assert a_ledger(store, a_worker("other", ["mnn"])).claim("other", 1) is None
+    coordinator.step()
+    assert queued(redis_server) == [[1]]
+
+
+def test_celery_gives_out_an_interactive_batch_before_a_nightly_one_that_was_first(store, coordinator, redis_server):
+    submit_run(store, a_plan([a_job()]), "nightly", Priority.BACKGROUND)
+    coordinator.step()
+    submit_run(store, a_plan([a_job()]), "ci")
+    coordinator.step()
+    with celery_app(redis_server.url).connection_for_read() as connection:
+        messages = [connection.default_channel.basic_get(NEED.queue, no_ack=True) for _ in range(3)]
+    assert [message.payload[0] for message in messages] == [[1], [3], [2]]
+    assert {message.content_type for message in messages} == {"application/json"}
 
 
 def test_a_broker_is_named_without_its_password():

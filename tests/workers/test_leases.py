@@ -8,8 +8,7 @@ from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.runs import find_run
 from opverify.workers.batches import OP_RESULTS_PER_BATCH, split, submit_run
 from opverify.workers.coordinator import MOST_LOSSES, Coordinator
-from opverify.workers.database_ledger import DatabaseLedger
-from tests.support.stores import a_job, a_plan, results_of
+from tests.support.stores import a_job, a_ledger, a_plan, results_of
 
 JOBS = [a_job("first", ["mnn", "xla"]), a_job("second", ["mnn", "xla"])]
 
@@ -20,13 +19,13 @@ def model_jobs(count):
 
 @pytest.fixture
 def ledger(store):
-    return DatabaseLedger(store, lease_seconds=600)
+    return a_ledger(store)
 
 
 @pytest.fixture
 def lapsing(store):
     """Its leases have run out by the time that they are given."""
-    return DatabaseLedger(store, lease_seconds=-1)
+    return a_ledger(store, lease_seconds=-1)
 
 
 def test_ops_share_batches_and_each_model_has_its_own():
@@ -45,12 +44,12 @@ def test_a_run_is_queued_then_running_then_finished_and_reports_in_the_order_of_
     jobs = [*JOBS, *model_jobs(1)]
     run_id = submit_run(store, a_plan(jobs), "ci")
     assert progress() == ("queued", 0, 5)
-    ops, model = ledger.claim("a", None), ledger.claim("b", None)
+    ops, model = ledger.claim("worker", None), ledger.claim("worker", None)
     assert (list(ops.jobs), progress()) == (JOBS, ("running", 0, 5))
-    assert ledger.report(model, results_of(model.jobs))
-    assert ledger.report(ops, results_of(JOBS)[:0:-1])
+    assert ledger.report(model.ticket, results_of(model.jobs))
+    assert ledger.report(ops.ticket, results_of(JOBS)[:0:-1])
     assert progress() == ("running", 4, 5)
-    assert ledger.report(ops, results_of(JOBS))
+    assert ledger.report(ops.ticket, results_of(JOBS))
     assert progress() == ("finished", 5, 5)
     assert list(read_results(store, run_id)) == results_of(jobs)
 
@@ -67,7 +66,7 @@ def test_workers_side_by_side_take_each_batch_once_and_the_last_ends_the_run(sto
     def work(_):
         taken = []
         while lease := ledger.claim("worker", None):
-            assert ledger.report(lease, results_of(lease.jobs))
+            assert ledger.report(lease.ticket, results_of(lease.jobs))
             taken.append(lease.batch_id)
         return taken
 
@@ -79,39 +78,54 @@ def test_workers_side_by_side_take_each_batch_once_and_the_last_ends_the_run(sto
 
 def test_the_next_worker_does_only_what_is_left_and_the_last_one_is_shut_out(store, ledger, lapsing):
     run_id = submit_run(store, a_plan(JOBS), "ci")
-    stale = lapsing.claim("frozen", None)
-    lapsing.report(stale, results_of(JOBS)[:3])
-    Coordinator(store, None).step()
-    lease = ledger.claim("next", None)
+    stale = lapsing.claim("worker", None)
+    lapsing.report(stale.ticket, results_of(JOBS)[:3])
+    Coordinator(store, None, 600).step()
+    lease = ledger.claim("worker", None)
     assert [(job.name, target.text) for job in lease.jobs for target in job.targets] == [("second", "xla")]
-    assert not ledger.heartbeat(stale)
-    assert not ledger.report(stale, results_of(JOBS, Verdict.CRASH))
-    ledger.release(stale)
-    assert ledger.report(lease, results_of(lease.jobs))
+    assert not ledger.report(stale.ticket, ())
+    assert not ledger.report(stale.ticket, results_of(JOBS, Verdict.CRASH))
+    ledger.release(stale.ticket)
+    assert ledger.report(lease.ticket, results_of(lease.jobs))
     assert find_run(store, run_id).verdicts == {Verdict.PASS: 4}
 
 
 def test_a_heartbeat_keeps_the_lease(store, ledger, lapsing):
     submit_run(store, a_plan(JOBS), "ci")
-    assert ledger.heartbeat(lapsing.claim("slow", None))
-    Coordinator(store, None).step()
-    assert ledger.claim("next", None) is None
+    assert ledger.report(lapsing.claim("worker", None).ticket, ())
+    Coordinator(store, None, 600).step()
+    assert ledger.claim("worker", None) is None
 
 
 def test_a_batch_that_keeps_losing_its_worker_ends_as_errors_and_keeps_what_it_had(store, lapsing):
     run_id = submit_run(store, a_plan(JOBS), "ci")
     for _ in range(MOST_LOSSES):
-        lapsing.report(lapsing.claim("host:7", None), results_of(JOBS)[:1])
-        Coordinator(store, None).step()
+        lapsing.report(lapsing.claim("worker", None).ticket, results_of(JOBS)[:1])
+        Coordinator(store, None, 600).step()
     run = find_run(store, run_id)
     assert (run.state, run.verdicts) == ("finished", {Verdict.ERROR: 3, Verdict.PASS: 1})
-    assert "3 workers died" in list(read_results(store, run_id))[-1].message
+    assert f"{MOST_LOSSES} workers in a row died" in list(read_results(store, run_id))[-1].message
 
 
 def test_handing_a_batch_back_does_not_count_against_it(store, ledger, lapsing):
     submit_run(store, a_plan(JOBS), "ci")
     for _ in range(MOST_LOSSES):
-        ledger.release(ledger.claim("restarted", None))
-    lapsing.claim("killed", None)
-    Coordinator(store, None).step()
-    assert list(ledger.claim("next", None).jobs) == JOBS
+        ledger.release(ledger.claim("worker", None).ticket)
+    lapsing.claim("worker", None)
+    Coordinator(store, None, 600).step()
+    assert list(ledger.claim("worker", None).jobs) == JOBS
+
+
+def test_a_batch_that_gets_further_with_each_worker_is_never_given_up(store, lapsing):
+    run_id = submit_run(store, a_plan(a_job(str(number)) for number in range(MOST_LOSSES + 2)), "ci")
+    while lease := lapsing.claim("worker", None):
+        lapsing.report(lease.ticket, results_of(lease.jobs)[:1])
+        Coordinator(store, None, 600).step()
+    assert find_run(store, run_id).verdicts == {Verdict.PASS: MOST_LOSSES + 2}
+
+
+def test_a_coordinator_that_has_just_started_lets_workers_be_heard_first(store, ledger, lapsing):
+    submit_run(store, a_plan(JOBS), "ci")
+    lease = lapsing.claim("worker", None)
+    Coordinator(store, None, 600, grace_seconds=600).step()
+    assert ledger.report(lease.ticket, ())

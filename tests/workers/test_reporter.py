@@ -8,19 +8,18 @@ from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.runs import find_run
 from opverify.pipeline.store.tables import BatchRow
 from opverify.workers.batches import submit_run
-from opverify.workers.database_ledger import DatabaseLedger
 from opverify.workers.reporter import Reporter
 from tests.support.servers import wait_until
-from tests.support.stores import a_job, a_plan, results_of
+from tests.support.stores import a_job, a_ledger, a_plan, results_of
 
 JOBS = [a_job(targets=["mnn", "xla"])]
 
 
 def reporter_for(store, on_lost=pytest.fail):
     submit_run(store, a_plan(JOBS), "ci")
-    ledger = DatabaseLedger(store, lease_seconds=0.2)
+    ledger = a_ledger(store, lease_seconds=0.2)
     lease = ledger.claim("worker", None)
-    return Reporter(ledger, lease, threading.Event(), on_lost), lambda: ledger.release(lease)
+    return Reporter(ledger, lease, threading.Event(), on_lost), lambda: ledger.release(lease.ticket)
 
 
 def test_a_result_is_visible_before_its_batch_ends(store):

@@ -1,5 +1,4 @@
 import shutil
-import threading
 from io import BytesIO
 
 import pytest
@@ -11,6 +10,8 @@ from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.uploads import save_upload
 from opverify.workers.database_ledger import DatabaseLedger
 from opverify.workers.lab import Lab
+from opverify.workers.presence import Presence
+from opverify.workers.profiles import cpu_worker
 from opverify.workers.slot import Slot
 from tests.support.lab import TANH_GRAPH
 
@@ -41,7 +42,9 @@ def submit(store, store_settings):
 
 def only_result(settings, run_id):
     with open_store(settings) as store:
-        slot = Slot(settings, DatabaseLedger(store, 600), threading.Event())
+        presence = Presence(settings, DatabaseLedger(store, 600), cpu_worker(is_only_worker=True))
+        presence.check_in()
+        slot = Slot(presence)
         try:
             assert slot.claim_and_run()
             assert not slot.claim_and_run()

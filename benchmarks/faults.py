@@ -1,0 +1,100 @@
+"""Does the lab lose, double or change a result while its parts keep failing?
+
+    python -m benchmarks.faults [--faults 100] [--results 10000] [--embedded-kills 10]
+
+Everything runs on loopback, in processes that this one starts.
+"""
+
+import argparse
+import itertools
+import os
+import random
+import sys
+import tempfile
+import time
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from tests.support.faults import LEASE_SECONDS, Storm, undisturbed_results
+from tests.support.lab import running_lab
+from tests.support.servers import PostgreSQL, Redis, running
+
+OPS = (
+    "A[bcs]*",
+    "Ceil",
+    "Cos*",
+    "E[lqx]*",
+    "Floor*",
+    "Greater*",
+    "L[eo][sg]*",
+    "M??imum",
+    "Mul",
+    "Neg",
+    "Pow",
+    "R[eo]*",
+)
+SUITE = {"targets": ["mnn"], "cases": [{"sweep": op, "cases": 8} for op in OPS]}
+
+
+def distributed(folder, undisturbed, count, results):
+    with running(Redis) as redis, running(PostgreSQL) as postgresql:
+        services = {"database_url": postgresql.new_database(), "broker_url": redis.url}
+        with running_lab(folder, lease_seconds=LEASE_SECONDS, **services) as lab:
+            storm = Storm(lab)
+            storm.add_services(redis, postgresql)
+            storm.add_worker("the CPU worker on the database", "--name", "near")
+            storm.add_worker("the CPU worker over HTTP", "--name", "far", environment=lab.elsewhere("far"))
+            storm.add_worker("the device", "--device", "board", "--target", "mnn", environment=lab.elsewhere("board"))
+            faults = list(itertools.islice(itertools.cycle(storm.faults), count))
+            random.Random(0).shuffle(faults)
+            return storm.rage(faults, SUITE, undisturbed, ["", "device=any"], results)
+
+
+def embedded(folder, undisturbed, count):
+    with running_lab(folder, lease_seconds=LEASE_SECONDS) as lab:
+        storm = Storm(lab, "--workers", "1", calm_seconds=120)  # each kill waits until results come again
+        return storm.rage(list(storm.faults) * count, SUITE, undisturbed, [""])
+
+
+def measure(title, folder, scenario, *arguments):
+    folder.mkdir()
+    start = time.monotonic()
+    with (folder / "all.log").open("w") as log, redirect_stdout(log):
+        tally = scenario(folder, *arguments)
+    logs = (folder / "all.log").read_text()
+    print(f"{title}: {time.monotonic() - start:.0f} s, load average {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores")
+    for fault, count in sorted(tally.faults.items()):
+        print(f"  {count:3} x {fault}")
+    print("  verdicts:", ", ".join(f"{count:,} {verdict}" for verdict, count in tally.verdicts.most_common()))
+    print(f"  {logs.count('stopped answering.')} leases ran out; {logs.count('Traceback')} tracebacks in the logs")
+    for harm in [*tally.lost, *tally.doubled, *tally.differing][:20]:
+        print("  harmed:", harm)
+    print(
+        f"  {tally.faults.total()} faults over {tally.verdicts.total():,} results: {len(tally.lost)} lost, "
+        f"{len(tally.doubled)} doubled, {len(tally.differing)} unlike the undisturbed run's",
+        flush=True,
+    )
+    return not (tally.lost or tally.doubled or tally.differing)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--results", type=int, default=10_000, help="at least this many")
+    parser.add_argument("--embedded-kills", type=int, default=10)
+    parser.add_argument("--keep", type=Path, help="a new folder for the logs and homes")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.keep or Path(scratch)
+        folder.mkdir(exist_ok=True)
+        undisturbed = undisturbed_results(folder / "undisturbed", SUITE)
+        print(f"Each run is a sweep of {len(undisturbed)} cases on MNN.", flush=True)
+        unharmed = [
+            measure("Redis and PostgreSQL", folder / "lab", distributed, undisturbed, options.faults, options.results),
+            measure("The embedded server", folder / "embedded", embedded, undisturbed, options.embedded_kills),
+        ]
+    sys.exit(0 if all(unharmed) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""`opverify cancel` and `opverify retry`."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import click
+
+from opverify.cli.listing import command_store
+
+if TYPE_CHECKING:
+    from opverify.workers.client import LabClient
+
+_run_argument = click.argument("run_id", metavar="RUN", type=click.IntRange(min=1))
+_server_option = click.option("--server", metavar="URL", help="Ask this lab, with OPVERIFY_TOKEN, not the database.")
+
+
+@click.command()
+@_run_argument
+@_server_option
+def cancel(run_id: int, server: str | None) -> None:
+    """Stop a run of the lab. What is left becomes `skipped`."""
+    import getpass
+
+    from opverify.workers.control import cancel_run
+
+    if server:
+        _client(server).cancel(run_id)
+    else:
+        cancel_run(command_store(), run_id, getpass.getuser())
+    click.echo(f"Run {run_id} is over.")
+
+
+@click.command()
+@_run_argument
+@_server_option
+def retry(run_id: int, server: str | None) -> None:
+    """Queue a new run of only those cases and targets that gave `error`."""
+    import getpass
+
+    from opverify.workers.control import retry_run
+
+    new_id = _client(server).retry(run_id) if server else retry_run(command_store(), run_id, getpass.getuser())
+    click.echo(f"Run {new_id} repeats the errors of run {run_id}.")
+
+
+def _client(server: str) -> "LabClient":
+    from opverify.pipeline.settings import read_settings
+    from opverify.workers.client import LabClient
+
+    return click.get_current_context().with_resource(closing(LabClient(server, read_settings().token)))

@@ -1,0 +1,131 @@
+"""`--server`: upload a suite, follow its run, and end up with what a local run would have."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.progress import MofNCompleteColumn
+
+from opverify.cli.bars import progress_bars
+from opverify.cli.flags import tolerance_rules
+from opverify.pipeline.errors import InvalidInput, Unavailable
+from opverify.pipeline.history.standing import Standing
+from opverify.pipeline.plan import beside, located, plan_suite, read_target
+from opverify.pipeline.report.details import printable
+from opverify.pipeline.settings import Settings
+from opverify.pipeline.spec.cases import ModelCase
+from opverify.pipeline.spec.jobs import Plan
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.rules import ToleranceRule
+from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.spec.targets import TargetSpec, spelled
+from opverify.pipeline.targets.registry import options_of
+from opverify.workers.client import LabClient
+
+_NEWS_SECONDS = 5  # how long the history's news is waited for, where the exit status does not depend on it
+_NO_NEWS = Standing(news=(), regressions=(), suspects=())
+
+
+def verified_by_a_lab(
+    suite: Suite, folder: Path, flags: Mapping[str, Any], adjust: Callable[[Plan], Plan], settings: Settings
+) -> tuple[Plan, list[Result], Standing]:
+    """The suite is planned here too, so that its mistakes show before anything is sent."""
+    asked = ("device", "label", "priority", "diagnose", "layers", "diagnose_seconds")
+    options = {key: str(flags[key]) for key in asked if flags[key] not in (None, False)}
+    chosen, rules = [read_target(text, beside(Path())) for text in flags["targets"]], tolerance_rules(flags)
+    with closing(LabClient(flags["server"], settings.token)) as lab:
+        defaults = lab.default_targets(options)
+        whole = plan_suite(suite, locate=beside(folder), default_targets=defaults, chosen_targets=chosen, trusted=False)
+        plan = adjust(whole)
+        only = [job.name for job in plan.jobs] if len(plan.jobs) < len(whole.jobs) else None
+        sender = _Sender(lab, folder)
+        targets = [*map(sender.target, chosen)] or sender.targets(suite.targets) or defaults
+        run_id = lab.submit(sender.suite(suite, whole, plan, tuple(rules), tuple(targets)), only, options)
+        finished = follow(lab, run_id)
+        results = sender.as_typed(plan, lab.results(run_id, flags["reproducers"] or settings.home / "reproducers"))
+        return plan, results, _standing(lab, run_id, flags["fail_on"] == "regression") if finished else _NO_NEWS
+
+
+def follow(lab: LabClient, run_id: int) -> bool:
+    """Until it is over. Ctrl-C cancels it, as it does a local run. True if it has finished."""
+    click.echo(f"Run {run_id}: {lab.page_of(run_id)}", err=True)
+    told = set()
+    try:
+        with progress_bars(MofNCompleteColumn()) as bars:
+            bar = bars.add_task("Queued")
+            for progress in lab.follow(run_id):
+                found = sum(count for verdict, count in progress.verdicts.items() if verdict.is_finding)
+                doing = "Diagnosing" if progress.done == progress.total else "Verifying"
+                doing = "Queued" if progress.state == "queued" else f"{doing}, {found} found" if found else doing
+                bars.update(bar, completed=progress.done, total=progress.total, description=doing)
+                for wait in progress.waiting:
+                    if wait.reason not in told:
+                        told.add(wait.reason)
+                        line = f"Waiting. {wait.reason} What is not taken by {wait.expires_at} is skipped."
+                        bars.console.print(printable(line), soft_wrap=True, markup=False)
+    except KeyboardInterrupt:
+        lab.cancel(run_id)
+        return False
+    return progress.state == "finished"
+
+
+def _standing(lab: LabClient, run_id: int, is_needed: bool) -> Standing:
+    deadline = time.monotonic() + _NEWS_SECONDS
+    while (standing := lab.about(run_id, "standing")["standing"]) is None:
+        if not is_needed and time.monotonic() > deadline:
+            return _NO_NEWS
+        time.sleep(0.2)
+    return Standing.model_validate(standing)
+
+
+class _Sender:
+    """Puts uploads in the place of paths."""
+
+    def __init__(self, lab: LabClient, folder: Path) -> None:
+        self._lab, self._locate = lab, beside(folder)
+
+    def suite(
+        self, suite: Suite, whole: Plan, plan: Plan, rules: tuple[ToleranceRule, ...], targets: tuple[str, ...]
+    ) -> Suite:
+        names = (job.name for job in whole.jobs if isinstance(job.case, ModelCase))
+        wanted, entries = {job.name for job in plan.jobs}, []
+        for entry in suite.cases:
+            changes: dict[str, object] = {}
+            if isinstance(entry, ModelCase):
+                changes["name"] = next(names)  # its upload may have a plainer name than its file
+                if changes["name"] not in wanted:
+                    continue
+            changes |= {"targets": self.targets(entry.targets), "tolerances": (*rules, *entry.tolerances)}
+            entries.append(located(entry, lambda path: self._lab.upload(self._locate(path))).model_copy(update=changes))
+        return suite.model_copy(update={"cases": tuple(entries), "targets": targets})
+
+    def targets(self, texts: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(self.target(read_target(text, self._locate)) for text in texts)
+
+    def target(self, spec: TargetSpec) -> str:
+        paths = [key for key in spec.options if options_of(spec.name)[key].is_path]
+        uploads = {key: self._lab.upload(Path(spec.options[key])) for key in paths}
+        return spelled(spec.text.partition(":")[0], {**spec.options, **uploads}) if uploads else spec.text
+
+    def as_typed(self, plan: Plan, results: list[Result]) -> list[Result]:
+        by_pair, typed = {(result.case, result.target): result for result in results}, []
+        for job in plan.jobs:
+            for target in job.targets:
+                if (result := by_pair.get((job.name, self.target(target)))) is None:
+                    raise Unavailable(
+                        f'The lab gave no result for "{job.name}". Use the version of opverify that it has.'
+                    )
+                local = Result.of(job, target, result.verdict, result.message)
+                typed.append(
+                    result.model_copy(update=local.model_dump(include={"target", "canonical_target", "again"}))
+                )
+        return typed
+
+
+def refuse_lab_flags(flags: Mapping[str, Any]) -> None:
+    for flag in ("device", "label", "priority"):
+        if flags.get(flag):
+            raise InvalidInput(f"--{flag} is for a lab's workers, so it needs --server URL.")

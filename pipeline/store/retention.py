@@ -1,0 +1,108 @@
+"""Dropping what is old and that nothing needs."""
+
+import time
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import ColumnElement, delete, exists, func, or_, select, update
+from sqlalchemy.orm import aliased
+
+from opverify.pipeline.history.series import TELLING
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.artifacts import DIGEST
+from opverify.pipeline.store.database import Store, database_time
+from opverify.pipeline.store.history_tables import BaselineRow, ReviewRow, ScheduleRow
+from opverify.pipeline.store.tables import Base, BatchRow, ResultRow, RunFileRow, RunRow, UploadRow, WorkerRow
+
+_FINDINGS = [verdict for verdict in Verdict if verdict.is_finding]
+_SETTLING_SECONDS = 600  # a file is stored before the row that names it
+_SILENT_WORKERS_KEPT = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Dropped:
+    results: int
+    files: int
+    size: int
+
+
+def prune(store: Store, keep_days: float | None) -> Dropped:
+    """With None, only what passed between the workers of runs that are over. Several may prune at once."""
+    with store.writing() as session:
+        now = database_time(session)
+        over = select(RunRow.id).where(RunRow.finished_at.is_not(None))
+        session.execute(delete(RunFileRow).where(~RunFileRow.kept, RunFileRow.run_id.in_(over)))
+        session.execute(delete(WorkerRow).where(WorkerRow.seen_at < now - _SILENT_WORKERS_KEPT))
+    results = 0
+    if keep_days is not None:
+        before = now - timedelta(days=keep_days)
+        results = sum(_thin_out(store, run_id) for run_id in _old_runs(store, before))
+        _forget_uploads(store, before)
+    return Dropped(results, *_remove_unnamed_files(store))
+
+
+def _old_runs(store: Store, before: datetime) -> list[int]:
+    awaits_a_rerun = exists().where(ReviewRow.run_id == RunRow.id, ~ReviewRow.settled)
+    is_pinned = exists().where(BaselineRow.run_id == RunRow.id)
+    with store.reading() as session:
+        return list(session.scalars(select(RunRow.id).where(RunRow.finished_at < before, ~awaits_a_rerun, ~is_pinned)))
+
+
+def _thin_out(store: Store, run_id: int) -> int:
+    """The run itself stays, with the count of what is gone."""
+    of_run = ResultRow.run_id == run_id
+    with store.writing() as session:
+        unneeded = delete(ResultRow).where(of_run, ResultRow.verdict.not_in(_FINDINGS), _superseded(), ~_mentioned())
+        if count := session.connection().execute(unneeded).rowcount:
+            session.execute(update(RunRow).filter_by(id=run_id).values(pruned=func.coalesce(RunRow.pruned, 0) + count))
+        session.execute(delete(BatchRow).filter_by(run_id=run_id))
+        # A finding needs its model and its reproducers, and a regression the model that still passed.
+        needs_files = exists().where(of_run, or_(ResultRow.verdict.in_(_FINDINGS), _mentioned()))
+        if not session.scalar(select(needs_files)):
+            session.execute(delete(RunFileRow).filter_by(run_id=run_id))
+    return count
+
+
+def _superseded() -> ColumnElement[bool]:
+    """The latest of a series stays however old it is, since the next result will be compared with it."""
+    later = aliased(ResultRow)
+    same = (getattr(later, key).is_not_distinct_from(getattr(ResultRow, key)) for key in ("setup", "device", "target"))
+    has_a_successor = exists().where(
+        later.series == ResultRow.series,
+        later.run_id > ResultRow.run_id,
+        later.verdict.in_(TELLING),
+        later.run_id.in_(select(ReviewRow.run_id).where(ReviewRow.counts)),
+        *same,
+    )
+    return or_(ResultRow.verdict.not_in(TELLING), has_a_successor)
+
+
+def _mentioned() -> ColumnElement[bool]:
+    """By any table, so that one which is added later is safe too."""
+    keys = (key for table in Base.metadata.sorted_tables for key in table.foreign_keys)
+    naming = (key.parent for key in keys if key.column.table is ResultRow.__table__)
+    return or_(*(exists().where(column == ResultRow.id).correlate(ResultRow) for column in naming))
+
+
+def _forget_uploads(store: Store, before: datetime) -> None:
+    with store.writing() as session:
+        scheduled = {
+            digest for text in session.scalars(select(ScheduleRow.document)) for digest in DIGEST.findall(text)
+        }
+        unused = (UploadRow.digest.not_in(select(RunFileRow.digest)), UploadRow.digest.not_in(scheduled))
+        session.execute(delete(UploadRow).where(UploadRow.uploaded_at < before, *unused))
+
+
+def named_files(store: Store) -> set[str]:
+    with store.reading() as session:
+        return set(session.scalars(select(RunFileRow.digest).union(select(UploadRow.digest))))
+
+
+def _remove_unnamed_files(store: Store) -> tuple[int, int]:
+    settled, named, sizes = time.time() - _SETTLING_SECONDS, named_files(store), []
+    for digest, status in store.artifacts.listing():
+        if digest not in named and status.st_mtime < settled:
+            store.artifacts.remove(digest)
+            sizes.append(status.st_size)
+    store.artifacts.remove_partial_files(settled)
+    return len(sizes), sum(sizes)

@@ -1,0 +1,63 @@
+import os
+from io import BytesIO
+
+from opverify.pipeline.store.baselines import pin_baseline
+from opverify.pipeline.store.results import read_results
+from opverify.pipeline.store.retention import prune
+from opverify.pipeline.store.run_files import add_run_files
+from opverify.pipeline.store.runs import find_run
+from opverify.pipeline.store.uploads import save_upload
+from tests.support.history import Nights, a_result
+
+
+def left(store, nights):
+    return [[result.verdict for result in read_results(store, run_id)] for run_id in nights]
+
+
+def run_each(nights, *verdicts):
+    run_ids = []
+    for verdict in verdicts:
+        nights.run(verdict)
+        run_ids.append(nights.last)
+    return run_ids
+
+
+def test_old_results_go_but_for_findings_their_last_good_result_and_the_latest(store):
+    nights = Nights(store)
+    runs = run_each(nights, "pass", "error", "pass", "mismatch", "mismatch", "pass", "pass", "pass", "error")
+    assert prune(store, keep_days=1).results == 0
+    assert prune(store, keep_days=0).results == 4
+    assert left(store, runs) == [[], [], ["pass"], ["mismatch"], ["mismatch"], ["pass"], [], ["pass"], []]
+    assert (find_run(store, runs[0]).pruned, len(nights.regressions())) == (1, 1)
+    assert nights.run("mismatch") == ["broke"]
+
+
+def test_a_baseline_is_kept_whole(store):
+    runs = run_each(Nights(store), "pass", "pass", "pass")
+    pin_baseline(store, runs[0], "me")
+    prune(store, keep_days=0)
+    assert left(store, runs) == [["pass"], [], ["pass"]]
+
+
+def test_a_file_goes_once_no_finding_and_no_unfinished_run_needs_it(store):
+    nights, files = Nights(store), {}
+    passed, failed = run_each(nights, "pass")[0], nights.start(a_result("crash", "other"))
+    for name, run_id in {"of a pass": passed, "of a finding": failed[0], "unused": None}.items():
+        files[name] = save_upload(store, BytesIO(name.encode()), name, "ci").digest
+        with store.writing() as session:
+            add_run_files(session, run_id, [files[name]] if run_id else [], keep=True)
+    files["parcel"] = store.artifacts.put(BytesIO(b"parcel")).digest
+    with store.writing() as session:
+        add_run_files(session, failed[0], [files["parcel"]], keep=False)
+    for digest in files.values():
+        os.utime(store.artifacts.path_of(digest), (0, 0))
+    files["just stored"] = store.artifacts.put(BytesIO(b"its row is still to come")).digest
+
+    def after_pruning(keep_days):
+        prune(store, keep_days)
+        return {name for name, digest in files.items() if store.artifacts.has(digest)}
+
+    assert after_pruning(None) == files.keys()
+    nights.finish(failed)
+    assert after_pruning(None) == files.keys() - {"parcel"}
+    assert after_pruning(0) == {"of a finding", "just stored"}

@@ -1,0 +1,147 @@
+"""A run that a lab carries out, as the command that submitted it sees it."""
+
+import os
+import secrets
+import tempfile
+import time
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from opverify.pipeline.errors import InvalidInput, Unavailable
+from opverify.pipeline.graphs.archives import unpack_zip
+from opverify.pipeline.limits import GIB, UPLOAD_BYTES
+from opverify.pipeline.sources import files_of
+from opverify.pipeline.spec.results import Record, Result
+from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.artifacts import DIGEST
+from opverify.pipeline.store.documents import from_document, to_document
+from opverify.pipeline.store.references import plain_file_name
+from opverify.workers.connection import Connection
+from opverify.workers.reproducers import with_reproducers_moved
+
+Answer = TypeVar("Answer")
+
+_POLL_SECONDS = 0.5
+_PATIENCE_SECONDS = 600  # a run outlasts a restart of its server, and so should the command that follows it
+
+
+class Selection(Record):
+    """A suite, and which of the cases that it expands to are wanted."""
+
+    suite: Suite
+    only: tuple[str, ...] | None = None
+
+
+class Waiting(Record):
+    reason: str
+    results: int
+    expires_at: str
+
+
+class RunProgress(Record):
+    state: str
+    done: int
+    total: int
+    verdicts: dict[Verdict, int]
+    waiting: tuple[Waiting, ...]
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in ("finished", "cancelled")
+
+
+class LabClient:
+    def __init__(self, url: str, token: str | None) -> None:
+        self._server = Connection(url, token)
+        self.upload = cache(self._upload)
+
+    def close(self) -> None:
+        self._server.close()
+
+    def page_of(self, run_id: int) -> str:
+        return f"{self._server.url}/runs/{run_id}"
+
+    def default_targets(self, options: Mapping[str, str]) -> list[str]:
+        return list(self._server.ask("GET", "workers", params=options)["default_targets"])
+
+    def submit(self, suite: Suite, only: Sequence[str] | None, options: Mapping[str, str]) -> int:
+        body = to_document(Selection(suite=suite, only=None if only is None else tuple(only)))
+        return self._start("selections", content=body, params=options)
+
+    def retry(self, run_id: int) -> int:
+        return self._start(f"runs/{run_id}/retry")
+
+    def cancel(self, run_id: int) -> None:
+        self._server.ask("POST", f"runs/{run_id}/cancel")
+
+    def follow(self, run_id: int) -> Iterator[RunProgress]:
+        """Until it is over."""
+        while True:
+            yield (progress := RunProgress.model_validate(self.about(run_id)))
+            if progress.is_over:
+                return
+            time.sleep(_POLL_SECONDS)
+
+    def about(self, run_id: int, topic: str = "") -> Any:
+        return _patiently(lambda: self._server.ask("GET", f"runs/{run_id}/{topic}".rstrip("/")))
+
+    def results(self, run_id: int, reproducers: Path) -> list[Result]:
+        """With their reproducers fetched into that folder."""
+
+        def read() -> list[Result]:
+            with self._server.answer("GET", f"runs/{run_id}/documents") as response:
+                return [from_document(Result, line) for line in response.iter_lines()]
+
+        def fetched(address: str) -> str:
+            *_, digest, name = address.split("/")
+            if not DIGEST.fullmatch(digest):
+                raise Unavailable(f'The server names a reproducer "{address}", which is none of its files.')
+            folder = reproducers.absolute() / Path(plain_file_name(name)).stem
+            with tempfile.TemporaryDirectory() as scratch:
+                archive = Path(scratch, "reproducer.zip")
+                self._server.receive_file(f"runs/{run_id}/files/{digest}/{archive.name}", digest, archive)
+                unpack_zip(archive, folder)
+            return str(folder)
+
+        return [with_reproducers_moved(result, fetched) for result in _patiently(read)]
+
+    def _start(self, path: str, **request: Any) -> int:
+        headers = {"Idempotency-Key": secrets.token_hex(16)}  # the answer may be lost after the run was made
+        return int(_patiently(lambda: self._server.ask("POST", path, headers=headers, **request), seconds=10)["id"])
+
+    def _upload(self, path: Path) -> Path:
+        """What stands for it in a suite. A folder goes as a zip file, and so does a file that needs its neighbours."""
+        path = Path(os.path.normpath(path))
+        try:
+            files = files_of(path)
+            if sum(file.stat().st_size for file in files) > UPLOAD_BYTES:
+                raise InvalidInput(f"{path} is past the limit of {UPLOAD_BYTES // GIB} GiB for an upload.")
+            if files == [path]:
+                return Path(self._server.send_file("POST", "uploads", path, name=path.name)["path"])
+            name = plain_file_name(path.name)
+            with tempfile.NamedTemporaryFile() as archive:
+                with zipfile.ZipFile(archive, "w", strict_timestamps=False) as packed:
+                    for file in sorted(set(files)):
+                        inside = file.is_relative_to(path)
+                        packed.write(file, name / file.relative_to(path) if inside else file.relative_to(path.parent))
+                archive.flush()
+                return Path(
+                    self._server.send_file("POST", "uploads", Path(archive.name), name="files.zip")["path"], name
+                )
+        except OSError as error:
+            raise InvalidInput(f"Cannot send {error.filename or path}: {error.strerror}.") from None
+
+
+def _patiently(call: Callable[[], Answer], seconds: float = _PATIENCE_SECONDS) -> Answer:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return call()
+        except Unavailable:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(1)
