@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from opverify.pipeline.errors import InvalidInput, suggest
+from opverify.pipeline.history.triage import with_known_issues
 from opverify.pipeline.plan import plan_suite
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
@@ -20,6 +21,7 @@ from opverify.pipeline.targets.registry import installed_runtimes
 from opverify.workers.batches import IdempotencyKey, run_with_key, submit_run
 from opverify.workers.coordinator import Coordinator
 from opverify.workers.database_ledger import DatabaseLedger
+from opverify.workers.history import history_loops
 from opverify.workers.loops import Loop
 from opverify.workers.presence import Presence
 from opverify.workers.profiles import cpu_worker
@@ -49,6 +51,7 @@ class Lab:
         self._slots: list[Slot] = []
         self._eager = [Loop("coordinator", coordinator.step, self._stopping)]  # woken whenever there is new work
         self._steady = [Loop("retention", self._prune, self._stopping, lambda: _PRUNE_SECONDS)]
+        self._steady += history_loops(store, self._stopping)
         if presence := self._presence:
             self._slots = [Slot(presence) for _ in range(local_workers)]
             self._eager += [Loop("local worker", slot.claim_and_run, self._stopping) for slot in self._slots]
@@ -76,6 +79,7 @@ class Lab:
         )
         if only is not None:
             plan = _selected(plan, set(only))
+        plan = with_known_issues(self.store, plan)
         run_id = submit_run(self.store, plan.with_diagnosis(diagnosis), submitted_by, priority, placement, key)
         self.wake()
         return run_id

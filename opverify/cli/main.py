@@ -17,6 +17,7 @@ from opverify.cli.regressions import regressions
 from opverify.cli.rules import rules
 from opverify.cli.run import run
 from opverify.cli.runs import runs
+from opverify.cli.schedule import schedule
 from opverify.cli.schema import schema
 from opverify.cli.serve import serve
 from opverify.cli.sweep import sweep
@@ -42,6 +43,7 @@ COMMANDS = (
     diff,
     regressions,
     baseline,
+    schedule,
     digest,
     rules,
     schema,

@@ -26,7 +26,7 @@ def run(suite: str, cases: tuple[str, ...], **flags: Any) -> None:
     from opverify.cli.running import command, verify_suite
 
     verify_suite(
-        _suite(suite),
+        named_suite(suite),
         Path(suite).parent,
         flags,
         lambda job: command("run", suite, "--case", job.name),
@@ -34,7 +34,7 @@ def run(suite: str, cases: tuple[str, ...], **flags: Any) -> None:
     )
 
 
-def _suite(name: str) -> "Suite":
+def named_suite(name: str) -> "Suite":
     from opverify.pipeline.spec.reading import read_suite
 
     if Path(name).is_file():

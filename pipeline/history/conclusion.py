@@ -23,7 +23,8 @@ def conclude_here(
         if pairs := suspects(store, run_id):
             plan = rerun_plan(run_id, jobs, pairs)
             rerun_id, results = start_run(store, plan), []
-            note_rerun(store, run_id, rerun_id)
+            with store.writing() as session:
+                note_rerun(session, run_id, rerun_id)
             try:
                 results = list(verify(plan.jobs))
                 record_results(store, rerun_id, results)

@@ -10,7 +10,7 @@ from opverify.pipeline.history.series import TELLING, Point, comparable
 from opverify.pipeline.history.tracking import Fix, Sighting, Tracker, settle
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.store.baselines import baseline_for
-from opverify.pipeline.store.database import Store, insert_new
+from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow, SightingRow
 from opverify.pipeline.store.series import (
     chunks,
@@ -36,11 +36,12 @@ def review_run(store: Store, run_id: int) -> None:
         session.add(ReviewRow(run_id=run_id, counts=counts, settled=False))
 
 
-def suspects(store: Store, run_id: int) -> set[tuple[str, str]]:
-    """The cases and targets, as the run names them, that need a re-run."""
+def suspects(store: Store, run_id: int) -> dict[tuple[str, str], str | None]:
+    """The cases and targets that need a re-run, as the run names them, each with its device."""
     query = _suspected(run_id).join(ResultRow, ResultRow.id == SightingRow.result_id)
     with store.reading() as session:
-        return set(map(tuple, session.execute(query.with_only_columns(ResultRow.case_name, ResultRow.target))))
+        rows = session.execute(query.with_only_columns(ResultRow.case_name, ResultRow.target, ResultRow.device))
+        return {(case, target): device for case, target, device in rows}
 
 
 def rerun_plan(run_id: int, jobs: Iterable[Job], pairs: Collection[tuple[str, str]]) -> Plan:
@@ -49,11 +50,10 @@ def rerun_plan(run_id: int, jobs: Iterable[Job], pairs: Collection[tuple[str, st
     return Plan(name=f"re-run to confirm run {run_id}", jobs=tuple(again))
 
 
-def note_rerun(store: Store, run_id: int, rerun_id: int) -> None:
+def note_rerun(session: Session, run_id: int, rerun_id: int) -> None:
     """The re-run is evidence about the run, and no part of any series."""
-    with store.writing() as session:
-        session.execute(insert_new(session, ReviewRow).values(run_id=rerun_id, counts=False, settled=True))
-        session.get_one(ReviewRow, run_id).rerun_id = rerun_id
+    session.add(ReviewRow(run_id=rerun_id, counts=False, settled=True))
+    session.get_one(ReviewRow, run_id).rerun_id = rerun_id
 
 
 def take_in_rerun(session: Session, run_id: int, rerun_id: int) -> None:

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
-from sqlalchemy import ColumnElement, CompoundSelect, select, union
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.history.changes import Change, Regression, Side, Triage
-from opverify.pipeline.history.kinds import LIVE, Kind, State
+from opverify.pipeline.history.kinds import Kind, State
 from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store
-from opverify.pipeline.store.history_tables import BaselineRow, FixRow, RegressionRow, SightingRow, TriageRow
+from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow, TriageRow
 from opverify.pipeline.store.series import DEPTH, chunks
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tracked import stored_differences
@@ -59,14 +59,6 @@ def series_around(session: Session, side: Side) -> list[Side]:
     if side.device:
         query = query.where((ResultRow.device == side.device) | ResultRow.device.is_(None))
     return [Side(*row) for row in session.execute(query.order_by(ResultRow.run_id.desc()).limit(DEPTH))][::-1]
-
-
-def runs_the_history_needs() -> CompoundSelect[int]:
-    """For retention: the baselines, and both ends of each regression that is live or was accepted."""
-    needed = RegressionRow.state.in_((*LIVE, State.ACCEPTED))
-    ends = (RegressionRow.last_good_id, RegressionRow.first_bad_id)
-    of_ends = (select(ResultRow.run_id).join(RegressionRow, end == ResultRow.id).where(needed) for end in ends)
-    return union(select(BaselineRow.run_id), *of_ends)
 
 
 def read_regressions(session: Session, which: ColumnElement[bool]) -> list[Regression]:

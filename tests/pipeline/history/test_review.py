@@ -7,7 +7,7 @@ from opverify.pipeline.history.changes import group_changes
 from opverify.pipeline.history.review import review_run
 from opverify.pipeline.history.standing import standing_of
 from opverify.pipeline.store.baselines import pin_baseline, unpin_baseline
-from opverify.pipeline.store.regressions import runs_the_history_needs
+from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.runs import finish_run
 from tests.support.history import a_result
 
@@ -19,8 +19,8 @@ def test_a_flip_is_stored_once_with_its_ends_and_its_cause_and_closes_when_fixed
     change = regression.change
     assert (change.before.run_id, change.after.run_id, change.cause) == (2, 3, "MNN 1.0 → 2.0")
     assert list(map(str, change.differences)) == ["MNN 1.0 → 2.0", "host one → two"]
-    with nights.store.reading() as session:
-        assert set(session.scalars(runs_the_history_needs())) == {2, 3}
+    assert prune(nights.store, keep_days=0).results == 1  # only the first pass
+    assert nights.regressions() == [regression]
 
     assert nights.run(a_result("pass", version="2.1")) == ["fixed"]
     assert nights.news()[0].cause == "MNN 2.0 → 2.1"

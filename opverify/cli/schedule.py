@@ -1,0 +1,119 @@
+"""`opverify schedule`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opverify.cli.exporting import say
+from opverify.cli.listing import command_store, json_option, print_table, write_json
+from opverify.cli.rules import author_option
+
+
+@click.group()
+def schedule() -> None:
+    """Run suites at set times. `opverify serve` starts them."""
+
+
+@schedule.command()
+@click.argument("name")
+@click.argument("suite")
+@click.option("--cron", required=True, metavar="EXPRESSION", help='Such as "30 2 * * 1-5" or @daily.')
+@click.option("--time-zone", default="UTC", show_default=True, metavar="ZONE", help="Such as Europe/Berlin.")
+@click.option("--target", "targets", multiple=True, metavar="SPEC", help="NAME@latest follows a runtime's releases.")
+@click.option("--device", metavar="NAME", help="Execute on this device worker, or on any.")
+@click.option("--label", help="Execute on a worker with this label.")
+@click.option("--timing", is_flag=True, help="Also time the cases, so that slowdowns are seen.")
+@click.option("--fresh-seed", is_flag=True, help="Follow each run with one that has a new seed.")
+@click.option("--replace", is_flag=True, help="Change the schedule of this name, and read its files again.")
+@author_option
+def add(suite: str, device: str | None, label: str | None, replace: bool, author: str, **keys: Any) -> None:
+    """Schedule a built-in suite, or a copy of a suite file and its models."""
+    from opverify.cli.run import named_suite
+    from opverify.pipeline.history.cron import known_time_zone
+    from opverify.pipeline.ops.builtin import BUILTIN_SUITES
+    from opverify.pipeline.spec.reading import validated
+    from opverify.workers.scheduler import plans_of
+    from opverify.workers.schedules import Schedule, save_schedule
+    from opverify.workers.snapshots import Snapshot
+
+    store = command_store()
+    is_built_in = suite.casefold() in BUILTIN_SUITES and not Path(suite).is_file()
+    keys |= {
+        "time_zone": known_time_zone(keys["time_zone"]),
+        "placement": {"device": device, "label": label},
+        "suite": suite if is_built_in else Snapshot(store, Path(suite).parent, author).of_suite(named_suite(suite)),
+        "targets": Snapshot(store, Path(), author).of_targets(keys["targets"]),
+    }
+    chosen = validated(Schedule, keys, "The schedule")
+    total = sum(plan.total for plan in plans_of(store, chosen))  # its mistakes show now, and not at night
+    save_schedule(store, chosen, author, replace=replace)
+    say(f"Each slot gives {total:,} results.")
+    _print_schedules(chosen.name)
+
+
+@schedule.command("list")
+@json_option
+def list_(json_file: str | None) -> None:
+    """List the schedules."""
+    from opverify.workers.schedules import list_schedules
+
+    if json_file:
+        write_json(json_file, {"schedules": [each.as_json() for each in list_schedules(command_store())]})
+    if json_file != "-":
+        _print_schedules()
+
+
+@schedule.command()
+@click.argument("name")
+def pause(name: str) -> None:
+    """Start no more runs of a schedule. One that is going carries on."""
+    from opverify.workers.schedules import pause_schedule
+
+    pause_schedule(command_store(), name)
+    _print_schedules(name)
+
+
+@schedule.command()
+@click.argument("name")
+def resume(name: str) -> None:
+    """Go on with a paused schedule, from its next slot."""
+    from opverify.workers.schedules import resume_schedule
+
+    resume_schedule(command_store(), name)
+    _print_schedules(name)
+
+
+@schedule.command("run")
+@click.argument("name")
+@author_option
+def run_(name: str, author: str) -> None:
+    """Queue a schedule's run now."""
+    from opverify.workers.scheduler import run_now
+
+    for run_id in run_now(command_store(), name, author):
+        say(f"Run {run_id} is queued.")
+
+
+@schedule.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Remove a schedule. Its runs stay."""
+    from opverify.workers.schedules import remove_schedule
+
+    remove_schedule(command_store(), name)
+
+
+def _print_schedules(only: str | None = None) -> None:
+    from zoneinfo import ZoneInfo
+
+    from opverify.workers.schedules import list_schedules
+
+    rows = []
+    for stored in list_schedules(command_store()):
+        if only in (None, (each := stored.schedule).name):
+            due = f"{stored.next_due.astimezone(ZoneInfo(each.time_zone)):%F %R %Z}" if stored.next_due else "paused"
+            what = (stored.suite_name, " ".join(each.targets), f"{each.cron} ({each.time_zone})")
+            rows.append((each.name, *what, due, stored.last_run or "", stored.note or ""))
+    headings = ("Schedule", "Suite", "Targets", "When", "Next", "Last run", "Note")
+    print_table(headings, rows, 'No schedules. Add one: opverify schedule add nightly nightly --cron "0 2 * * *"')

@@ -1,0 +1,19 @@
+"""The history's part in a lab."""
+
+import threading
+from functools import partial
+
+from opverify.pipeline.store.database import Store
+from opverify.workers.digests import deliver_due
+from opverify.workers.loops import Loop
+from opverify.workers.reviews import review_finished_runs
+from opverify.workers.scheduler import start_due_schedules
+
+
+def history_loops(store: Store, stopping: threading.Event) -> list[Loop]:
+    """Each has a thread, so that a slow mail server or package index holds up neither the others nor the leases."""
+    return [
+        Loop("review of runs", partial(review_finished_runs, store), stopping),
+        Loop("scheduler", partial(start_due_schedules, store), stopping),
+        Loop("delivery of digests", lambda: any(True for _ in deliver_due(store)), stopping),
+    ]
