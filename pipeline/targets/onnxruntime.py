@@ -3,10 +3,12 @@
 import gc
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
+from unittest.mock import patch
 
 import numpy as np
 
@@ -59,13 +61,13 @@ class OnnxRuntime(Target):
             raise InvalidInput(f"tf2onnx writes opsets up to {max(tf2onnx.constants.OPSET_TO_IR_VERSION)}.")
         if not graph.inputs:
             raise Unsupported("tf2onnx needs a graph with at least one input.")
-        with vendor_errors("tf2onnx", _CONVERTER_DECLINES):
+        frugal = _frugal_optimizers() if len(graph.data) > _LARGE_GRAPH_BYTES else nullcontext()
+        with frugal, vendor_errors("tf2onnx", _CONVERTER_DECLINES):
             model, _ = tf2onnx.convert.from_graph_def(
                 tf.compat.v1.GraphDef.FromString(graph.data),
                 input_names=[port.tensor for port in graph.inputs],
                 output_names=[port.tensor for port in graph.outputs],
                 opset=self.opset,
-                optimizers=_frugal_optimizers() if len(graph.data) > _LARGE_GRAPH_BYTES else None,
             )
             if self.precision == "float16":
                 from onnxruntime.transformers.float16 import convert_float_to_float16
@@ -122,7 +124,7 @@ class OnnxRuntime(Target):
         return session
 
 
-def _frugal_optimizers() -> dict[str, Callable[[], Any]]:
+def _frugal_optimizers() -> AbstractContextManager[object]:
     """tf2onnx's own. It copies the graph for each, and uncollected those copies take 60 times the model's size."""
     from tf2onnx.optimizer import _get_optimizers
 
@@ -130,7 +132,8 @@ def _frugal_optimizers() -> dict[str, Callable[[], Any]]:
         gc.collect()
         return factory()
 
-    return {name: partial(after_collecting, factory) for name, factory in _get_optimizers().items()}
+    factories = _get_optimizers()  # from_graph_def has no argument for them
+    return patch.dict(factories, {name: partial(after_collecting, factory) for name, factory in factories.items()})
 
 
 def _short(provider: str) -> str:
