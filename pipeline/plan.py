@@ -18,7 +18,7 @@ from opverify.pipeline.spec.op_cases import OpCase, Sweep
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.targets import TargetSpec, parse_target
-from opverify.pipeline.targets.registry import canonical_spec, options_of
+from opverify.pipeline.targets.registry import canonical_spec, options_of, refuse_unless_allowed
 
 Locate = Callable[[Path], Path]
 M = TypeVar("M", bound=BaseModel)
@@ -39,7 +39,7 @@ def plan_suite(
     A case runs on its own targets, or else the chosen ones, or else the suite's, or else the default ones.
     """
     name = suite.name or "suite"
-    read_once = cache(lambda text: read_target(text, locate))
+    read_once = cache(lambda text: read_target(text, locate, trusted))
     jobs, named, names = [], set[str](), _Names()
     suite_rules = (*_from("the suite", suite.tolerances), *stored_rules)
     for case in _cases(suite):
@@ -157,14 +157,18 @@ def _from(origin: str, rules: Sequence[ToleranceRule]) -> list[ToleranceRule]:
     return [rule if rule.origin else rule.model_copy(update={"origin": origin}) for rule in rules]
 
 
-def read_target(text: str, locate: Locate) -> TargetSpec:
+def read_target(text: str, locate: Locate, trusted: bool = True) -> TargetSpec:
     spec = parse_target(text)
+    if not trusted:
+        refuse_unless_allowed(spec)
     return _located_target(spec.model_copy(update={"canonical": canonical_spec(spec)}), locate)
 
 
 def _located_target(spec: TargetSpec, locate: Locate) -> TargetSpec:
-    options = options_of(spec.name)
-    located = {key: str(locate(Path(text))) for key, text in spec.options.items() if options[key].is_path}
+    options = options_of(spec.name) if spec.options else {}
+    located = {
+        key: str(locate(Path(text))) for key, text in spec.options.items() if key in options and options[key].is_path
+    }
     return spec.model_copy(update={"options": spec.options | located}) if located else spec
 
 

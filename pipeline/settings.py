@@ -20,6 +20,7 @@ class Settings(BaseSettings):
     broker_url: str | None = None
     server_url: str | None = None
     token: str | None = Field(default=None, repr=False)
+    targets_file: Path | None = None
     lease_seconds: PositiveFloat = 60
     wait_seconds: float = Field(default=6 * 3600, gt=0, le=1e9)
     keep_days: float | None = Field(default=None, gt=0, le=36_500)
@@ -27,10 +28,10 @@ class Settings(BaseSettings):
     memory_gb: PositiveFloat = 8
     cache_gb: float = Field(default=5, ge=0)
 
-    @field_validator("home")
+    @field_validator("home", "targets_file")
     @classmethod
-    def _absolute(cls, home: Path) -> Path:
-        return home.expanduser().absolute()
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().absolute()
 
 
 def read_settings() -> Settings:

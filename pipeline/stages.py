@@ -1,18 +1,21 @@
 """The stages of one job, in order: prepare, then for each target convert, execute and judge."""
 
+import contextlib
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from opverify.pipeline.cache import PreparedCache
-from opverify.pipeline.errors import InvalidInput, OpverifyError, TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.errors import InvalidInput, OpverifyError, Unavailable
 from opverify.pipeline.exclusion import MachineLock
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.judgement import Outcome, judge_variant
 from opverify.pipeline.limits import GIB
+from opverify.pipeline.pinned.environments import pinned_python
 from opverify.pipeline.plan import paths_of
 from opverify.pipeline.prepared import Prepared, Variant
-from opverify.pipeline.sandbox.forkserver import ForkServer
+from opverify.pipeline.sandbox.forkserver import ForkServer, Interpreter
 from opverify.pipeline.sandbox.sandbox import Answer, Arguments, ChildDied, DeadlinePassed, OutOfMemory, Sandbox
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.sources import hash_sources
@@ -22,22 +25,18 @@ from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.summary import summarise
 from opverify.pipeline.targets import halves
-from opverify.pipeline.targets.base import Artifact, Target
+from opverify.pipeline.targets.base import Artifact, Build, Target
+from opverify.pipeline.targets.failures import verdict_for
 from opverify.pipeline.targets.halves import Execution
-from opverify.pipeline.targets.registry import build_target
+from opverify.pipeline.targets.registry import build_target, refuse_unless_allowed
 from opverify.pipeline.targets.timing import time_execution
 
 PREPARE_MODULES = ("opverify.pipeline.prepare",)
 
 _REFERENCE = "the reference"
 _LEAST_PREPARE_SECONDS = 600
-_VERDICTS: Mapping[type[OpverifyError], Verdict] = {
-    InvalidInput: Verdict.INVALID,
-    Unsupported: Verdict.UNSUPPORTED,
-    TargetFailure: Verdict.CRASH,
-    ChildDied: Verdict.CRASH,
-    DeadlinePassed: Verdict.TIMEOUT,
-}
+_LOG_LENGTH = 32_000
+_REMEMBERED_SECONDS = 60  # a worker outlives a toolchain's upgrade and an index's outage
 
 
 class Stages:
@@ -46,7 +45,11 @@ class Stages:
     def __init__(self, server: ForkServer, cache: PreparedCache, settings: Settings) -> None:
         self._server, self._cache, self._memory_bytes = server, cache, int(settings.memory_gb * GIB)
         self._machine = MachineLock(settings.home)
-        self._sandboxes: dict[str, Sandbox] = {}
+        self._home = settings.home
+        self._sandboxes: dict[tuple[str, Interpreter | None], Sandbox] = {}
+        self._versions: dict[str, tuple[float, Mapping[str, str]]] = {}
+        self._failed_builds: dict[tuple[str, str], tuple[float, str]] = {}
+        self._log = ""
 
     def close(self) -> None:
         for sandbox in self._sandboxes.values():
@@ -61,18 +64,28 @@ class Stages:
                 sandbox.renew()
 
     def _verify(self, job: Job) -> Iterator[Result]:
+        targets: list[tuple[TargetSpec, Target]] = []
+        for spec in job.targets:
+            try:
+                if not job.trusted:
+                    refuse_unless_allowed(spec)
+                targets.append((spec, build_target(spec)))
+            except OpverifyError as error:  # it was planned elsewhere, with another targets file
+                yield Result.of(job, spec, Verdict.ERROR, str(error), stage="prepare")
+        if not targets:
+            return
         try:
-            targets = [build_target(spec) for spec in job.targets]
-            prepared = self.prepare(job, _precisions(targets))
+            prepared = self.prepare(job, precisions_of([target for _, target in targets]))
         except OpverifyError as error:
             log = self._sandbox(_REFERENCE, PREPARE_MODULES).log
-            for spec in job.targets:
-                yield Result.of(job, spec, _verdict_for(error), str(error), stage="prepare", log=log)
+            for spec, _ in targets:
+                yield Result.of(job, spec, verdict_for(error), str(error), stage="prepare", log=log)
             return
-        for spec, target in zip(job.targets, targets, strict=True):
+        for spec, target in targets:
             start = time.perf_counter()
             outcomes = [self.confirmed(job, spec, target, variant) for variant in prepared.variants]
-            result = summarise(job, spec, target, prepared, outcomes, time.perf_counter() - start)
+            seconds = time.perf_counter() - start
+            result = summarise(job, spec, target, prepared, outcomes, seconds, self.versions(job, target))
             yield (
                 self._timed(job, target, prepared.variants[0], result)
                 if job.timing and outcomes[0].execution
@@ -116,7 +129,33 @@ class Stages:
             raise InvalidInput(f"TensorFlow {error} on this case.") from None
 
     def convert(self, job: Job, target: Target, variant: Variant) -> Artifact:
-        return self._half(job, target, "converter", halves.convert, target, variant.graph, variant.inputs)
+        artifact = self._half(job, target, "converter", halves.convert, target, variant.graph, variant.inputs)
+        if target.compiler_packages:
+            return self._half(job, target, "compiler", halves.compile_artifact, target, artifact)
+        return artifact
+
+    def confirmed_conversion(self, job: Job, target: Target, variant: Variant) -> Artifact | Outcome:
+        """For an execution that happens elsewhere. As in `confirmed`, a finding must come back in a fresh child."""
+        for fresh in (False, True):
+            self._log = ""
+            try:
+                return self.convert(job, target, variant)
+            except OpverifyError as error:
+                outcome = Outcome(verdict_for(error), str(error), "convert", self._log)
+            if fresh or not outcome.verdict.is_finding:
+                break
+            self._converter(target).renew()
+        return outcome
+
+    def versions(self, job: Job, target: Target) -> Mapping[str, str]:
+        """Asked apart from the halves, since one that died could not say what it was."""
+        asked, versions = self._versions.get(repr(target), (0, {}))
+        if not asked or time.monotonic() - asked > _REMEMBERED_SECONDS:
+            versions = {}
+            with contextlib.suppress(OpverifyError):
+                versions = self._runtime(target).call(halves.versions, target, timeout=_LEAST_PREPARE_SECONDS)
+            self._versions[repr(target)] = time.monotonic(), versions
+        return versions
 
     def execute(self, job: Job, target: Target, artifact: Artifact, variant: Variant) -> Execution:
         return self._half(job, target, "runtime", halves.execute, target, artifact, variant.inputs)
@@ -127,8 +166,11 @@ class Stages:
         if not first.verdict.is_finding:
             return first
         for tries in (1, 2):
-            self._sandbox(target.name, target.modules).renew()
+            self._converter(target).renew()
+            self._runtime(target).renew()
             again = self.attempt(job, spec, target, variant)
+            if again.verdict is Verdict.ERROR:  # the device went away, which may be what the first run saw
+                return replace(again, message=f"{again.message} Before that, a run gave {first.verdict}.")
             if again.verdict.is_finding:
                 return (
                     again if tries == 1 else replace(again, unrepeated="It comes and goes: one run in three had none.")
@@ -137,29 +179,60 @@ class Stages:
         return replace(again, unrepeated=doubt)
 
     def attempt(self, job: Job, spec: TargetSpec, target: Target, variant: Variant) -> Outcome:
-        sandbox = self._sandbox(target.name, target.modules)
         stage: Stage = "convert"
-        log = ""
+        self._log = ""
         try:
             artifact = self.convert(job, target, variant)
-            stage, log = "execute", sandbox.log
+            stage = "execute"
             execution = self.execute(job, target, artifact, variant)
         except OpverifyError as error:
-            return Outcome(_verdict_for(error), str(error), stage, log + sandbox.log)
-        return replace(judge_variant(job, spec, variant, execution), log=log + sandbox.log)
+            return Outcome(verdict_for(error), str(error), stage, self._log)
+        return replace(judge_variant(job, spec, variant, execution), log=self._log)
 
     def _half(
         self, job: Job, target: Target, who: str, half: Callable[[*Arguments], Answer], *arguments: *Arguments
     ) -> Answer:
+        sandbox = self._converter(target) if who == "converter" else self._runtime(target)
         try:
-            return self._sandbox(target.name, target.modules).call(half, *arguments, timeout=job.case.timeout)
+            return sandbox.call(half, *arguments, timeout=job.case.timeout)
         except (ChildDied, DeadlinePassed) as error:
             raise type(error)(f"The {who} {error}.") from None
+        finally:
+            self._log = (self._log + sandbox.log)[-_LOG_LENGTH:]
 
-    def _sandbox(self, name: str, modules: tuple[str, ...]) -> Sandbox:
-        if name not in self._sandboxes:
-            self._sandboxes[name] = Sandbox(self._server, (halves.__name__, *modules), self._memory_bytes)
-        return self._sandboxes[name]
+    def _converter(self, target: Target) -> Sandbox:
+        # A target that does not list TensorFlow among its modules keeps its runtime apart from it.
+        if target.converts_with_tensorflow and (target.build != Build() or "tensorflow" not in target.modules):
+            return self._sandbox(f"{target.name}'s converter", ("tensorflow",))
+        return self._runtime(target)
+
+    def _runtime(self, target: Target) -> Sandbox:
+        plugin = type(target).__module__.partition(".")[0]
+        lent = () if plugin == "opverify" else (plugin,)
+        if python := target.build.python:
+            interpreter = Interpreter(python, lent)
+        elif version := target.build.version:
+            interpreter = Interpreter(self._pinned(target, version), lent, isolated=True)
+        else:
+            return self._sandbox(target.name, target.modules)
+        return self._sandbox(target.name, target.modules, interpreter)
+
+    def _pinned(self, target: Target, version: str) -> Path:
+        failed, cause = self._failed_builds.get((target.name, version), (0, ""))
+        if cause and time.monotonic() - failed < _REMEMBERED_SECONDS:
+            raise Unavailable(cause)
+        try:
+            packages = (*target.runtime_packages, *target.compiler_packages)
+            return pinned_python(self._home, packages, version, self._sandbox("the installer", ()))
+        except Unavailable as error:
+            self._failed_builds[target.name, version] = time.monotonic(), str(error)
+            raise
+
+    def _sandbox(self, name: str, modules: tuple[str, ...], interpreter: Interpreter | None = None) -> Sandbox:
+        if (key := (name, interpreter)) not in self._sandboxes:
+            server = self._server.under(interpreter) if interpreter else self._server
+            self._sandboxes[key] = Sandbox(server, (halves.__name__, *modules), self._memory_bytes)
+        return self._sandboxes[key]
 
 
 def _prepare(job: Job, precisions: Collection[Precision]) -> Prepared:
@@ -168,10 +241,6 @@ def _prepare(job: Job, precisions: Collection[Precision]) -> Prepared:
     return prepare(job, precisions)
 
 
-def _precisions(targets: Sequence[Target]) -> list[Precision]:
+def precisions_of(targets: Sequence[Target]) -> list[Precision]:
     """A device may not honour a narrower precision, so float32 is always measured."""
     return sorted({"float32", *(target.declared_precision for target in targets)})
-
-
-def _verdict_for(error: OpverifyError) -> Verdict:
-    return next((verdict for kind, verdict in _VERDICTS.items() if isinstance(error, kind)), Verdict.ERROR)

@@ -12,7 +12,7 @@ from opverify.pipeline.spec.shapes import format_shape
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.base import Target
-from opverify.pipeline.targets.host import installed_versions, processor
+from opverify.pipeline.targets.host import installed_versions
 from opverify.pipeline.tensors import Shape
 
 _LOG_LENGTH = 8000
@@ -25,6 +25,7 @@ def summarise(
     prepared: Prepared,
     outcomes: Sequence[Outcome],
     seconds: float,
+    versions: Mapping[str, str],
 ) -> Result:
     sizes = [{port.name: port.shape or () for port in variant.graph.inputs} for variant in prepared.variants]
     size, decisive = min(zip(sizes, outcomes, strict=True), key=lambda pair: pair[1].verdict.precedence)
@@ -63,7 +64,7 @@ def summarise(
         draws=draw_verdicts(draws),
         repeated=False if any(each.unrepeated for each in outcomes) else decisive.verdict.is_finding or None,
         known_issue=job.known_issue_for(spec, decisive.verdict),
-        environment=_environment(target, prepared, decisive),
+        environment=_environment(target, prepared, decisive, versions),
         log="" if decisive.verdict is Verdict.PASS else decisive.log[-_LOG_LENGTH:],
         seconds=seconds,
     )
@@ -73,13 +74,20 @@ def _spelled(size: Mapping[str, Shape]) -> str:
     return ";".join(f"{name}:{format_shape(shape)}" for name, shape in size.items())
 
 
-def _environment(target: Target, prepared: Prepared, outcome: Outcome) -> Environment:
+def _environment(target: Target, prepared: Prepared, outcome: Outcome, runtime: Mapping[str, str]) -> Environment:
     execution = outcome.execution
-    # A half that died could not say what it is, but it ran under this interpreter.
-    versions = installed_versions([*target.runtime_packages, *target.converter_packages])
+    ours = {
+        **installed_versions(target.converter_packages if target.converts_with_tensorflow else ()),
+        **prepared.versions,
+    }
     return Environment(
-        versions={**versions, **prepared.versions, **installed_versions(["opverify"])},
-        device=execution.device if execution else processor() if target.is_on_the_processor else None,
+        versions={
+            **runtime,
+            **ours,
+            **runtime,
+            **installed_versions(["opverify"]),
+        },  # the runtime comes first, and wins
+        device=execution.device if execution else target.known_device,
         precision=execution.precision if execution else None,
         host=socket.gethostname(),
         files=dict(prepared.files),

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from opverify.cli.options import model_options, seed_option
+from opverify.cli.targets_file import targets_file_option
 from opverify.pipeline.errors import InvalidInput
 
 
@@ -17,6 +18,7 @@ from opverify.pipeline.errors import InvalidInput
 @click.option("--suite", type=click.Path(path_type=Path), help="The suite file that has CASE.")
 @seed_option
 @model_options
+@targets_file_option
 def export(case: str, folder: Path, format: Any, suite: Path | None, seed: int | None, **flags: Any) -> None:
     """Write a case's frozen graph, inputs and expected outputs to FOLDER.
 

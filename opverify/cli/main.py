@@ -5,6 +5,8 @@ from typing import Any
 import click
 
 from opverify.cli.baseline import baseline
+from opverify.cli.bisect import bisect
+from opverify.cli.bundle import bundle
 from opverify.cli.check import check
 from opverify.cli.compare import compare
 from opverify.cli.control import cancel, retry
@@ -34,7 +36,9 @@ COMMANDS = (
     run,
     sweep,
     compare,
+    bisect,
     tune,
+    bundle,
     inspect,
     export,
     ops,

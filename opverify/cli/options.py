@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from opverify.cli.targets_file import targets_file_option
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
@@ -50,6 +52,7 @@ seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar=
 
 run_options = _all(
     click.option("--target", "targets", multiple=True, metavar="SPEC", help="By default every installed runtime."),
+    targets_file_option,
     seed_option,
     click.option("--timing", is_flag=True, help="Also time conversion, loading and execution."),
     click.option("--diagnose", is_flag=True, help="Name the nodes behind each finding, and write reproducers."),

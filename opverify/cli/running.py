@@ -20,6 +20,7 @@ from rich.progress import (
 
 from opverify.cli.flags import spelled_flags, tolerance_rules
 from opverify.cli.service import interrupt_on_signals
+from opverify.cli.targets_file import spelled_targets_file
 from opverify.pipeline.diagnose.progress import Step
 from opverify.pipeline.diagnose.request import requested_diagnosis
 from opverify.pipeline.errors import InvalidInput
@@ -94,6 +95,7 @@ def verified(
 
 def _with_commands(plan: Plan, command_for: Callable[[Job], str], flags: Mapping[str, Any]) -> Plan:
     limits = spelled_flags(flags, {limit: f"--{limit.replace('_', '-')}" for limit in LIMITS})
+    limits = f"{limits} {spelled_targets_file()}".strip()
     jobs = [job.model_copy(update={"command": f"{command_for(job)} {limits}".strip()}) for job in plan.jobs]
     return plan.model_copy(update={"jobs": tuple(jobs)})
 

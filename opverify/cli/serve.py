@@ -4,6 +4,8 @@ from contextlib import suppress
 
 import click
 
+from opverify.cli.targets_file import targets_file_option
+
 _MOST_DEFAULT_WORKERS = 4  # each holds its own TensorFlow
 
 
@@ -17,6 +19,7 @@ _MOST_DEFAULT_WORKERS = 4  # each holds its own TensorFlow
     help=f"Local workers. Default: one a core, up to {_MOST_DEFAULT_WORKERS}; none with OPVERIFY_BROKER_URL.",
 )
 @click.option("--allow-host", multiple=True, metavar="NAME", help="Another name under which users reach this server.")
+@targets_file_option
 def serve(host: str, port: int, workers: int | None, allow_host: tuple[str, ...]) -> None:
     """Serve the pages and the API, and coordinate the workers."""
     from opverify.cli.service import interrupt_on_signals, start_logging

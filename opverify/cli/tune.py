@@ -9,6 +9,7 @@ import click
 
 from opverify.cli.listing import json_option, print_table, write_json
 from opverify.cli.options import model_options, seed_option, tolerance_options
+from opverify.cli.targets_file import targets_file_option
 from opverify.pipeline.errors import InvalidInput
 
 _MOST_COMBINATIONS = 1000
@@ -22,6 +23,7 @@ _MOST_COMBINATIONS = 1000
 @seed_option
 @tolerance_options
 @json_option
+@targets_file_option
 def tune(case: str, target: str, options: tuple[str, ...], json_file: str | None, **flags: Any) -> None:
     """Verify and time every combination of a target's options, and name the fastest that passes.
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from opverify.cli.targets_file import targets_file_option
+
 if TYPE_CHECKING:
     from opverify.pipeline.settings import Settings
     from opverify.workers.ledger import Ledger
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 @click.option("--label", "labels", multiple=True, help="Something that a run may ask for.")
 @click.option("--name", help="Of a CPU worker. Default: the host's name.")
 @click.option("--slots", type=click.IntRange(1, 256), metavar="N", help="Batches at a time. Default: one a core.")
+@targets_file_option
 def worker(
     targets: tuple[str, ...],
     device: str | None,

@@ -16,14 +16,20 @@ from pathlib import Path
 from typing import NoReturn
 
 from opverify.pipeline.errors import OpverifyError, Unavailable
+from opverify.pipeline.sandbox import wire
+from opverify.pipeline.sandbox.processes import adopt_orphans
 
 _PR_SET_PDEATHSIG = 1
 _M_PERTURB = -6
 _LIBC = ctypes.CDLL(None)
 _LOG_TAIL = 16_000
 
+_owner: Connection | None = None
+
 
 def run(calls: Connection, log: int, scratch: Path) -> NoReturn:
+    global _owner
+    _owner = calls
     try:
         _detach(log)
         while True:
@@ -37,6 +43,7 @@ def run(calls: Connection, log: int, scratch: Path) -> NoReturn:
 
 def _detach(log: int) -> None:
     os.setpgid(0, 0)
+    adopt_orphans()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     for stream in (1, 2):
         os.dup2(log, stream)
@@ -51,7 +58,7 @@ def _detach(log: int) -> None:
 def _answer(request: bytes) -> bytes:
     """The border: whatever a call raises is sent back as a value."""
     try:
-        function, arguments = pickle.loads(request)
+        function, arguments = wire.loads(request)
         return pickle.dumps((function(*arguments), None), protocol=5)
     except OpverifyError as error:
         failure = error
@@ -65,6 +72,20 @@ def read_log(descriptor: int = 1, most: int = _LOG_TAIL) -> str:
     """The end of what the current call has printed, native code included."""
     start = max(0, os.fstat(descriptor).st_size - most)
     return os.pread(descriptor, most, start).decode(errors="replace")
+
+
+@contextlib.contextmanager
+def off_the_clock() -> Iterator[None]:
+    """Hold the deadline during a wait that says nothing about the target, such as a transfer."""
+    global _owner
+    owner, _owner = _owner, None  # so that an inner use leaves the clock alone
+    if owner:
+        owner.send_bytes(wire.STOP_THE_CLOCK)
+    try:
+        yield
+    finally:
+        if _owner := owner:
+            _owner.send_bytes(wire.START_THE_CLOCK)
 
 
 @contextlib.contextmanager

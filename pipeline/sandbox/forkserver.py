@@ -7,21 +7,41 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
+from pathlib import Path
 
 from opverify.pipeline.errors import Unavailable
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.sandbox.environment import child_environment
 
+_NEEDS = "must be Python 3.11 or later with NumPy"
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    python: Path
+    packages: tuple[str, ...] = ()  # those of ours that it may import, beside opverify
+    isolated: bool = False  # from PYTHONPATH, which could replace a pinned runtime with another
+
 
 class ForkServer:
     """Starts its zygote when first needed, and again if that has died. Threads may share it."""
 
-    def __init__(self) -> None:
+    def __init__(self, interpreter: Interpreter | None = None) -> None:
+        self._interpreter = interpreter
+        self._others: dict[Interpreter, ForkServer] = {}
         self._lock = threading.Lock()
         self._closed = False
         self._zygote: _Zygote | None = None
+
+    def under(self, interpreter: Interpreter) -> "ForkServer":
+        """A server for another interpreter, which closes with this one."""
+        other = self._others.setdefault(interpreter, ForkServer(interpreter))
+        if self._closed:
+            other.close()
+        return other
 
     def preload(self, modules: tuple[str, ...]) -> None:
         """Have later children start with these imported. It returns at once."""
@@ -50,6 +70,8 @@ class ForkServer:
 
     def close(self) -> None:
         self._closed = True
+        for other in list(self._others.values()):
+            other.close()
         if zygote := self._zygote:
             zygote.process.terminate()  # before the lock, which a thread may hold through a long import
         with self._lock:
@@ -62,13 +84,14 @@ class ForkServer:
                 raise Unavailable("The sandbox was closed.")
             if self._zygote is None or self._zygote.process.poll() is not None:
                 self._drop()
-                self._zygote = _Zygote()
+                self._zygote = _Zygote(self._interpreter)
             try:
                 yield self._zygote
             except (EOFError, OSError):
                 log = read_log(self._zygote.log.fileno(), 500).strip()
                 self._drop()
-                raise Unavailable(f"The sandbox died while it loaded its libraries. {log}") from None
+                under = f" under {self._interpreter.python}, which {_NEEDS}" if self._interpreter else ""
+                raise Unavailable(f"The sandbox died while it loaded its libraries{under}. {log}") from None
 
     def _drop(self) -> None:
         if zygote := self._zygote:
@@ -79,19 +102,26 @@ class ForkServer:
 
 
 class _Zygote:
-    def __init__(self) -> None:
+    def __init__(self, interpreter: Interpreter | None) -> None:
+        interpreter = interpreter or Interpreter(Path(sys.executable))
+        lent = [f"{name}={sys.modules[name].__file__}" for name in ("opverify", *interpreter.packages)]
+        # -P keeps the user's own modules out, and -u makes native code's log unbuffered too.
+        flags = ["-I" if interpreter.isolated else "-P", "-u"]
         ours, theirs = socket.socketpair()
-        self.control = Connection(ours.detach())
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
         self.children: set[int] = set()
-        with theirs:
-            self.process = subprocess.Popen(
-                # -P keeps the user's own modules out, and -u makes native code's log unbuffered too.
-                [sys.executable, "-P", "-u", "-m", "opverify.pipeline.sandbox.zygote", str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                env=child_environment(),
-                stdin=subprocess.DEVNULL,
-                stdout=self.log,
-                stderr=self.log,
-                start_new_session=True,  # Ctrl-C is for the owner, which then closes the sandbox
-            )
+        with ours, theirs:
+            try:
+                self.process = subprocess.Popen(
+                    [interpreter.python, *flags, Path(__file__).with_name("launch.py"), str(theirs.fileno()), *lent],
+                    pass_fds=[theirs.fileno()],
+                    env=child_environment(),
+                    stdin=subprocess.DEVNULL,
+                    stdout=self.log,
+                    stderr=self.log,
+                    start_new_session=True,  # Ctrl-C is for the owner, which then closes the sandbox
+                )
+            except OSError as error:
+                self.log.close()
+                raise Unavailable(f"Cannot start {interpreter.python}: {error.strerror}.") from None
+            self.control = Connection(ours.detach())

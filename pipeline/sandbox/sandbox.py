@@ -1,6 +1,7 @@
 """Run calls in a long-lived child, under a deadline and a memory cap."""
 
-import contextlib
+import itertools
+import math
 import pickle
 import signal
 import socket
@@ -10,13 +11,14 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import TypeVar, TypeVarTuple
 
-import psutil
-
 from opverify.pipeline.errors import OpverifyError, Unavailable
+from opverify.pipeline.sandbox import wire
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.sandbox.forkserver import ForkServer
+from opverify.pipeline.sandbox.processes import descendants, died_of, resident_bytes
 
 _POLL_SECONDS = 0.05
+_POLLS_PER_SEARCH = 5  # looking for a child's own processes means reading the machine's whole list
 _GROWTH_BYTES = 400 << 20  # runtimes leak and cache; a child that has grown by this much is replaced
 _LOG_BYTES = 64 << 20
 
@@ -60,15 +62,14 @@ class Sandbox:
         self._log.truncate(0)
         try:
             self._child.calls.send_bytes(request)
-            self._wait(self._child, timeout)
-            reply = self._child.calls.recv_bytes()
+            reply = self._reply(self._child, timeout)
         except (EOFError, OSError):
             raise _cause_of_death(self.renew()) from None
         except BaseException:
             self.renew()
             raise
         answer: Answer
-        answer, failure = pickle.loads(reply)
+        answer, failure = wire.loads(reply)
         if failure:
             raise failure
         return answer
@@ -85,12 +86,26 @@ class Sandbox:
         self.renew()
         self._log.close()
 
-    def _wait(self, child: "_Child", timeout: float) -> None:
-        deadline = time.monotonic() + timeout
-        while not child.calls.poll(min(_POLL_SECONDS, timeout)):
+    def _reply(self, child: "_Child", timeout: float) -> bytes:
+        left, running = timeout, True
+        while True:
+            start = time.monotonic()
+            self._wait(child, timeout, start + left if running else math.inf)
+            left -= time.monotonic() - start if running else 0
+            if (message := child.calls.recv_bytes()) not in (wire.STOP_THE_CLOCK, wire.START_THE_CLOCK):
+                return message
+            running = message == wire.START_THE_CLOCK
+
+    def _wait(self, child: "_Child", timeout: float, deadline: float) -> None:
+        family: list[int] = []
+        for polls in itertools.count(1):
+            if child.calls.poll(min(_POLL_SECONDS, timeout)):
+                return
+            if polls % _POLLS_PER_SEARCH == 0:
+                family = descendants(child.pid)
             if time.monotonic() > deadline:
                 raise DeadlinePassed(f"did not finish in {timeout:g} s")
-            if child.memory() > self._memory_bytes:
+            if child.memory() + sum(map(resident_bytes, family)) > self._memory_bytes:
                 cap = self._memory_bytes / (1 << 30)
                 raise OutOfMemory(f"passed the memory cap of {cap:.3g} GB (OPVERIFY_MEMORY_GB)")
             if self._log.seek(0, 2) > _LOG_BYTES:
@@ -107,9 +122,7 @@ class _Child:
 
     def memory(self) -> int:
         # Resident memory, since a cap on address space breaks runtimes that reserve far more than they use.
-        with contextlib.suppress(psutil.Error):
-            return int(psutil.Process(self.pid).memory_info().rss)
-        return 0
+        return resident_bytes(self.pid)
 
     def is_spent(self) -> bool:
         """An idle child has nothing to say, so something to read means that it has died."""
@@ -122,5 +135,5 @@ def _cause_of_death(code: int | None) -> OpverifyError:
     if code == -signal.SIGKILL:
         return OutOfMemory("was killed (SIGKILL), most likely by the system for lack of memory")
     if code < 0:
-        return ChildDied(f"died of {signal.Signals(-code).name} ({signal.strsignal(-code)})")
+        return ChildDied(died_of(-code))
     return ChildDied(f"ended its process with status {code}")

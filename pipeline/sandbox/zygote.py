@@ -19,6 +19,7 @@ from pathlib import Path
 
 from opverify.pipeline.sandbox import child
 from opverify.pipeline.sandbox.environment import silence_usage_reports
+from opverify.pipeline.sandbox.processes import adopt_orphans, end_descendants
 
 
 def main() -> None:
@@ -27,6 +28,7 @@ def main() -> None:
     os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)  # so that what converters leave behind goes too
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     silence_usage_reports()
+    adopt_orphans()
     children: set[int] = set()
     try:
         _serve(control, scratch, children)
@@ -35,6 +37,7 @@ def main() -> None:
     finally:
         for pid in children:
             _end(pid)
+        end_descendants()
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)  # unloading TensorFlow takes a second and gains nothing
 
@@ -55,7 +58,9 @@ def _serve(control: Connection, scratch: Path, children: set[int]) -> None:
                 control.send(pid)
             case ("end", pid):
                 children.remove(pid)
-                control.send(_end(pid))
+                code = _end(pid)
+                end_descendants(but=children)  # those that left the child's group are ours now
+                control.send(code)
 
 
 def _import(modules: tuple[str, ...]) -> None:
@@ -68,12 +73,8 @@ def _import(modules: tuple[str, ...]) -> None:
 
 
 def _end(pid: int) -> int:
-    """Kill a child and all that it started; its exit code is negative for a signal."""
+    """Kill a child and its group; its exit code is negative for a signal."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
     os.kill(pid, signal.SIGKILL)  # it may not have made its own group yet
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-
-
-if __name__ == "__main__":
-    main()

@@ -8,16 +8,21 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
 from opverify.pipeline.errors import OpverifyError, TargetFailure, Unsupported
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.targets.host import installed_versions, processor
 from opverify.pipeline.tensors import Tensors
 
 _MESSAGE_LENGTH = 300
+
+
+class BadOutputs(OpverifyError):
+    """The runtime claims success, but its outputs are missing, short or unreadable. That is a mismatch."""
 
 
 @dataclass(frozen=True)
@@ -44,16 +49,29 @@ class Loaded:
     precision: Precision
     device: str | None = None  # None for the host's processor
     notes: tuple[str, ...] = ()
+    close: Callable[[], object] = lambda: None  # gives the device back
 
 
+@dataclass(frozen=True)
+class Build:
+    """Which copy of a runtime to use, if not the one that is installed beside opverify."""
+
+    version: str | None = None
+    python: Path | None = None
+
+
+@dataclass(frozen=True)
 class Target(ABC):
     name: ClassVar[str]
     summary: ClassVar[str]
     extra: ClassVar[str | None] = None  # what to install to get it
     runtime_packages: ClassVar[tuple[str, ...]] = ()
     converter_packages: ClassVar[tuple[str, ...]] = ()
+    compiler_packages: ClassVar[tuple[str, ...]] = ()  # those of the converter's that `compile` needs
     runs_here: ClassVar[bool] = True  # False where no graph is run, so that there is nothing to time or to slice
     modules: ClassVar[tuple[str, ...]] = ()  # imported before a child is forked, so they must start no thread
+
+    build: Build = field(default=Build(), kw_only=True)
 
     @property
     @abstractmethod
@@ -61,12 +79,28 @@ class Target(ABC):
         """What the options ask for. `Loaded.precision` may be float32 instead, where the device cannot do it."""
 
     @property
-    def is_on_the_processor(self) -> bool:
-        return str(getattr(self, "device", getattr(self, "provider", "cpu"))).lower() == "cpu"
+    def known_device(self) -> str | None:
+        """What it runs on, where that can be told before it has run."""
+        on_the_processor = str(getattr(self, "device", getattr(self, "provider", "cpu"))).lower() == "cpu"
+        return processor() if on_the_processor else None
+
+    @property
+    def converts_with_tensorflow(self) -> bool:
+        """If so, `convert` runs beside our TensorFlow, whichever build of the runtime is used."""
+        return "tensorflow" in self.converter_packages
+
+    def versions(self) -> dict[str, str]:
+        """Called under the runtime's interpreter."""
+        converter = self.compiler_packages if self.converts_with_tensorflow else self.converter_packages
+        return installed_versions([*self.runtime_packages, *converter])
 
     @abstractmethod
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
         """`samples` are the case's inputs, for a converter that calibrates."""
+
+    def compile(self, artifact: Artifact) -> Artifact:
+        """With `compiler_packages`: a second step of conversion, under the runtime's interpreter."""
+        return artifact
 
     @abstractmethod
     def load(self, artifact: Artifact) -> Loaded: ...

@@ -36,14 +36,18 @@ def bind_inputs(artifact: Artifact, slots: Sequence[Slot]) -> list[Port]:
 
 def bind_outputs(artifact: Artifact, slots: Sequence[Slot]) -> dict[str, int]:
     """The slot of each output, by port name. One that the model lacks is left out, for the judge to report."""
-    pairs = _pair(artifact.outputs, slots)
+    # Copies of one tensor may all carry its name. One of them serves them all.
+    distinct = [index for index, slot in enumerate(slots) if not slot.names or slot not in slots[:index]]
+    sources = {_source(port): port for port in reversed(artifact.outputs)}
+    ports = artifact.outputs if len(distinct) == len(slots) else tuple(sources.values())
+    pairs = {distinct[index]: port for index, port in _pair(ports, [slots[index] for index in distinct]).items()}
     bound = {port.name: index for index, port in pairs.items()}
     for port in artifact.outputs:  # outputs that are copies of one tensor may have become one
         twins = [other for other in pairs.values() if _source(other) == _source(port)]
         if twins and port.name not in bound:
             bound[port.name] = bound[twins[0].name]
     missing = [port for port in artifact.outputs if port.name not in bound]
-    spare = [slot for index, slot in enumerate(slots) if index not in pairs]
+    spare = [slots[index] for index in distinct if index not in pairs]
     if missing and spare:
         raise _unpaired(artifact, "output", spare, missing)
     return bound

@@ -1,6 +1,8 @@
-"""The two calls that a sandbox child makes for any target."""
+"""The calls that a sandbox child makes for any target."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,18 +24,30 @@ class Execution:
 
 
 def convert(target: Target, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
-    _require(target, target.converter_packages)
-    if graph.op_libraries and "tensorflow" in target.modules:
+    _require(target, [each for each in target.converter_packages if each not in target.compiler_packages])
+    if graph.op_libraries and (target.converts_with_tensorflow or "tensorflow" in target.modules):
         from opverify.pipeline.graphs.user_code import load_op_libraries
 
         load_op_libraries(map(Path, graph.op_libraries))
-    return target.convert(graph, samples)
+    with _imports_checked():
+        return target.convert(graph, samples)
+
+
+def compile_artifact(target: Target, artifact: Artifact) -> Artifact:
+    _require(target, target.compiler_packages)
+    with _imports_checked():
+        return target.compile(artifact)
+
+
+def versions(target: Target) -> dict[str, str]:
+    return target.versions()
 
 
 def execute(target: Target, artifact: Artifact, samples: Sequence[Tensors]) -> Execution:
     _require(target, target.runtime_packages)
-    loaded = target.load(artifact)
-    with poisoned_heap():
+    with _imports_checked():
+        loaded = target.load(artifact)
+    with closing(loaded), poisoned_heap():
         outputs = tuple(loaded.run(sample) for sample in samples)
     notes = loaded.notes
     if loaded.precision != target.declared_precision:
@@ -41,8 +55,16 @@ def execute(target: Target, artifact: Artifact, samples: Sequence[Tensors]) -> E
     return Execution(outputs, loaded.precision, loaded.device or processor(), notes)
 
 
+@contextmanager
+def _imports_checked() -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise Unavailable(f"{sys.executable} cannot import the runtime: {error}.") from None
+
+
 def _require(target: Target, packages: Sequence[str]) -> None:
-    for package in packages:
+    for package in () if target.build.python else packages:  # a build tree has no package metadata
         if installed_version(package) is None:
             extra = f'".[{target.extra}]"' if target.extra else "."
             raise Unavailable(f"{package} is not installed. In opverify's folder, run: pip install {extra}")

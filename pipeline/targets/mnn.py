@@ -14,6 +14,7 @@ from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.targets.base import Artifact, Loaded, Target, excerpt, supplied_artifact, vendor_errors
 from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
+from opverify.pipeline.targets.graph_bytes import without_first_output_suffixes
 from opverify.pipeline.targets.host import has_float16_arithmetic
 from opverify.pipeline.tensors import Array, Tensors
 
@@ -52,7 +53,8 @@ class Mnn(Target):
         for port in (*graph.inputs, *graph.outputs):
             if port.dtype not in _DTYPES:
                 raise Unsupported(f'MNN has no {port.dtype} tensors, which "{port.name}" needs.')
-        Path("model.pb").write_bytes(graph.data + graph.taps)
+        # It takes "x:0" for another tensor than "x", and would make an input of it.
+        Path("model.pb").write_bytes(graph.data + without_first_output_suffixes(graph.taps))
         files = ["--modelFile", "model.pb", "--MNNModel", _MODEL]
         flags = ["--bizCode", "opverify", "--keepInputFormat=1", *_WEIGHT_FLAGS[self.weights]]
         with vendor_errors("MNN's converter", _DECLINES):
@@ -120,6 +122,8 @@ def _variable(port: Port, values: Array, declared: Any) -> Any:
     from MNN import expr
 
     # expr.const reinterprets the bytes that it is given, so they must be of the model's own type.
+    if port.dtype == "bool":  # the converter declares them as floats, but the kernels take integers
+        return expr.const(np.require(values, np.int32, "C"), list(values.shape), expr.NHWC, expr.int)
     kinds = [(expr.float, "float32"), (expr.int, "int32"), (expr.uint8, "uint8"), (expr.int8, "int8")]
     dtype = next((name for kind, name in kinds if declared.dtype == kind), None)
     if dtype is None:

@@ -1,28 +1,39 @@
 """The targets that there are, and how a spec becomes one."""
 
-from dataclasses import MISSING, dataclass, fields
+import re
+from dataclasses import MISSING, dataclass, fields, replace
+from fnmatch import fnmatchcase
 from functools import cache
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import PositiveInt, TypeAdapter, ValidationError
 
-from opverify.pipeline.errors import InvalidInput, suggest
-from opverify.pipeline.spec.targets import TargetSpec, spelled
-from opverify.pipeline.targets.base import Target
+from opverify.pipeline.errors import InvalidInput, Unavailable, suggest
+from opverify.pipeline.settings import read_settings
+from opverify.pipeline.spec.targets import TargetSpec, parse_target, spelled
+from opverify.pipeline.spec.targets_file import PROFILES, Alias, TargetsFile, read_targets_file
+from opverify.pipeline.targets.base import Build, Target
+from opverify.pipeline.targets.command.recipe import Recipe
+from opverify.pipeline.targets.command.target import Command
 from opverify.pipeline.targets.host import installed_version
+from opverify.pipeline.targets.iree import Iree
 from opverify.pipeline.targets.litert import LiteRt
 from opverify.pipeline.targets.mnn import Mnn
 from opverify.pipeline.targets.onnxruntime import OnnxRuntime
 from opverify.pipeline.targets.openvino import OpenVino
+from opverify.pipeline.targets.pjrt import Pjrt
 from opverify.pipeline.targets.recorded import Recorded
 from opverify.pipeline.targets.xla import Xla
 
 _RUNTIMES: tuple[type[Target], ...] = (Mnn, LiteRt, OnnxRuntime, OpenVino, Xla)
-_OTHERS: tuple[type[Target], ...] = (Recorded,)
+_OTHERS: tuple[type[Target], ...] = (Pjrt, Iree, Recorded)  # these run only when they are named
 
 TARGETS = {target.name: target for target in _RUNTIMES + _OTHERS}
 RUNTIMES = tuple(target.name for target in _RUNTIMES)
+PYTHON = "python"  # the option that names an interpreter
+_PLAIN_WORD = re.compile(r"\w[\w.+-]*", re.ASCII)  # it can be neither a flag nor a path
 
 
 @dataclass(frozen=True)
@@ -48,43 +59,148 @@ def installed_runtimes() -> list[str]:
     return [name for name in RUNTIMES if is_installed(TARGETS[name])]
 
 
-@cache
+def target_names() -> list[str]:
+    files = (name for file in _files() for name in file.targets)
+    return list(dict.fromkeys([*TARGETS, *_plugins(), *files]))
+
+
+def definition_of(name: str) -> type[Target] | Recipe | Alias:
+    if name in TARGETS:
+        return TARGETS[name]
+    if file := _file_with(name):
+        return file.targets[name]
+    if name not in _plugins():
+        way_out = "" if read_settings().targets_file else " A command target needs --targets-file."
+        raise InvalidInput(f'There is no target "{name}". {suggest(name, target_names())}{way_out}')
+    entry = _plugins()[name]
+    try:
+        target = entry.load()
+    except Exception as error:  # noqa: BLE001  (a third party's module may raise anything)
+        raise Unavailable(f'The plugin "{name}" ({entry.value}) does not load: {error!r}') from None
+    if not (isinstance(target, type) and issubclass(target, Target)):
+        raise Unavailable(f'The plugin "{name}" ({entry.value}) is not a class derived from opverify.plugin.Target.')
+    return target
+
+
 def options_of(name: str) -> dict[str, Option]:
-    if name not in TARGETS:
-        raise InvalidInput(f'There is no target "{name}". {suggest(name, TARGETS)}')
-    target: Any = TARGETS[name]
-    types = get_type_hints(target)
-    return {field.name: Option(field.name, types[field.name], field.default) for field in fields(target)}
+    definition = definition_of(name)
+    if isinstance(definition, Alias):
+        return options_of(_aliased(name, definition).name)
+    if not isinstance(definition, Recipe):
+        return _fields_of(definition)
+    literal: Any = Literal
+    return {
+        key: Option(key, str, given)
+        if isinstance(given, str)
+        else Option(key, literal[tuple(given)], next(iter(given)))
+        for key, given in definition.options.items()
+    }
 
 
 def build_target(spec: TargetSpec) -> Target:
-    options = options_of(spec.name)
+    definition, options = definition_of(spec.name), options_of(spec.name)
     for key in spec.options.keys() - options.keys():
         raise InvalidInput(f'The target {spec.name} has no option "{key}". {suggest(key, options)}')
+    if isinstance(definition, Alias):
+        base = _aliased(spec.name, definition)
+        changes = {"version": spec.version or base.version, "options": base.options | spec.options}
+        return build_target(base.model_copy(update=changes))
     for option in options.values():
         if option.default is MISSING and option.name not in spec.options:
             raise InvalidInput(f"The target {spec.name} needs an option: {spec.name}:{option.name}=...")
-    target = TARGETS[spec.name]
-    if spec.version and spec.version not in map(installed_version, target.runtime_packages[:1]):
-        raise InvalidInput(f"{spec.name} {spec.version} is not the installed version. Leave the version out.")
-    return target(**{key: _parsed(spec.name, key, text) for key, text in spec.options.items()})
+    values: dict[str, Any] = {key: _parsed(spec.name, options[key], text) for key, text in spec.options.items()}
+    if spec.version and (isinstance(definition, Recipe) or not definition.runtime_packages):
+        raise InvalidInput(f"{spec.name} is no Python package, so no version of it can be installed. Leave it out.")
+    if isinstance(definition, Recipe):
+        return _command(spec.name, definition, {key: option.default for key, option in options.items()} | values)
+    python = values.pop(PYTHON, None) if definition.runtime_packages else None
+    if python and spec.version:
+        raise InvalidInput(f'"{spec.text}" names both a version and an interpreter. Keep one.')
+    pinned = spec.version and spec.version != installed_version(definition.runtime_packages[0])
+    target = definition(**values)
+    return replace(target, build=Build(spec.version if pinned else None, python)) if pinned or python else target
 
 
 def canonical_spec(spec: TargetSpec) -> str:
     """It also checks the spec."""
-    target, options = build_target(spec), options_of(spec.name)
-    values = {key: getattr(target, key) for key in spec.options}
-    return spelled(spec.name, {key: value for key, value in values.items() if value != options[key].default})
+    build_target(spec)
+    options = options_of(spec.name)
+    values = {key: _parsed(spec.name, options[key], text) for key, text in spec.options.items()}
+    if not isinstance(definition_of(spec.name), Alias):  # which may have set other defaults
+        values = {key: value for key, value in values.items() if value != options[key].default}
+    return spelled(spec.name, values)
+
+
+def refuse_unless_allowed(spec: TargetSpec) -> None:
+    """For a spec from someone who may run no code here: an interpreter is code, and so is a package."""
+    if PYTHON in spec.options:
+        raise InvalidInput("Only the lab's operator can name an interpreter, as a target in the targets file.")
+    if spec.version and build_target(spec).build.version:
+        allowed = [pattern.lower() for file in _files() for pattern in file.allowed_versions]
+        if not any(fnmatchcase(f"{spec.name}@{spec.version}", pattern) for pattern in allowed):
+            raise InvalidInput(
+                f"The lab's operator has not allowed {spec.name}@{spec.version}: "
+                "it is not among the allowed_versions of the targets file."
+            )
 
 
 @cache
-def _parsed(target: str, key: str, text: str) -> object:
-    option = options_of(target)[key]
+def _plugins() -> dict[str, Any]:
+    return {entry.name.lower(): entry for entry in entry_points(group="opverify.targets")}
+
+
+def _files() -> list[TargetsFile]:
+    """The operator's, and the one that comes with opverify."""
+    files = [read_targets_file(path) for path in (read_settings().targets_file, PROFILES) if path]
+    for name in files[0].targets.keys() & TARGETS.keys():
+        raise InvalidInput(f'{files[0].path} defines "{name}", which is built in. Give it another name.')
+    return files
+
+
+def _file_with(name: str) -> TargetsFile | None:
+    return next((file for file in _files() if name in file.targets), None)
+
+
+def _folder_of(name: str) -> Path:
+    return next(file for file in _files() if name in file.targets).path.parent
+
+
+def _aliased(name: str, alias: Alias) -> TargetSpec:
+    spec = parse_target(alias.target)
+    if isinstance(definition_of(spec.name), Alias):
+        raise InvalidInput(f'The target "{name}" stands for "{spec.name}", itself only a name. Use extends instead.')
+    given = spec.options | ({PYTHON: alias.python} if alias.python else {})
+    paths = [key for key, option in options_of(spec.name).items() if option.is_path and key in given]
+    located = {key: str(_folder_of(name) / Path(given[key]).expanduser()) for key in paths}
+    return spec.model_copy(update={"options": given | located})
+
+
+def _command(name: str, recipe: Recipe, chosen: dict[str, Any]) -> Command:
+    values = {"here": str(_folder_of(name))}
+    for key, value in chosen.items():
+        given = recipe.options[key]
+        if isinstance(given, str) and value != given and not _PLAIN_WORD.fullmatch(value):
+            raise InvalidInput(f"{name}:{key}={value} is wrong. A value is one word of letters, digits and _.+-")
+        values[key] = given[value] if isinstance(given, dict) else value
+    lock = read_settings().home / "devices" / f"{name}.lock"
+    return Command(name, recipe, values, chosen.get("precision", recipe.precision), lock)
+
+
+@cache
+def _fields_of(target: Any) -> dict[str, Option]:
+    types = get_type_hints(target)
+    options = {each.name: Option(each.name, types[each.name], each.default) for each in fields(target)}
+    del options["build"]
+    return options | ({PYTHON: Option(PYTHON, Path, None)} if target.runtime_packages else {})
+
+
+@cache
+def _parsed(target: str, option: Option, text: str) -> object:
     if option.choices:
-        if text.lower() not in option.choices:
-            raise InvalidInput(f'{target} has no {key} "{text}". {suggest(text, option.choices)}')
-        return text.lower()
+        if (choice := next((each for each in option.choices if each.lower() == text.lower()), None)) is None:
+            raise InvalidInput(f'{target} has no {option.name} "{text}". {suggest(text, option.choices)}')
+        return choice
     try:
         return TypeAdapter(PositiveInt if option.type is int else option.type).validate_python(text)
     except ValidationError as error:
-        raise InvalidInput(f"{target}:{key}={text} is wrong. {error.errors()[0]['msg']}.") from None
+        raise InvalidInput(f"{target}:{option.name}={text} is wrong. {error.errors()[0]['msg']}.") from None

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from contextlib import closing
 from dataclasses import dataclass
 
 from opverify.pipeline.targets.base import Artifact, Target
@@ -38,8 +39,9 @@ def time_execution(target: Target, artifact: Artifact, inputs: Tensors, convert_
             times.append((time.perf_counter() - start) * 1000)
         return times
 
-    runs(1, _WARM_UP_RUNS, _WARM_UP_SECONDS)
-    times = runs(_FEWEST_RUNS, _MOST_RUNS, _SECONDS)
+    with closing(loaded):
+        runs(1, _WARM_UP_RUNS, _WARM_UP_SECONDS)
+        times = runs(_FEWEST_RUNS, _MOST_RUNS, _SECONDS)
     low, median, high = statistics.quantiles(times)
     nodes = dict(sorted(target.profile(artifact, inputs).items(), key=lambda pair: -pair[1]))
     return Timing(convert_ms, load_ms, median, high - low, len(times), nodes)

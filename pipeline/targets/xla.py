@@ -10,13 +10,10 @@ from opverify.pipeline.errors import Unavailable
 from opverify.pipeline.graphs.frozen import FrozenGraph
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.targets.base import Artifact, Loaded, Target, vendor_errors
+from opverify.pipeline.targets.stablehlo import XLA_DECLINES, jitted
 from opverify.pipeline.tensors import Tensors, numpy_dtype
 
 _MODEL = "model.pb"
-_DECLINES = (
-    r"unsupported|not supported|not support|only supports?|UnimplementedError|not implemented|"
-    r"must be a compile-time constant|No registered '\w+' OpKernel|XLA compilation requires"
-)
 
 
 @dataclass(frozen=True)
@@ -46,16 +43,12 @@ class Xla(Target):
             details = tf.config.experimental.get_device_details(gpus[0])
             device, has_tf32 = details.get("device_name", "GPU"), details.get("compute_capability", (0, 0)) >= (8, 0)
         tf.config.experimental.enable_tensor_float_32_execution(self.precision == "tf32")
-        graph_def = tf.compat.v1.GraphDef.FromString(artifact.files[_MODEL])
-        # Importing inside the compiled function would fail on graphs with a While.
-        graph = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph_def, name=""), [])
-        pruned = graph.prune([port.tensor for port in artifact.inputs], [port.tensor for port in artifact.outputs])
-        compiled = tf.function(pruned, jit_compile=True, autograph=False)
+        compiled = jitted(artifact.files[_MODEL], artifact.inputs, artifact.outputs)
 
         def run(tensors: Tensors) -> Tensors:
             with tf.device(f"/{self.device.upper()}:0"):
                 fed = [tf.constant(tensors[port.name], port.dtype) for port in artifact.inputs]
-                with vendor_errors("XLA", _DECLINES):
+                with vendor_errors("XLA", XLA_DECLINES):
                     results = compiled(*fed)
             return {
                 port.name: np.asarray(result.numpy(), numpy_dtype(result.dtype.name))

@@ -1,0 +1,18 @@
+"""What the author of a target imports. It needs only NumPy; docs/targets.md has an example."""
+
+from opverify.pipeline.errors import TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.graphs.frozen import FrozenGraph, Port
+from opverify.pipeline.targets.base import Artifact, BadOutputs, Loaded, Target, vendor_errors
+
+__all__ = [
+    "Artifact",
+    "BadOutputs",
+    "FrozenGraph",
+    "Loaded",
+    "Port",
+    "Target",
+    "TargetFailure",
+    "Unavailable",
+    "Unsupported",
+    "vendor_errors",
+]

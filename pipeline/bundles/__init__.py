@@ -1,0 +1,1 @@
+"""Converted cases in one archive, for a host with no network, no TensorFlow and no opverify."""

@@ -1,0 +1,96 @@
+"""Prepare and convert a plan's cases. What they should give stays at home, with the means to judge it."""
+
+import json
+import pickle
+import secrets
+import shutil
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opverify.pipeline.bundles.runner import IDENTITY, Task
+from opverify.pipeline.data.files import os_errors_reported
+from opverify.pipeline.errors import InvalidInput, OpverifyError
+from opverify.pipeline.judgement import Outcome
+from opverify.pipeline.prepared import Prepared
+from opverify.pipeline.spec.jobs import Job, Plan
+from opverify.pipeline.stages import Stages, precisions_of
+from opverify.pipeline.targets.base import Target
+from opverify.pipeline.targets.failures import verdict_for
+from opverify.pipeline.targets.registry import build_target
+
+_PIPELINE = Path(__file__).parents[1]
+_RUNNER_FILES = (
+    *("__init__.py", "errors.py", "limits.py", "tensors.py", "sandbox/*.py", "targets/**/*.py"),
+    *(f"{package}/__init__.py" for package in ("bundles", "data", "graphs", "judge", "spec")),
+    *("bundles/runner.py", "data/names.py", "data/npy.py", "data/text.py"),
+    *("graphs/frozen.py", "judge/precision.py", "spec/verdicts.py"),
+)
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The part of one job that does not travel."""
+
+    targets: list[Target]
+    prepared: Prepared | Outcome
+    unconverted: dict[str, Outcome] = field(default_factory=dict)  # by task
+
+
+def task_name(job: int, target: int, variant: int) -> str:
+    return f"{job:06}-{target}-{variant}"
+
+
+def pack(plan: Plan, file: Path, stages: Stages, home: Path, on_job: Callable[[], object]) -> int:
+    """Return how many conversions the bundle holds."""
+    for spec in {spec.text: spec for job in plan.jobs for spec in job.targets}.values():
+        if not build_target(spec).runs_here:
+            raise InvalidInput(f"{spec.text} runs nothing, so it cannot go in a bundle.")
+    if file.exists():
+        raise InvalidInput(f"{file} exists. Name a new file for the bundle.")
+    kept = home / "bundles" / secrets.token_hex(8)
+    try:
+        with (
+            os_errors_reported("write", file),
+            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        ):
+            kept.mkdir(parents=True)
+            _add_runner(archive)
+            archive.writestr(IDENTITY, json.dumps({"bundle": kept.name}))
+            for number, job in enumerate(plan.jobs):
+                (kept / str(number)).write_bytes(pickle.dumps(_add_job(archive, number, job, stages)))
+                on_job()
+            (kept / "plan").write_bytes(pickle.dumps(plan))
+            return sum(name.startswith("tasks/") for name in archive.namelist())
+    except BaseException:
+        file.unlink(missing_ok=True)
+        shutil.rmtree(kept, ignore_errors=True)
+        raise
+
+
+def _add_runner(archive: zipfile.ZipFile) -> None:
+    archive.write(_PIPELINE / "bundles" / "start.py", "__main__.py")
+    for name in ("__init__.py", "plugin.py"):
+        archive.write(_PIPELINE.parent / name, f"opverify/{name}")
+    for source in (each for pattern in _RUNNER_FILES for each in _PIPELINE.glob(pattern)):
+        archive.write(source, f"opverify/pipeline/{source.relative_to(_PIPELINE)}")
+
+
+def _add_job(archive: zipfile.ZipFile, number: int, job: Job, stages: Stages) -> Kept:
+    targets = [build_target(spec) for spec in job.targets]
+    try:
+        prepared = stages.prepare(job, precisions_of(targets))
+    except OpverifyError as error:
+        return Kept(targets, Outcome(verdict_for(error), str(error), "prepare"))
+    kept = Kept(targets, prepared)
+    for place, (spec, target) in enumerate(zip(job.targets, targets, strict=True)):
+        for size, variant in enumerate(prepared.variants):
+            name = task_name(number, place, size)
+            artifact = stages.confirmed_conversion(job, target, variant)
+            if isinstance(artifact, Outcome):
+                kept.unconverted[name] = artifact
+            else:
+                task = Task(f"{job.name} on {spec.text}", target, artifact, variant.inputs, job.case.timeout)
+                archive.writestr(f"tasks/{name}", pickle.dumps(task, protocol=5))
+    return kept

@@ -1,0 +1,1 @@
+"""Environments that hold one version of a runtime."""

@@ -1,0 +1,1 @@
+"""Targets that are reached through a command line, here or on a board."""

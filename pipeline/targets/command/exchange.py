@@ -1,0 +1,114 @@
+"""The files through which one execution gets its inputs and gives its outputs."""
+
+import json
+import math
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+
+from opverify.pipeline.data.names import keys_of
+from opverify.pipeline.data.npy import read_npy, read_npz, write_npy, write_npz
+from opverify.pipeline.data.text import read_text, write_text
+from opverify.pipeline.errors import InvalidInput, Unsupported
+from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.targets.base import Artifact, BadOutputs
+from opverify.pipeline.targets.command.placeholders import fill, of_ports
+from opverify.pipeline.targets.command.recipe import Recipe
+from opverify.pipeline.tensors import Array, Tensors, numpy_dtype, plain_name
+
+MANIFEST = "tensors.json"
+RETURNED = "out"  # the folder that comes back from a board
+_TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
+
+
+class Exchange:
+    """Its paths are relative to the execution's folder."""
+
+    def __init__(self, recipe: Recipe, artifact: Artifact) -> None:
+        self._recipe, self._format = recipe, recipe.tensors
+        self.inputs = [self._as_stored(port) for port in artifact.inputs]
+        self.outputs = [self._as_stored(port) for port in artifact.outputs]
+        packed = self._format == "npz"
+        self.inputs_path, self.outputs_path = ("inputs.npz", f"{RETURNED}/outputs.npz") if packed else ("in", RETURNED)
+        self.input_files = [self.inputs_path if packed else f"in/{self._file(port)}" for port in self.inputs]
+        self.output_files = [self.outputs_path if packed else f"{RETURNED}/{self._file(port)}" for port in self.outputs]
+        for port in (*self.inputs, *self.outputs):
+            if port.dtype == "string" and self._format in ("bin", "text"):
+                raise Unsupported(f'A {self._format} file cannot hold the strings of "{port.name}".')
+
+    def write(self, folder: Path, tensors: Tensors) -> None:
+        for name in ("in", RETURNED):
+            (folder / name).mkdir(parents=True)
+        stored = {port.name: self._moved(tensors[port.name], _TO_NCHW) for port in self.inputs}
+        stored = {port.name: np.require(stored[port.name], numpy_dtype(port.dtype), "C") for port in self.inputs}
+        if self._format == "npz":
+            write_npz(folder / self.inputs_path, stored)
+        else:
+            write = {"npy": write_npy, "text": write_text, "bin": _write_raw}[self._format]
+            for values, file in zip(stored.values(), self.input_files, strict=True):
+                write(folder / file, values)
+        roles = {"inputs": (self.inputs, self.input_files), "outputs": (self.outputs, self.output_files)}
+        manifest = {role: list(map(_described, *pair)) for role, pair in roles.items()}
+        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+
+    def read(self, folder: Path) -> Tensors:
+        """What is missing is left out, for the judge to report."""
+        try:
+            found = self._packed(folder / self.outputs_path) if self._format == "npz" else self._loose(folder)
+        except InvalidInput as error:
+            cause = str(error).replace(f"{folder}/", "")
+            raise BadOutputs(f"The command ended well, but what it wrote cannot be read. {cause}") from None
+        return {name: self._moved(values, _TO_NHWC) for name, values in found.items()}
+
+    def _packed(self, file: Path) -> dict[str, Array]:
+        stored = {plain_name(key): values for key, values in read_npz(file).items()} if file.is_file() else {}
+        keys = keys_of(self.outputs, stored)
+        strays = {key: values for key, values in stored.items() if key not in keys.values()}
+        return strays | {port.name: stored[key] for port, key in keys.items()}
+
+    def _loose(self, folder: Path) -> dict[str, Array]:
+        found = {}
+        for port, name, facts in zip(self.outputs, self.output_files, of_ports("output", self.outputs), strict=True):
+            pattern = self._recipe.output_file
+            files = list((folder / RETURNED).glob(fill(pattern, facts))) if pattern else [folder / name]
+            if len(files) > 1:
+                raise InvalidInput(f'Both {files[0].name} and {files[1].name} could be "{port.name}".')
+            if files and files[0].is_file():
+                found[port.name] = read_npy(files[0]) if self._format == "npy" else self._flat(files[0], port)
+        return found
+
+    def _flat(self, file: Path, port: Port) -> Array:
+        dtype, shape = numpy_dtype(port.dtype), (-1,) if port.shape is None else port.shape
+        if self._format == "text":
+            values = read_text(file, dtype, None if -1 in shape else math.prod(shape))
+        elif file.stat().st_size % dtype.itemsize:
+            raise InvalidInput(f"{file} ends in the middle of a {port.dtype} value.")
+        else:
+            values = np.fromfile(file, dtype)
+        if shape.count(-1) > 1:
+            raise Unsupported(f'The shape of "{port.name}" depends on the data, and a flat file cannot state it.')
+        try:
+            return values.reshape(shape)
+        except ValueError:
+            raise InvalidInput(f'{file} has {values.size:,} values, but "{port.name}" is {list(shape)}.') from None
+
+    def _as_stored(self, port: Port) -> Port:
+        if self._recipe.layout == "NCHW" and port.shape and len(port.shape) == 4:
+            port = replace(port, shape=tuple(port.shape[axis] for axis in _TO_NCHW))
+        return replace(port, dtype=self._recipe.float_dtype or port.dtype) if port.dtype == "float32" else port
+
+    def _moved(self, values: Array, axes: tuple[int, ...]) -> Array:
+        return values.transpose(axes) if self._recipe.layout == "NCHW" and values.ndim == 4 else values
+
+    def _file(self, port: Port) -> str:
+        return f"{quote(port.name, safe='')}.{'txt' if self._format == 'text' else self._format}"
+
+
+def _write_raw(file: Path, values: Array) -> None:
+    file.write_bytes(values.tobytes())
+
+
+def _described(port: Port, file: str) -> dict[str, object]:
+    return {"name": port.name, "tensor": port.tensor, "dtype": port.dtype, "shape": port.shape, "file": file}

@@ -1,0 +1,215 @@
+"""A target that is made of an operator's commands."""
+
+import fcntl
+import re
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from opverify.pipeline.errors import TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.graphs.frozen import FrozenGraph
+from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.sandbox.child import off_the_clock
+from opverify.pipeline.sandbox.processes import died_of
+from opverify.pipeline.targets.base import Artifact, BadOutputs, Loaded, Target, excerpt
+from opverify.pipeline.targets.command.exchange import MANIFEST, RETURNED, Exchange
+from opverify.pipeline.targets.command.machines import ConnectionLost, Ended, Host, Remote
+from opverify.pipeline.targets.command.placeholders import fill, filled, of_graph, of_ports
+from opverify.pipeline.targets.command.recipe import Recipe, Words
+from opverify.pipeline.targets.litert import LiteRt
+from opverify.pipeline.targets.onnxruntime import OnnxRuntime
+from opverify.pipeline.targets.stablehlo import to_stablehlo
+from opverify.pipeline.tensors import Tensors
+
+_MODELS = {"graphdef": "model.pb", "stablehlo": "model.mlir", "tflite": "model.tflite", "onnx": "model.onnx"}
+_RETRY_AFTER_SECONDS = (0.5, 2)
+_QUESTION_SECONDS = 60
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Command(Target):
+    name = "command"
+    summary = "A target of the targets file"
+
+    label: str
+    recipe: Recipe
+    values: Mapping[str, str]  # of the options' placeholders, and {here}
+    precision: Precision
+    lock: Path  # held while the device is in use
+
+    @property
+    def declared_precision(self) -> Precision:
+        return self.precision
+
+    @property
+    def known_device(self) -> str | None:
+        declared = self.recipe.device or (self.label if self.recipe.board else None)
+        return fill(declared, self.values) if declared else super().known_device
+
+    @property
+    def converts_with_tensorflow(self) -> bool:
+        return self.recipe.model_format != "graphdef"
+
+    def versions(self) -> dict[str, str]:
+        if not self.recipe.version:
+            return {}
+        lines = self.ask("version", self.recipe.version).strip().splitlines() or [""]
+        return {self.label: next((line for line in lines if re.search(r"\d\.\d", line)), lines[0]).strip()[:100]}
+
+    def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
+        recipe, model = self.recipe, Path(_MODELS[self.recipe.model_format]).absolute()
+        for port in graph.inputs:
+            if recipe.dtypes and port.dtype not in recipe.dtypes:
+                raise Unsupported(f'{self.label} takes no {port.dtype} inputs, such as "{port.name}".')
+        if not recipe.convert:
+            return Artifact({recipe.artifact or model.name: self._model(graph, samples)}, graph.inputs, graph.outputs)
+        model.write_bytes(self._model(graph, samples))
+        (folder := Path("converted").absolute()).mkdir()
+        artifact = folder / (recipe.artifact or "artifact")
+        values = {**self.common_values(), **of_graph(graph.inputs, graph.outputs), "model": str(model)}
+        values |= {"artifact": str(artifact), "artifact_stem": str(artifact.with_suffix(""))}
+        words = filled(recipe.convert, values, of_ports("input", graph.inputs), of_ports("output", graph.outputs))
+        ended = Host(self.environment()).run(words)
+        self.raise_for("The converter", ended, artifact.exists())
+        if not artifact.exists():
+            raise TargetFailure(f"The converter ended well, but did not write {artifact.name}.")
+        files = {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+        return Artifact(files, graph.inputs, graph.outputs)
+
+    def _model(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> bytes:
+        if self.recipe.model_format == "graphdef":
+            return graph.data
+        if self.recipe.model_format == "stablehlo":
+            return to_stablehlo(graph).encode()
+        converter = LiteRt() if self.recipe.model_format == "tflite" else OnnxRuntime()
+        return next(iter(converter.convert(graph, samples).files.values()))
+
+    def load(self, artifact: Artifact) -> Loaded:
+        with ExitStack() as held:
+            if self.recipe.exclusive or (self.recipe.exclusive is None and self.recipe.board):
+                self.lock.parent.mkdir(parents=True, exist_ok=True)
+                with off_the_clock():
+                    fcntl.flock(held.enter_context(self.lock.open("a")), fcntl.LOCK_EX)
+            if self.recipe.health:
+                self.ask("health", self.recipe.health)
+            session = _Session(self, artifact)
+            held.callback(session.close)
+            return Loaded(session.run, self.precision, self.known_device, close=held.pop_all().close)
+
+    def machine(self) -> Host:
+        return Remote(self.recipe.board, self.environment()) if self.recipe.board else Host(self.environment())
+
+    def environment(self) -> dict[str, str]:
+        return {name: fill(value, self.values) for name, value in self.recipe.environment.items()}
+
+    def common_values(self) -> dict[str, str]:
+        return {**self.values, "python": sys.executable}
+
+    def ask(self, what: str, command: Words) -> str:
+        words = filled(command, self.common_values())
+        with off_the_clock():
+            ended = _retried(self.label, lambda: self.machine().run(words, seconds=_QUESTION_SECONDS))
+        if ended.status:
+            raise Unavailable(f"The {what} command of {self.label} failed. {_complaint(ended.log)}".strip())
+        return ended.log
+
+    def raise_for(self, who: str, ended: Ended, delivered: bool) -> None:
+        """A refusal counts only if the command gave up: some warn of an op and then take another way."""
+        if ended.status < 0:
+            raise TargetFailure(f"{who} {died_of(-ended.status)}.")
+        for pattern in self.recipe.unsupported if ended.status or not delivered else ():
+            if refusal := re.search(pattern, ended.log, re.MULTILINE):
+                raise Unsupported(f"{who} declines the graph: {excerpt(ended.log, refusal.start())}")
+        if ended.status:
+            raise TargetFailure(f"{who} ended with status {ended.status}. {_complaint(ended.log)}".strip())
+
+
+class _Session:
+    """One artifact on one machine. It is pushed once, and again after a lost connection."""
+
+    def __init__(self, target: Command, artifact: Artifact) -> None:
+        self._target, self._exchange = target, Exchange(target.recipe, artifact)
+        self._machine: Host | None = None
+        self._shared = Path(tempfile.mkdtemp(prefix="model-", dir=Path.cwd()))
+        for name, content in artifact.files.items():
+            (self._shared / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._shared / name).write_bytes(content)
+        recipe = target.recipe
+        self._artifact = self._shared / (
+            recipe.artifact or ("artifact" if recipe.convert else next(iter(artifact.files)))
+        )
+        for file in recipe.board.files if recipe.board else ():
+            shutil.copy(Path(target.values["here"], file), self._shared)
+
+    def run(self, tensors: Tensors) -> Tensors:
+        return _retried(self._target.label, lambda: self._run(tensors))
+
+    def close(self) -> None:
+        machine, self._machine = self._machine, None
+        if machine:
+            with off_the_clock():
+                machine.close()
+
+    def _run(self, tensors: Tensors) -> Tensors:
+        with tempfile.TemporaryDirectory(prefix="run-", dir=Path.cwd(), ignore_cleanup_errors=True) as name:
+            self._exchange.write(folder := Path(name), tensors)
+            try:
+                with off_the_clock():
+                    if self._machine is None:
+                        self._machine = self._target.machine()
+                        self._machine.push(self._shared)
+                    self._machine.push(folder)
+                ended = self._machine.run(self._words(self._machine, folder), folder)
+                self._target.raise_for("The runtime", ended, delivered=True)
+                with off_the_clock():
+                    self._machine.pull(folder / RETURNED)
+            except ConnectionLost:
+                self.close()
+                raise
+            outputs = self._exchange.read(folder)
+        self._target.raise_for("The runtime", ended, len(outputs) >= len(self._exchange.outputs))
+        if not outputs:
+            raise BadOutputs("The command ended well, but wrote no outputs: they are all missing.")
+        return outputs
+
+    def _words(self, machine: Host, folder: Path) -> list[str]:
+        exchange, there, artifact = self._exchange, machine.place_of(folder), machine.place_of(self._artifact)
+        paths = {"inputs": there / exchange.inputs_path, "outputs": there / exchange.outputs_path}
+        paths |= {"manifest": there / MANIFEST, "files": machine.place_of(self._shared)}
+        paths |= {"artifact": artifact, "artifact_stem": artifact.with_suffix("")}
+        values = {**self._target.common_values(), **of_graph(exchange.inputs, exchange.outputs)}
+        values |= {key: str(path) for key, path in paths.items()}
+        values["input_files"] = ",".join(str(there / file) for file in exchange.input_files)
+        roles = (("input", exchange.inputs, exchange.input_files), ("output", exchange.outputs, exchange.output_files))
+        per_tensor = [
+            [facts | {role: str(there / file)} for facts, file in zip(of_ports(role, ports), files, strict=True)]
+            for role, ports, files in roles
+        ]
+        return filled(self._target.recipe.run, values, *per_tensor)
+
+
+def _retried(label: str, action: Callable[[], T]) -> T:
+    for pause in _RETRY_AFTER_SECONDS:
+        try:
+            return action()
+        except ConnectionLost as error:
+            print(f"No connection, so trying again: {error}")
+            with off_the_clock():
+                time.sleep(pause)
+    try:
+        return action()
+    except ConnectionLost as error:
+        raise Unavailable(f"No connection to {label} in {len(_RETRY_AFTER_SECONDS) + 1} tries. {error}") from None
+
+
+def _complaint(log: str) -> str:
+    complaints = [found.start() for found in re.finditer(r"error|fail|fatal", log, re.IGNORECASE)]
+    return excerpt(log, complaints[-1] if complaints else len(log.rstrip()))
