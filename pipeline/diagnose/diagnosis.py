@@ -11,7 +11,7 @@ from opverify.pipeline.errors import OpverifyError
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.targets import TargetSpec
-from opverify.pipeline.stages import Stages
+from opverify.pipeline.stages import Stages, precisions_of
 from opverify.pipeline.targets.registry import build_target
 
 
@@ -34,13 +34,12 @@ def diagnose(
         target = build_target(spec.model_copy(update={"options": options}))
         if not target.runs_here:
             return result.noted("It cannot be diagnosed: its outputs were computed elsewhere, so no slice can be run.")
-        if "model" in options:
+        if getattr(target, "model", None):
             return result.noted("It cannot be diagnosed: a converted file cannot be cut. Leave out model= to do so.")
         if options != spec.options:
             result = result.noted("Its slices were calibrated on their own inputs.")
         tell("preparing", 0)
-        precisions = {"float32", *(build_target(each).declared_precision for each in job.targets)}
-        prepared = stages.prepare(job, sorted(precisions))
+        prepared = stages.prepare(job, precisions_of([build_target(each) for each in job.targets]))
         if has_faults_to_find(job, result):
             bench = Bench(stages, job, spec, target, request.seconds)
             result = FaultFinder(bench, result, (request.folder or folder).absolute(), tell).diagnosed(prepared)

@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from opverify.pipeline.data.files import write_tensors
+from opverify.pipeline.diagnose.command_steps import is_scriptable, steps_of
 from opverify.pipeline.diagnose.reduction import Reduced
 from opverify.pipeline.diagnose.tolerance import plain_tolerance
 from opverify.pipeline.report.details import printable
@@ -20,6 +21,8 @@ from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.base import Target
+from opverify.pipeline.targets.command.target import Command
+from opverify.pipeline.targets.graph_bytes import without_first_output_suffixes
 from opverify.pipeline.tensors import Tensors, plain_name
 
 _ANY_TARGET = "any_target.py.jinja"
@@ -53,7 +56,8 @@ class Reproducer:
         words = (self.result.case, self.spec.name, self.fault.ops[-1])
         folder = parent / "-".join([*map(_file_name, words), digest.hexdigest()[:8]])
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "model.pb").write_bytes(graph.data + graph.taps if self.spec.name == "mnn" else graph.data)
+        taps = without_first_output_suffixes(graph.taps) if self.target.name == "mnn" else b""
+        (folder / "model.pb").write_bytes(graph.data + taps)
         _write_npz(folder / "inputs.npz", draw.inputs)
         _write_npz(folder / "expected.npz", draw.expected)
         (folder / "actual.npz").unlink(missing_ok=True)
@@ -61,7 +65,7 @@ class Reproducer:
             _write_npz(folder / "actual.npz", execution.outputs[0])
         shared = self._shared()
         for name, template, facts in (
-            ("reproduce.py", script_template(self.spec), self._for_the_script()),
+            ("reproduce.py", _script_template(self.target), self._for_the_script()),
             ("README.md", "README.md.jinja", self._for_the_report()),
         ):
             text = _templates().get_template(template).render(shared | facts)
@@ -88,6 +92,7 @@ class Reproducer:
         tolerances = {each.name: plain_tolerance(each, actual.get(each.name)) for each in expectations}
         return {
             "target": self.target,
+            "steps": steps_of(self.target, graph) if isinstance(self.target, Command) else None,
             "outputs": {port.name: port.tensor for port in graph.outputs},
             "input_nodes": {port.node: port.name for port in graph.inputs},
             "output_names": {
@@ -107,12 +112,13 @@ class Reproducer:
             **self.fault.model_dump(include={"nodes", "ops", "message", "doubt"}),
             "headline": _HEADLINES[self.fault.verdict],
             "spec": self.spec.text,
-            "pinned": bool(self.spec.version),
+            "pinned": self.target.build.version,
+            "is_a_command": isinstance(self.target, Command),
             "versions": self.result.environment.versions,
             "device": self.result.environment.device,
             "ports": (*graph.inputs, *graph.outputs),
             "node_count": graph.nodes,
-            "scripted": script_template(self.spec) != _ANY_TARGET,
+            "scripted": _script_template(self.target) != _ANY_TARGET,
             "has_actual": outcome.execution is not None,
             "wrong": [each for each in comparisons if each.verdict.is_finding and each.metrics and each.metrics.worst],
             "log": "" if outcome.execution else "\n".join(outcome.log.strip().splitlines()[-_LOG_LINES:]),
@@ -121,8 +127,10 @@ class Reproducer:
         }
 
 
-def script_template(spec: TargetSpec) -> str:
-    own = f"targets/{spec.name}.py.jinja"
+def _script_template(target: Target) -> str:
+    if isinstance(target, Command) and not is_scriptable(target):
+        return _ANY_TARGET
+    own = f"targets/{target.name}.py.jinja"
     return own if own in _templates().list_templates() else _ANY_TARGET
 
 

@@ -1,5 +1,6 @@
 """Diagnosis of real graphs, through the sandbox: planted faults first, then real runtimes' own."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -238,3 +239,18 @@ def test_a_loss_of_precision_keeps_the_weights_that_it_needs_and_says_so(diagnos
     assert (fault.nodes, fault.verdict, fault.holds_weights) == (("winograd",), Verdict.IMPRECISE, True)
     assert "weights from the model that was verified.**" in Path(fault.reproducer, "README.md").read_text()
     assert script_status(fault.reproducer)[0] == 1
+
+
+@pytest.mark.parametrize("tensors", ["npz", "bin"])
+def test_a_command_target_s_script_runs_its_command(diagnosed, tmp_path, monkeypatch, tensors):
+    echo = {"npz": "np.savez(b, y=np.load(a)['x'])", "bin": "np.fromfile(a, 'float32').tofile(b)"}[tensors]
+    files = ["{inputs}", "{outputs}"] if tensors == "npz" else ["{input}", "{output}"]
+    run = [sys.executable, "-c", f"import sys, numpy as np; a, b = sys.argv[1:]; {echo}", *files]
+    (tmp_path / "targets.toml").write_text(f'[targets.echo]\ntensors = "{tensors}"\nrun = {json.dumps(run)}\n')
+    monkeypatch.setenv("OPVERIFY_TARGETS_FILE", str(tmp_path / "targets.toml"))
+    result = diagnosed(write_graph(tmp_path / "m.pb", lambda x: tf.sin(x, "sin"), x=(5,)), "echo")
+    assert result.culprits == ("sin",)
+    (folder,) = map(Path, result.reproducers)
+    assert script_status(folder)[0] == 1
+    shutil.copy(folder / "actual.npz", folder / "expected.npz")
+    assert script_status(folder)[0] == 0
