@@ -8,7 +8,7 @@ from functools import cache
 from opverify.pipeline.errors import InvalidInput, Unavailable
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.targets import parse_target
-from opverify.pipeline.targets.registry import RUNTIMES, TARGETS
+from opverify.pipeline.targets.registry import definition_of, refuse_unless_allowed
 
 LATEST = "latest"
 
@@ -23,6 +23,7 @@ def with_latest_looked_up(suite: Suite) -> Suite:
         spec = parse_target(text)
         if (spec.version or "").lower() != LATEST:
             return text
+        _refuse_unless_it_may_follow(spec.name, release_of(spec.name))
         _, colon, options = text.partition(":")
         return f"{spec.name}@{release_of(spec.name)}{colon}{options}"
 
@@ -34,9 +35,9 @@ def latest_release(runtime: str) -> str:
     """The newest that installs on this Python, from the index that uv is set up to use."""
     from uv import find_uv_bin
 
-    if runtime not in RUNTIMES:
-        raise InvalidInput(f"{runtime} has no releases to follow. These have: {', '.join(RUNTIMES)}.")
-    package = TARGETS[runtime].runtime_packages[0]
+    if not (packages := getattr(definition_of(runtime), "runtime_packages", ())):
+        raise InvalidInput(f"{runtime} is no Python package, so it has no releases to follow. Leave @{LATEST} out.")
+    package = packages[0]
     choices = ["--no-deps", "--only-binary", ":all:", "--refresh", "--no-header", "--python", sys.executable]
     try:
         answer = subprocess.run(
@@ -51,3 +52,14 @@ def latest_release(runtime: str) -> str:
     if release := re.search(r"==(\S+)", answer.stdout):
         return release[1]
     raise Unavailable(f"Cannot look up the latest {package}: {' '.join(answer.stderr.split())}")
+
+
+def _refuse_unless_it_may_follow(runtime: str, release: str) -> None:
+    """Also while the latest is the installed one, so that this does not first show on the night of a release."""
+    try:
+        refuse_unless_allowed(parse_target(f"{runtime}@{release}.1"))
+    except InvalidInput:
+        raise InvalidInput(
+            f"To follow {runtime}@{LATEST}, the lab must be allowed to install its releases. "
+            f'Put allowed_versions = ["{runtime}@*"] in the file that OPVERIFY_TARGETS_FILE names.'
+        ) from None

@@ -127,8 +127,13 @@ def test_the_suites_seed_stays_and_the_fresh_one_differs_each_time(store):
 
 
 @pytest.mark.parametrize("store_settings", ["sqlite"], indirect=True)
-def test_latest_becomes_the_newest_release_on_the_index(store):
-    (plan,) = plans_of(store, a_schedule(targets=("mnn@latest:threads=2",)))
+def test_latest_becomes_the_newest_release_on_the_index_where_the_operator_allows_it(store, tmp_path, monkeypatch):
+    following = a_schedule(targets=("mnn@latest:threads=2",))
+    with pytest.raises(InvalidInput, match="allowed_versions"):
+        plans_of(store, following)
+    (tmp_path / "targets.toml").write_text('allowed_versions = ["mnn@*"]')
+    monkeypatch.setenv("OPVERIFY_TARGETS_FILE", str(tmp_path / "targets.toml"))
+    (plan,) = plans_of(store, following)
     (target,) = plan.jobs[0].targets
     assert Version(target.version) >= Version(installed_version("MNN"))
     assert target.text == f"mnn@{target.version}:threads=2"
