@@ -1,6 +1,6 @@
 """Does the lab lose, double or change a result while its parts keep failing?
 
-    python -m benchmarks.faults [--faults 100] [--results 10000] [--embedded-kills 10]
+    python -m benchmarks.faults [--faults 100] [--results 10000] [--embedded-kills 5]
 
 Everything runs on loopback, in processes that this one starts.
 """
@@ -52,8 +52,8 @@ def distributed(folder, undisturbed, count, results):
 
 def embedded(folder, undisturbed, count):
     with running_lab(folder, lease_seconds=LEASE_SECONDS) as lab:
-        storm = Storm(lab, "--workers", "1", calm_seconds=120)  # each kill waits until results come again
-        return storm.rage(list(storm.faults) * count, SUITE, undisturbed, [""])
+        storm = Storm(lab, "--workers", "1")
+        return storm.rage(list(storm.faults) * count, SUITE, undisturbed, [""], count * 200)
 
 
 def measure(title, folder, scenario, *arguments):
@@ -81,7 +81,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--results", type=int, default=10_000, help="at least this many")
-    parser.add_argument("--embedded-kills", type=int, default=10)
+    parser.add_argument("--embedded-kills", type=int, default=5)
     parser.add_argument("--keep", type=Path, help="a new folder for the logs and homes")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,21 +1,28 @@
 """The application on waitress, a production WSGI server."""
 
 import ipaddress
+import logging
 import secrets
 import socket
+import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import psutil
 import waitress
 from waitress.channel import HTTPChannel
+from waitress.parser import HTTPRequestParser
 from waitress.task import ErrorTask
+from waitress.utilities import Error
 
 from opverify.pipeline.errors import InvalidInput, Unavailable
 from opverify.pipeline.limits import UPLOAD_BYTES
 from opverify.web.app import create_app
-from opverify.web.errors import error_json, past_the_limit
+from opverify.web.errors import DISK_FULL, error_json, past_the_limit
 from opverify.workers.lab import Lab
+
+log = logging.getLogger(__name__)
 
 _THREADS = 8
 _CONNECTIONS = 900  # a remote worker keeps two or three open
@@ -34,7 +41,27 @@ class _JsonRefusal(ErrorTask):  # type: ignore[misc]
         self.write(body)
 
 
+class _DiskFull(Error):  # type: ignore[misc]
+    code, reason = 507, "Insufficient Storage"
+
+
+class _Parser(HTTPRequestParser):  # type: ignore[misc]
+    def received(self, data: bytes) -> int:
+        """A large body goes to a temporary file. If that fails, waitress would hang up without a word."""
+        try:
+            return int(super().received(data))
+        except OSError as error:
+            log.error("Cannot take a request into %s: %s.", tempfile.gettempdir(), error.strerror)
+            self.error, self.completed = _DiskFull(DISK_FULL), True
+            return len(data)
+
+    def close(self) -> None:
+        with suppress(OSError):  # it would write the rest first
+            super().close()
+
+
 class _Channel(HTTPChannel):  # type: ignore[misc]
+    parser_class = _Parser
     error_task_class = _JsonRefusal
 
 

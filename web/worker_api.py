@@ -48,9 +48,9 @@ def check_protocol() -> None:
     """On every call, since the server may be upgraded under a running worker."""
     spoken = request.headers.get(PROTOCOL_HEADER, 0, type=int)
     if spoken < OLDEST_PROTOCOL:
-        abort(426, f"This worker speaks protocol {spoken}, and the server needs {OLDEST_PROTOCOL}. Upgrade the worker.")
+        abort(412, f"This worker speaks protocol {spoken}, and the server needs {OLDEST_PROTOCOL}. Upgrade the worker.")
     if spoken > PROTOCOL:
-        abort(426, f"This worker speaks protocol {spoken}, and the server only {PROTOCOL}. Upgrade the server first.")
+        abort(412, f"This worker speaks protocol {spoken}, and the server only {PROTOCOL}. Upgrade the server first.")
 
 
 @routes.post("/check-in")

@@ -13,7 +13,7 @@ from opverify.pipeline.store.artifacts import MissingFile
 from opverify.workers.ledger import Refused
 
 _TIMEOUT = httpx.Timeout(120, connect=5)  # planning a large suite takes a while
-_REFUSALS: dict[int, type[OpverifyError]] = {401: Refused, 403: Refused, 426: Refused, 410: MissingFile}
+_REFUSALS: dict[int, type[OpverifyError]] = {401: Refused, 403: Refused, 410: MissingFile, 412: Refused}
 
 
 class Connection:

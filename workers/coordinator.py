@@ -43,14 +43,14 @@ class Coordinator:
         is_settled = time.monotonic() - listening_since >= self._grace_seconds
         if is_settled:
             self._take_back_leases()
-        self._review_needs(is_settled)
+        served = self._review_needs()
         if is_settled:
             self._expire()
         self._listening_since = listening_since  # not reached if the database has failed
         if self._broker is None:
             return False
         self._notice_lost_messages(self._broker)
-        return self._send_waiting(self._broker)
+        return self._send_waiting(self._broker, served)
 
     def _take_back_leases(self) -> None:
         with self._store.reading() as session:
@@ -70,18 +70,22 @@ class Coordinator:
                         f"batch; see the log of the last, {row.worker}.",
                     )
 
-    def _review_needs(self, may_reroute: bool) -> None:
+    def _review_needs(self) -> set[str]:
+        """Those of the waiting batches' needs that somebody meets."""
         with self._store.reading() as session:
             waiting = session.execute(select(BatchRow.need, BatchRow.problem).where(_QUEUED).distinct()).all()
             workers = members(session) if waiting else []
-        ready = ready_ones(workers)
+        ready, served = ready_ones(workers), set()
         for text, noted in waiting:
             need = read_need(text)
-            unmet = need.unmet_part(ready)
-            if unmet and may_reroute and (steps := _other_way(need, workers)):
+            if steps := _other_way(need, workers):
                 self._split_up(need, steps)
-            elif (problem := why_unmet(unmet, workers) if unmet else None) != noted:
+                continue
+            if not (unmet := need.unmet_part(ready)):
+                served.add(text)
+            if (problem := why_unmet(unmet, workers) if unmet else None) != noted:
                 self._note(need, problem)
+        return served
 
     def _split_up(self, need: Need, steps: dict[str, Step]) -> None:
         for batch_id in self._ids(_QUEUED, BatchRow.need == need.text):
@@ -118,9 +122,9 @@ class Coordinator:
             if not broker.has_messages(read_need(need).queue, priority):
                 self._change_waiting(overdue & (BatchRow.need == need) & (BatchRow.priority == priority), sent_at=None)
 
-    def _send_waiting(self, broker: "Broker") -> bool:
+    def _send_waiting(self, broker: "Broker", served: set[str]) -> bool:
         unsent = select(BatchRow.id, BatchRow.attempt, BatchRow.need, BatchRow.priority).where(
-            _QUEUED, BatchRow.sent_at.is_(None), BatchRow.problem.is_(None)
+            _QUEUED, BatchRow.sent_at.is_(None), BatchRow.need.in_(served)
         )
         with self._store.reading() as session:
             batches = session.execute(unsent.order_by(BatchRow.priority, BatchRow.id).limit(_SENT_AT_ONCE)).all()
@@ -146,19 +150,20 @@ class Coordinator:
 
 
 def _other_way(need: Need, workers: Sequence[Member]) -> dict[str, Step] | None:
-    """For a batch that no CPU worker can do whole: how each of its targets should begin, if that gets any further."""
+    """For a batch that no CPU worker should do whole: how each of its targets begins, if that gets any further."""
     if need.step is not Step.VERIFY:
         return None
     ready, known = ready_ones(workers), [member.profile for member in workers]
     alone = [Need(step=Step.VERIFY, targets=(target,)) for target in need.targets]
     ways = [each.then(Step.CONVERT) if _belongs_on_a_device(each, ready, known) else each for each in alone]
-    if ways == [need] or (ways == alone and all(way.unmet_part(ready) for way in ways)):
+    if ways == alone and (not need.unmet_part(ready) or all(way.unmet_part(ready) for way in ways)):
         return None
     return {way.targets[0]: way.step for way in ways}
 
 
 def _belongs_on_a_device(need: Need, ready: Sequence[Profile], known: Sequence[Profile]) -> bool:
     """Even one that is out of service, so that the run says what it is waiting for."""
-    if need.unmet_part(ready) is None or not any(worker.converts for worker in ready):
+    is_served = any(need.is_met_by(worker.without_spares()) for worker in ready)
+    if is_served or not any(map(need.then(Step.CONVERT).is_met_by, ready)):
         return False
     return any(worker.is_device and need.then(Step.EXECUTE).is_met_by(worker) for worker in known)

@@ -99,11 +99,13 @@ class DatabaseLedger:
                 requeue(batch.row)
 
     def slice(self, ticket: Ticket, parcel: str) -> SliceState:
-        # A slice is run again for each attempt and each parcel, and a parcel is never sent twice.
         with self._store.writing() as session:
             if (parent := LockedBatch.lock(session, ticket.batch_id, *_held(ticket))) is None:
                 return SliceState(is_over=True)
             if asked := session.scalar(select(BatchRow).filter_by(parent_id=ticket.batch_id, parcel=parcel)):
+                if asked.problem:  # no device is left, so the diagnosis waits in the queue rather than in a slot
+                    asked.state = BatchState.DONE
+                    requeue(parent.row)
                 return SliceState(is_over=asked.state is BatchState.DONE, answer=asked.answer)
             asked = new_batch(parent.need.then(Step.SLICE), Priority.SLICE, (), {})
             asked.parent_id, asked.parcel = ticket.batch_id, parcel

@@ -16,6 +16,7 @@ from opverify.pipeline.store.runs import end_run, lock_run
 from opverify.pipeline.store.tables import BatchRow, BatchState, ResultRow, RunRow, RunState, WorkerRow
 from opverify.workers.batches import by_target, new_batch, read_places, write_places
 from opverify.workers.pairs import Pair, jobs_for, results_for
+from opverify.workers.roster import members
 from opverify.workers.routing import ANY_DEVICE, Need, Placement, Profile, Step, read_need
 
 
@@ -51,7 +52,7 @@ class LockedBatch:
             replace_result(self._session, self._run, *fresh[0])
         else:
             add_results(self._session, self._run, fresh)
-            if self.row.diagnose_at:
+            if self.row.diagnose_at and self.row.state is BatchState.LEASED:
                 self.row.diagnose_at = to_document(self._where_it_ran())
         write_places(self.row, places)
         self.row.losses = 0  # whatever killed earlier workers, it was not in the way
@@ -111,6 +112,8 @@ class LockedBatch:
             job, place = jobs[pair := (result.case, result.target)]
             if stand_in is result:
                 (job,) = jobs_for([job], {pair})
+                if place.device and place.device_class and result.environment.device:  # its batch may have moved on
+                    place = place.model_copy(update={"device_class": result.environment.device})
                 need = Need.of(Step.DIAGNOSE, job.targets, place)
                 self.add_sibling(new_batch(need, self.row.priority, [job], {pair: position}))
             else:
@@ -120,7 +123,9 @@ class LockedBatch:
 
     def _where_it_ran(self) -> Placement:
         if self.need.step is Step.CONVERT:  # the converter failed, but slices that it takes go on to a device
-            return self.need.placement.model_copy(update={"device": self.need.placement.device or ANY_DEVICE})
+            devices = [member.profile for member in members(self._session) if member.profile.is_device]
+            any_device = ANY_DEVICE if any(map(self.need.then(Step.EXECUTE).is_met_by, devices)) else None
+            return self.need.placement.model_copy(update={"device": self.need.placement.device or any_device})
         if (row := self._session.get(WorkerRow, self.row.worker_id)) is None:
             return self.need.placement
         worker = from_document(Profile, row.profile)

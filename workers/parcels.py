@@ -5,15 +5,12 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar, get_args, get_type_hints
 
 import numpy as np
 
-from opverify.pipeline.graphs.frozen import FrozenGraph, Port
-from opverify.pipeline.judge.budget import Budget, Scale
-from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judgement import Outcome
-from opverify.pipeline.prepared import Draw, Prepared, Variant
+from opverify.pipeline.prepared import Prepared, Variant
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.artifacts import MissingFile
 from opverify.pipeline.targets.base import Artifact
@@ -51,14 +48,18 @@ class Failure:
     message: str
 
 
-# All that a parcel can hold, beside plain values and arrays.
-_KINDS: dict[str, type] = {
-    kind.__name__: kind
-    for kind in (
-        *(Cargo, Slice, Failure, Prepared, Variant, Draw, FrozenGraph, Port),
-        *(Expectation, Budget, Scale, Artifact, Outcome, Execution),
-    )
-}
+def _with_parts(annotation: Any, found: dict[str, type]) -> dict[str, type]:
+    if isinstance(annotation, type) and is_dataclass(annotation) and annotation.__name__ not in found:
+        found[annotation.__name__] = annotation
+        for hint in get_type_hints(annotation).values():
+            _with_parts(hint, found)
+    for argument in get_args(annotation):
+        _with_parts(argument, found)
+    return found
+
+
+# All that a parcel can hold, beside plain values and arrays: these dataclasses, and those of their fields.
+_KINDS = _with_parts(Cargo | Slice | Failure | Execution, {})
 
 
 class Parcel:

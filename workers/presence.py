@@ -42,8 +42,8 @@ class Presence:
     def sickness(self) -> str | None:
         """On a full disk a converter fails as if it had crashed, so that counts too."""
         for folder in (self.settings.home, tempfile.gettempdir()):
-            if (free := shutil.disk_usage(folder).free) < _LEAST_FREE_BYTES:
-                return f"its disk is full: {free >> 20} MiB are free under {folder}"
+            if shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
+                return f"its disk is full: less than {_LEAST_FREE_BYTES >> 20} MiB are free under {folder}"
         return str(self.failed_canary) if self.failed_canary else None
 
     def check_in(self) -> bool:
@@ -62,6 +62,9 @@ class Presence:
             if bool(standing) != bool(self._standing):
                 log.warning('"%s" is %s.', self.profile.name, standing or "in service again")
             self._standing = standing
+        with suppress(OSError):  # for a container's health check
+            (folder := self.settings.home / "heartbeats").mkdir(exist_ok=True)
+            (folder / self.profile.host).touch()
         return False
 
     def loops(self, try_canary_again: Callable[[], bool]) -> list[Loop]:

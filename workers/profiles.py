@@ -3,15 +3,18 @@
 import secrets
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.errors import InvalidInput, Unavailable
 from opverify.pipeline.plan import read_target
+from opverify.pipeline.settings import read_settings
 from opverify.pipeline.spec.targets import parse_target
+from opverify.pipeline.spec.targets_file import TargetsFile, read_targets_file
 from opverify.pipeline.targets.host import installed_version, installed_versions, processor
-from opverify.pipeline.targets.registry import TARGETS, is_installed
+from opverify.pipeline.targets.registry import RUNTIMES, TARGETS, definition_of, target_names
 from opverify.workers.routing import ANY_DEVICE, Offer, Profile
 
 
@@ -27,13 +30,14 @@ def cpu_worker(
     if installed_version("tensorflow") is None:
         raise InvalidInput("A CPU worker needs TensorFlow, which is not installed. On a device host, give --device.")
     named = [_offer(text) for text in targets]
-    installed = [_bare(each) for each, kind in TARGETS.items() if is_installed(kind)]
-    converts = [_bare(each) for each, kind in TARGETS.items() if all(map(installed_version, kind.converter_packages))]
+    installed = [_bare(name) for name in _names() if not _missing(name, converter=True, runtime=True)]
+    converts = [_bare(name) for name in _names() if not _missing(name, converter=True)]
+    spared = [offer.model_copy(update={"is_spare": offer.name not in RUNTIMES}) for offer in installed]
     return _profile(
         name=name or socket.gethostname(),
         device_class=processor(),
         labels=labels,
-        runs=named or installed,
+        runs=named or spared,
         converts=[*converts, *named],
         is_only_worker=is_only_worker,
         slots=slots,
@@ -45,7 +49,7 @@ def device_worker(
 ) -> Profile:
     if device.strip() == ANY_DEVICE:
         raise InvalidInput(f'A device cannot be named "{ANY_DEVICE}": that is how a run asks for any of them.')
-    installed = [name for name, kind in TARGETS.items() if kind.runtime_packages and _missing(name) is None]
+    installed = [name for name in RUNTIMES if not _missing(name, runtime=True)]
     if not (offers := [_offer(text) for text in targets or installed]):
         raise InvalidInput("This host has no runtime to serve. Install one, or name a command target with --target.")
     return _profile(name=device, is_device=True, device_class=device_class, labels=labels, runs=offers)
@@ -65,21 +69,42 @@ def _profile(**facts: object) -> Profile:
 
 def _offer(text: str) -> Offer:
     spec = read_target(text, _no_files)
-    if not spec.version and (package := _missing(spec.name)):
+    if not spec.version and (package := _missing(spec.name, runtime=True)):
         raise InvalidInput(f"This worker cannot serve {spec.name}, since {package} is not installed.")
+    changes: dict[str, object] = {"options": parse_target(spec.canonical).options}
     return _bare(spec.name).model_copy(
-        update={"version": spec.version, "options": parse_target(spec.canonical).options}
+        update=changes | ({"version": spec.version, "allowed": ()} if spec.version else {})
     )
 
 
 def _bare(name: str) -> Offer:
-    packages = TARGETS[name].runtime_packages
-    return Offer(name=name, installed=installed_version(packages[0]) if packages else None)
+    packages = getattr(definition_of(name), "runtime_packages", ())
+    installed = installed_version(packages[0]) if packages else None
+    allowed = tuple(pattern.lower() for file in _operators_file() for pattern in file.allowed_versions)
+    return Offer(name=name, installed=installed, allowed=allowed)
 
 
-def _missing(name: str) -> str | None:
-    return next((package for package in TARGETS[name].runtime_packages if not installed_version(package)), None)
+def _names() -> list[str]:
+    """But for plugins that do not load. A run that names one is told why when it is planned."""
+    names = []
+    for name in target_names():
+        with suppress(Unavailable):
+            definition_of(name)
+            names.append(name)
+    return names
+
+
+def _operators_file() -> list[TargetsFile]:
+    return [read_targets_file(path)] if (path := read_settings().targets_file) else []
+
+
+def _missing(name: str, *, converter: bool = False, runtime: bool = False) -> str | None:
+    """A package that it needs. What a target of the targets file needs is its operator's affair."""
+    definition = definition_of(name)
+    halves = {"converter_packages": converter, "runtime_packages": runtime}
+    packages = [package for half, wanted in halves.items() if wanted for package in getattr(definition, half, ())]
+    return next((package for package in packages if not installed_version(package)), None)
 
 
 def _no_files(path: Path) -> Path:
-    raise InvalidInput(f"A worker's target names no file, such as {path}: each run brings its own.")
+    raise InvalidInput(f"A worker's target cannot name {path}. Runs bring files; interpreters go in the targets file.")

@@ -71,7 +71,7 @@ def ready_ones(workers: Sequence[Member]) -> list[Profile]:
 def targets_served(store: Store, placement: Placement) -> list[str]:
     """What a run gets that names no targets. A worker that is out of service counts, so that none goes unnoticed."""
     there = [member.profile for member in list_workers(store) if placement.admits(member.profile)]
-    return list(dict.fromkeys(offer.text for worker in there for offer in worker.runs if offer.name != "recorded"))
+    return list(dict.fromkeys(offer.text for worker in there for offer in worker.runs if not offer.is_spare))
 
 
 def why_unmet(need: Need, workers: Sequence[Member]) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from enum import IntEnum, StrEnum
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Annotated, Self
 
@@ -49,14 +50,18 @@ class Offer(Record):
     name: str
     version: str | None = None  # if it is pinned
     installed: str | None = None
+    allowed: tuple[str, ...] = ()  # globs of NAME@VERSION: the releases that its operator lets it install
     options: dict[str, str] = {}
+    is_spare: bool = False  # nobody asked for it, so it is no default, and a device that serves it comes first
 
     @property
     def text(self) -> str:
         return spelled(f"{self.name}@{self.version}" if self.version else self.name, self.options)
 
     def is_of(self, wanted: TargetSpec) -> bool:
-        return self.name == wanted.name and wanted.version in (self.version, self.version or self.installed)
+        may_install = wanted.version and any(fnmatchcase(f"{self.name}@{wanted.version}", a) for a in self.allowed)
+        has_it = wanted.version in (self.version, self.version or self.installed)
+        return self.name == wanted.name and bool(has_it or may_install)
 
     def covers(self, wanted: TargetSpec) -> bool:
         fixed = {*self.options, *_HARDWARE_OPTIONS}
@@ -80,6 +85,9 @@ class Profile(Record):
 
     def can_run(self, target: str) -> bool:
         return self.is_only_worker or any(offer.covers(_parsed(target)) for offer in self.runs)
+
+    def without_spares(self) -> "Profile":
+        return self.model_copy(update={"runs": tuple(offer for offer in self.runs if not offer.is_spare)})
 
     def can_convert(self, target: str) -> bool:
         return any(offer.is_of(_parsed(target)) for offer in self.converts)

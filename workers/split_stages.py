@@ -18,7 +18,6 @@ from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.stages import Stages
 from opverify.pipeline.targets.base import Artifact, Target
 from opverify.pipeline.targets.halves import Execution
-from opverify.pipeline.targets.host import installed_versions
 from opverify.pipeline.targets.registry import build_target
 from opverify.pipeline.verify import Verifier
 from opverify.workers.parcels import Cargo
@@ -52,7 +51,8 @@ class SplitStages(Stages):
             self._packing = None
         if not packing.prepared or not any(isinstance(each, Artifact) for each in packing.conversions):
             return result
-        converters = installed_versions(build_target(job.targets[0]).converter_packages)
+        packages = build_target(job.targets[0]).converter_packages
+        converters = {name: version for name, version in result.environment.versions.items() if name in packages}
         return Cargo(packing.prepared, tuple(packing.conversions), packing.convert_ms, converters)
 
     def unpack(self, job: Job, cargo: Cargo) -> Result:
@@ -62,7 +62,9 @@ class SplitStages(Stages):
             (result,) = self.verify(job)
         finally:
             self._cargo = None
-        runtime = installed_versions(build_target(job.targets[0]).runtime_packages)
+        if result.stage == "prepare":  # this host does not know the target
+            return result
+        runtime = dict(self.versions(job, build_target(job.targets[0])))
         converters = {
             package if runtime.get(package, version) == version else f"{package} (converter)": version
             for package, version in cargo.converters.items()
@@ -81,7 +83,7 @@ class SplitStages(Stages):
             self._elsewhere = None
 
     def execute_afresh(self, job: Job, target: Target, artifact: Artifact, variant: Variant, timed: bool) -> Execution:
-        self._sandbox(target.name, target.modules).renew()
+        self._runtime(target).renew()
         return self.execute(job, cast(Target, Stopwatch(target)) if timed else target, artifact, variant)
 
     def prepare(self, job: Job, precisions: Collection[Precision]) -> Prepared:

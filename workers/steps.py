@@ -12,10 +12,10 @@ from opverify.pipeline.sandbox.sandbox import DeadlinePassed
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.stages import _verdict_for as verdict_for
 from opverify.pipeline.store.artifacts import MissingFile
 from opverify.pipeline.store.documents import from_document, to_document
-from opverify.pipeline.targets.base import Artifact, Target
+from opverify.pipeline.targets.base import Artifact, BadOutputs, Target
+from opverify.pipeline.targets.failures import verdict_for
 from opverify.pipeline.targets.halves import Execution
 from opverify.pipeline.targets.registry import build_target
 from opverify.workers.canary import pack_canary, unpack_canary
@@ -28,6 +28,7 @@ from opverify.workers.workspace import Workspace
 
 _SLICE, _ANSWER = ("slice",), ("answer",)
 _ERRORS: dict[Verdict, type[OpverifyError]] = {
+    Verdict.MISMATCH: BadOutputs,
     Verdict.CRASH: TargetFailure,
     Verdict.TIMEOUT: DeadlinePassed,
     Verdict.UNSUPPORTED: Unsupported,

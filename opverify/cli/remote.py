@@ -13,16 +13,16 @@ from opverify.cli.bars import progress_bars
 from opverify.cli.flags import tolerance_rules
 from opverify.pipeline.errors import InvalidInput, Unavailable
 from opverify.pipeline.history.standing import Standing
-from opverify.pipeline.plan import beside, located, plan_suite, read_target
+from opverify.pipeline.plan import Locate, beside, located, plan_suite, read_target
 from opverify.pipeline.report.details import printable
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.cases import ModelCase
-from opverify.pipeline.spec.jobs import Plan
+from opverify.pipeline.spec.jobs import Plan, runs_user_code
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.spec.suites import Suite
-from opverify.pipeline.spec.targets import TargetSpec, spelled
-from opverify.pipeline.targets.registry import options_of
+from opverify.pipeline.spec.targets import TargetSpec, parse_target, spelled
+from opverify.pipeline.targets.registry import options_of, target_names
 from opverify.workers.client import LabClient
 
 _NEWS_SECONDS = 5  # how long the history's news is waited for, where the exit status does not depend on it
@@ -35,11 +35,15 @@ def verified_by_a_lab(
     """The suite is planned here too, so that its mistakes show before anything is sent."""
     asked = ("device", "label", "priority", "diagnose", "layers", "diagnose_seconds")
     options = {key: str(flags[key]) for key in asked if flags[key] not in (None, False)}
-    chosen, rules = [read_target(text, beside(Path())) for text in flags["targets"]], tolerance_rules(flags)
+    chosen, rules = [_read_target(text, beside(Path())) for text in flags["targets"]], tolerance_rules(flags)
     with closing(LabClient(flags["server"], settings.token)) as lab:
         defaults = lab.default_targets(options)
-        whole = plan_suite(suite, locate=beside(folder), default_targets=defaults, chosen_targets=chosen, trusted=False)
+        whole = plan_suite(
+            suite, locate=beside(folder), default_targets=defaults, chosen_targets=chosen, read=_read_target
+        )
         plan = adjust(whole)
+        if any(runs_user_code(job.case) for job in plan.jobs):
+            raise InvalidInput("A lab runs no Python function and no library of custom ops. Leave out --server.")
         only = [job.name for job in plan.jobs] if len(plan.jobs) < len(whole.jobs) else None
         sender = _Sender(lab, folder)
         targets = [*map(sender.target, chosen)] or sender.targets(suite.targets) or defaults
@@ -70,6 +74,11 @@ def follow(lab: LabClient, run_id: int) -> bool:
         lab.cancel(run_id)
         return False
     return progress.state == "finished"
+
+
+def _read_target(text: str, locate: Locate, trusted: bool = True) -> TargetSpec:
+    """A name that is unknown here may be one of the lab's own targets."""
+    return read_target(text, locate, trusted) if (spec := parse_target(text)).name in target_names() else spec
 
 
 def _standing(lab: LabClient, run_id: int, is_needed: bool) -> Standing:
@@ -103,10 +112,11 @@ class _Sender:
         return suite.model_copy(update={"cases": tuple(entries), "targets": targets})
 
     def targets(self, texts: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(self.target(read_target(text, self._locate)) for text in texts)
+        return tuple(self.target(_read_target(text, self._locate)) for text in texts)
 
     def target(self, spec: TargetSpec) -> str:
-        paths = [key for key in spec.options if options_of(spec.name)[key].is_path]
+        known = options_of(spec.name) if spec.name in target_names() else {}
+        paths = [key for key in spec.options if key in known and known[key].is_path]
         uploads = {key: self._lab.upload(Path(spec.options[key])) for key in paths}
         return spelled(spec.text.partition(":")[0], {**spec.options, **uploads}) if uploads else spec.text
 
@@ -123,9 +133,3 @@ class _Sender:
                     result.model_copy(update=local.model_dump(include={"target", "canonical_target", "again"}))
                 )
         return typed
-
-
-def refuse_lab_flags(flags: Mapping[str, Any]) -> None:
-    for flag in ("device", "label", "priority"):
-        if flags.get(flag):
-            raise InvalidInput(f"--{flag} is for a lab's workers, so it needs --server URL.")

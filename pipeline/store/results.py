@@ -75,7 +75,6 @@ def _columns(result: Result) -> dict[str, object]:
     units = [output.metrics.units for output in result.outputs if output.metrics]
     return {
         "pair": _digest(result.case, result.target),
-        "series": _digest(result.case_id, result.canonical_target),
         "case_name": result.case,
         "case_id": result.case_id,
         "op": result.op,

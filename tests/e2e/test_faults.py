@@ -17,7 +17,7 @@ def test_no_fault_loses_doubles_or_changes_a_result(tmp_path, postgresql, redis_
         storm.add_services(redis_server, postgresql)
         storm.add_worker("the CPU worker")
         storm.add_worker("the device", "--device", "stormy", "--target", "mnn", environment=lab.elsewhere("device"))
-        tally = storm.rage(storm.faults, SUITE, undisturbed, ["", "device=any"])
+        tally = storm.rage(storm.faults, SUITE, undisturbed, ["", "device=any"], results=len(undisturbed))
     assert (tally.lost, tally.doubled, tally.differing) == ([], [], [])
     assert tally.faults.total() == 8
     assert tally.verdicts["pass"] > len(undisturbed)

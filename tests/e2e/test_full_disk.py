@@ -1,9 +1,13 @@
 """A real server on a small disk of its own, which fills up."""
 
-import json
+import os
 import sqlite3
 from contextlib import closing, suppress
 
+import pytest
+
+from opverify.pipeline.errors import Unavailable
+from opverify.workers.connection import Connection
 from tests.support.lab import op_suite, running_lab
 from tests.support.namespaces import in_namespaces, system
 from tests.support.servers import wait_until
@@ -17,6 +21,7 @@ def on_a_small_disk(folder):
     (folder / "home").mkdir()
     system("ip link set lo up")
     system("mount -t tmpfs -o size=128m small", folder / "home")
+    os.environ["TMPDIR"] = str(folder / "home")
     with running_lab(folder, lease_seconds=8) as lab:
         server = lab.serve("--workers", "1")
         ballast = lab.home / "ballast"
@@ -26,9 +31,15 @@ def on_a_small_disk(folder):
 
         with suppress(OSError), ballast.open("ab") as file:
             file.write(bytes(30 << 20))
-        for path, body in (("uploads?name=m.pb", bytes(1 << 20)), ("runs", json.dumps(op_suite(3000)))):
-            status, answer = lab.request("POST", f"/api/v1/{path}", body)
-            assert (status, "disk is full" in answer["error"]["message"]) == (507, True), answer
+        (large := folder / "large.pb").write_bytes(bytes(2 << 20))  # the server spools it, and the small one not
+        with closing(Connection(lab.url, lab.token)) as connection:
+            for request in (
+                lambda: connection.send_file("POST", "uploads", large, name="large.pb"),
+                lambda: connection.ask("POST", "uploads?name=small.pb", content=bytes(10_000)),
+                lambda: connection.ask("POST", "runs", json=op_suite(3000)),
+            ):
+                with pytest.raises(Unavailable, match="disk is full"):
+                    request()
         assert [path for path in (lab.home / "artifacts").rglob("*") if path.is_file()] == []
 
         ballast.unlink()

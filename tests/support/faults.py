@@ -47,8 +47,7 @@ def undisturbed_results(folder, suite):
 class Storm:
     """It keeps runs in the lab's queue for as long as it has faults to cause, so that each one hits work."""
 
-    def __init__(self, lab, *serving, calm_seconds=5):
-        self._calm_seconds = calm_seconds
+    def __init__(self, lab, *serving):
         self._lab, self._serving = lab, ("--port", str(free_port()), *serving)
         self._server = lab.serve(*self._serving)
         self._workers, self._frozen = {}, {}
@@ -65,17 +64,14 @@ class Storm:
         self.faults["kill Redis"] = lambda: (redis.stop(signal.SIGKILL), redis.start())
         self.faults["crash PostgreSQL"] = lambda: (postgresql.stop(signal.SIGQUIT), postgresql.start())
 
-    def rage(self, faults, suite, undisturbed, placements, least_results=0):
-        """Cause the named faults in turn. Each waits for a result since the last, or for `calm_seconds`."""
-        tally, faults, going, submitted = Tally(), list(faults), {}, 0
-        last_fault = last_result = time.monotonic()
-        while going or faults or submitted * len(undisturbed) < least_results:
+    def rage(self, faults, suite, undisturbed, placements, results):
+        """Cause the named faults in turn, spread evenly over that many results."""
+        tally, going, submitted, last_result = Tally(), {}, 0, time.monotonic()
+        faults = [(number * results / len(faults), fault) for number, fault in enumerate(faults, start=1)]
+        while going or faults:
             assert time.monotonic() - last_result < _LONGEST_STALL_SECONDS, f"The lab has stalled at {going}."
             self._thaw()
             with suppress(ConnectionError):
-                while len(going) < len(placements) and (faults or submitted * len(undisturbed) < least_results):
-                    going[self._submit(suite, submitted, placements[submitted % len(placements)])] = 0
-                    submitted += 1
                 for run_id in list(going):
                     progress = self._get(f"runs/{run_id}")
                     if progress["done"] > going[run_id]:
@@ -84,12 +80,13 @@ class Storm:
                         tally.add(self._get(f"runs/{run_id}/report")["results"], undisturbed)
                         assert progress["done"] == progress["total"] == len(undisturbed)
                         del going[run_id]
-            has_begun = any(going.values()) or tally.verdicts
-            is_due = last_result > last_fault or time.monotonic() - last_fault > self._calm_seconds
-            if faults and going and has_begun and is_due:
-                tally.faults[faults[0]] += 1
-                self.faults[faults.pop(0)]()
-                last_fault = time.monotonic()
+                while faults and len(going) < len(placements):
+                    going[self._submit(suite, submitted, placements[submitted % len(placements)])] = 0
+                    submitted += 1
+            if faults and going and tally.verdicts.total() + sum(going.values()) >= faults[0][0]:
+                _, fault = faults.pop(0)
+                tally.faults[fault] += 1
+                self.faults[fault]()
             time.sleep(1)
         return tally
 

@@ -57,7 +57,7 @@ def test_each_kind_of_token_opens_only_its_own_routes(api, worker, visitor, work
 @pytest.mark.parametrize(("spoken", "way_out"), [(OLDEST_PROTOCOL - 1, "the worker"), (PROTOCOL + 1, "the server")])
 def test_a_worker_of_another_protocol_is_told_what_to_upgrade(worker, spoken, way_out):
     answer = worker.post("/api/v1/worker/claim", json={"worker_id": "w"}, headers={PROTOCOL_HEADER: spoken})
-    assert (answer.status_code, f"Upgrade {way_out}" in answer.json["error"]["message"]) == (426, True)
+    assert (answer.status_code, f"Upgrade {way_out}" in answer.json["error"]["message"]) == (412, True)
 
 
 @pytest.mark.parametrize("body", [b"", b"\xff", b"[]", b'{"worker_id": "w", "batch_id": 1e30}'])

@@ -67,7 +67,7 @@ def test_workers_side_by_side_take_each_batch_once_and_the_last_ends_the_run(sto
         taken = []
         while lease := ledger.claim("worker", None):
             assert ledger.report(lease.ticket, results_of(lease.jobs))
-            taken.append(lease.batch_id)
+            taken.append(lease.ticket.batch_id)
         return taken
 
     run_id = submit_run(store, a_plan(model_jobs(20)), "ci")

@@ -33,12 +33,12 @@ def test_every_dtype_arrives_as_it_left_in_any_shape_and_layout(tmp_path, dtype)
 
 def test_special_numbers_keep_their_bits_and_their_type(tmp_path):
     scale = sent(tmp_path / "parcel", Scale(np.float32(-0.0), float("inf")))
-    assert (scale.typical.tobytes(), scale.small) == (np.float32(-0.0).tobytes(), float("inf"))
+    assert (scale.typical.tobytes(), scale.near_zero) == (np.float32(-0.0).tobytes(), float("inf"))
 
 
 @pytest.mark.parametrize(
     "document",
-    [["Path", {"name": "x"}], ["array", "O", [1], ["bytes", 0, 8]], ["Scale", {"typical": 1, "small": 1}], "text"],
+    [["Path", {"name": "x"}], ["array", "O", [1], ["bytes", 0, 8]], ["Scale", {"typical": 1, "near_zero": 1}], "text"],
 )
 def test_a_parcel_gives_nothing_but_the_kind_that_is_asked_for(tmp_path, document):
     with zipfile.ZipFile(tmp_path / "parcel", "w") as file:

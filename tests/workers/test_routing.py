@@ -56,6 +56,7 @@ def test_a_pinned_version_is_served_only_by_a_worker_that_has_it():
     plain, pinned = Offer(name="mnn", installed="3.6"), Offer(name="mnn", version="3.4", installed="3.6")
     wanted = [parse_target(text) for text in ("mnn", "mnn@3.6", "mnn@3.4")]
     assert [list(map(offer.covers, wanted)) for offer in (plain, pinned)] == [[True, True, False], [False, False, True]]
+    assert all(map(plain.model_copy(update={"allowed": ("mnn@3.*",)}).covers, wanted))
 
 
 @pytest.mark.parametrize(
@@ -95,6 +96,16 @@ def test_targets_that_no_one_worker_serves_go_their_own_ways_and_keep_their_orde
     ] * 2
     assert "serves litert" in results[1].message
     assert find_run(store, run_id).state == "finished"
+
+
+def test_a_command_target_goes_to_its_device_though_a_cpu_worker_knows_it_too(store):
+    cpu = CPU.model_copy(update={"runs": (Offer(name="mnn", is_spare=True),)})
+    steps = []
+    for workers in ([cpu], [cpu, BOARD]):
+        ledger = a_ledger(store, *workers)
+        reasons(store, submit_run(store, a_plan([a_job(targets=["mnn"])]), "ci"))
+        steps.append(ledger.claim("cpu", None).need.step)
+    assert steps == [Step.VERIFY, Step.CONVERT]
 
 
 def test_nothing_is_converted_for_a_device_that_is_out_of_service_and_the_run_says_why(store):
@@ -172,3 +183,14 @@ def test_a_finding_stands_when_its_diagnosis_is_cancelled(store, diagnosing):
     _, bad = read_results(store, 1)
     assert (bad.verdict, bad.notes) == ("mismatch", ("It was not diagnosed. The run was cancelled.",))
     assert (find_run(store, 1).state, ledger.claim("board", None)) == ("cancelled", None)
+
+
+def test_a_diagnosis_whose_devices_are_gone_frees_its_worker(store, diagnosing):
+    ledger, lease = diagnosing
+    ledger.slice(lease.ticket, PARCEL)
+    for name in ("board", "twin"):
+        ledger.check_out(name)
+    Coordinator(store, None, 600).step()
+    assert ledger.slice(lease.ticket, PARCEL).is_over
+    assert not ledger.report(lease.ticket, [lease.finding])
+    assert reasons(store, 1) == ['No worker serves mnn on a device in the class "Board".']
