@@ -113,8 +113,16 @@ def _tensors(given: File | ArrayLike | Mapping[str, ArrayLike]) -> Tensors:
         path = Path(given)
         tensors = read_tensors(path)
         return tensors if path.is_dir() or path.suffix.lower() == ".npz" else {_LONE: next(iter(tensors.values()))}
-    return _by_name(given) if isinstance(given, Mapping) else {_LONE: np.asarray(given)}
+    return _by_name(given) if isinstance(given, Mapping) else _by_name({_LONE: given})
 
 
 def _by_name(arrays: Mapping[str, ArrayLike]) -> Tensors:
-    return {plain_name(str(name)): np.asarray(values) for name, values in arrays.items()}
+    tensors = {}
+    for name, values in arrays.items():
+        if plain_name(str(name)) in tensors:
+            raise InvalidInput(f'"{name}" is given twice; `x` and `x:0` are the same tensor.')
+        try:
+            tensors[plain_name(str(name))] = np.asarray(values)
+        except ValueError as error:
+            raise InvalidInput(f'"{name}" is not an array: {error}') from None
+    return tensors

@@ -47,8 +47,15 @@ def compare_tensors(
     if not expected:
         raise InvalidInput(f"{names[0]} holds no tensors.")
     for name, values in (*expected.items(), *actual.items()):
-        if values.dtype.kind not in "biuSUO" and dtype_name(values.dtype) not in FORMATS:
+        is_text = values.dtype.kind == "O" and all(isinstance(each, str | bytes) for each in values.flat)
+        if not is_text and values.dtype.kind not in "biuSU" and dtype_name(values.dtype) not in FORMATS:
             raise InvalidInput(f'"{name}" is of dtype {values.dtype}, which cannot be compared.')
+    # Python's own floats are float64, and nobody means that as a demand on a float32 result.
+    narrower = {name for name, values in actual.items() if values.dtype == np.float32}
+    with np.errstate(over="ignore"):
+        expected = {
+            n: v.astype(np.float32) if n in narrower and v.dtype == np.float64 else v for n, v in expected.items()
+        }
     expectations = [Expectation(name, values, precision, vacuous=_all_nan(values)) for name, values in expected.items()]
     comparisons = compare_all(expectations, actual, lambda expectation: tolerance_for(expectation, rules))
     worst = worst_of(comparisons)

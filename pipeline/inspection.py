@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from opverify.pipeline.data.sizes import example, is_open
+from opverify.pipeline.data.sizes import is_open
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.tensors import Shape
@@ -33,7 +33,7 @@ def inspect_model(case: ModelCase) -> Inspection:
     from opverify.pipeline.prepare import open_case, with_test_folder
 
     model, subgraph, feeds = open_case(with_test_folder(case))
-    needed, notes = [], list(model.notes)
+    needed, notes = [], [*model.notes, *subgraph.notes]
     shapes: dict[str, Shape | None] = {}
     try:
         refuse_side_effects(subgraph.graph_def)
@@ -46,7 +46,7 @@ def inspect_model(case: ModelCase) -> Inspection:
         if feed.port.dtype == "string" and not feed.spec:
             needed.append(f'Input "{name}" is a string, which cannot be generated: --value {name}=TEXT')
         elif feed.dimensions is None and not (feed.spec and (feed.spec.file or feed.spec.images)):
-            needed.append(f'Input "{name}" has no shape: --input-shape {example(feed.port)}, or --value {name}=1')
+            needed.append(feed.request_for_a_shape())
         elif feed.dimensions and is_open(feed.dimensions):
             notes.append(f'"{name}" is dynamic, and is tried at two sizes unless --input-shape gives the real one.')
     notes += [f'The outputs do not need the input "{port.name}".' for port in subgraph.unused]

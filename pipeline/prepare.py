@@ -1,6 +1,8 @@
 """The prepare stage, inside a sandbox child: from a case to a frozen graph, inputs, references and budgets."""
 
-from collections.abc import Collection, Sequence
+import itertools
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from opverify.pipeline.data.samples import Sample
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.cut import Subgraph, cut, set_shape
 from opverify.pipeline.graphs.freeze import freeze
+from opverify.pipeline.graphs.frozen import FrozenGraph
 from opverify.pipeline.graphs.load import load_model
 from opverify.pipeline.graphs.model import Model
 from opverify.pipeline.graphs.op_graph import build_op_model
@@ -18,6 +21,7 @@ from opverify.pipeline.graphs.reference import Reference
 from opverify.pipeline.graphs.safety import refuse_side_effects
 from opverify.pipeline.graphs.trials import Size, Trials
 from opverify.pipeline.graphs.user_code import call_numpy, load_op_libraries, trace_function
+from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.oracle.expectations import Expectations
 from opverify.pipeline.prepared import Draw, Prepared, Variant
@@ -38,13 +42,23 @@ def prepare(job: Job, precisions: Collection[Precision]) -> Prepared:
         trials, expectations = Trials(reference, feeds, job.seed, job.name), Expectations(reference)
         sizes = trials.given(samples) if samples else trials.generated(case.draws)
         blind_by_nature = isinstance(case, OpCase) and case.input_blind
-        variants = [
-            _variant(subgraph, feeds, size, precisions, trials, expectations, blind_by_nature) for size in sizes
-        ]
+        variants = []
+        for size, places in zip(sizes, _places(sizes), strict=True):
+            graph = replace(
+                _frozen(_at_size(case, model, subgraph, feeds, size), feeds, size),
+                draws=places,
+                draws_in_all=sum(len(each.trials) for each in sizes),
+                op_libraries=tuple(map(str, case.op_libraries)),
+            )
+            by_precision = {
+                precision: expectations.of(
+                    size.trials, precision, None if blind_by_nature else trials.other_outputs(size)
+                )
+                for precision in precisions
+            }
+            variants.append(Variant(graph, _draws(graph, size, by_precision)))
     _check_expected(job, case, subgraph, sizes, variants)
-    libraries = tuple(map(str, case.op_libraries))
-    variants = [replace(each, graph=replace(each.graph, op_libraries=libraries)) for each in variants]
-    notes = dict.fromkeys((*model.notes, *trials.notes, *expectations.notes))
+    notes = dict.fromkeys((*model.notes, *subgraph.notes, *trials.notes, *expectations.notes))
     return Prepared(tuple(variants), tuple(notes), installed_versions(["tensorflow"]))
 
 
@@ -56,7 +70,7 @@ def _check_expected(
     expectations = [draw.expectations["float32"] for variant in variants for draw in variant.draws]
     if case.expected:
         golden = read_golden(case.expected, subgraph.outputs, len(trials))
-        order = [index for size in sizes for index in size.sample_indices] or range(len(trials))
+        order = [place for variant in variants for place in variant.graph.draws]
         for index, each in zip(order, expectations, strict=True):
             check_golden(job, str(case.expected), golden[index], each)
     if isinstance(case, FunctionCase) and case.numpy:
@@ -79,9 +93,7 @@ def open_case(case: Case) -> tuple[Model, Subgraph, list[Feed]]:
         model = trace_function(case)
         subgraph = cut(model, [*case.input_shapes, *case.values, *case.data, *case.constants], ())
     elif isinstance(case, ModelCase):
-        scratch = Path("model").absolute()
-        scratch.mkdir()
-        model = load_model(case, scratch)
+        model = load_model(case, Path(tempfile.mkdtemp(dir=Path.cwd())))
         subgraph = cut(model, [*case.input_shapes, *case.values, *case.data, *case.constants], case.outputs)
     else:
         model = build_op_model(case)  # it has already taken the case's values and outputs
@@ -101,31 +113,38 @@ def open_case(case: Case) -> tuple[Model, Subgraph, list[Feed]]:
     return model, subgraph, feeds
 
 
-def _variant(
-    subgraph: Subgraph,
-    feeds: Sequence[Feed],
-    size: Size,
-    precisions: Collection[Precision],
-    trials: Trials,
-    expectations: Expectations,
-    blind_by_nature: bool,
-) -> Variant:
+def _places(sizes: Sequence[Size]) -> list[tuple[int, ...]]:
+    """Samples keep the order in which they were given, whatever their shapes."""
+    count = itertools.count()
+    return [tuple(size.sample_indices or (next(count) for _ in size.trials)) for size in sizes]
+
+
+def _at_size(case: Case, model: Model, subgraph: Subgraph, feeds: Sequence[Feed], size: Size) -> Subgraph:
+    """A loop that was traced with open sizes is not what converters get from Keras, so trace it again."""
+    shapes = {name: values.shape for name, values in size.trials[0].inputs.items()}
+    has_loop = any(node.op.endswith("While") for node in subgraph.graph_def.node)
+    if not model.traced or not has_loop or all(feed.port.shape == shapes[feed.port.name] for feed in feeds):
+        return subgraph
+    return open_case(case.model_copy(update={"input_shapes": shapes}))[1]
+
+
+def _frozen(subgraph: Subgraph, feeds: Sequence[Feed], size: Size) -> FrozenGraph:
     constants = [feed.port.name for feed in feeds if feed.constant]
     first = size.trials[0].inputs
     for name in constants:
         if any(trial.inputs[name].tobytes() != first[name].tobytes() for trial in size.trials):
             raise InvalidInput(f'Input "{name}" is to be a constant, but its samples differ.')
-    graph = freeze(subgraph, first, constants, [trial.outputs for trial in size.trials])
-    by_precision = {
-        precision: expectations.of(size.trials, precision, None if blind_by_nature else trials.other_outputs(size))
-        for precision in precisions
-    }
-    draws = [
+    return freeze(subgraph, first, constants, [trial.outputs for trial in size.trials])
+
+
+def _draws(
+    graph: FrozenGraph, size: Size, expectations: Mapping[Precision, Sequence[tuple[Expectation, ...]]]
+) -> tuple[Draw, ...]:
+    return tuple(
         Draw(
             trial.label,
             {port.name: trial.inputs[port.name] for port in graph.inputs},
-            {precision: each[index] for precision, each in by_precision.items()},
+            {precision: each[index] for precision, each in expectations.items()},
         )
         for index, trial in enumerate(size.trials)
-    ]
-    return Variant(graph, tuple(draws))
+    )

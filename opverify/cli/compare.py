@@ -31,7 +31,7 @@ def compare(
     `check MODEL --inputs FILE --target recorded:outputs=ACTUAL`.
     """
     from opverify.cli.flags import tolerance_rules
-    from opverify.cli.running import write_report
+    from opverify.cli.running import refuse_unwritable, write_report
     from opverify.pipeline.comparing import compare_tensors, read_pair
     from opverify.pipeline.errors import InvalidInput
     from opverify.pipeline.report.exit_status import exit_status
@@ -39,6 +39,8 @@ def compare(
     from opverify.pipeline.report.terminal import new_console, print_comparisons
     from opverify.pipeline.spec.shapes import parse_shape
 
+    if json_file:
+        refuse_unwritable(json_file)
     try:
         sizes = None if shape is None else tuple(size if isinstance(size, int) else -1 for size in parse_shape(shape))
     except ValueError as error:

@@ -76,7 +76,7 @@ def _data(text: str) -> dict[str, object]:
     if text.lstrip().startswith("{"):
         try:
             return dict(yaml.safe_load(text))
-        except yaml.YAMLError:
+        except (yaml.YAMLError, ValueError):
             raise InvalidInput(f'Cannot read --data "{text}": it is not a YAML mapping.') from None
     kind, _, arguments = (part.strip() for part in text.partition(":"))
     if kind in ("file", "constant"):

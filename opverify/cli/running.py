@@ -53,7 +53,7 @@ def verify_suite(
 ) -> NoReturn:
     """`folder` is what the suite's paths are relative to, and `command_for` runs one of its jobs again."""
     for path in filter(None, (flags[report] for report in _REPORTS)):
-        _refuse_unwritable(path)
+        refuse_unwritable(path)
     suite = suite.model_copy(update={"timing": suite.timing or flags["timing"]})
     diagnosis = requested_diagnosis(*(flags[key] for key in ("diagnose", "layers", "diagnose_seconds", "reproducers")))
     plan, results, standing = verified(
@@ -138,7 +138,7 @@ def _follow_diagnosis(run: "LocalRun") -> None:
                 progress.remove_task(bar)
 
 
-def _refuse_unwritable(path: Path) -> None:
+def refuse_unwritable(path: Path) -> None:
     """Before the run rather than after it."""
     if path == _STANDARD_OUTPUT:
         return
@@ -153,7 +153,9 @@ def _refuse_unwritable(path: Path) -> None:
             path.touch()
             path.unlink()
         elif path.is_file():
-            path.open("a").close()
+            with path.open("r+b") as old:
+                if b"\0" in old.read(1024):
+                    raise InvalidInput(f"The report would overwrite {path}, which is not a report. Name another file.")
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Where each input's values come from: the case's files, its hints, or the generator."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -30,13 +31,27 @@ class Feed:
     def is_random(self) -> bool:
         return not self.constant and (self.spec is None or self.spec.constant is None or bool(self.spec.special))
 
+    def request_for_a_shape(self) -> str:
+        name, value = self.port.name, inference_value(self.port)
+        hint = f"--input-shape {example(self.port)}" if value is None else f"--value {name}={str(value).lower()}"
+        what = "one" if value is None else "its value"
+        return f'Input "{name}" has no shape in the model. Give {what}, for example: {hint}'
+
     def needed_dimensions(self) -> Dimensions:
         if self.dimensions is None:
-            raise InvalidInput(
-                f'Input "{self.port.name}" has no shape in the model. '
-                f"Give one, for example: --input-shape {example(self.port)}"
-            )
+            raise InvalidInput(self.request_for_a_shape())
         return self.dimensions
+
+
+def inference_value(port: Port) -> float | bool | None:
+    """Training graphs name their switches alike, and random values for them would test training instead."""
+    if port.dtype == "bool":
+        return False if re.search("train|phase", port.name, re.IGNORECASE) else None
+    if not port.dtype.startswith("float"):
+        return None
+    if re.search("keep_?(prob|rate)", port.name, re.IGNORECASE):
+        return 1.0
+    return 0.0 if re.search("drop(out)?_?(prob|rate)", port.name, re.IGNORECASE) else None
 
 
 def feed_for(port: Port, case: GraphCase, port_names: Mapping[str, str]) -> Feed:

@@ -25,8 +25,10 @@ def read_golden(path: Path, outputs: Sequence[Port], count: int) -> list[Sample]
 
 def check_golden(job: Job, source: str, golden: Sample, expectations: Sequence[Expectation]) -> None:
     names = [expectation.name for expectation in expectations]
-    if golden.tensors.keys().isdisjoint(names):
-        stray = next(iter(golden.tensors), "")
+    strays = sorted(golden.tensors.keys() - names)
+    # Who picks some of the outputs may have saved more.
+    if golden.tensors.keys().isdisjoint(names) or (strays and not getattr(job.case, "outputs", ())):
+        stray = next(iter(strays), "")
         raise InvalidInput(f'{source} has "{stray}", which is not an output of the model. {suggest(stray, names)}')
     for expectation in (each for each in expectations if each.name in golden.tensors):
         values = golden.tensors[expectation.name]

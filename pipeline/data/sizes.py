@@ -33,7 +33,10 @@ def dimensions_of(port: Port, given: Dimensions | None) -> Dimensions | None:
 
 
 def example(port: Port) -> str:
-    return f"{port.name}:{format_shape((1, 784) if port.shape is None else tuple(max(size, 1) for size in port.shape))}"
+    sizes = (1, 784) if port.shape is None else port.shape
+    return f"{port.name}:" + ",".join(
+        str(size) if size >= 0 else "SIZE" if axis else "1" for axis, size in enumerate(sizes)
+    )
 
 
 def is_open(dimensions: Dimensions) -> bool:

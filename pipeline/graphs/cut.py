@@ -18,6 +18,7 @@ from opverify.pipeline.graphs.loaders.nodes import (
     fresh_name,
     node_name,
     op_def,
+    upstream,
 )
 from opverify.pipeline.graphs.model import Model
 from opverify.pipeline.graphs.signatures import output_types
@@ -34,6 +35,7 @@ class Subgraph:
     outputs: tuple[Port, ...]
     unused: tuple[Port, ...]  # inputs of the model that the outputs do not need
     port_names: Mapping[str, str]  # from each name that the user gave for an input
+    notes: tuple[str, ...] = ()
 
 
 def cut(model: Model, named_inputs: Collection[str], named_outputs: Sequence[str]) -> Subgraph:
@@ -47,8 +49,11 @@ def cut(model: Model, named_inputs: Collection[str], named_outputs: Sequence[str
         inner = {node for node in map(node_name, named.values()) if nodes[node].op not in PLACEHOLDERS}
         outputs = dict(model.outputs) or natural_outputs(model, nodes, inner)
     kept, reached = _needed(nodes, outputs.values(), inputs)
-    if not reached:  # with nothing else to feed, an input that has a default is fed after all
-        inputs |= {f"{name}:0": name for name in kept if nodes[name].op == "PlaceholderWithDefault"}
+    # A default is kept for a switch or a rate. It is fed over if it only stands in for data, or if nothing else is fed.
+    defaults = [name for name in kept if nodes[name].op == "PlaceholderWithDefault"]
+    if fed_over := [name for name in defaults if not reached or _stands_in_for_data(nodes[name], nodes)]:
+        own = {tensor: name for name, tensor in model.inputs.items()}
+        inputs |= {f"{name}:0": own.get(f"{name}:0", name) for name in fed_over}
         kept, reached = _needed(nodes, outputs.values(), inputs)
 
     taken, ports = set(kept), {}
@@ -66,6 +71,7 @@ def cut(model: Model, named_inputs: Collection[str], named_outputs: Sequence[str
         tuple(_output(name, tensor, by_name) for name, tensor in homes.items()),
         tuple(port for tensor, port in ports.items() if tensor not in fed),
         {name: inputs[tensor] for name, tensor in named.items()},
+        tuple(f'Input "{name}" keeps its default. To feed it, use --value.' for name in defaults if name in kept),
     )
 
 
@@ -77,6 +83,16 @@ def _inputs(model: Model, nodes: Mapping[str, NodeDef], named: Mapping[str, str]
     return {tensor: own.get(tensor, plain_name(tensor)) for tensor in (*required, *plain, *named.values())}
 
 
+def _stands_in_for_data(node: NodeDef, nodes: Mapping[str, NodeDef]) -> bool:
+    is_scalar = not node.attr["shape"].shape.dim
+    is_data = tf.as_dtype(node.attr["dtype"].type).is_floating or node.attr["dtype"].type == tf.uint8.as_datatype_enum
+    return (
+        is_data
+        and not is_scalar
+        and all(nodes[name].op not in PLACEHOLDERS for name in upstream(nodes.values(), node.input))
+    )
+
+
 def _tensor(reference: str) -> str:
     return "{}:{}".format(*endpoint(reference))
 
@@ -85,7 +101,7 @@ def _needed(
     nodes: Mapping[str, NodeDef], outputs: Collection[str], inputs: Collection[str]
 ) -> tuple[dict[str, list[str]], set[str]]:
     """The nodes that the outputs need, each with the control inputs that it keeps, and the inputs that they need."""
-    has_branches = any(node.op == "Switch" for node in nodes.values())
+    ops = {node.op for node in nodes.values()}
     kept: dict[str, list[str]] = {}
     reached: set[str] = set()
     pending = list(outputs)
@@ -101,8 +117,9 @@ def _needed(
             # Control inputs bring in Asserts and updates. Only those that place a node in a branch or loop matter.
             kept[name] = [
                 control
-                for control in (control_inputs(nodes[name]) if has_branches else ())
-                if node_name(control) in nodes and (not data or is_pivot(nodes[node_name(control)], nodes))
+                for control in (control_inputs(nodes[name]) if "Switch" in ops else ())
+                if node_name(control) in nodes
+                and ((not data and "Enter" in ops) or is_pivot(nodes[node_name(control)], nodes))
             ]
             pending += data + kept[name]
     return kept, reached

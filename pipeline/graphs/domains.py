@@ -1,12 +1,15 @@
 """Keep generated data inside a graph's domain: by reading the graph where that can tell, and else by trying."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from opverify.pipeline.data.feeds import inference_value
+from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.graphs.reference import Reference, Rejected
 from opverify.pipeline.spec.data import DataSpec
@@ -18,6 +21,7 @@ DEFAULT = DataSpec()
 _FLOAT_DOMAINS = (DEFAULT, *(DataSpec(uniform=bounds) for bounds in ((0.1, 2), (0.05, 0.95), (1.1, 3), (-0.9, 0.9))))
 _INTEGER_DOMAINS = (DEFAULT, *(DataSpec(integers=bounds) for bounds in ((0, 9), (1, 9), (0, 1), (0, 0))))
 _MOST_COMBINED = 2
+_SPARSE = re.compile("Sparse(?!SoftmaxCross|Segment|MatMul)")
 _KEEPS_VALUES = frozenset(
     [
         "Identity",
@@ -39,11 +43,15 @@ _LIMITED = frozenset(["Log", "Log1p", "Sqrt", "Rsqrt", "Pow", "Asin", "Acos", "A
 
 
 def inferred_specs(reference: Reference, ports: Sequence[Port]) -> dict[str, DataSpec]:
-    return {port.name: _inferred(reference.graph.get_tensor_by_name(port.tensor)) for port in ports}
+    return {port.name: _inferred(port, reference.graph.get_tensor_by_name(port.tensor)) for port in ports}
 
 
-def _inferred(tensor: Any) -> DataSpec:
+def _inferred(port: Port, tensor: Any) -> DataSpec:
+    if port.shape == () and (value := inference_value(port)) is not None:
+        return DataSpec(constant=value)
     uses = list(_uses(tensor))
+    if port.dtype == "int64" and any(_SPARSE.match(node.type) for node, _ in uses):
+        raise InvalidInput(f'Input "{port.name}" is part of a sparse tensor, which cannot be generated. Give --inputs.')
     if bounds := [bound for use in uses if (bound := _index_bound(*use))]:
         ceiling = tensor.dtype.max if tensor.dtype.is_integer else 2048 if tensor.dtype.size == 2 else 1 << 24
         return DEFAULT if tensor.dtype.is_bool else DataSpec(integers=(0, min(min(bounds) - 1, ceiling)))

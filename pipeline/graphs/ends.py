@@ -1,5 +1,6 @@
 """Which tensors of a model are its outputs, and which tensor a user's name stands for."""
 
+import re
 from collections.abc import Mapping
 
 from tensorflow.core.framework import types_pb2 as types
@@ -15,7 +16,8 @@ from opverify.pipeline.tensors import plain_name
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 
 _NEVER_RESULTS = PLACEHOLDERS | VARIABLE_OPS | {"Switch", "Enter", "NextIteration", "LoopCond"}
-_TRAINING_SCOPES = ("gradients", "save", "report_uninitialized")
+_SIDE_SCOPE = re.compile(r"^(gradients|gradient_tape|save|report_uninitialized_\w+)(_\d+)?/|/Assert(Guard)?/")
+_SIZES = ("Shape", "ShapeN", "Size", "Rank", "Const")
 _HANDLES = (types.DT_RESOURCE, types.DT_VARIANT)
 _FIRST_REFERENCE_TYPE = 100
 
@@ -40,15 +42,18 @@ def tensor_named(name: str, own: Mapping[str, str], nodes: Mapping[str, NodeDef]
 
 def natural_outputs(model: Model, nodes: Mapping[str, NodeDef], cuts: set[str]) -> dict[str, str]:
     """The tensors that nothing reads, without what training and control flow leave dangling."""
-    read = {node_name(reference) for node in nodes.values() for reference in data_inputs(node)}
-    ends = [node for node in nodes.values() if node.name not in read and _could_be_a_result(node, nodes)]
+    aside = _side_nodes(nodes)
+    read = {
+        node_name(reference) for node in nodes.values() if node.name not in aside for reference in data_inputs(node)
+    }
+    ends = [node for node in nodes.values() if node.name not in read and node.name not in aside]
+    ends = [node for node in ends if _could_be_a_result(node, nodes)]
     if len(ends) > 1:
         sources = {node.name for node in nodes.values() if node.op in PLACEHOLDERS}
         after_inputs, after_cuts = downstream(nodes.values(), sources | cuts), downstream(nodes.values(), cuts)
         for is_better in (
             lambda node: node.name in after_inputs,
             lambda node: node.name in after_cuts,
-            lambda node: not node.name.startswith(_TRAINING_SCOPES) and not node.op.endswith("Summary"),
             lambda node: not _is_leftover(node),
         ):
             ends = list(filter(is_better, ends)) or ends
@@ -58,6 +63,29 @@ def natural_outputs(model: Model, nodes: Mapping[str, NodeDef], cuts: set[str]) 
         raise InvalidInput("The graph has no output: no node computes a result. If one does, name it with --output.")
     tensors = [f"{node.name}:{index}" for node in ends for index in range(_result_count(node))]
     return {plain_name(tensor): tensor for tensor in tensors}
+
+
+def _side_nodes(nodes: Mapping[str, NodeDef]) -> set[str]:
+    """Gradients, savers, summaries and Asserts, and the conditions and sizes that only they read."""
+    pending = [
+        n.name for n in nodes.values() if n.op == "Assert" or n.op.endswith("Summary") or _SIDE_SCOPE.search(n.name)
+    ]
+    if not pending:
+        return set()
+    readers: dict[str, set[str]] = {}
+    for node in nodes.values():
+        for reference in data_inputs(node):
+            readers.setdefault(node_name(reference), set()).add(node.name)
+    aside = set(pending)
+    while pending:
+        for source in (nodes.get(node_name(reference)) for reference in data_inputs(nodes[pending.pop()])):
+            if source is None or source.name in aside or source.op in PLACEHOLDERS or not readers[source.name] <= aside:
+                continue
+            is_a_check = output_types(source)[:1] in ([types.DT_BOOL], [types.DT_STRING]) or "assert_" in source.name
+            if is_a_check or source.op in _SIZES:
+                aside.add(source.name)
+                pending.append(source.name)
+    return aside
 
 
 def _could_be_a_result(node: NodeDef, nodes: Mapping[str, NodeDef]) -> bool:
@@ -76,10 +104,11 @@ def is_pivot(node: NodeDef, nodes: Mapping[str, NodeDef]) -> bool:
 
 
 def _is_leftover(node: NodeDef) -> bool:
-    """A loop's spare counter, the guard of an Assert, or a size that a layer worked out and did not use."""
-    return node.op in ("Exit", "Shape", "Size", "Rank", "Const") or "AssertGuard" in node.name
+    """A loop's spare counter, or a size that a layer worked out and did not use."""
+    return node.op == "Exit" or node.op in _SIZES
 
 
 def _result_count(node: NodeDef) -> int:
     # The other outputs of these are scratch space for their gradients.
-    return 1 if node.op.startswith("FusedBatchNorm") or node.op == "Merge" else max(1, len(output_types(node)))
+    has_scratch = node.op.startswith("FusedBatchNorm") or node.op.endswith("WithLogits") or node.op == "Merge"
+    return 1 if has_scratch else max(1, len(output_types(node)))

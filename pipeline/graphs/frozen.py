@@ -29,6 +29,8 @@ class FrozenGraph:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     nodes: int = 0
+    draws: tuple[int, ...] = ()  # the places, among all the draws of the case, of those that have these shapes
+    draws_in_all: int = 0
     op_libraries: tuple[str, ...] = ()  # of custom ops, which TensorFlow must load before it reads the graph
     # More GraphDef nodes, to append to `data` for a converter that keeps only the tensors that nothing reads.
     taps: bytes = b""

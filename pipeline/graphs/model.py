@@ -18,3 +18,4 @@ class Model:
     inputs: Mapping[str, str] = field(default_factory=dict)
     outputs: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # choices made for the user, such as which signature was taken
+    traced: bool = False  # from Python, so loading it with fixed input shapes gives another graph

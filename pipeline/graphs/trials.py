@@ -60,7 +60,9 @@ class Trials:
                     rejection = rejection or error
         if not sizes:
             hints = " ".join(f"--input-shape {example(feed.port)}" for feed in guessed)
-            raise InvalidInput(f"{rejection} No size that was tried fits; give the real ones, in the form {hints}")
+            raise InvalidInput(
+                f"{rejection} If that is down to the sizes that were guessed, give the real ones: {hints}"
+            )
         if guessed and len(sizes) == 1:
             self.notes.append(f"The graph has a dynamic dimension but ran at one size only. {rejection}")
         return sizes
@@ -122,7 +124,9 @@ class Trials:
 
         chosen, attempt = within_domain(self._reference, [feed.port for feed in generated if not feed.spec], draw)
         for name, spec in chosen.items():
-            if bounds := spec.integers or spec.uniform:
+            if spec.constant is not None:
+                self.notes.append(f'"{name}" was set to {str(spec.constant).lower()}, as for inference.')
+            elif bounds := spec.integers or spec.uniform:
                 self.notes.append(f'"{name}" was drawn from {bounds[0]:g} to {bounds[1]:g}, to suit the graph.')
         trials = [Trial(sample.label, *pair) for sample, pair in zip(samples, attempt, strict=True)]
         return Size(trials, {**chosen, **stated})

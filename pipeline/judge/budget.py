@@ -12,32 +12,39 @@ from opverify.pipeline.tensors import Array, dtype_name, is_inexact
 FIXED_TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "tf32": 1e-2, "float16": 1e-2, "bfloat16": 5e-2}
 
 _REFERENCE_CAP = 4
-_SMALL_QUANTILE = 0.1
-_QUANTILE_SAMPLE = 100_003  # a prime, so that the stride does not follow the tensor's layout
+_MEDIAN_SAMPLE = 100_003
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """What a value inherits from everything upstream."""
+
+    computed: bool = False  # some op did more than move or pick values
+    approximated: bool = False  # some op did more than arithmetic
+    picked: bool = False  # integers that name places: only the outcomes themselves are excused, nothing between
+    mixes_flips: bool = False  # several flips add up in it
+    overflow: str | None = None  # where the declared precision runs out of range
+    unstable: str | None = None  # where rounding can change a shape
+    unspecified: str | None = None  # why TensorFlow's result is only one of several right ones
+
+    def __or__(self, other: "Lineage") -> "Lineage":
+        if self == other:
+            return self
+        return Lineage(
+            *(ours or theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
 
 @dataclass(frozen=True)
 class Scale:
-    """The errors that are usual in a tensor. Kernels have a small absolute error near zero, which this admits."""
+    """The error that is usual in a tensor, of which each element may borrow some."""
 
     typical: float
-    small: float
-
-    @classmethod
-    def of(cls, values: Array, factor: float = 1) -> "Scale":
-        flat = values.reshape(-1)
-        if flat.size > _QUANTILE_SAMPLE:
-            flat = flat[np.linspace(0, flat.size - 1, _QUANTILE_SAMPLE).astype(np.int64)]
-        sizes = np.abs(widened(flat))
-        sizes = np.sort(sizes[(sizes > 0) & np.isfinite(sizes)])
-        if not sizes.size:
-            return cls(0, 0)
-        return cls(factor * sizes[(sizes.size - 1) // 2], factor * sizes[int(sizes.size * _SMALL_QUANTILE)])
+    near_zero: float  # the absolute error that an element may have however small it is
 
     def unit(self, own: Array, held_as: FloatFormat, borrows: float | None = None) -> Array:
-        # Without the cap, large neighbours would hide a wrong small value. An exact zero, as after a ReLU,
-        # has no size of its own to cap by, and borrows that of the small elements.
-        cap = np.where(own > 0, (borrows or held_as.borrows) * own, self.small) + held_as.roundoff
+        # Without the cap, large neighbours would hide a wrong small value.
+        cap = (borrows or held_as.borrows) * own + self.near_zero
         return np.asarray(own + np.minimum(self.typical, cap) + held_as.underflow / held_as.limit)
 
 
@@ -48,15 +55,9 @@ class Budget:
     oracle: Array
     own: Array | None  # each element's error; None for integers, booleans and strings, which are exact
     scale: Scale
-    flips: Array | None = None  # one row for each other outcome that upstream rounding can cause
-    picked: bool = False  # integers that name places: only the outcomes themselves are excused, nothing between
-    unordered: bool = False  # the last axis is sorted here, and must be sorted in what is compared
-    unstable: str | None = None  # why an honest run could give something else altogether
-    overflow: str | None = None  # where the declared precision runs out of range
-
-
-def widened(values: Array) -> Array:
-    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64, copy=False)
+    flips: Array | None  # one row for each other outcome that upstream rounding can cause
+    lineage: Lineage
+    unordered: bool  # the last axis is sorted here, and must be sorted in what is compared
 
 
 def measured_budget(
@@ -65,29 +66,41 @@ def measured_budget(
     noisy: Sequence[Array],
     flipped: Sequence[Array],
     precision: FloatPrecision,
-    *,
-    picked: bool = False,
+    lineage: Lineage,
     unordered: bool = False,
-    unstable: str | None = None,
-    overflow: str | None = None,
 ) -> Budget:
     def flat(values: Array) -> Array:
         return (np.sort(values) if unordered else values).reshape(-1)
 
     flips = np.stack([flat(each) for each in flipped]) if flipped else None
     if not is_inexact(expected.dtype):
-        return Budget(flat(oracle), None, Scale(0, 0), flips, picked, unordered, unstable, overflow)
+        return Budget(flat(oracle), None, Scale(0, 0), flips, lineage, unordered)
     held_as, centre = format_of(dtype_name(expected.dtype), precision), widened(flat(oracle))
+    near_zero = held_as.roundoff if lineage.approximated else 0
     with np.errstate(all="ignore"):
         own = held_as.roundoff * np.abs(centre)
         if noisy:
             deviations = np.abs([flat(each) - centre for each in noisy])
             own += np.hypot.reduce(_finite(deviations)) / len(noisy) ** 0.5  # squares could overflow
         own = _finite(own)
-        scale = Scale.of(own)
         # TensorFlow's own error counts, but where it is gross it must not open the gate for everyone.
-        own += np.minimum(_finite(np.abs(widened(flat(expected)) - centre)), _REFERENCE_CAP * scale.unit(own, held_as))
-    return Budget(centre, own, Scale.of(own), flips, picked, unordered, unstable, overflow)
+        most = _REFERENCE_CAP * Scale(typical_size(own), near_zero).unit(own, held_as)
+        own += np.minimum(_finite(np.abs(widened(flat(expected)) - centre)), most)
+    return Budget(centre, own, Scale(typical_size(own), near_zero), flips, lineage, unordered)
+
+
+def widened(values: Array) -> Array:
+    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64, copy=False)
+
+
+def typical_size(values: Array) -> float:
+    """The median magnitude of the finite values that are not zero; of an even sample in a large tensor."""
+    flat = values.reshape(-1)
+    if flat.size > _MEDIAN_SAMPLE:
+        flat = flat[np.linspace(0, flat.size - 1, _MEDIAN_SAMPLE).astype(np.int64)]
+    sizes = np.abs(widened(flat))
+    sizes = np.sort(sizes[(sizes > 0) & np.isfinite(sizes)])
+    return float(sizes[(sizes.size - 1) // 2]) if sizes.size else 0
 
 
 def _finite(values: Array) -> Array:

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Budget, Scale, widened
+from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Budget, Scale, typical_size, widened
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
-from opverify.pipeline.judge.precision import FLOAT16, float_precision, format_of
+from opverify.pipeline.judge.precision import FLOAT16, FORMATS, float_precision, format_of
 from opverify.pipeline.tensors import Array, dtype_name, is_inexact
 
 CHUNK = 1 << 14
 _HALF_UNITS = 5  # more than float16's own limit, since a float32 budget allows less for long sums
-_FLIP_SLACK = 2  # flips can combine in ways that no single flipped run shows
+_FLIP_SLACK = 2  # flips that add up can combine in ways that no single flipped run shows
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,17 @@ class Elements:
         self._expected, self._actual = expected, actual
         self._budget, self._rule = expectation.budget, rule
         self.inexact = is_inexact(expected.dtype)
-        self._largest = max(map(_largest, self._pieces(expected)), default=0.0)
+        self.largest = max(map(_largest, self._pieces(expected)), default=0.0)
         if self.inexact:
             self.held_as = format_of(dtype_name(expected.dtype), float_precision(expectation.precision))
+            own_format = self.held_as is FORMATS[dtype_name(expected.dtype)]
+            self._only_moved = bool(self._budget and not self._budget.lineage.computed and own_format)
             self._half_limit = _HALF_UNITS * FLOAT16.roundoff / self.held_as.roundoff
             if self._budget:
                 self._scale = self._budget.scale
             else:
                 self._share = FIXED_TOLERANCES[self.held_as.name] / self.held_as.limit
-                self._scale = Scale.of(expected, self._share)
+                self._scale = Scale(self._share * typical_size(expected), self._share)
                 self._half_limit = FIXED_TOLERANCES["float16"] / self._share
 
     @staticmethod
@@ -90,17 +92,18 @@ class Elements:
             oracle = np.where(finite & np.isfinite(oracle), oracle, expected)
             distance = np.abs(actual - oracle)
             if self._budget.flips is not None:
-                slack = np.fmax.reduce(np.abs(self._budget.flips[:, span] - oracle), initial=0)
-                distance = np.maximum(distance - _FLIP_SLACK * np.where(np.isfinite(slack), slack, 0), 0)
+                distance = _beyond_flips(self._budget, self._budget.flips[:, span] - oracle, actual - oracle)
             distance = np.minimum(distance, error)  # to agree with TensorFlow is never a fault
         units = distance / unit
         wrong = self._wrong(expected, error, units)
+        if self._only_moved and self._rule is None:  # nothing rounds, so no bit may change
+            wrong |= distance > self.held_as.underflow
         beyond_half = bool(wrong.any() and np.any(wrong & (distance > self._half_precision_error(own))))
         return Chunk(span.start, expected, actual, error, units, oracle, wrong, wrong_special, beyond_half)
 
     def _half_precision_error(self, own: Array) -> Array:
         # Half precision loses tiny values outright, which explains an error unless the whole tensor is that tiny.
-        lost = FLOAT16.underflow if self._largest > FLOAT16.underflow / FLOAT16.roundoff else 0
+        lost = FLOAT16.underflow if self.largest > FLOAT16.underflow / FLOAT16.roundoff else 0
         return self._half_limit * self._scale.unit(own, self.held_as, FLOAT16.borrows) + lost
 
     def _specials_agree(self, expected: Array, actual: Array, unit: Array) -> Array:
@@ -127,8 +130,16 @@ class Elements:
         if rule.atol is not None or rule.rtol is not None:
             limits.append(error > (rule.atol or 0) + (rule.rtol or 0) * np.abs(expected))
         if rule.of_largest is not None:
-            limits.append(error > rule.of_largest * self._largest)
+            limits.append(error > rule.of_largest * self.largest)
         return np.asarray(np.any(limits, axis=0)) if limits else None
+
+
+def _beyond_flips(budget: Budget, flips: Array, offset: Array) -> Array:
+    """How far each value lies outside the range of the outcomes. All are offsets from the oracle."""
+    flips = np.where(np.isfinite(flips), flips, 0) * (_FLIP_SLACK if budget.lineage.mixes_flips else 1)
+    if "c" in (flips.dtype.kind, offset.dtype.kind):
+        return np.asarray(np.maximum(np.abs(offset) - np.abs(flips).max(axis=0), 0))
+    return np.asarray(np.abs(offset - np.clip(offset, flips.min(axis=0, initial=0), flips.max(axis=0, initial=0))))
 
 
 def _largest(values: Array) -> float:
@@ -156,6 +167,6 @@ def _bytes(text: str | bytes) -> bytes:
 def _is_a_flip(budget: Budget, span: slice, actual: Array) -> Array:
     assert budget.flips is not None
     outcomes = np.vstack([budget.oracle[span], budget.flips[:, span]])
-    if budget.picked or outcomes.dtype.kind not in "iu" or actual.dtype.kind not in "iu":
+    if budget.lineage.picked or outcomes.dtype.kind not in "iu" or actual.dtype.kind not in "iu":
         return np.asarray(np.any([_same_integers(outcome, actual) for outcome in outcomes], axis=0))
     return np.asarray((outcomes.min(axis=0) <= actual) & (actual <= outcomes.max(axis=0)))

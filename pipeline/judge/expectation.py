@@ -15,6 +15,7 @@ class Expectation:
     budget: Budget | None = None  # without one, the fixed tolerance judges
     vacuous: str | None = None  # why agreeing with it proves nothing
     repeats: bool = True  # False if TensorFlow itself gives other values each time
+    forks: tuple["Expectation", ...] = ()  # what it is if rounding changes a shape or a branch upstream
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from opverify.pipeline.judge.budget import FIXED_TOLERANCES
+from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Lineage
 from opverify.pipeline.judge.comparison import Comparison, Metrics
 from opverify.pipeline.judge.elements import CHUNK, Elements
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
@@ -54,11 +54,28 @@ def compare(expectation: Expectation, actual: Array | None, rule: Tolerance | No
         return comparison(Verdict.INCONCLUSIVE, "the output is empty, so there were no values to compare")
     else:
         judged = comparison(*_judge_values(expectation, actual, rule))
-    if judged.verdict.is_finding and budget and budget.unstable:
-        return replace(judged, verdict=Verdict.INCONCLUSIVE, message=f"{judged.message}, but {budget.unstable}")
+    if judged.verdict.is_finding and budget:
+        judged = _in_the_light_of_forks(judged, expectation, budget.lineage, actual, rule)
     if judged.verdict is Verdict.PASS and expectation.vacuous:
         return replace(judged, verdict=Verdict.INCONCLUSIVE, message=expectation.vacuous)
     return judged
+
+
+def _in_the_light_of_forks(
+    finding: Comparison, expectation: Expectation, lineage: Lineage, actual: Array, rule: Tolerance | None
+) -> Comparison:
+    """TensorFlow's result may not be the only right one."""
+    for fork in expectation.forks:
+        if (judged := compare(fork, actual, rule)).verdict is Verdict.PASS:
+            return replace(judged, message="as if rounding had changed a shape or a branch upstream, which it can")
+    if lineage.unspecified and actual.shape == expectation.values.shape:
+        return replace(finding, verdict=Verdict.INCONCLUSIVE, message=f"it differs, but {lineage.unspecified}")
+    shapes = np.array(
+        [each.values.shape for each in (expectation, *expectation.forks) if each.values.ndim == actual.ndim]
+    )
+    if lineage.unstable and shapes.size and np.all((shapes.min(0) <= actual.shape) & (actual.shape <= shapes.max(0))):
+        return replace(finding, verdict=Verdict.IMPRECISE, message=f"{finding.message}; {lineage.unstable}")
+    return finding
 
 
 def _judge_values(expectation: Expectation, actual: Array, rule: Tolerance | None) -> tuple[Verdict, str, Metrics]:
@@ -67,7 +84,7 @@ def _judge_values(expectation: Expectation, actual: Array, rule: Tolerance | Non
         expected, actual = np.sort(expected), np.sort(actual)
     with np.errstate(all="ignore"):
         elements = Elements(expectation, expected.reshape(-1), actual.reshape(-1), rule)
-        tally = Tally(expected, actual)
+        tally = Tally(expected, actual, elements.largest)
         for start in range(0, expected.size, CHUNK):
             tally.add(elements.chunk(start))
         classes = class_agreement(expected, actual)
@@ -76,14 +93,14 @@ def _judge_values(expectation: Expectation, actual: Array, rule: Tolerance | Non
         metrics = tally.metrics(elements.held_as.limit if budget and elements.inexact else None, classes)
     too_many = metrics.wrong_finite > ((rule and rule.outliers) or 0) * metrics.elements
     if metrics.wrong_special or too_many:
-        overflowed = bool(metrics.wrong_special and budget and budget.overflow)
+        overflowed = bool(metrics.wrong_special and budget and budget.lineage.overflow)
         explained = overflowed or not (metrics.wrong_special or tally.beyond_half)
-        cause = f"; {budget.overflow}" if budget and budget.overflow else ""
+        cause = f"; {budget.lineage.overflow}" if budget and budget.lineage.overflow else ""
         return Verdict.IMPRECISE if explained else Verdict.MISMATCH, _what_differs(metrics) + cause, metrics
     if rule and rule.cosine is not None and (metrics.cosine or 0) < rule.cosine - 2**-50:
         verdict = Verdict.IMPRECISE if tally.snr_db > 40 else Verdict.MISMATCH  # half precision keeps 1%
         return verdict, f"the cosine similarity is {metrics.cosine or 0:.7g}, below {rule.cosine:g}", metrics
-    return Verdict.PASS, _how_close(metrics, rule), metrics
+    return Verdict.PASS, _how_close(metrics, rule, bool(budget and budget.flips is not None)), metrics
 
 
 def _judge_quantised(tally: Tally, classes: ClassAgreement | None, least: float) -> tuple[Verdict, str, Metrics]:
@@ -111,9 +128,11 @@ def _what_differs(metrics: Metrics) -> str:
     return f"{count}; {place}expected {worst.expected}, got {worst.actual}"
 
 
-def _how_close(metrics: Metrics, rule: Tolerance | None) -> str:
+def _how_close(metrics: Metrics, rule: Tolerance | None, can_flip: bool) -> str:
     if not metrics.max_absolute:
         return "identical to TensorFlow" if metrics.units is not None else "identical"
+    if rule is None and can_flip:
+        return f"within the budget and the flips that rounding can cause; largest error {metrics.max_absolute:.2g}"
     if rule or metrics.units is None:
         return f"largest error {metrics.max_absolute:.2g}"
     return f"within {metrics.units:.2g} of {metrics.limit:g} units; largest error {metrics.max_absolute:.2g}"

@@ -14,6 +14,7 @@ from opverify.pipeline.tensors import Array, dtype_name, is_inexact
 
 _WORST_LISTED = 5
 _TOP = 5
+_SQUARABLE = (1e-100, 1e100)
 _CLEARLY_NEARER = 0.5
 
 
@@ -21,6 +22,7 @@ _CLEARLY_NEARER = 0.5
 class Tally:
     expected: Array
     actual: Array
+    largest: float  # of the expected values
     wrong_finite: int = 0
     wrong_special: int = 0
     beyond_half: bool = False
@@ -44,6 +46,8 @@ class Tally:
         pairs = [(size, size), (chunk.actual, chunk.actual), (chunk.expected, chunk.actual), (error, error)]
         if chunk.oracle is not None:
             pairs += [(each - chunk.oracle,) * 2 for each in (chunk.actual, chunk.expected)]
+        if not _SQUARABLE[0] < self.largest < _SQUARABLE[1] and self.largest:
+            pairs = [(a / self.largest, b / self.largest) for a, b in pairs]
         self.sums[: len(pairs)] += [np.vdot(a, b).real for a, b in pairs]
         wrong_finite, wrong_special = np.count_nonzero(chunk.wrong_finite), np.count_nonzero(chunk.wrong_special)
         if wrong_finite or wrong_special:

@@ -1,7 +1,7 @@
 """From TensorFlow's outputs to expectations: add the budgets, and find the checks that could not fail."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from opverify.pipeline.graphs.reference import Reference
 from opverify.pipeline.graphs.trials import Trial
-from opverify.pipeline.judge.budget import Budget, Scale
+from opverify.pipeline.judge.budget import typical_size
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.judge import QUANTISED_SNR, compare
 from opverify.pipeline.judge.precision import Precision, float_precision, format_of
@@ -46,14 +46,11 @@ class Expectations:
         """For each trial. With no `other_outputs`, it is no weakness that the outputs ignore the inputs."""
         random = self._random_outputs(trials)
         by_output: list[list[Expectation]] = []
-        budgets = [self._budgets(trial, precision) for trial in trials]
+        measured = [self._measured(trial, precision) for trial in trials]
         others = itertools.tee(other_outputs or (), len(self._subgraph.outputs))
         for port, probes in zip(self._subgraph.outputs, others, strict=True):
             name = port.name
-            row = [
-                Expectation(name, trial.outputs[name], precision, budget.get(name), repeats=name not in random)
-                for trial, budget in zip(trials, budgets, strict=True)
-            ]
+            row = [replace(each[name], repeats=name not in random) for each in measured]
             row = [replace(each, vacuous=self._all_nan(each, trial)) for each, trial in zip(row, trials, strict=True)]
             if other_outputs is not None and (blind := _blindness(row, (each[name] for each in probes))):
                 row = [replace(each, vacuous=each.vacuous or blind) for each in row]
@@ -64,15 +61,15 @@ class Expectations:
     def _feeds(self, trial: Trial) -> Tensors:
         return {port.node: trial.inputs[port.name] for port in self._subgraph.inputs}
 
-    def _budgets(self, trial: Trial, precision: Precision) -> dict[str, Budget]:
+    def _measured(self, trial: Trial, precision: Precision) -> Mapping[str, Expectation]:
         try:
             feeds, outputs = self._feeds(trial), self._subgraph.outputs
-            measured = measure(self._program, feeds, outputs, trial.outputs, float_precision(precision))
+            measured = measure(self._program, feeds, outputs, trial.outputs, precision)
         except NoOracle as reason:
             self._notes["oracle"] = f"No error budget could be measured, because {reason}; a fixed tolerance judges."
-            return {}
+            return {name: Expectation(name, values, precision) for name, values in trial.outputs.items()}
         self._without_float64 |= measured.without_float64
-        return dict(measured.budgets)
+        return measured.expectations
 
     def _note_if_wide(self, expectation: Expectation) -> None:
         budget, precision = expectation.budget, expectation.precision
@@ -80,7 +77,7 @@ class Expectations:
             return
         held_as = format_of(dtype_name(expectation.values.dtype), float_precision(precision))
         allowed = held_as.limit * 2 * budget.scale.typical  # a typical element's own error, and as much borrowed
-        if allowed > _WIDE_SHARE * (typical := Scale.of(expectation.values).typical) > 0:
+        if allowed > _WIDE_SHARE * (typical := typical_size(expectation.values)) > 0:
             self._notes[f"wide {expectation.name} {precision}"] = (
                 f"At {held_as.name}, rounding alone explains errors of {allowed / typical:.0%} "
                 f'in "{expectation.name}", so smaller faults pass.'
@@ -113,7 +110,7 @@ def _blindness(row: Sequence[Expectation], probes: Iterator[Array]) -> str | Non
         return None
     first, identical = usable[0], True
     if first.budget:
-        first = replace(first, budget=replace(first.budget, unstable=None))
+        first = replace(first, budget=replace(first.budget, lineage=replace(first.budget.lineage, unspecified=None)))
     for other in itertools.chain((each.values for each in usable[1:_MOST_CONTRASTS]), probes):
         # That a probe leaves the domain says nothing about whether these values follow the inputs.
         judged = compare(first, other)

@@ -31,6 +31,12 @@ SHAPE_READERS = _ops("Shape ShapeN Size Rank ZerosLike OnesLike TensorListLength
 
 # IEEE 754 fixes their result, so one that needs no rounding is the same everywhere.
 CORRECTLY_ROUNDED = _ops("Add AddV2 Sub Mul Square")
+DIVISIONS = _ops("RealDiv Div")
+SUMS_OF_PRODUCTS = _ops("Sum Cumsum AddN BiasAdd MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3")
+# Their errors are relative. Other kernels approximate, and may have a small absolute error near zero.
+ARITHMETIC = CORRECTLY_ROUNDED | DIVISIONS | SUMS_OF_PRODUCTS | _ops("Mean Prod SquaredDifference LeakyRelu")
+CLAMPS = _ops("Relu Relu6 Maximum ClipByValue")
+VECTORS_UP_TO_SIGN = _ops("Svd SelfAdjointEigV2 Eig")  # in every output but the first
 
 # They jump, so the slightest error upstream can flip their result. They run in the graph's own dtypes.
 JUMPS = _ops("""
@@ -41,7 +47,7 @@ JUMPS = _ops("""
     NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5
     FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel QuantizeV2
     QuantizeAndDequantize QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4
-    CTCGreedyDecoder AsString
+    Dequantize CTCGreedyDecoder AsString
 """)
 # These jump with the inputs listed, and are continuous in the others.
 JUMPS_IN = {

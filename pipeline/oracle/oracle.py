@@ -1,55 +1,76 @@
 """What the oracle is asked: the error budgets of a draw, and where a NaN comes from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
 from opverify.pipeline.graphs.frozen import Port
-from opverify.pipeline.judge.budget import Budget, measured_budget
-from opverify.pipeline.judge.precision import FloatPrecision
+from opverify.pipeline.judge.budget import measured_budget, widened
+from opverify.pipeline.judge.expectation import Expectation
+from opverify.pipeline.judge.precision import Precision, float_precision
 from opverify.pipeline.oracle.interpreter import Program
 from opverify.pipeline.oracle.kernel import Kernel, NoOracle
 from opverify.pipeline.oracle.sensitivity import Sensitivity
+from opverify.pipeline.oracle.values import Value
 from opverify.pipeline.tensors import Array, Tensors, is_inexact
 
 _SEED = 0  # the noise is the same for every case, so only the case's data can change its verdict
+_MOST_FORKS = 4
 
 
 @dataclass(frozen=True)
 class Measurement:
-    budgets: Mapping[str, Budget]  # by output name
+    expectations: Mapping[str, Expectation]  # by output name
     without_float64: frozenset[str]  # the ops that stayed in float32
 
 
 def measure(
-    program: Program, feeds: Tensors, outputs: Sequence[Port], expected: Tensors, precision: FloatPrecision
+    program: Program, feeds: Tensors, outputs: Sequence[Port], expected: Tensors, precision: Precision
 ) -> Measurement:
     """Raises NoOracle if the graph cannot be followed."""
-    semantics = Sensitivity(precision, _SEED, program.ops)
+    held_as = float_precision(precision)
+
+    def expectation(name: str, values: Array, value: Value) -> Expectation:
+        copies = (value.noisy or (), value.flipped or ())
+        budget = measured_budget(values, value.oracle, *copies, held_as, value.lineage, value.unordered)
+        return Expectation(name, values, precision, budget)
+
+    semantics = Sensitivity(held_as, _SEED, program.ops)
+    values, forks = _run(program, semantics, feeds, outputs), []
+    for follow in semantics.forks[:_MOST_FORKS]:
+        with suppress(NoOracle):
+            forks.append(_run(program, Sensitivity(held_as, _SEED, program.ops, follow), feeds, outputs))
+    expectations = {}
+    for place, port in enumerate(outputs):
+        own, ways = expected[port.name], [values[place], *(fork[place] for fork in forks)]
+        # TensorFlow may itself have gone another way than the oracle.
+        if forks:
+            ways.sort(key=partial(_distance, own))
+        if ways[0].oracle.shape != own.shape:
+            raise NoOracle(f'"{port.name}" has another shape in float64')
+        with np.errstate(over="ignore"):
+            others = tuple(expectation(port.name, way.oracle.astype(own.dtype), way) for way in ways[1:])
+        expectations[port.name] = replace(expectation(port.name, own, ways[0]), forks=others)
+    return Measurement(expectations, frozenset(semantics.without_float64))
+
+
+def _run(program: Program, semantics: Sensitivity, feeds: Tensors, outputs: Sequence[Port]) -> list[Value]:
     try:
-        values = program.run(semantics, feeds, [port.tensor for port in outputs])
+        return program.run(semantics, feeds, [port.tensor for port in outputs])
     except (tf.errors.OpError, KeyError) as error:  # such as an index that only float32 keeps in range
         raise NoOracle(f"the graph does not run in float64 ({str(error).splitlines()[0][:200]})") from None
-    budgets = {}
-    for port, value in zip(outputs, values, strict=True):
-        branch = "rounding can change which branch is taken" if semantics.unstable_branch else None
-        unstable = value.remarks.unstable or branch
-        if value.oracle.shape != expected[port.name].shape:
-            raise NoOracle(f'"{port.name}" has another shape in float64')
-        budgets[port.name] = measured_budget(
-            expected[port.name],
-            value.oracle,
-            value.noisy or (),
-            value.flipped or (),
-            precision,
-            picked=value.remarks.picked,
-            unordered=value.unordered,
-            unstable=unstable,
-            overflow=value.remarks.overflow,
-        )
-    return Measurement(budgets, frozenset(semantics.without_float64))
+
+
+def _distance(expected: Array, way: Value) -> float:
+    oracle = way.oracle
+    if oracle.shape != expected.shape:
+        return np.inf
+    with np.errstate(all="ignore"):
+        return float(np.nansum(np.abs(widened(oracle) - widened(expected)) if expected.dtype.kind != "O" else 0))
 
 
 def first_nan(program: Program, feeds: Tensors, output: Port) -> str | None:

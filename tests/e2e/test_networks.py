@@ -51,6 +51,6 @@ def test_a_transformer_with_integer_tokens_needs_no_hints(verify_case, tmp_path)
 
 def test_an_lstm_is_judged_by_a_budget_measured_through_its_loop(verify_case, tmp_path):
     models.lstm().save(tmp_path / "net.keras")
-    results = verify_case({"model": tmp_path / "net.keras", "input_shapes": {"sequence": [2, 10, 8]}}, *RUNTIMES)
+    results = verify_case({"model": tmp_path / "net.keras"}, *RUNTIMES)
     assert verdicts(results) == dict.fromkeys(RUNTIMES, "pass") | {"mnn": "unsupported"}
     assert results[-1].outputs[0].judged_by == "float32 error budget"

@@ -68,6 +68,32 @@ class TestEnds:
         np.testing.assert_array_equal(draw.expected["7"], -4 * (draw.inputs["x"] + 1))
         assert names(prepare_here({"model": model(build)}).variants[0].graph.outputs) == ["7", "add"]
 
+    def test_what_only_watches_a_result_does_not_hide_it(self, model, monkeypatch):
+        monkeypatch.setattr(control_flow_util, "ENABLE_CONTROL_FLOW_V2", False)
+
+        def build():
+            x = placeholder("x")
+            v1.summary.histogram("watched", tf.exp(x, "summarised"))
+            v1.debugging.assert_positive(tf.square(x, "asserted"))
+            with tf.control_dependencies([v1.debugging.assert_less(x, 99.0)]):
+                tf.add(x, 1.0, "saved_state")
+
+        graph = prepare_here({"model": model(build)}).variants[0].graph
+        assert names(graph.outputs) == ["summarised", "asserted", "saved_state"]
+        assert "Switch" not in ops_in(graph)
+
+    def test_a_default_that_stands_in_for_data_is_fed_over_and_any_other_is_noted(self, model):
+        def build():
+            image, gain = (
+                v1.placeholder_with_default(tf.zeros(4), (4,), "x"),
+                v1.placeholder_with_default(2.0, (), "gain"),
+            )
+            tf.add(image * gain, placeholder("offset", ()))
+
+        prepared = prepare_here({"model": model(build)})
+        assert names(prepared.variants[0].graph.inputs) == ["offset", "x"]
+        assert '"gain" keeps its default' in prepared.notes[0]
+
     def test_an_input_with_a_default_is_fed_when_it_is_named_or_is_the_only_one(self, model):
         def two():
             tf.multiply(placeholder("x"), v1.placeholder_with_default(2.0, (), "gain"), "y")
@@ -219,6 +245,21 @@ class TestData:
         assert draw.inputs["a"].min() >= 0
         assert draw.inputs["b"].min() > 0
 
+    def test_training_switches_are_set_for_inference(self, model):
+        def build(shape):
+            kept = placeholder("x") / placeholder("keep_prob", shape)
+            tf.cond(placeholder("is_training", (), tf.bool), lambda: kept * 0, lambda: kept)
+
+        draw = draws(prepare_here({"model": model(lambda: build(()))}))[0]
+        assert (draw.inputs["keep_prob"], draw.inputs["is_training"]) == (1, False)
+        with pytest.raises(InvalidInput, match=r"--value keep_prob=1\.0"):
+            prepare_here({"model": model(lambda: build(None))})
+
+    def test_a_sparse_input_is_asked_for(self, model):
+        path = model(lambda: tf.sparse.reduce_sum(v1.sparse_placeholder(tf.float32, name="x")))
+        with pytest.raises(InvalidInput, match="part of a sparse tensor"):
+            prepare_here({"model": path, "input_shapes": {"x/indices": [2, 2]}})
+
     def test_data_that_the_user_chose_is_never_changed(self, tmp_path):
         path = write_graph(tmp_path / "model.pb", lambda x: tf.math.log(x), x=(50,))
         case = {"model": path, "data": {"x": {"uniform": [-1, 1], "special": [float("inf")]}}}
@@ -261,7 +302,7 @@ class TestExpected:
             prepare_here(case)
 
     def test_a_golden_file_for_other_outputs_is_refused(self, case):
-        write_arrays(case["expected"], yy=np.exp([1, 2, 3]))
+        write_arrays(case["expected"], y=np.exp([1, 2, 3]), yy=np.zeros(3))
         with pytest.raises(InvalidInput, match='Did you mean "y"'):
             prepare_here(case)
 

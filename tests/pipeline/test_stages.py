@@ -68,13 +68,14 @@ def test_an_invalid_case_has_a_result_on_every_target(verify_case, case):
 def test_the_worst_sample_decides_and_the_rest_are_counted(verify_case, case, tmp_path):
     for folder in ("in", "out"):
         (tmp_path / folder).mkdir()
+    write_graph(case["model"], lambda x: x * 2, x=(None,))
     for number, factor in enumerate((2, 2.001, 5, 2)):
-        x = np.arange(5, dtype=np.float32) + number
+        x = np.arange(5 + number % 2, dtype=np.float32) + number
         write_arrays(tmp_path / f"in/{number}.npz", x=x)
         write_arrays(tmp_path / f"out/{number}.npz", y=x * factor)
     (result,) = verify_case(case | {"inputs": tmp_path / "in"}, f"recorded:outputs={tmp_path}/out")
     assert (result.verdict, result.draws) == ("mismatch", {"pass": 2, "imprecise": 1, "mismatch": 1})
-    assert "in 2.npz (2 of 4 fail)" in result.message
+    assert "in 2.npz (1 of 2 fail) (at x:5)" in result.message
 
 
 def test_rules_and_known_issues_apply_to_their_own_target_alone(verify_case, case, tmp_path):

@@ -16,11 +16,11 @@ from opverify.pipeline.graphs.loaders.state import drop_writes
 from opverify.pipeline.graphs.loaders.tidying import drop_idle_control_inputs, tidy
 from opverify.pipeline.graphs.model import Model
 from opverify.pipeline.spec.shapes import Dimension
-from opverify.pipeline.tensors import Array, plain_name
+from opverify.pipeline.tensors import Array
 
 
 def trace(model: Any, shapes: Mapping[str, tuple[Dimension, ...]]) -> Model:
-    """The model as it predicts. Sizes that it leaves open stay open, but for a batch size given in `shapes`."""
+    """The model as it predicts. Sizes that it leaves open stay open, unless `shapes` gives them."""
     if not getattr(model, "inputs", None):
         raise InvalidInput(
             f'The Keras model "{model.name}" was saved before it was built, so it has no inputs or weights. '
@@ -31,9 +31,8 @@ def trace(model: Any, shapes: Mapping[str, tuple[Dimension, ...]]) -> Model:
             layer.use_cudnn = False  # on a host with a GPU, a recurrent layer would become an op that only it has
     functional = getattr(model, "_functional", model)  # where Keras 3 keeps a Sequential's inputs and outputs
     input_names, output_names = _names(functional.input), _names(functional.output)
-    batch = _batch_size(input_names, shapes)
     specs = [
-        _spec(name, tensor, batch)
+        _spec(name, tensor, shapes.get(name))
         for name, tensor in zip(input_names, keras.tree.flatten(functional.input), strict=True)
     ]
 
@@ -50,19 +49,20 @@ def trace(model: Any, shapes: Mapping[str, tuple[Dimension, ...]]) -> Model:
     drop_idle_control_inputs(graph_def)
     keep_only(graph_def, upstream(graph_def.node, inputs + outputs))
     return Model(
-        graph_def, dict(zip(input_names, inputs, strict=True)), dict(zip(output_names, outputs, strict=True)), notes
+        graph_def,
+        dict(zip(input_names, inputs, strict=True)),
+        dict(zip(output_names, outputs, strict=True)),
+        notes,
+        traced=True,
     )
 
 
-def _batch_size(names: list[str], shapes: Mapping[str, tuple[Dimension, ...]]) -> int | None:
-    """The one that every input was given. A recurrent layer records it when traced, and LiteRT needs that."""
-    given = {plain_name(name): shape[0] for name, shape in shapes.items() if shape}
-    size, *others = {given.get(name) for name in names}
-    return size if not others and isinstance(size, int) and size > 0 else None
-
-
-def _spec(name: str, tensor: Any, batch: int | None) -> tf.TensorSpec:
-    shape = [batch if axis == 0 and size is None else size for axis, size in enumerate(tensor.shape)]
+def _spec(name: str, tensor: Any, given: tuple[Dimension, ...] | None) -> tf.TensorSpec:
+    """A recurrent layer records its sizes when it is traced, and converters need them."""
+    shape = list(tensor.shape)
+    if given is not None and len(given) == len(shape):
+        fixed = (size if isinstance(size, int) and size > 0 else None for size in given)
+        shape = [size if own is None else own for own, size in zip(shape, fixed, strict=True)]
     return tf.TensorSpec(shape, tensor.dtype, name=re.sub(r"^[^A-Za-z0-9]|[^\w.-]", "x", name, flags=re.ASCII))
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import opverify
-from opverify.pipeline.judge.budget import measured_budget
+from opverify.pipeline.judge.budget import Lineage, measured_budget
 from opverify.pipeline.judge.elements import CHUNK
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.judge.judge import compare, compare_all
@@ -23,7 +23,12 @@ LOOSE = st.sampled_from([None, Tolerance("loose", atol=1e30, outliers=0.99), Tol
 
 def expectation_of(values, precision="float32", measured=True):
     held_as = "bfloat16" if precision == "int8" else precision
-    return Expectation("y", values, precision, measured_budget(values, values, (), (), held_as) if measured else None)
+    return Expectation(
+        "y",
+        values,
+        precision,
+        measured_budget(values, values, (), (), held_as, Lineage(computed=True)) if measured else None,
+    )
 
 
 @given(FLOATS | INTEGERS, PRECISIONS, st.booleans())
@@ -87,6 +92,22 @@ def test_values_count_whatever_dtype_they_come_in(expected, actual, verdict):
 @pytest.mark.parametrize("values", [np.zeros((0, 3), np.float32), np.full(3, np.nan, np.float32)])
 def test_empty_and_all_nan_outputs_are_inconclusive(values):
     assert opverify.compare(values, values).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("wrong", [None, [[1], [1, 2]], {"x": 1, "x:0": 2}])
+def test_what_is_not_a_tensor_is_refused(wrong):
+    with pytest.raises(opverify.InvalidInput):
+        opverify.compare(wrong, wrong)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_the_cosine_survives_the_ends_of_float64(scale):
+    values = np.array([1, 2]) * scale
+    assert [opverify.compare(values, each, cosine=0.99).verdict for each in (values, -values)] == ["pass", "mismatch"]
+
+
+def test_python_floats_do_not_demand_float64_of_a_float32_result():
+    assert opverify.compare([0.1, 0.2], np.float32([0.1, 0.2])).verdict == "pass"
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e20])

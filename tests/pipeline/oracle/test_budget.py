@@ -33,7 +33,7 @@ def test_cancellation_widens_the_budget_only_where_it_happens(subject):
     x = normal(200)
     plain, cancelling = subject(lambda x: x * 1.5, x=x), subject(lambda x: (x + 1e4) - 1e4, x=x)
     assert cancelling.verdict(x) == "pass"
-    assert plain.verdict(x * 1.5 + (cancelling.expected - x)) == "imprecise"
+    assert plain.verdict(x * 1.5 + (cancelling.expected - x)).is_finding
 
 
 @pytest.mark.parametrize("length", [100, 20_000, 500_000])
@@ -98,6 +98,33 @@ def test_large_neighbours_do_not_hide_a_wrong_small_value(subject):
     assert double.verdict(np.float32([2e20] * 9 + [3])) == "mismatch"
 
 
+def test_neither_zeros_nor_tiny_products_borrow_from_large_neighbours(subject):
+    mask, x = np.float32([-1e9] * 8 + [0, 0]), np.float32([1] * 8 + [-5, 2])
+    masked = subject(lambda x: tf.nn.relu(x * 1.1) + mask, x=x)
+    assert masked.verdict(x * 1.1 + mask) == "mismatch"
+    product = subject(lambda x: x * 1.1, x=np.float32([1, 2, 3, 1e-8]))
+    assert product.verdict(product.expected * [1, 1, 1, 2]).is_finding
+
+
+def test_a_value_just_below_a_clamp_may_come_out_just_above_it(subject):
+    x = np.float32([[1000, -1000.0002], [1000, -1200], [5, 6]])
+    clamped = subject(lambda x: tf.nn.relu(tf.reduce_sum(x, 1)), x=x)
+    assert (clamped.verdict([1e-4, 0, 11]), clamped.verdict([0, 1e-4, 11])) == ("pass", "mismatch")
+
+
+def test_values_that_are_only_moved_may_not_change_at_all(subject):
+    x = normal(3, 4)
+    moved = subject(lambda x: tf.transpose(x), x=x)
+    assert (moved.verdict(x.T), moved.verdict(np.nextafter(x.T, 9))) == ("pass", "imprecise")
+
+
+def test_a_plain_loop_over_like_terms_is_honest(subject):
+    x = np.float32([[0.1], [0.7], [1.3]]).repeat(3000, axis=1)
+    total = subject(lambda x: tf.reduce_sum(x, 1), x=x)
+    assert total.verdict(np.cumsum(x, 1, dtype=np.float32)[:, -1]) == "pass"
+    assert total.verdict(x[:, 1:].sum(1)).is_finding
+
+
 def test_noise_that_leaves_the_domain_adds_nothing(subject):
     x = np.float32([-1, 1, 0.5, -0.25])
     angle = subject(tf.acos, x=x)
@@ -135,7 +162,7 @@ class TestJumps:
         x = np.log(np.float32([3, 4.5, 7]))
         for function in (lambda x: tf.floor(tf.exp(x)), lambda x: tf.cast(tf.exp(x), tf.int32)):
             whole = subject(function, x=x)
-            assert [whole.verdict(each) for each in ([2, 4, 6], [3, 4, 7], [3, 5, 7], [9, 4, 7])] == ["pass"] * 2 + [
+            assert [whole.verdict(each) for each in ([2, 4, 6], [3, 4, 7], [3, 5, 7], [4, 4, 7])] == ["pass"] * 2 + [
                 "mismatch"
             ] * 2
 
@@ -167,10 +194,27 @@ class TestJumps:
         quantised = subject(lambda x: tf.quantization.fake_quant_with_min_max_args(x, -4, 4), x=x)
         assert (quantised.verdict(quantised.expected), quantised.verdict(x)) == ("pass", "mismatch")
 
-    def test_a_shape_that_rounding_can_change_is_inconclusive_rather_than_wrong(self, subject):
+    def test_a_shape_that_rounding_can_change_may_go_either_way_and_no_other(self, subject):
         above = subject(lambda x: tf.where(tf.exp(x) >= 3)[:, 0], x=np.log(np.float32([3, 1, 9, 8])))
-        assert above.verdict(above.expected) == "pass"
-        assert {above.verdict([0, 2, 3]), above.verdict([2, 3])} == {"pass", "inconclusive"}
+        assert above.verdict([0, 2, 3]) == above.verdict([2, 3]) == "pass"
+        assert (above.verdict([0, 0, 0]), above.verdict([3])) == ("imprecise", "mismatch")
+
+    def test_a_branch_that_rounding_can_change_may_go_either_way_and_no_other(self, subject):
+        x = np.log(np.float32([3, 5]))
+        branched = subject(lambda x: tf.cond(tf.exp(x[0]) >= 3, lambda: x * 2, lambda: -x), x=x)
+        assert [branched.verdict(each) for each in (x * 2, -x, x * 0)] == ["pass", "pass", "mismatch"]
+
+    @pytest.mark.parametrize(
+        ("function", "dtype"),
+        [(lambda x: x / 2, np.float32), (lambda x: x * 0.5, np.float64), (lambda x: x @ tf.eye(4) * 0.5, np.float32)],
+    )
+    def test_a_wrong_tie_rule_is_caught_behind_arithmetic_that_is_exact(self, subject, function, dtype):
+        halved = subject(lambda x: tf.round(function(x)), x=dtype([[1, 3, 5, 8]]))
+        assert (halved.verdict([[0, 2, 2, 4]]), halved.verdict([[1, 2, 3, 4]])) == ("pass", "mismatch")
+
+    def test_the_signs_of_singular_vectors_are_no_finding(self, subject):
+        vectors = subject(lambda x: tf.linalg.svd(x)[1], x=normal(3, 3))
+        assert (vectors.verdict(vectors.expected), vectors.verdict(-vectors.expected)) == ("pass", "inconclusive")
 
     def test_an_unspecified_order_may_be_any(self, subject):
         x = normal(3, 10)

@@ -1,0 +1,71 @@
+"""Where plain noise would misjudge an op: results that need no rounding, clamps, and plain loops."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from opverify.pipeline.judge.precision import FLOAT32, FLOAT64, FloatFormat
+from opverify.pipeline.oracle import op_kinds as kinds
+from opverify.pipeline.oracle.kernel import Kernel
+from opverify.pipeline.oracle.noise import fits
+from opverify.pipeline.oracle.values import Value
+from opverify.pipeline.tensors import Array
+
+_SAMPLE = 1021
+_SHORT_SUM = 256
+_MOST_DRIFT = 2.0**-11  # beyond this, a plain loop has lost more than half precision would
+
+
+def settled_elements(kernel: Kernel, inputs: Sequence[Value], oracle: Array, held_as: FloatFormat) -> bool | Array:
+    """Those that every honest implementation gets to the last bit."""
+    if any(value.settled is False for value in inputs) or oracle.dtype.kind == "c":
+        return False
+    held_as = FLOAT32 if held_as is FLOAT64 else held_as  # the oracle cannot see its own rounding
+    if kernel.op in kinds.SUMS_OF_PRODUCTS:
+        operands = [value.oracle for value in inputs if value.oracle.dtype.kind not in "iu"]
+        bound = math.prod(max(float(np.abs(each).max(initial=0)), 1) for each in operands)
+        terms = max(each.size for each in operands) * len(operands)
+        whole = all(np.all(value.settled) for value in inputs) and all(map(is_whole, operands))
+        return whole and bound * terms * held_as.roundoff <= 1  # in any order, every partial sum is exact
+    if kernel.op in kinds.DIVISIONS:  # by anything else, it may be done by multiplying with a rounded reciprocal
+        exact = (np.abs(np.frexp(inputs[1].oracle.astype(np.float64))[0]) == 0.5) & fits(oracle, held_as)
+    elif kernel.op in kinds.CORRECTLY_ROUNDED:
+        exact = fits(oracle, held_as)
+    else:
+        return False
+    return np.asarray(reduce(np.logical_and, (value.settled for value in inputs), exact))
+
+
+def is_whole(values: Array) -> bool:
+    return values.dtype.kind != "c" and bool(np.all((values == np.rint(values)) | np.isnan(values)))
+
+
+def unclamp_near_zero(before: Value, after: Value, held_as: FloatFormat) -> None:
+    """A clamp hides the error of what lies just below zero, which an honest run may still lift above it."""
+    if not before.noisy or not after.noisy or before.oracle.shape != after.oracle.shape or not after.oracle.size:
+        return
+    below, stride = before.oracle.reshape(-1), max(1, before.oracle.size // _SAMPLE)
+    reach = 2 * held_as.limit * np.abs(before.noisy[0].reshape(-1)[::stride] - below[::stride]).max()
+    near = np.flatnonzero((below <= 0) & (below > -reach))
+    near = near[after.oracle.reshape(-1)[near] == 0]
+    if not near.size:
+        return
+    errors = np.abs([each.reshape(-1)[near] - below[near] for each in before.noisy])
+    within = -below[near] < 2 * held_as.limit * errors.max(axis=0)
+    for copy, error in zip(after.noisy, errors, strict=True):
+        copy.flat[near[within]] = error[within]
+
+
+def drift_of_a_plain_loop(kernel: Kernel, inputs: Sequence[Array], oracle: Array, held_as: FloatFormat) -> Array | None:
+    """The error of adding from left to right. With like terms it grows with their number, and not with its root."""
+    terms = inputs[0].size // max(oracle.size, 1) if inputs else 0
+    if kernel.op not in ("Sum", "Mean") or held_as is not FLOAT32 or oracle.dtype.kind != "f" or terms <= _SHORT_SUM:
+        return None
+    axes = sorted({int(axis) % inputs[0].ndim for axis in inputs[1].reshape(-1)})
+    rows = np.moveaxis(inputs[0], axes, range(-len(axes), 0)).reshape(-1, terms)
+    total = np.cumsum(rows, axis=1, dtype=np.float32)[:, -1].reshape(oracle.shape) / (
+        terms if kernel.op == "Mean" else 1
+    )
+    return np.asarray(np.fmin(np.abs(total - oracle), _MOST_DRIFT * np.abs(oracle)))

@@ -1,0 +1,31 @@
+"""A tensor as the sensitivity runs carry it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from opverify.pipeline.judge.budget import Lineage
+from opverify.pipeline.tensors import Array
+
+Run = Callable[[Sequence[Any]], list[Any]]
+Copies = Sequence[Any] | None
+
+
+@dataclass(frozen=True)
+class Value:
+    oracle: Any  # an array, or a handle such as a tensor list
+    noisy: Copies = None  # None until something has rounded it
+    flipped: Copies = None  # None unless a jump upstream can flip
+    settled: bool | Array = True  # the elements that every honest run has to the last bit
+    unordered: bool = False  # its order along the last axis is unspecified
+    lineage: Lineage = field(default_factory=Lineage)
+
+
+def in_each(run: Run, inputs: Sequence[Value], copies: Sequence[Copies]) -> list[Sequence[Any]] | None:
+    """Run a node on each copy of its inputs, and return the copies of each output."""
+    count = max((len(each) for each in copies if each), default=0)
+    runs = [
+        run([each[index] if each else value.oracle for value, each in zip(inputs, copies, strict=True)])
+        for index in range(count)
+    ]
+    return list(zip(*runs, strict=True)) if count else None
