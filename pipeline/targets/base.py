@@ -114,6 +114,10 @@ def supplied_artifact(graph: FrozenGraph, files: Mapping[str, Path]) -> Artifact
     return Artifact({name: path.read_bytes() for name, path in files.items()}, graph.inputs, graph.outputs, True)
 
 
+def narrow_file_note(holds: str, option: str) -> tuple[str]:
+    return (f"The file holds {holds} values, but is judged as float32. If that is meant, add the option {option}.",)
+
+
 @contextmanager
 def vendor_errors(who: str, declines: str, failure: type[OpverifyError] = TargetFailure) -> Iterator[None]:
     """Around a call into a vendor's code: an error that matches `declines` is a refusal, any other a failure."""

@@ -68,6 +68,10 @@ def _source(port: Port) -> str:
     return (port.tensor, *port.aliases)[-1]
 
 
+def _last_part(name: str) -> str:
+    return plain_name(name).rpartition("/")[2]
+
+
 def _spellings(port: Port) -> list[str]:
     tensors = [port.tensor, *port.aliases]
     return [*map(plain_name, tensors), port.name, f"serving_default_{port.name}"]
@@ -80,6 +84,8 @@ def _pair(ports: Sequence[Port], slots: Sequence[Slot]) -> dict[int, Port]:
         lambda port, slot: _named(slot, _spellings(port)[:1]),
         lambda port, slot: _named(slot, _spellings(port)),
         lambda port, slot: any(name.startswith(tuple(f"{s}_" for s in _spellings(port))) for name in slot.names),
+        # Each way to freeze a function puts its nodes under another prefix.
+        lambda port, slot: _last_part(_source(port)) in map(_last_part, slot.names),
         lambda port, slot: slot.shape is not None and _fits(port, slot),
         lambda port, slot: True,
     ]

@@ -10,7 +10,7 @@ import numpy as np
 from opverify.pipeline.errors import InvalidInput, TargetFailure, Unsupported
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.targets.base import Artifact, Loaded, Target, supplied_artifact, vendor_errors
+from opverify.pipeline.targets.base import Artifact, Loaded, Target, narrow_file_note, supplied_artifact, vendor_errors
 from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
 from opverify.pipeline.tensors import Array, Tensors, plain_name
 
@@ -110,8 +110,22 @@ class LiteRt(Target):
                 return {name: _read(interpreter, gives[index]) for name, index in outputs.items()}
 
         flattered = self.precision == "int8" and not (self.calibration or artifact.supplied)
-        notes = ("It was calibrated on the case's own inputs, which flatters it.",) if flattered else ()
+        notes: tuple[str, ...] = (
+            ("It was calibrated on the case's own inputs, which flatters it.",) if flattered else ()
+        )
+        if artifact.supplied and self.precision == "float32" and (stored := _stored_precision(interpreter, artifact)):
+            notes = narrow_file_note(stored, f"precision={stored}")
         return Loaded(run, self.precision, notes=notes)
+
+
+def _stored_precision(interpreter: Any, artifact: Artifact) -> Precision | None:
+    tensors = interpreter.get_tensor_details()
+    quantised = {each["index"] for each in tensors if len(each["quantization_parameters"]["scales"])}
+    if quantised:
+        computed = {index for op in interpreter._get_ops_details() for index in op["outputs"]}
+        return "int8" if quantised & computed else "int8-weights"
+    by_design = any(port.dtype == "float16" for port in (*artifact.inputs, *artifact.outputs))
+    return "float16" if not by_design and any(each["dtype"] == np.float16 for each in tensors) else None
 
 
 def _signature_keys(interpreter: Any) -> dict[int, str]:

@@ -77,10 +77,18 @@ class Mnn(Target):
         # MNN may leave an output's name on an inner tensor, so ask the model which outputs it has.
         outputs = bind_outputs(artifact, [Slot((name,)) for name in info["outputNames"]])
 
+        resized = any(
+            port.shape and port.shape[0] != var.shape[0]
+            for port, var in zip(inputs, info["inputs"], strict=True)
+            if var.shape
+        )
+
         def run(tensors: Tensors) -> Tensors:
             fed = [_variable(port, tensors[port.name], var) for port, var in zip(inputs, info["inputs"], strict=True)]
             with vendor_errors("MNN", _DECLINES):
                 results = module.forward(fed)
+                if not results and artifact.supplied and resized:
+                    raise InvalidInput(f"{self.model} does not run at this batch size. Give 1 with --input-shape.")
                 if not results:
                     raise _failure("MNN", "gave no outputs")
                 return {name: _read(expr, results[index]) for name, index in outputs.items()}
@@ -115,7 +123,8 @@ class Mnn(Target):
 
 
 def _shape(variable: Any) -> tuple[int, ...]:
-    return tuple(size if size > 0 else -1 for size in variable.shape)
+    """A dynamic batch is reported as 1, and MNN resizes it on request."""
+    return tuple(size if size > (0 if axis else 1) else -1 for axis, size in enumerate(variable.shape))
 
 
 def _variable(port: Port, values: Array, declared: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ import numpy as np
 from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, Unsupported, suggest
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.targets.base import Artifact, Loaded, Target, supplied_artifact, vendor_errors
+from opverify.pipeline.targets.base import Artifact, Loaded, Target, narrow_file_note, supplied_artifact, vendor_errors
 from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
 from opverify.pipeline.tensors import Array, Tensors
 
@@ -40,7 +41,7 @@ class OnnxRuntime(Target):
     converter_packages = ("tf2onnx", "tensorflow")
     modules = ("tensorflow", "tf2onnx", "onnxruntime")
 
-    precision: Literal["float32", "float16"] = "float32"
+    precision: Literal["float32", "float16", "int8"] = "float32"
     provider: str = "cpu"
     opset: int = 18
     optimize: Literal["none", "basic", "all"] = "all"
@@ -54,6 +55,8 @@ class OnnxRuntime(Target):
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
         if self.model:
             return supplied_artifact(graph, {_MODEL: self.model})
+        if self.precision == "int8":
+            raise InvalidInput("onnxruntime:precision=int8 only declares a quantised file. Name one with model=FILE.")
         import tensorflow as tf
         import tf2onnx
 
@@ -100,7 +103,13 @@ class OnnxRuntime(Target):
             return {name: np.asarray(results[index]) for name, index in outputs.items()}
 
         provider = session.get_providers()[0]
-        return Loaded(run, self.precision, None if provider == "CPUExecutionProvider" else provider)
+        notes: tuple[str, ...] = ()
+        if artifact.supplied and self.precision == "float32":
+            if re.search(rb"(De[qQ]|Q)uantizeLinear|MatMulInteger", artifact.files[_MODEL]):
+                notes = narrow_file_note("quantised", "precision=int8")
+            elif any(argument.type == "tensor(float16)" for argument in (*takes, *session.get_outputs())):
+                notes = narrow_file_note("float16", "precision=float16")
+        return Loaded(run, self.precision, None if provider == "CPUExecutionProvider" else provider, notes)
 
     def _session(self, artifact: Artifact, profiling: bool = False) -> Any:
         import onnxruntime as ort

@@ -11,7 +11,7 @@ import numpy as np
 from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, Unsupported, suggest
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.targets.base import Artifact, Loaded, Target, supplied_artifact, vendor_errors
+from opverify.pipeline.targets.base import Artifact, Loaded, Target, narrow_file_note, supplied_artifact, vendor_errors
 from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
 from opverify.pipeline.tensors import Array, Tensors, numpy_dtype
 
@@ -97,7 +97,10 @@ class OpenVino(Target):
         used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()  # a hint can be ignored in silence
         precision = next((name for name, hint in _HINTS.items() if hint == used), self.precision)
         name = None if device == "CPU" else core.get_property(device, "FULL_DEVICE_NAME")
-        return Loaded(run, self._with_weights(precision), name), request
+        compressed = artifact.supplied and b'"decompression"' in artifact.files[_XML]  # as save_model does by default
+        undeclared = compressed and self.declared_precision == "float32"
+        notes = narrow_file_note("float16", "weights=float16") if undeclared else ()
+        return Loaded(run, self._with_weights(precision), name, notes), request
 
 
 @cache

@@ -1,5 +1,15 @@
 """What the tests of targets share."""
 
+import contextlib
+import getpass
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
 import pytest
 
 from opverify.contract.suite import TargetContract
@@ -9,3 +19,44 @@ class WarmContract(TargetContract):
     @pytest.fixture
     def verifier(self, warm_verifier):
         return warm_verifier
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {toml(each)}" for key, each in value.items()) + "}"
+    return json.dumps(value, default=str, ensure_ascii=False)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextlib.contextmanager
+def ssh_board(folder):
+    """A real sshd on loopback, as the `board` table of a target."""
+    if os.geteuid() == 0:  # root's sshd needs it, and a container has no service manager to make it
+        Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
+    for key in ("host", "user"):
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
+    port, log = free_port(), folder / "sshd.log"
+    (folder / "known").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
+    settings = [f"ListenAddress=127.0.0.1:{port}", f"AuthorizedKeysFile={folder}/user.pub", "StrictModes=no"]
+    settings += ["PidFile=none", "PasswordAuthentication=no", "KexAlgorithms=curve25519-sha256"]
+    sshd = [shutil.which("sshd") or "/usr/sbin/sshd", "-D", "-f", "/dev/null", "-E", log, "-h", folder / "host"]
+    with subprocess.Popen([*sshd, *(f"-o{each}" for each in settings)]) as server:
+        try:
+            eventually(lambda: server.poll() is not None or (log.exists() and "listening" in log.read_text()))
+            assert server.poll() is None, log.read_text()
+            arguments = ["-F", "/dev/null", "-p", str(port), "-i", folder / "user", "-oIdentitiesOnly=yes"]
+            arguments.append(f"-oUserKnownHostsFile={folder}/known")
+            yield {"ssh": f"{getpass.getuser()}@127.0.0.1", "arguments": arguments, "folder": folder / "it's a $board"}
+        finally:
+            server.terminate()

@@ -1,0 +1,127 @@
+"""What a target's options do, and converted files that users already have."""
+
+import contextlib
+import dataclasses
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from opverify.pipeline.errors import Unavailable
+from opverify.pipeline.targets import halves
+from opverify.pipeline.targets.host import has_float16_arithmetic, installed_version, processor
+from opverify.pipeline.targets.mnn import Mnn
+from opverify.pipeline.targets.registry import TARGETS
+from tests.support.verifying import write_arrays, write_graph
+
+WEIGHTS = np.random.default_rng(0).normal(size=(64, 32)).astype("float32")
+FILES = {"mnn": "m.mnn", "litert": "m.tflite", "onnxruntime": "m.onnx", "openvino": "m.xml"}
+
+
+@pytest.fixture
+def dense(tmp_path):
+    return {"model": write_graph(tmp_path / "dense.pb", lambda x: x @ WEIGHTS, x=(4, 64))}
+
+
+def test_results_record_what_really_ran(verify_case, dense):
+    for result in verify_case(dense, *FILES, "xla", "pjrt", "iree"):
+        package, used = TARGETS[result.target].runtime_packages[0], result.environment
+        assert next(iter(used.versions.items())) == (package, installed_version(package))
+        assert (result.verdict, used.device, used.precision) == ("pass", processor(), "float32")
+    (half,) = verify_case(dense, "mnn:precision=float16")
+    assert half.environment.precision == ("float16" if has_float16_arithmetic() else "float32")
+
+
+def test_a_missing_device_never_passes(verify_case, dense):
+    specs = (
+        "mnn:device=cuda",
+        "onnxruntime:provider=cuda",
+        "openvino:device=NPU",
+        "xla:device=gpu",
+        "pjrt:device=cuda",
+    )
+    assert {each.target: each.verdict for each in verify_case(dense, *specs)} == dict.fromkeys(specs, "error")
+
+
+def test_litert_quantises_and_uses_the_calibration_data(verify_case, dense, tmp_path):
+    narrow = write_arrays(tmp_path / "narrow.npz", x=np.full((4, 64), 1e-3, "float32"))
+    specs = ("int8-weights", "int8", f"int8,calibration={narrow}")
+    weights, flattered, clipped = verify_case(dense, *(f"litert:precision={spec}" for spec in specs))
+    assert [each.verdict for each in (weights, flattered, clipped)] == ["pass", "pass", "mismatch"]
+    assert "signal-to-noise" in weights.message
+    assert "flatters" in str(flattered.notes)
+
+
+def test_a_missing_runtime_names_its_extra():
+    absent = dataclasses.dataclass(frozen=True)(type("Absent", (Mnn,), {"runtime_packages": ("not-here",)}))
+    with pytest.raises(Unavailable, match=r"\[mnn\]"):
+        halves.execute(absent(), None, [])
+
+
+def test_no_runtime_can_report_usage(warm_verifier):
+    for module in ("openvino_telemetry", "MNN.tools"):
+        with pytest.raises(Unavailable, match="ModuleNotFoundError"):
+            warm_verifier.slots[0].with_tensorflow(__import__, module, timeout=60)
+
+
+def save(folder, factor):
+    module = tf.Module()
+    module.serve = tf.function(
+        lambda zeta, alpha: {"second": tf.tanh(zeta @ WEIGHTS / 8), "first": (alpha * factor - zeta) @ WEIGHTS},
+        input_signature=[tf.TensorSpec((None, 64), name=name) for name in ("zeta", "alpha")],
+    )
+    tf.saved_model.save(module, str(folder), module.serve)
+    return module.serve
+
+
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory):
+    """One SavedModel with a dynamic batch, through each vendor's usual route."""
+    import _tools
+    import openvino
+    import tf2onnx
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    folder = tmp_path_factory.mktemp("converted")
+    serve = save(folder / "saved", 2)
+    save(folder / "retrained", 3)
+    with contextlib.chdir(folder):
+        tf2onnx.convert.from_function(serve, serve.input_signature, output_path="m.onnx")
+        for name, half in (("m.xml", False), ("half.xml", True)):
+            openvino.save_model(openvino.convert_model("saved"), name, compress_to_fp16=half)
+        frozen = convert_variables_to_constants_v2(tf.saved_model.load("saved").signatures["serving_default"])
+        (folder / "m.pb").write_bytes(frozen.graph.as_graph_def().SerializeToString())
+        _tools.mnnconvert(["mnnconvert", "-f", "TF", "--modelFile", "m.pb", "--MNNModel", "m.mnn", "--bizCode", "x"])
+        converter = tf.lite.TFLiteConverter.from_saved_model("saved")
+        (folder / "m.tflite").write_bytes(converter.convert())
+        samples = np.random.default_rng(1).uniform(-4, 4, (20, 2, 1, 64)).astype("float32")
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.representative_dataset = lambda: ({"zeta": zeta, "alpha": alpha} for zeta, alpha in samples)
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+        converter.inference_input_type = converter.inference_output_type = tf.int8
+        (folder / "int8.tflite").write_bytes(converter.convert())
+    return folder
+
+
+@pytest.mark.parametrize("target", FILES)
+def test_a_supplied_file_passes_unless_it_is_stale_or_damaged(verify_case, converted, tmp_path, target):
+    spec = f"{target}:model={converted / FILES[target]}"
+    (fresh,), (stale,) = (verify_case({"model": converted / model}, spec) for model in ("saved", "retrained"))
+    assert (fresh.verdict, stale.verdict) == ("pass", "mismatch"), fresh.message
+    (tmp_path / "m.bin").touch()
+    whole, foreign = (converted / name for name in (FILES[target], "m.onnx" if target == "litert" else "m.tflite"))
+    for content in (whole.read_bytes()[:300], b"", foreign.read_bytes()):
+        (tmp_path / FILES[target]).write_bytes(content)
+        (result,) = verify_case({"model": converted / "saved"}, f"{target}:model={tmp_path / FILES[target]}")
+        assert result.verdict == "invalid", result.message
+
+
+@pytest.mark.parametrize(
+    ("target", "file", "option"),
+    [("litert", "int8.tflite", "precision=int8"), ("openvino", "half.xml", "weights=float16")],
+)
+def test_a_narrow_file_gets_a_note_on_how_to_declare_it(verify_case, converted, target, file, option):
+    spec = f"{target}:model={converted / file}"
+    plain, declared = verify_case({"model": converted / "saved"}, spec, f"{spec},{option}")
+    assert (plain.verdict.is_finding, option in str(plain.notes)) == (True, True)
+    assert (declared.verdict, option in str(declared.notes)) == ("pass", False), declared.message
