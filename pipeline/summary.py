@@ -2,10 +2,13 @@
 
 import socket
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.judge.comparison import Comparison
 from opverify.pipeline.judgement import Outcome, draw_verdicts, worst_of
 from opverify.pipeline.prepared import Prepared
+from opverify.pipeline.sources import hash_sources
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Environment, Result
 from opverify.pipeline.spec.shapes import format_shape
@@ -13,6 +16,7 @@ from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.base import Target
 from opverify.pipeline.targets.host import installed_versions
+from opverify.pipeline.targets.registry import PYTHON, options_of
 from opverify.pipeline.tensors import Shape
 
 _LOG_LENGTH = 8000
@@ -64,7 +68,7 @@ def summarise(
         draws=draw_verdicts(draws),
         repeated=False if any(each.unrepeated for each in outcomes) else decisive.verdict.is_finding or None,
         known_issue=job.known_issue_for(spec, decisive.verdict),
-        environment=_environment(target, prepared, decisive, versions),
+        environment=_environment(spec, target, prepared, decisive, versions),
         log="" if decisive.verdict is Verdict.PASS else decisive.log[-_LOG_LENGTH:],
         seconds=seconds,
     )
@@ -74,7 +78,9 @@ def _spelled(size: Mapping[str, Shape]) -> str:
     return ";".join(f"{name}:{format_shape(shape)}" for name, shape in size.items())
 
 
-def _environment(target: Target, prepared: Prepared, outcome: Outcome, runtime: Mapping[str, str]) -> Environment:
+def _environment(
+    spec: TargetSpec, target: Target, prepared: Prepared, outcome: Outcome, runtime: Mapping[str, str]
+) -> Environment:
     execution = outcome.execution
     ours = {
         **installed_versions(target.converter_packages if target.converts_with_tensorflow else ()),
@@ -90,5 +96,14 @@ def _environment(target: Target, prepared: Prepared, outcome: Outcome, runtime: 
         device=execution.device if execution else target.known_device,
         precision=execution.precision if execution else None,
         host=socket.gethostname(),
-        files=dict(prepared.files),
+        files={**prepared.files, **_target_files(spec)},
     )
+
+
+def _target_files(spec: TargetSpec) -> dict[str, str]:
+    """Recorded outputs and supplied artifacts change under one name, and the history should say so."""
+    keys = [key for key in spec.options if key != PYTHON and options_of(spec.name)[key].is_path]
+    try:
+        return hash_sources(Path(spec.options[key]) for key in keys)
+    except InvalidInput:  # then the verdict says what is wrong with the file
+        return {}

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.history.digest import one_line
@@ -43,8 +43,8 @@ def send(url: str, title: str, body: str) -> str | None:
 
 def without_secrets(url: str) -> str:
     """It also checks the URL. A path or a query may be the secret, so only the service and the host are kept."""
-    service = _sender(url)[0]
-    scheme, _, rest = str(service.url(privacy=True)).partition("://")
+    service: Any = _sender(url)[0]
+    scheme, _, rest = service.url(privacy=True).partition("://")
     return f"{scheme}://{rest.partition('/')[0].partition('?')[0].rpartition('@')[2]}"
 
 

@@ -48,7 +48,7 @@ def _waiting_for_nothing(session: Session) -> list[tuple[int, int | None]]:
         .outerjoin(ScheduledRunRow, ScheduledRunRow.run_id == ReviewRow.run_id)
         .where(~ReviewRow.settled, _IN_THE_LAB, ~going)
     )
-    return list(map(tuple, session.execute(query.order_by(ReviewRow.run_id))))
+    return [(row.run_id, row.rerun_id) for row in session.execute(query.order_by(ReviewRow.run_id))]
 
 
 def _queue_rerun(store: Store, run_id: int) -> bool:

@@ -1,5 +1,7 @@
 """`opverify digest`."""
 
+import sys
+
 import click
 
 from opverify.cli.exporting import say
@@ -24,7 +26,7 @@ def add(name: str, url: str) -> None:
 
     if not 0 < len(name.strip()) <= _LONGEST_NAME:
         raise InvalidInput(f"A destination's name has 1 to {_LONGEST_NAME} characters.")
-    url = (click.get_text_stream("stdin").read() if url == "-" else url).strip()
+    url = (sys.stdin.read() if url == "-" else url).strip()
     add_destination(command_store(), name, url, shown := without_secrets(url))
     say(f"Digests go to {shown}. Try it: opverify digest test {name}")
 

@@ -58,7 +58,7 @@ def show(number: int, json_file: str | None) -> None:
     for difference in change.differences:
         say(f"Differs: {difference}")
     for step in regression.triage:
-        said = "; ".join(filter(None, (step.reason, step.link, step.rule_id and f"rule {step.rule_id}")))
+        said = "; ".join(filter(None, (step.reason, step.link, f"rule {step.rule_id}" if step.rule_id else "")))
         when = f"{step.created_at.astimezone():%Y-%m-%d %H:%M}"
         say(f"{step.action.capitalize()} by {step.author}, {when}{': ' * bool(said)}{said}")
     say("")

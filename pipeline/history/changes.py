@@ -1,5 +1,6 @@
 """Changes and regressions as people and scripts read them."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -51,6 +52,10 @@ class Change:
     differences: tuple[Difference, ...]
 
     @property
+    def device(self) -> str | None:
+        return self.after.device or self.before.device
+
+    @property
     def cause(self) -> str:
         return likely_cause(self.differences)
 
@@ -73,7 +78,7 @@ class Change:
             "target": self.after.target,
             "kind": self.kind or "other",
             "op": self.after.op,
-            "device": self.after.device or self.before.device,
+            "device": self.device,
             "detail": self.detail,
             "cause": self.cause,
             "differences": list(map(asdict, self.differences)),
@@ -130,6 +135,7 @@ class Group:
     """Changes of one kind on one target and device, with one likely cause."""
 
     changes: tuple[Change, ...]
+    device: str | None  # named only where the target has changes on several
 
     @property
     def label(self) -> str:
@@ -142,7 +148,8 @@ class Group:
         if len(self.changes) > 1:
             names = some_of(each.after.op or each.after.case_name for each in self.changes)
             subject = f"{len(self.changes):,} cases ({names})"
-        return f"{subject} on {first.after.target}; {first.cause}"
+        where = f" ({self.device})" if self.device else ""
+        return f"{subject} on {first.after.target}{where}; {first.cause}"
 
 
 def group_changes(changes: Iterable[Change]) -> list[Group]:
@@ -152,11 +159,15 @@ def group_changes(changes: Iterable[Change]) -> list[Group]:
         grouped.setdefault(group_key(change), []).append(change)
     order = [*Kind, None]
     ranked = sorted(grouped.values(), key=lambda members: (order.index(members[0].kind), -len(members)))
-    return [Group(tuple(members)) for members in ranked]
+    devices = Counter(target for target, _ in {(each[0].after.canonical_target, each[0].device) for each in ranked})
+    return [
+        Group(tuple(members), members[0].device if devices[members[0].after.canonical_target] > 1 else None)
+        for members in ranked
+    ]
 
 
 def group_key(change: Change) -> tuple[object, ...]:
-    return change.kind, change.after.canonical_target, change.after.device or change.before.device, change.cause
+    return change.kind, change.after.canonical_target, change.device, change.cause
 
 
 def some_of(names: Iterable[str]) -> str:

@@ -42,7 +42,7 @@ def regressions_shown_by(store: Store, run_id: int) -> list[Regression]:
 def news_of(session: Session, run_id: int) -> list[Change]:
     """The regressions that a run made certain, and its fixes."""
     told = select(SightingRow.regression_id).where(SightingRow.run_id == run_id, SightingRow.news.is_not(None))
-    kinds = dict(session.execute(told.add_columns(SightingRow.news)).all())
+    kinds = {row.regression_id: row.news for row in session.execute(told.add_columns(SightingRow.news))}
     regressions = read_regressions(session, RegressionRow.id.in_(told)) if kinds else []
     fixes = session.scalars(select(FixRow).where(FixRow.run_id == run_id).order_by(FixRow.id)).all()
     sides = sides_by_id(session, {each for fix in fixes for each in (fix.last_bad_id, fix.first_good_id)})

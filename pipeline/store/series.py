@@ -55,7 +55,7 @@ def points_that_may_have_moved(session: Session, run_id: int, baseline_id: int |
         pinned = neighbours.with_only_columns(or_(_differs(now, other), slower)).where(other.run_id == baseline_id)
         reasons.append(pinned.scalar_subquery())
     query = select(*point_columns(now)).where(now.run_id == run_id, now.verdict.in_(TELLING), or_(*reasons))
-    return [Point(*row) for row in session.connection().execute(query.order_by(now.position))]
+    return [Point._make(row) for row in session.connection().execute(query.order_by(now.position))]
 
 
 def peers_of(session: Session, points: Sequence[Point], only_run: int | None = None) -> dict[int, list[Point]]:
@@ -71,14 +71,14 @@ def peers_of(session: Session, points: Sequence[Point], only_run: int | None = N
         query = select(now.id, *point_columns(ResultRow)).select_from(now).join(ResultRow, ResultRow.id.in_(latest))
     peers: dict[int, list[Point]] = defaultdict(list)
     for row in session.connection().execute(query.where(now.id.in_([point.id for point in points]))):
-        peers[row[0]].append(Point(*row[1:]))
+        peers[row[0]].append(Point._make(row[1:]))
     return peers
 
 
 def points_by_id(session: Session, ids: Collection[int]) -> dict[int, Point]:
     query = select(*point_columns(ResultRow))
     rows = (row for some in chunks(list(ids)) for row in session.execute(query.where(ResultRow.id.in_(some))))
-    return {row.id: Point(*row) for row in rows}
+    return {row.id: Point._make(row) for row in rows}
 
 
 def results_by_id(session: Session, ids: Collection[int]) -> dict[int, Result]:

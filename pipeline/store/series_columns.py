@@ -2,15 +2,19 @@
 
 import hashlib
 import json
+import re
 from pathlib import PurePath
 
 from opverify.pipeline.spec.results import Result
+
+_UPLOADED = re.compile(r"upload:[0-9a-f]{64}/")  # a target's file that is sent again has another hash
 
 
 def series_columns(result: Result) -> dict[str, object]:
     asked = {key: value for key, value in result.setup.items() if key != "timeout"}  # it changes no answer
     rules = rules_of(result)
     return {
+        "series": _digest(result.case_id, _UPLOADED.sub("", result.canonical_target), size=16),
         "setup": _digest(result.seed, asked),
         "model": _model(result),
         "rules": _digest(rules) if rules else None,
@@ -45,5 +49,5 @@ def _largest_error(result: Result) -> float | None:
     return max(errors, default=None)
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=8).hexdigest()
+def _digest(*parts: object, size: int = 8) -> str:
+    return hashlib.blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=size).hexdigest()

@@ -1,12 +1,15 @@
 """The history through the real commands, with real releases, workers and servers."""
 
 import json
+import re
 import sys
 
 import numpy as np
 import tensorflow as tf
 from sqlalchemy import update
 
+from opverify.pipeline.history.standing import standing_of
+from opverify.pipeline.local import LocalRun
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.store.database import database_time, open_store
 from opverify.pipeline.store.history_tables import ScheduleRow
@@ -14,7 +17,8 @@ from opverify.pipeline.targets.host import installed_version
 from tests.support.history import webhook
 from tests.support.lab import running_lab
 from tests.support.servers import wait_until
-from tests.support.verifying import write_arrays, write_graph
+from tests.support.stores import a_plan
+from tests.support.verifying import job_of, write_arrays, write_graph
 
 # A runtime that negates, as its `build` file says: rightly, wrongly, or not at all.
 NEGATOR = """
@@ -84,6 +88,23 @@ def test_a_runtime_that_is_rebuilt_under_one_name_breaks_loses_support_and_is_fi
         assert with_build("declines", status=1) == [("Neg", "negator", "lost_support")]
         rerun = listed(lab, "runs")["runs"][0]
         assert (rerun["name"], rerun["verdicts"]) == ("re-run to confirm run 4", {"unsupported": 1})
+
+
+def test_a_changed_recording_is_named_as_the_cause_and_other_inputs_are_another_question(tmp_path, warm_verifier):
+    model, recording = write_graph(tmp_path / "net.pb", lambda x: -x, x=[2]), tmp_path / "y.npz"
+    first, other = (write_arrays(tmp_path / f"x{n}.npz", x=np.float32([1, n])) for n in (2, 3))
+    with open_store(Settings(home=tmp_path, database_url=None)) as store:
+
+        def news(inputs, outputs):
+            write_arrays(recording, y=np.float32(outputs))
+            job = job_of({"model": model, "inputs": inputs}, [f"recorded:outputs={recording}"])
+            list(run := LocalRun(a_plan([job]), store, warm_verifier))
+            run.finish()
+            return "".join(standing_of(store, run.id).news)
+
+        assert news(first, [-1, -2]) + news(other, [-1, -2]) == ""
+        assert re.fullmatch(r"Broke: net.pb on recorded:\S+; y.npz \w{8} → \w{8}", news(first, [-1, 2]))
+        assert news(first, [-1, -2]).startswith("Fixed")
 
 
 def test_a_scheduled_sweep_goes_through_celery_and_its_digest_arrives(tmp_path, postgresql, redis_server):

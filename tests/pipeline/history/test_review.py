@@ -239,6 +239,20 @@ def test_regressions_with_one_likely_cause_are_grouped(nights):
     ]
 
 
+def test_groups_on_several_devices_name_them(nights):
+    for verdict in ("pass", "crash"):
+        nights.run(*(a_result(verdict, f"case {device}", device=device) for device in "AB"))
+    assert [str(group).partition(";")[0] for group in group_changes(nights.news())] == [
+        "case A on mnn (A)",
+        "case B on mnn (B)",
+    ]
+
+
+def test_a_targets_file_that_is_uploaded_again_stays_in_its_series(nights):
+    old, new = (f"recorded:outputs=upload:{digit * 64}/y.npz" for digit in "12")
+    assert nights.each(a_result("pass", target=old), a_result("mismatch", target=new)) == [(2, "broke")]
+
+
 def test_reviews_at_the_same_time_store_a_regression_once(nights_anywhere):
     nights = nights_anywhere
     nights.run("pass")
