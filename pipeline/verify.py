@@ -96,9 +96,10 @@ class Verifier:
             finally:
                 finished.put(None)
 
-        self._threads = [threading.Thread(target=work, args=(stages,), daemon=True) for stages in self.slots]
-        for thread in self._threads:
+        threads = [threading.Thread(target=work, args=(stages,), daemon=True) for stages in self.slots]
+        for thread in threads:
             thread.start()
+        self._threads = threads  # only now, since another thread may join them at any time
         yield from self._collected(finished)
 
     def _collected(self, finished: "queue.SimpleQueue[Result | BaseException | None]") -> Iterator[Result]:
