@@ -108,9 +108,12 @@ def _cases(suite: Suite) -> Iterator[Case]:
         if isinstance(entry, ModelCase | FunctionCase):
             yield entry
             continue
-        from opverify.pipeline.ops.catalogue import expand  # a run of models need not load the catalogue
+        from opverify.pipeline.ops.catalogue import expand, name_for  # a run of models need not load the catalogue
 
-        for case in expand(entry):
+        named = (
+            entry.model_copy(update={"sweep": name_for(entry.sweep, suite.seed)}) if isinstance(entry, Sweep) else entry
+        )
+        for case in expand(named):
             if isinstance(entry, Sweep):  # globs may overlap
                 if (key := (case.name, case.targets)) in swept:
                     continue

@@ -9,7 +9,7 @@ from opverify.cli.options import run_options
 
 
 @click.command()
-@click.option("--op", "ops", multiple=True, metavar="GLOB", help="Catalogue ops, or one case by its name.")
+@click.option("--op", "ops", multiple=True, metavar="GLOB", help="Catalogue ops, or one case by its name or id.")
 @click.option("--cases", type=click.IntRange(min=1), metavar="N", help="At most this many cases of each op.")
 @run_options
 def sweep(ops: tuple[str, ...], cases: int | None, **flags: Any) -> None:

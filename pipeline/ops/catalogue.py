@@ -1,5 +1,6 @@
 """From an entry of a suite to the op cases that it stands for."""
 
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
@@ -13,12 +14,21 @@ from opverify.pipeline.spec.cases import Entry
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase, Sweep
 
-__all__ = ["case_id", "expand", "matching_ops"]
+__all__ = ["case_id", "expand", "matching_ops", "name_for"]
 
 
 def expand(entry: OpCase | Sweep) -> Iterator[OpCase]:
     """Every case that comes out has a name and no grid."""
     return _swept(entry) if isinstance(entry, Sweep) else _one_off(entry)
+
+
+def name_for(wanted: str, seed: int) -> str:
+    """The name of the case that has this id under this seed. What is not an id stays as it is."""
+    if not re.fullmatch(r"[0-9a-f]{32}", wanted):
+        return wanted
+    for case in (case for op in OPS.values() for case in cases_of(op) if case_id(case, seed) == wanted):
+        return str(case.name)
+    raise InvalidInput(f"No case of the catalogue has the id {wanted} with seed {seed}. Give the seed of its run.")
 
 
 def matching_ops(glob: str) -> list[Op]:

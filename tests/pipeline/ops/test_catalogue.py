@@ -13,6 +13,7 @@ from opverify.pipeline.ops.catalogue import case_id, expand
 from opverify.pipeline.ops.index import FAMILIES, OPS
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase, Sweep
+from tests.support.verifying import job_of
 
 
 def swept(glob, **keys):
@@ -100,6 +101,11 @@ def test_an_id_follows_the_content_and_the_seed_alone():
 def test_a_name_selects_exactly_its_case():
     for case in swept("Pow"):
         assert [each.name for each in swept(case.name)] == [case.name]
+
+
+def test_an_id_selects_its_case_too():
+    case = next(expand(Sweep(sweep="Abs")))
+    assert job_of({"sweep": case_id(case, 3)}, seed=3).name == case.name
 
 
 def test_globs_match_ops_and_cases_in_any_letter_case():
