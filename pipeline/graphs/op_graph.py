@@ -19,7 +19,7 @@ _OUTPUT_COUNTS = ("num", "num_split", "num_partitions")
 
 def build_op_model(case: OpCase) -> Model:
     """Each tensor argument is a Placeholder named after it or, if the case gives its value, a Const."""
-    signature = signature_of(case.op)
+    signature = signature_of(case.op, case.op_libraries)
     with tf.Graph().as_default() as graph:
         try:
             _check_attributes(case, signature)

@@ -1,9 +1,10 @@
-"""What an op takes and gives, under the names that tf.raw_ops uses."""
+"""What an op takes and gives, under the names that its Python function uses."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -41,14 +42,24 @@ class Signature:
     outputs: tuple[str, ...]
 
 
-def signature_of(op: str) -> Signature:
-    """For an op or a catalogue pattern, named in any letter case."""
-    names = _names()
+def signature_of(op: str, libraries: Sequence[Path] = ()) -> Signature:
+    """For an op of the `libraries` or of tf.raw_ops, or a catalogue pattern, named in any letter case."""
+    custom = _custom_ops(libraries)
+    names = custom | dict.fromkeys(_names())
     plain = op.strip().removeprefix("tf.").removeprefix("raw_ops.")
     name = plain if plain in names else next((name for name in names if name.casefold() == plain.casefold()), None)
     if name is None:
-        raise InvalidInput(f'There is no op "{op}" in tf.raw_ops. {suggest(plain, names)}')
-    return _pattern_signature(name) if name in PATTERNS else _op_signature(name)
+        where = "tf.raw_ops or in the case's op_libraries" if libraries else "tf.raw_ops"
+        raise InvalidInput(f'There is no op "{op}" in {where}. {suggest(plain, names)}')
+    if name in custom:
+        return _op_signature(name, custom[name])
+    return _pattern_signature(name) if name in PATTERNS else _op_signature(name, getattr(tf.raw_ops, name))
+
+
+def _custom_ops(libraries: Sequence[Path]) -> dict[str, Callable[..., Any]]:
+    """Loading a library a second time only gives its Python functions again."""
+    modules = [tf.load_op_library(str(path)) for path in libraries]
+    return {name: function for each in modules for name, function in vars(each).items() if op_def_registry.get(name)}
 
 
 @cache
@@ -57,8 +68,8 @@ def _names() -> dict[str, None]:
 
 
 @cache
-def _op_signature(name: str) -> Signature:
-    function, definition = getattr(tf.raw_ops, name), op_def_registry.get(name)
+def _op_signature(name: str, function: Callable[..., Any]) -> Signature:
+    definition = op_def_registry.get(name)
     declared = {attribute.name: attribute for attribute in definition.attr}
     # tf.raw_ops renames some arguments and attributes, but keeps their order: tensors, required, optional.
     parameters = list(inspect.signature(function).parameters.values())[:-1]

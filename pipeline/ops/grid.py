@@ -57,11 +57,11 @@ def _axes(case: OpCase) -> list[list[_Choice]]:
 
 
 def _listed_attributes(case: OpCase) -> dict[str, JsonValue]:
-    return {
-        name: value
-        for name, value in case.attrs.items()
-        if is_list_of_lists(value) or (isinstance(value, list) and value and not takes_a_list(case.op, name))
-    }
+    def is_choices(name: str, value: JsonValue) -> bool:
+        # Only its library knows which attributes of a custom op hold a list, so a flat one is left as it is.
+        return isinstance(value, list) and bool(value) and not (case.op_libraries or takes_a_list(case.op, name))
+
+    return {name: value for name, value in case.attrs.items() if is_list_of_lists(value) or is_choices(name, value)}
 
 
 def _text(value: JsonValue) -> str:
