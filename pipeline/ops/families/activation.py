@@ -18,7 +18,10 @@ def activation(name: str, edges: tuple[e.Edge, ...] = SATURATING, dtypes: tuple[
 
 def backward(name: str, arguments: str, *more: Call, **domains: d.Domain) -> Op:
     calls = [call(shape, shape) for shape in UNARY_SHAPES[:4]]
-    return Op(name, arguments, [*calls, *more], domain=domains)
+    edges = e.on("dy" if "dy" in arguments.split() else "gradients", e.LARGE, e.TINY)
+    if "features" in arguments.split():  # at a kink, the side that gives the slope is a convention
+        edges += e.on("features", e.one_of(-1, 0, 1, 6, 7))
+    return Op(name, arguments, [*calls, *more], domain=domains, edges=edges)
 
 
 OPS = (

@@ -154,8 +154,11 @@ OPS = (
             morphological((1, 7, 8, 3), frozen((3, 3, 3)), (1, 1), (1, 1), "SAME"),
             morphological((2, 7, 6, 2), (2, 3, 2), (2, 1), (1, 1), "VALID"),
             morphological((1, 9, 9, 5), frozen((3, 2, 5)), (1, 1), (2, 3), "SAME"),
+            morphological((1, 8, 9, 4), frozen((2, 2, 4)), (2, 2), (1, 1), "SAME"),
+            morphological((1, 9, 8, 17), frozen((3, 3, 17)), (1, 2), (2, 1), "VALID"),
+            morphological((1, 4, 4, 4), frozen((1, 1, 4)), (1, 1), (1, 1), "VALID"),
         ],
-        edges=(e.NEGATIVE,),
+        edges=(e.NEGATIVE, e.HUGE_NEGATIVE.on("input")),
     ),
     Op(
         "BiasAdd",

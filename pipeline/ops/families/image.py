@@ -4,7 +4,7 @@ from typing import Any
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
-from opverify.pipeline.ops.calls import Call, Operand, call, fed, frozen, indices
+from opverify.pipeline.ops.calls import Call, Drawn, Operand, call, fed, frozen, indices
 from opverify.pipeline.ops.families.convolution import sliding, window
 from opverify.pipeline.ops.fitting import along
 from opverify.pipeline.ops.op import Op
@@ -46,6 +46,8 @@ def resize(name: str) -> Op:
 def suppression(name: str, arguments: str, *settings: tuple[Operand, ...], **attrs: Any) -> Op:
     calls = [call((19, 4), (19,), *setting) for setting in settings]
     calls += [call((9, 4), (9,), *settings[0], **attrs)] if attrs else []
+    calls += [call((count, 4), (count,), *settings[1], **attrs) for count in (2, 67)]
+    calls += [call(Drawn((19, 4), d.UNIT), (19,), *settings[1], **attrs)]  # any two opposite corners make a box
     return Op(
         name,
         f"boxes scores max_output_size iou_threshold {arguments}",
@@ -75,6 +77,9 @@ OPS = (
             call((2, 7, 9, 3), (4, 4), indices(4, below=2), [3, 5]),
             call((1, 6, 6, 2), frozen((2, 4)), [0, 0], [4, 4], method="nearest"),
             call((2, 5, 8, 1), (3, 4), [1, 0, 1], [1, 1]),
+            call((3, 9, 5, 17), frozen((5, 4)), [2, 0, 1, 1, 2], [7, 1]),
+            call((1, 4, 4, 3), [[0.0, 0.0, 1.0, 1.0]], [0], [7, 10]),
+            call((1, 6, 7, 2), [[0.4, 0.3, 0.4, 0.3]], [0], [2, 2], profile="boundary"),  # a point
             call((1, 6, 7, 2), [[0.9, 0.8, 0.1, 0.2]], [0], [3, 4]),  # flipped
             call((1, 6, 7, 2), [[-0.3, 0.1, 0.8, 1.4]], [0], [5, 5], extrapolation_value=7.0, profile="boundary"),
         ],

@@ -132,7 +132,7 @@ OPS = (
     Op(
         "Svd",
         "input",
-        [call((5, 5), compute_uv=False), call((2, 3, 7)), call((6, 4), full_matrices=True)],
+        [call((5, 5), compute_uv=False), call((2, 3, 7)), call((6, 4), full_matrices=True), *SQUARES[1:]],
         d.WIDE_FLOATS,
         outputs=("s",),
     ),

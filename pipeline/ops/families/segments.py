@@ -26,6 +26,9 @@ PICKED: tuple[tuple[Operand, ...], ...] = (
     ((7, 5), indices(6, below=7), [0, 0, 1, 2, 2, 2]),
     ((9,), [8, 0, 3, 3], [0, 1, 1, 1]),
     ((4, 3, 2), frozen(indices(5, below=4, dtype="int64")), fed([0, 0, 2, 2, 2])),
+    ((19, 9), indices(7, below=19), int64([0, 1, 1, 2, 2, 2, 3])),
+    ((5, 3), [4, 4, 4], [0, 0, 0]),
+    ((5, 3), [1], [0]),
 )
 REAL = d.MOVABLE[:4]
 SUMS = (*e.LARGE_TERMS, e.RARE_NAN)
@@ -50,10 +53,11 @@ def by_unsorted_segment(name: str, edges: tuple[e.Edge, ...] = (), domain: d.Dom
 
 
 def of_picked_rows(name: str) -> tuple[Op, Op]:
-    arguments = "data indices segment_ids"
+    arguments, edges = "data indices segment_ids", (e.LARGE, e.TINY, e.NAN)
+    counted = [call(*operands, 4) for operands in PICKED]
     return (
-        Op(name, arguments, [call(*operands) for operands in PICKED], d.WIDE_FLOATS),
-        Op(f"{name}WithNumSegments", f"{arguments} num_segments", [call(*o, 4) for o in PICKED], d.WIDE_FLOATS),
+        Op(name, arguments, [call(*operands) for operands in PICKED], d.WIDE_FLOATS, edges=edges),
+        Op(f"{name}WithNumSegments", f"{arguments} num_segments", counted, d.WIDE_FLOATS, edges=edges),
     )
 
 

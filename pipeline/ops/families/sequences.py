@@ -48,7 +48,7 @@ OPS = (
     Op(
         "GRUBlockCell",
         "x h_prev w_ru w_c b_ru b_c",
-        [gru(2, 5, 3), gru(1, 4, 9)],
+        [gru(2, 5, 3), gru(1, 4, 9), gru(3, 19, 4), gru(1, 1, 1)],
         d.FLOAT32,
         CELL_WEIGHTS,
         outputs=("h",),
@@ -60,6 +60,8 @@ OPS = (
             call((9, 2, 5), [9, 9]),
             call((12, 3, 3), Drawn((3,), d.whole(6, 12).signed), merge_repeated=True),
             call((9, 2, 4), [7, 9], merge_repeated=True, blank_index=0),
+            call((19, 1, 2), [19]),
+            call((7, 3, 37), [7, 1, 4], merge_repeated=True),
         ],
         d.FLOAT32,
     ),

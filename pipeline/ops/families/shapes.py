@@ -55,7 +55,13 @@ OPS = (
     Op(
         "BroadcastArgs",
         "s0 s1",
-        [call(Drawn((3,), d.whole(1, 9)), [1, 1]), call([4, 1, 1], Drawn((2,), d.whole(1, 9)))],
+        [
+            call(Drawn((3,), d.whole(1, 9)), [1, 1]),
+            call([4, 1, 1], Drawn((2,), d.whole(1, 9))),
+            call(Drawn((2,), d.whole(1, 9)), []),
+            call([0, 1, 1], Drawn((2,), d.whole(1, 9)), profile="boundary"),  # a size of 0 wins over a missing axis
+            call([1, 1, 1, 1], Drawn((4,), d.whole(0, 2)), profile="boundary"),  # and over 1
+        ],
         d.INTEGERS,
     ),
     moving("Identity", "input", *RANKS),
@@ -220,6 +226,9 @@ OPS = (
             call(30, Drawn((), d.whole(-9, 9)), -3),
             call(Drawn((), d.whole(-9, 0)), Drawn((), d.whole(9, 30)), Drawn((), d.whole(1, 4))),
             call(Drawn((), d.whole(-9, 9)), 12.1, 0.75, dtype="float32"),
+            call(Drawn((), d.whole(-9, 9)), 10, 25),  # the first step passes the limit
+            call(Drawn((), d.whole(3, 9)), -2.1, -0.25, dtype="float32"),
+            call(2**24, Drawn((), d.whole(2**24 + 3, 2**24 + 30)), 1, profile="boundary"),
             call(2**40, Drawn((), d.whole(2**40 + 3, 2**40 + 30)), 2, dtype="int64", profile="boundary"),
         ],
         ("int32", "float32", "int64", "float64"),
@@ -227,8 +236,9 @@ OPS = (
     Op(
         "LinSpace",
         "start stop num",
-        [call((), (), 19), call(0, (), 2), call((), 5, fed(7)), call((), (), 1)],
+        [call((), (), 19), call(0, (), 2), call((), 5, fed(7)), call((), (), 1), call((), -3, int64(67))],
         d.WIDE_FLOATS,
+        edges=(e.LARGE, e.TINY),
     ),
     moving(
         "OneHot",

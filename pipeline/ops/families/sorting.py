@@ -56,9 +56,14 @@ OPS = (
     Op(
         "InTopKV2",
         "predictions targets k",
-        [call((19, 6), indices(19, below=6), 3), call((23, 2), indices(23, below=2, dtype="int64"), 1)],
+        [
+            call((19, 6), indices(19, below=6), 3),
+            call((23, 2), indices(23, below=2, dtype="int64"), 1),
+            call((11, 37), frozen(indices(11, below=37)), 17),
+            call((19, 6), indices(19, below=6), fed(2)),
+        ],
         d.FLOAT32,
-        edges=(e.TIES,),
+        edges=(e.TIES, e.NEGATIVE, e.HUGE),
         fitting=along("targets", "predictions", 1),
     ),
     search("LowerBound"),
@@ -68,8 +73,9 @@ OPS = (
     Op(
         "ListDiff",
         "x y",
-        [call((19,), (5,)), call((37,), frozen((3,)), out_idx="int64")],
-        ("int32", "float32"),
+        [call((19,), (5,)), call((37,), frozen((3,)), out_idx="int64"), call((67,), (1,)), call((7,), (0,))],
+        ("int32", "float32", "int64"),
         REPEATS,
+        e.CLOSE_INTEGERS,
     ),
 )
