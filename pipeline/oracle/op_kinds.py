@@ -49,6 +49,8 @@ JUMPS = _ops("""
     QuantizeAndDequantize QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4
     Dequantize CTCGreedyDecoder AsString
 """)
+# They round a quotient and then jump. In 16 bits, most kernels divide wider than TensorFlow's do.
+ROUNDS_THEN_JUMPS = _ops("FloorDiv TruncateDiv")
 # These jump with the inputs listed, and are continuous in the others.
 JUMPS_IN = {
     **dict.fromkeys(_ops("ReluGrad Relu6Grad LeakyReluGrad FakeQuantWithMinMaxArgsGradient"), (1,)),

@@ -143,7 +143,12 @@ class Sensitivity:
             for place, (value, dtype) in enumerate(zip(inputs, kernel.input_dtypes, strict=True))
         ]
         outputs = [Value(each, noisy and noisy[i], settled=noisy is None) for i, each in enumerate(oracle)]
-        return self._with_flips(kernel, kernel.own, inputs, pushed, outputs)
+        outputs = self._with_flips(kernel, kernel.own, inputs, pushed, outputs)
+        if kernel.op in kinds.ROUNDS_THEN_JUMPS and kernel.output_dtypes[0] in ("float16", "bfloat16"):
+            [exact] = kernel.widest([value.oracle for value in inputs])
+            if outputs[0].flipped is None and np.any(exact != oracle[0]):
+                return [replace(outputs[0], flipped=[exact, oracle[0]] * RUNS)]
+        return outputs
 
     def _pushed(self, value: Value, dtype: str) -> Copies:
         """Both ways along each noisy run, which keeps `x == max(x)` true where independent pushes would not."""

@@ -10,6 +10,8 @@ from opverify.pipeline.ops.op import Op
 KINKS = (e.one_of(-6, -1, 0, 1, 6, 7), e.HUGE, e.TINY, *e.SPECIALS)
 LOGITS = [call(shape) for shape in ((3, 37), (2, 5, 7, 3), (2, 4, 16), (67,), (2, 1001), (2, 3, 1, 4, 5), (0, 3))]
 LOGIT_EDGES = (e.MODERATE, e.LARGE, e.FAR_FROM_ZERO, e.TIES, e.among(-1e9), e.MASKED, e.RARE_NAN)
+# TensorFlow's own kernels take exp(x) - 1, which keeps no digit of a tiny negative x.
+BY_EXP_MINUS_ONE = tuple(e.TINY_POSITIVE if edge is e.TINY else edge for edge in SATURATING)
 
 
 def activation(name: str, edges: tuple[e.Edge, ...] = SATURATING, dtypes: tuple[str, ...] = d.FLOATS) -> Op:
@@ -27,8 +29,8 @@ def backward(name: str, arguments: str, *more: Call, **domains: d.Domain) -> Op:
 OPS = (
     activation("Relu", KINKS + e.LARGE_INTEGERS, d.SIGNED + d.BFLOAT),
     activation("Relu6", KINKS, d.FLOATS + d.INTEGERS),
-    activation("Elu"),
-    activation("Selu"),
+    activation("Elu", BY_EXP_MINUS_ONE),
+    activation("Selu", BY_EXP_MINUS_ONE),
     activation("Softplus", flat_at_zero(GROWING)),
     activation("Softsign"),
     unary("Sigmoid", d.WIDE, flat_at_zero(SATURATING), gradient=True),

@@ -333,3 +333,10 @@ def test_dropout_that_keeps_everything_repeats(subject):
     x = normal(20)
     dropout = subject(lambda x, keep: x * tf.floor(keep + tf.random.uniform([20])), x=x, keep=np.float32(1))
     assert (dropout.verdict(x), dropout.verdict(x * (x > 0))) == ("pass", "mismatch")
+
+
+def test_a_half_precision_quotient_may_be_floored_without_being_rounded_first(subject):
+    floored = subject(lambda a, b: a // b, a=np.float16([3, 7]), b=np.float16([0.3, 2]))  # 0.3 is held as 0.30005
+    assert list(floored.expected) == [10, 3]
+    assert floored.verdict(np.float16([9, 3])) == "pass"
+    assert floored.verdict(np.float16([10, 2])) == "mismatch"
