@@ -51,13 +51,18 @@ def _taps(graph_def: GraphDef, outputs: Sequence[Port]) -> tuple[GraphDef, tuple
     readers = Counter(endpoint(reference) for node in graph_def.node for reference in data_inputs(node))
     taps, taken, tapped = GraphDef(), set(nodes), []
     for port in outputs:
-        chain = [endpoint(tensor) for tensor in (port.tensor, *port.aliases)]
+        tensor = port.tensor
+        name, index = endpoint((tensor, *port.aliases)[-1])
+        if nodes[name].op == "IdentityN":  # converters drop it, and MNN's would hand each tap its first input
+            tensor = "{}:{}".format(*endpoint(nodes[name].input[index]))
+            port = replace(port, aliases=(*port.aliases, tensor))
+        chain = [endpoint(each) for each in (port.tensor, *port.aliases)]
         source = nodes[chain[-1][0]]
         shared = sum(readers[each] for each in chain) >= len(chain) or source.op == "Placeholder"
         if shared or (len(output_types(source)) > 1 and len(outputs) > 1) or chain[-1][1] > 0:
             dtype = {"T": {"type": tf.as_dtype(port.dtype).as_datatype_enum}}
-            shape = taps.node.add(name=fresh_name("tap/shape", taken), op="Shape", input=[port.tensor], attr=dtype)
+            shape = taps.node.add(name=fresh_name("tap/shape", taken), op="Shape", input=[tensor], attr=dtype)
             port = replace(port, tap=fresh_name("tap", taken))
-            taps.node.add(name=port.tap, op="Reshape", input=[port.tensor, shape.name], attr=dtype)
+            taps.node.add(name=port.tap, op="Reshape", input=[tensor, shape.name], attr=dtype)
         tapped.append(port)
     return taps, tuple(tapped)

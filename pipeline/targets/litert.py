@@ -150,6 +150,12 @@ def _quantised(port: Port, values: Array, details: Any) -> Array:
 
 
 def _read(interpreter: Any, details: Any) -> Array:
-    values = np.asarray(interpreter.get_tensor(details["index"]))
+    try:
+        values = np.asarray(interpreter.get_tensor(details["index"]))
+    except ValueError:  # it reads no tensor that is empty, which some become only as they are computed
+        shape = next(each["shape"] for each in interpreter.get_output_details() if each["index"] == details["index"])
+        if shape.all():
+            raise
+        return np.zeros(shape, details["dtype"])
     scale, zero = details["quantization"]
     return (values.astype(np.float32) - zero) * np.float32(scale) if scale else values

@@ -130,19 +130,21 @@ def _shape(variable: Any) -> tuple[int, ...]:
 def _variable(port: Port, values: Array, declared: Any) -> Any:
     from MNN import expr
 
-    # expr.const reinterprets the bytes that it is given, so they must be of the model's own type.
-    if port.dtype == "bool":  # the converter declares them as floats, but the kernels take integers
-        return expr.const(np.require(values, np.int32, "C"), list(values.shape), expr.NHWC, expr.int)
+    # Its kernels take booleans as int32, although the converter declares such an input as float.
+    wanted = expr.int if port.dtype == "bool" else declared.dtype
+    # expr.const reinterprets the bytes that it is given, so they must be of that type.
     kinds = [(expr.float, "float32"), (expr.int, "int32"), (expr.uint8, "uint8"), (expr.int8, "int8")]
-    dtype = next((name for kind, name in kinds if declared.dtype == kind), None)
+    dtype = next((name for kind, name in kinds if wanted == kind), None)
     if dtype is None:
         raise Unsupported(f'MNN\'s Python API cannot feed the {port.dtype} input "{port.name}".')
     values = narrowed(port, values, np.dtype(dtype))
-    return expr.const(values, list(values.shape), expr.NHWC, declared.dtype)
+    data = values.ravel().tolist() if dtype == "int8" else values  # it takes no int8 array
+    return expr.const(data, list(values.shape), expr.NHWC, wanted)
 
 
 def _read(expr: Any, variable: Any) -> Array:
-    if variable.data_format == expr.NC4HW4:  # despite --keepInputFormat
+    channels_first = variable.data_format == expr.NCHW and len(variable.shape) == 4 and variable.size > 0
+    if channels_first or variable.data_format == expr.NC4HW4:  # despite --keepInputFormat
         variable = expr.convert(variable, expr.NHWC)
     if variable.size == 0:
         return np.zeros(variable.shape, np.float32)

@@ -3,8 +3,8 @@
 import gc
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ import numpy as np
 from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, Unsupported, suggest
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.targets.base import Artifact, Loaded, Target, narrow_file_note, supplied_artifact, vendor_errors
 from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
 from opverify.pipeline.tensors import Array, Tensors
@@ -24,6 +25,10 @@ _MODEL = "model.onnx"
 _CONVERTER_DECLINES = (
     r"not supported|unsupported|not support|only supports?|not implemented|make_sure failure|must be const"
 )
+_LOGGED_DECLINES = {
+    r'convert failed for name: ".*"\nop: "(Stateless)?Case"': "it has no translation of Case",
+    r"'tfg\.(Stateless)?If' op operand #0 must be": "the condition of an If must be a boolean",
+}
 # tf2onnx writes an invalid model for what it cannot convert, so its refusal comes when that is loaded.
 _LOAD_DECLINES = r"INVALID_GRAPH|NOT_IMPLEMENTED|not a registered function|fallback to CPU|Type Error|unsupported"
 _RUN_DECLINES = r"NOT_IMPLEMENTED"
@@ -65,7 +70,7 @@ class OnnxRuntime(Target):
         if not graph.inputs:
             raise Unsupported("tf2onnx needs a graph with at least one input.")
         frugal = _frugal_optimizers() if len(graph.data) > _LARGE_GRAPH_BYTES else nullcontext()
-        with frugal, vendor_errors("tf2onnx", _CONVERTER_DECLINES):
+        with frugal, _logged_refusals(), vendor_errors("tf2onnx", _CONVERTER_DECLINES):
             model, _ = tf2onnx.convert.from_graph_def(
                 tf.compat.v1.GraphDef.FromString(graph.data),
                 input_names=[port.tensor for port in graph.inputs],
@@ -143,6 +148,18 @@ def _frugal_optimizers() -> AbstractContextManager[object]:
 
     factories = _get_optimizers()  # from_graph_def has no argument for them
     return patch.dict(factories, {name: partial(after_collecting, factory) for name, factory in factories.items()})
+
+
+@contextmanager
+def _logged_refusals() -> Iterator[None]:
+    """For some graphs that it does not take, tf2onnx raises an error that says nothing of the cause."""
+    try:
+        yield
+    except TargetFailure:
+        for pattern, cause in _LOGGED_DECLINES.items():
+            if re.search(pattern, read_log()):
+                raise Unsupported(f"tf2onnx declines the graph: {cause}.") from None
+        raise
 
 
 def _short(provider: str) -> str:

@@ -1,6 +1,8 @@
 """Intel's OpenVINO."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, Unsupported, suggest
+from opverify.pipeline.errors import InvalidInput, OpverifyError, TargetFailure, Unavailable, Unsupported, suggest
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.targets.base import Artifact, Loaded, Target, narrow_file_note, supplied_artifact, vendor_errors
@@ -18,7 +20,13 @@ from opverify.pipeline.tensors import Array, Tensors, numpy_dtype
 _XML, _BIN = "model.xml", "model.bin"
 _DECLINES = (
     r"No (translator|conversion rule) found|not supported|unsupported|n't support|not support|"
-    r"supports? only|only supports?|supported only|not implemented"
+    r"supports? only|only supports?|supported only|not implemented|only .* (is|are) supported|element type must be"
+)
+# What each layer of OpenVINO puts before the cause.
+_PREAMBLES = re.compile(
+    r"^(Exception from \S+|Check '.*' failed at \S+|FrontEnd API failed with .*|While validating node .*|"
+    r"Model wasn't fully converted.*):$\n?",
+    re.MULTILINE,
 )
 _HINTS: dict[Precision, str] = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 
@@ -51,8 +59,11 @@ class OpenVino(Target):
             return supplied_artifact(graph, {_XML: self.model, _BIN: self.model.with_suffix(".bin")})
         import openvino as ov
 
+        for port in graph.inputs:
+            if port.dtype.startswith("complex"):
+                raise Unsupported(f'OpenVINO has no complex tensors, which "{port.name}" needs.')
         Path("model.pb").write_bytes(graph.data)
-        with vendor_errors("OpenVINO's converter", _DECLINES):
+        with _errors("OpenVINO's converter"):
             frontend = _frontends().load_by_framework("tf")
             source = frontend.load("model.pb")
             # Left alone, it keeps only the tensors that nothing reads, in an order of its own.
@@ -76,7 +87,7 @@ class OpenVino(Target):
         if device != "CPU" and not any(device in (each, each.partition(".")[0]) for each in core.available_devices):
             raise Unavailable(f'OpenVINO finds no device "{device}". {suggest(device, core.available_devices)}')
         artifact.write(_BIN)
-        with vendor_errors("OpenVINO", _DECLINES, InvalidInput if artifact.supplied else TargetFailure):
+        with _errors("OpenVINO", InvalidInput if artifact.supplied else TargetFailure):
             model = core.read_model(artifact.write(_XML))
         inputs = bind_inputs(artifact, [_slot(each) for each in model.inputs])
         outputs = bind_outputs(artifact, [_slot(each) for each in model.outputs])
@@ -84,13 +95,13 @@ class OpenVino(Target):
         if device == "CPU":
             # Pinning would put the children of every slot on the same core.
             config |= {"INFERENCE_NUM_THREADS": self.threads, "ENABLE_CPU_PINNING": False}
-        with vendor_errors("OpenVINO", _DECLINES):
+        with _errors("OpenVINO"):
             compiled = core.compile_model(model, device, config)
             request = compiled.create_infer_request()
 
         def run(tensors: Tensors) -> Tensors:
             fed = [_fed(port, tensors[port.name], slot) for port, slot in zip(inputs, compiled.inputs, strict=True)]
-            with vendor_errors("OpenVINO", _DECLINES):
+            with _errors("OpenVINO"):
                 request.infer(fed)
                 return {name: _read(request.get_output_tensor(index)) for name, index in outputs.items()}
 
@@ -101,6 +112,20 @@ class OpenVino(Target):
         undeclared = compressed and self.declared_precision == "float32"
         notes = narrow_file_note("float16", "weights=float16") if undeclared else ()
         return Loaded(run, self._with_weights(precision), name, notes), request
+
+
+@contextmanager
+def _errors(who: str, failure: type[OpverifyError] = TargetFailure) -> Iterator[None]:
+    with vendor_errors(who, _DECLINES, failure):
+        try:
+            yield
+        except OpverifyError:
+            raise
+        except Exception as error:
+            if _PREAMBLES.search(str(error)):
+                print(error)  # the log keeps them
+                error.args = (_PREAMBLES.sub("", str(error)).strip(),)
+            raise
 
 
 @cache
@@ -130,8 +155,6 @@ def _fed(port: Port, values: Array, slot: Any) -> Any:
         return values.astype(bytes)
     if port.dtype == "bfloat16":
         return ov.Tensor(values.view(np.float16), values.shape, ov.Type.bf16)
-    if values.dtype.kind == "c":
-        raise Unsupported(f'OpenVINO has no complex tensors, which "{port.name}" needs.')
     return narrowed(port, values, slot.get_element_type().to_dtype())
 
 

@@ -9,7 +9,8 @@ from opverify.pipeline.targets.base import vendor_errors
 
 XLA_DECLINES = (
     r"unsupported|not supported|not support|only supports?|UnimplementedError|not implemented|"
-    r"must be a compile-time constant|No registered '\w+' OpKernel|XLA compilation requires"
+    r"must be a compile-time constant|No registered '\w+' OpKernel|XLA compilation requires|"
+    r"must be a boolean for XLA|must be real-valued"
 )
 
 
