@@ -30,7 +30,10 @@ _LOGGED_DECLINES = {
     r"'tfg\.(Stateless)?If' op operand #0 must be": "the condition of an If must be a boolean",
 }
 # tf2onnx writes an invalid model for what it cannot convert, so its refusal comes when that is loaded.
-_LOAD_DECLINES = r"INVALID_GRAPH|NOT_IMPLEMENTED|not a registered function|fallback to CPU|Type Error|unsupported"
+_LOAD_DECLINES = (
+    r"INVALID_GRAPH|NOT_IMPLEMENTED|not a registered function|fallback to CPU|Type Error|unsupported|"
+    r"not currently registered or supported"
+)
 _RUN_DECLINES = r"NOT_IMPLEMENTED"
 _LARGE_GRAPH_BYTES = 10 << 20
 _LEVELS = {"none": "ORT_DISABLE_ALL", "basic": "ORT_ENABLE_BASIC", "all": "ORT_ENABLE_ALL"}

@@ -83,6 +83,7 @@ def test_outputs_that_are_only_copies_are_paired(verify_case, tmp_path, function
         ("openvino", CROP | {"attrs": {"method": "nearest"}}, "Only CropAndResize with bilinear"),
         ("onnxruntime", CASE, "no translation of Case"),
         ("onnxruntime", INTEGER_IF, "must be a boolean"),
+        ("onnxruntime", {"op": "Cast", "input_shapes": {"x": [5]}, "attrs": {"DstT": "complex64"}}, "complex64"),
         ("xla", INTEGER_IF, "must be a boolean"),
         ("xla", {"op": "Round", "input_shapes": {"x": [5]}, "dtype": "int32"}, "must be real-valued"),
     ],
