@@ -20,7 +20,8 @@ from opverify.pipeline.tensors import Array, Tensors, numpy_dtype
 _XML, _BIN = "model.xml", "model.bin"
 _DECLINES = (
     r"No (translator|conversion rule) found|not supported|unsupported|n't support|not support|"
-    r"supports? only|only supports?|supported only|not implemented|only .* (is|are) supported|element type must be"
+    r"supports? only|only supports?|supported only|not implemented|only .* (is|are) supported|"
+    r"element type must be|cannot be folded to Constant"
 )
 # What each layer of OpenVINO puts before the cause.
 _PREAMBLES = re.compile(

@@ -15,6 +15,7 @@ CASE = {
     "input_shapes": {"branch_index": []} | OPERANDS,
     "attrs": {"branches": ["multiply", "subtract"]},
 }
+FED_AXIS = {"op": "ReverseV2", "input_shapes": {"tensor": [3, 4], "axis": [1]}, "data": {"axis": {"constant": [1]}}}
 CROP = {
     "op": "CropAndResize",
     "input_shapes": {"image": [1, 6, 6, 2], "boxes": [1, 4]},
@@ -81,6 +82,7 @@ def test_outputs_that_are_only_copies_are_paired(verify_case, tmp_path, function
     [
         ("openvino", {"op": "FFT", "input_shapes": {"input": [8]}}, "no complex tensors"),
         ("openvino", CROP | {"attrs": {"method": "nearest"}}, "Only CropAndResize with bilinear"),
+        ("openvino", FED_AXIS, "cannot be folded"),
         ("onnxruntime", CASE, "no translation of Case"),
         ("onnxruntime", INTEGER_IF, "must be a boolean"),
         ("onnxruntime", {"op": "Cast", "input_shapes": {"x": [5]}, "attrs": {"DstT": "complex64"}}, "complex64"),
