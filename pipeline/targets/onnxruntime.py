@@ -34,7 +34,7 @@ _LOAD_DECLINES = (
     r"INVALID_GRAPH|NOT_IMPLEMENTED|not a registered function|fallback to CPU|Type Error|unsupported|"
     r"not currently registered or supported"
 )
-_RUN_DECLINES = r"NOT_IMPLEMENTED"
+_RUN_DECLINES = r"NOT_IMPLEMENTED|data type is not supported"
 _LARGE_GRAPH_BYTES = 10 << 20
 _LEVELS = {"none": "ORT_DISABLE_ALL", "basic": "ORT_ENABLE_BASIC", "all": "ORT_ENABLE_ALL"}
 _ONNX_DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}

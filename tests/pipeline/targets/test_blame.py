@@ -16,6 +16,7 @@ CASE = {
     "attrs": {"branches": ["multiply", "subtract"]},
 }
 FED_AXIS = {"op": "ReverseV2", "input_shapes": {"tensor": [3, 4], "axis": [1]}, "data": {"axis": {"constant": [1]}}}
+SCATTER = {"op": "TensorScatterAdd", "input_shapes": {"tensor": [5], "indices": [2, 1], "updates": [2]}}
 CROP = {
     "op": "CropAndResize",
     "input_shapes": {"image": [1, 6, 6, 2], "boxes": [1, 4]},
@@ -86,6 +87,7 @@ def test_outputs_that_are_only_copies_are_paired(verify_case, tmp_path, function
         ("onnxruntime", CASE, "no translation of Case"),
         ("onnxruntime", INTEGER_IF, "must be a boolean"),
         ("onnxruntime", {"op": "Cast", "input_shapes": {"x": [5]}, "attrs": {"DstT": "complex64"}}, "complex64"),
+        ("onnxruntime", SCATTER | {"dtype": "float16"}, "data type is not supported"),
         ("xla", INTEGER_IF, "must be a boolean"),
         ("xla", {"op": "Round", "input_shapes": {"x": [5]}, "dtype": "int32"}, "must be real-valued"),
     ],
