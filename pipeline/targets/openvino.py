@@ -21,7 +21,7 @@ _XML, _BIN = "model.xml", "model.bin"
 _DECLINES = (
     r"No (translator|conversion rule) found|not supported|unsupported|n't support|not support|"
     r"supports? only|only supports?|supported only|not implemented|only .* (is|are) supported|"
-    r"element type must be|cannot be folded to Constant"
+    r"element type must be|cannot be folded to Constant|K \(0\) must be greater"
 )
 # What each layer of OpenVINO puts before the cause.
 _PREAMBLES = re.compile(

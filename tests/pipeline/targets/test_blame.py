@@ -84,6 +84,7 @@ def test_outputs_that_are_only_copies_are_paired(verify_case, tmp_path, function
         ("openvino", {"op": "FFT", "input_shapes": {"input": [8]}}, "no complex tensors"),
         ("openvino", CROP | {"attrs": {"method": "nearest"}}, "Only CropAndResize with bilinear"),
         ("openvino", FED_AXIS, "cannot be folded"),
+        ("openvino", {"op": "TopKV2", "input_shapes": {"input": [3, 5]}, "values": {"k": 0}}, "must be greater"),
         ("onnxruntime", CASE, "no translation of Case"),
         ("onnxruntime", INTEGER_IF, "must be a boolean"),
         ("onnxruntime", {"op": "Cast", "input_shapes": {"x": [5]}, "attrs": {"DstT": "complex64"}}, "complex64"),
