@@ -11,6 +11,7 @@ from opverify.pipeline.history.flips import LEAST_DRIFT_UNITS, LEAST_SLOWDOWN_OF
 from opverify.pipeline.history.kinds import LIVE
 from opverify.pipeline.history.series import TELLING, Point
 from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import from_document
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow
 from opverify.pipeline.store.tables import ResultRow, RunRow
@@ -22,6 +23,7 @@ DEPTH = 30  # how many results of a series are looked at
 
 _AT_ONCE = 1000
 _TIMINGS_BEFORE_A_STEP = 3
+_SILENT = [verdict for verdict in Verdict if verdict not in TELLING]
 
 
 def chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
@@ -117,7 +119,7 @@ def _is_peer(now: Results, other: Results) -> ColumnElement[bool]:
         other.series == now.series,
         other.setup == now.setup,
         or_(other.device == now.device, other.device.is_(None), now.device.is_(None)),
-        other.verdict.in_(TELLING),
+        other.verdict.not_in(_SILENT),  # IN would draw SQLite to the index of verdicts, which scans a whole run
         other.run_id.not_in(select(RunRow.id).where(~counts)),  # worked out once, where IN would become a join
     )
 
