@@ -33,13 +33,15 @@ def plan_suite(
     chosen_rules: Sequence[ToleranceRule] = (),
     stored_rules: Sequence[ToleranceRule] = (),
     trusted: bool = True,
+    read: Callable[[str, Locate, bool], TargetSpec] | None = None,
 ) -> Plan:
     """Every path goes through `locate`, which returns what the job should hold or raises InvalidInput.
 
     A case runs on its own targets, or else the chosen ones, or else the suite's, or else the default ones.
+    `read` takes the place of `read_target`.
     """
     name = suite.name or "suite"
-    read_once = cache(lambda text: read_target(text, locate, trusted))
+    read_once = cache(lambda text: (read or read_target)(text, locate, trusted))
     jobs, named, names = [], set[str](), _Names()
     suite_rules = (*_from("the suite", suite.tolerances), *stored_rules)
     for case in _cases(suite):

@@ -50,6 +50,17 @@ tolerance_options = _all(
 
 seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="For generated data.")
 
+lab_options = _all(
+    click.option("--server", metavar="URL", help="Have this lab do the work; it needs OPVERIFY_TOKEN."),
+    click.option("--device", metavar="NAME", help="With --server: execute on this device, or on `any`."),
+    click.option("--label", help="With --server: execute on a worker with this label."),
+    click.option(
+        "--priority",
+        type=click.Choice(["interactive", "background"], case_sensitive=False),
+        help="With --server: background lets other runs overtake it.",
+    ),
+)
+
 run_options = _all(
     click.option("--target", "targets", multiple=True, metavar="SPEC", help="By default every installed runtime."),
     targets_file_option,
@@ -69,4 +80,5 @@ run_options = _all(
     click.option("--junit", "junit_file", type=REPORT, help="Write a JUnit report."),
     click.option("--html", "html_file", type=REPORT, help="Write a self-contained HTML report."),
     tolerance_options,
+    lab_options,
 )

@@ -8,16 +8,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 from rich.progress import (
-    BarColumn,
     MofNCompleteColumn,
-    Progress,
-    ProgressColumn,
     TaskID,
     TaskProgressColumn,
-    TextColumn,
-    TimeElapsedColumn,
 )
 
+from opverify.cli.bars import progress_bars
 from opverify.cli.flags import spelled_flags, tolerance_rules
 from opverify.cli.service import interrupt_on_signals
 from opverify.cli.targets_file import spelled_targets_file
@@ -69,6 +65,15 @@ def verified(
 ) -> tuple[Plan, list[Result], "Standing"]:
     settings = read_settings()
     interrupt_on_signals()
+    if flags["seed"] is not None:
+        suite = suite.model_copy(update={"seed": flags["seed"]})
+    if flags.get("server") is not None:
+        from opverify.cli.remote import verified_by_a_lab
+
+        return verified_by_a_lab(suite, folder, flags, adjust, settings)
+    for flag in ("device", "label", "priority"):
+        if flags.get(flag) is not None:
+            raise InvalidInput(f"--{flag} is for a lab's workers, so it needs --server URL.")
     with Verifier(settings) as verifier:
         verifier.warm_up()  # TensorFlow loads while the database is opened
         from opverify.pipeline.history.standing import standing_of
@@ -78,7 +83,7 @@ def verified(
 
         with open_store(settings) as store:
             plan = plan_suite(
-                suite if flags["seed"] is None else suite.model_copy(update={"seed": flags["seed"]}),
+                suite,
                 locate=beside(folder),
                 default_targets=installed_runtimes(),
                 chosen_targets=[read_target(text, beside(Path())) for text in flags["targets"]],
@@ -104,14 +109,8 @@ def command(*words: object) -> str:
     return shlex.join(["opverify", *map(str, words)])
 
 
-def _progress_bars(figure: ProgressColumn) -> Progress:
-    console = new_console(stderr=True)
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), figure, TimeElapsedColumn())
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-
-
 def _follow(results: Iterable[Result], total: int) -> None:
-    with _progress_bars(MofNCompleteColumn()) as progress:
+    with progress_bars(MofNCompleteColumn()) as progress:
         task, findings = progress.add_task("Verifying", total=total), 0
         for result in results:
             findings += result.fails_the_run
@@ -122,7 +121,7 @@ def _follow_diagnosis(run: "LocalRun") -> None:
     """One bar for all the results, and one for each that is under way."""
     if not (chosen := run.to_diagnose()):
         return
-    with _progress_bars(TaskProgressColumn()) as progress:
+    with progress_bars(TaskProgressColumn()) as progress:
         overall = progress.add_task(f"Diagnosing {len(chosen):,} results", total=len(chosen), visible=len(chosen) > 1)
         bars: dict[tuple[str, str], TaskID] = {}
 

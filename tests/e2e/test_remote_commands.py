@@ -1,0 +1,84 @@
+"""`--server`, against the embedded server."""
+
+import json
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.lab import TANH_GRAPH, running_lab
+from tests.support.servers import free_port
+
+X = np.linspace(-2, 2, 8, dtype=np.float32)
+SUITE = """
+cases:
+  - {model: "a, model.pbtxt", inputs: samples, targets: [mnn, "recorded:outputs=off"]}
+  - {model: notes.pb, name: left out}
+  - {op: Neg, input_shapes: {x: [3]}}
+"""
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with running_lab(tmp_path_factory.mktemp("lab")) as lab:
+        lab.serve("--workers", "1")
+        yield lab
+
+
+@pytest.fixture
+def user(lab, tmp_path):
+    """Run a command in a home and a folder of one's own."""
+
+    def command(*arguments, status, **settings):
+        settings = {"home": tmp_path / "home", "token": lab.token} | settings
+        return lab.command(*arguments, status=status, cwd=tmp_path, **settings)
+
+    return command
+
+
+def test_files_folders_and_flags_give_the_reports_and_status_of_a_local_run(lab, user, tmp_path):
+    (tmp_path / "suite.yaml").write_text(SUITE)
+    (tmp_path / "a, model.pbtxt").write_bytes(TANH_GRAPH)
+    (tmp_path / "notes.pb").write_text("not a model")
+    for folder, key, values in (("samples", "x", X), ("off", "y", np.tanh(X) + 0.5)):
+        (tmp_path / folder).mkdir()
+        np.savez(tmp_path / folder / "first.npz", **{key: values})
+    flags = ["--case", "a, *", "--case", "Neg", "--target", "mnn", "--atol", "0.01", "--json", "-"]
+    local, remote = (
+        json.loads(user("run", "suite.yaml", *flags, *where, status=1).stdout)["results"]
+        for where in ([], ["--server", lab.url])
+    )
+    for result in (*local, *remote):
+        del result["seconds"], result["environment"]["files"]
+    assert [result["verdict"] for result in remote] == ["pass", "mismatch", "pass"]
+    assert remote == local
+
+
+def test_reproducers_are_fetched(lab, user, tmp_path):
+    case = {"op": "FloorDiv", "dtype": "int32", "input_shapes": {"x": [8], "y": [8]}}
+    case["data"] = {"x": {"integers": [-9, -1]}, "y": {"constant": 10}}  # tf2onnx makes it truncate
+    (tmp_path / "suite.json").write_text(json.dumps({"targets": ["onnxruntime"], "cases": [case]}))
+    done = user("run", "suite.json", "--server", lab.url, "--diagnose", "--reproducers", "out", "--json", "-", status=1)
+    (folder,) = map(Path, json.loads(done.stdout)["results"][0]["reproducers"])
+    assert (folder.parent, (folder / "reproduce.py").is_file()) == (tmp_path / "out", True)
+
+
+def test_it_says_why_it_waits_and_ctrl_c_cancels_the_run(lab, tmp_path):
+    arguments = ["sweep", "--op", "Neg", "--cases", "2", "--target", "mnn", "--server", lab.url, "--device", "absent"]
+    command = lab.start(*arguments, environment=lab.elsewhere("user", token=lab.token))
+    run_id = command.wait_for(r'(?s)Run (\d+).*No worker serves mnn on the device "absent"')[1]
+    assert command.end(signal.SIGINT) == 3
+    assert (lab.progress(run_id)["state"], lab.progress(run_id)["verdicts"]) == ("cancelled", {"skipped": 2})
+
+
+def test_what_goes_wrong_is_named(lab, user):
+    def refusal(*arguments, status=2, **settings):
+        return user("sweep", "--op", "Neg", *arguments, status=status, **settings).stderr
+
+    assert "OPVERIFY_TOKEN" in refusal("--server", lab.url, token="")
+    assert "revoked" in refusal("--server", lab.url, token="opv_0", status=3)
+    assert "http://HOST:PORT" in refusal("--server", "lab:8000")
+    assert "Cannot reach" in refusal("--server", f"http://127.0.0.1:{free_port()}", status=3)
+    assert 'Did you mean "mnn"' in refusal("--server", lab.url, "--target", "mmn")
+    assert "needs --server" in refusal("--device", "any")
