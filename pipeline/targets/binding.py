@@ -83,6 +83,8 @@ def _pair(ports: Sequence[Port], slots: Sequence[Slot]) -> dict[int, Port]:
         lambda port, slot: port.tap in slot.names,
         lambda port, slot: _named(slot, _spellings(port)[:1]),
         lambda port, slot: _named(slot, _spellings(port)),
+        # Keras exports its outputs under numbers, in the model's order.
+        lambda port, slot: len(ports) == len(slots) and f"output_{ports.index(port)}" in slot.names,
         lambda port, slot: any(name.startswith(tuple(f"{s}_" for s in _spellings(port))) for name in slot.names),
         # Each way to freeze a function puts its nodes under another prefix.
         lambda port, slot: _last_part(_source(port)) in map(_last_part, slot.names),

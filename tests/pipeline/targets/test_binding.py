@@ -1,0 +1,17 @@
+import pytest
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.targets.base import Artifact
+from opverify.pipeline.targets.binding import Slot, bind_outputs
+
+ARTIFACT = Artifact({}, (), (Port("zeta", "a:0", "float32", (2,)), Port("alpha", "b:0", "float32", (2,))), True)
+
+
+def test_the_numbered_outputs_of_a_keras_export_follow_the_models_order():
+    assert bind_outputs(ARTIFACT, [Slot(("output_1",), (2,)), Slot(("output_0",), (2,))]) == {"zeta": 1, "alpha": 0}
+
+
+def test_outputs_that_cannot_be_told_apart_are_never_guessed():
+    with pytest.raises(InvalidInput, match="Cannot tell which output"):
+        bind_outputs(ARTIFACT, [Slot(("first",), (2,)), Slot(("second",), (2,))])
