@@ -1,6 +1,6 @@
 """How many results a second can the lab's coordination carry?
 
-    python -m benchmarks.coordination [--devices 50] [--results 30000] [--per-report 10 50]
+    python -m benchmarks.coordination [--devices 50] [--results 30000] [--per-report 40 10]
 
 The server, Redis and PostgreSQL are real. The workers are threads that speak the real protocol and compute nothing:
 each batch is claimed, deposited and forwarded by a CPU worker, and then claimed, fetched and reported by a device.
@@ -116,7 +116,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", type=int, default=50)
     parser.add_argument("--results", type=int, default=30_000)
-    parser.add_argument("--per-report", type=int, nargs="+", default=[10, 50], help="results in each report")
+    parser.add_argument("--per-report", type=int, nargs="+", default=[40, 10], help="results in each report")
     options = parser.parse_args()
     for per_report in options.per_report:
         with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from typing import Self
 
@@ -13,8 +12,6 @@ from opverify.workers.pairs import pairs_of
 
 log = logging.getLogger(__name__)
 
-_GATHER_SECONDS = 0.5  # results that come within this time share a transaction
-
 
 class Reporter:
     """Leaving its block waits until every result is recorded, the lease is lost, or the worker is stopping."""
@@ -23,7 +20,7 @@ class Reporter:
         self._ledger, self._lease, self._stopping, self._on_lost = ledger, lease, stopping, on_lost
         self._unsent: list[Result] = []  # only `add` appends, and only the thread removes
         self._sent, self._total = 0, len(pairs_of(lease.jobs))
-        self._renewed, self._heartbeat_seconds = time.monotonic(), heartbeat_seconds(lease.seconds)
+        self._heartbeat_seconds = heartbeat_seconds(lease.seconds)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_reporting, name=f"reporter-{lease.ticket.batch_id}")
         self.ids = {"run": lease.run_id, "batch": lease.ticket.batch_id}  # for the log
@@ -52,9 +49,9 @@ class Reporter:
     def _keep_reporting(self) -> None:
         closing = False
         while not self.lost and not 0 < self._total <= self._sent and (self._unsent or not closing):
-            closing = self._closing.wait(min(_GATHER_SECONDS, self._heartbeat_seconds))
+            closing = self._closing.wait(self._heartbeat_seconds)  # a report costs the server far more than a result
             try:
-                if self._unsent or time.monotonic() - self._renewed >= self._heartbeat_seconds:
+                if self._unsent or not closing:
                     self._send()
             except Unavailable as outage:
                 if self.in_touch:
@@ -71,7 +68,7 @@ class Reporter:
         held = self._ledger.report(self._lease.ticket, results)
         del self._unsent[: len(results)]
         self._sent += len(results)
-        self._renewed, self.in_touch = time.monotonic(), True
+        self.in_touch = True
         if not held:
             self._lose()
 

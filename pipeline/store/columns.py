@@ -5,9 +5,6 @@ from enum import StrEnum
 
 from sqlalchemy import BigInteger, DateTime, Dialect, Enum, Integer, Text, TypeDecorator
 
-from opverify.pipeline.store.documents import from_document as from_document
-from opverify.pipeline.store.documents import to_document as to_document
-
 LARGEST_ID = (1 << 63) - 1
 Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only an INTEGER key, which has 64 bits there
 

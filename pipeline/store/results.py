@@ -11,8 +11,8 @@ from sqlalchemy.orm import Session
 
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.columns import from_document, to_document
 from opverify.pipeline.store.database import Store, database_time, insert_new
+from opverify.pipeline.store.documents import from_document, to_document
 from opverify.pipeline.store.series_columns import series_columns
 from opverify.pipeline.store.tables import ResultRow, RunRow
 

@@ -9,8 +9,9 @@ from sqlalchemy.orm import Session
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.spec.rules import ToleranceRule
-from opverify.pipeline.store.columns import LARGEST_ID, from_document, to_document
+from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store, database_time
+from opverify.pipeline.store.documents import from_document, to_document
 from opverify.pipeline.store.tables import RuleRevisionRow, RuleRow
 
 

@@ -12,7 +12,7 @@ from opverify.pipeline.history.kinds import LIVE
 from opverify.pipeline.history.series import TELLING, Point
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.columns import from_document
+from opverify.pipeline.store.documents import from_document
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow
 from opverify.pipeline.store.tables import ResultRow, RunRow
 
