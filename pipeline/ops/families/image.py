@@ -46,8 +46,10 @@ def resize(name: str) -> Op:
 def suppression(name: str, arguments: str, *settings: tuple[Operand, ...], **attrs: Any) -> Op:
     calls = [call((19, 4), (19,), *setting) for setting in settings]
     calls += [call((9, 4), (9,), *settings[0], **attrs)] if attrs else []
-    calls += [call((count, 4), (count,), *settings[1], **attrs) for count in (2, 67)]
-    calls += [call(Drawn((19, 4), d.UNIT), (19,), *settings[1], **attrs)]  # any two opposite corners make a box
+    calls += [call((2, 4), (2,), *settings[1])]
+    # TensorFlow does not say what it pads with, and these have enough boxes to need no padding.
+    calls += [call((67, 4), (67,), *settings[0], **attrs)]
+    calls += [call(Drawn((67, 4), d.UNIT), (67,), *settings[0], **attrs)]  # any two opposite corners make a box
     return Op(
         name,
         f"boxes scores max_output_size iou_threshold {arguments}",
