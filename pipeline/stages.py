@@ -57,11 +57,15 @@ class Stages:
         self._machine.close()
 
     def verify(self, job: Job) -> Iterator[Result]:
+        self._isolate_user_code(job)
         with self._machine.shared():
             yield from self._verify(job)
-        if runs_user_code(job.case):  # what it loaded cannot be unloaded, and must not reach the next case
-            for sandbox in self._sandboxes.values():
-                sandbox.renew()
+        self._isolate_user_code(job)
+
+    def _isolate_user_code(self, job: Job) -> None:
+        """A child remembers which ops it did not know, and what it has loaded cannot be unloaded."""
+        for sandbox in self._sandboxes.values() if runs_user_code(job.case) else ():
+            sandbox.renew()
 
     def _verify(self, job: Job) -> Iterator[Result]:
         targets: list[tuple[TargetSpec, Target]] = []
@@ -166,17 +170,21 @@ class Stages:
         if not first.verdict.is_finding:
             return first
         for tries in (1, 2):
-            self._converter(target).renew()
-            self._runtime(target).renew()
+            self._renew(target)
             again = self.attempt(job, spec, target, variant)
             if again.verdict is Verdict.ERROR:  # the device went away, which may be what the first run saw
                 return replace(again, message=f"{again.message} Before that, a run gave {first.verdict}.")
             if again.verdict.is_finding:
+                self._renew(target)  # a kernel that writes wrong values may have written them anywhere
                 return (
                     again if tries == 1 else replace(again, unrepeated="It comes and goes: one run in three had none.")
                 )
         doubt = f"A first run gave {first.verdict} ({first.message}), which did not repeat in two fresh processes."
         return replace(again, unrepeated=doubt)
+
+    def _renew(self, target: Target) -> None:
+        self._converter(target).renew()
+        self._runtime(target).renew()
 
     def attempt(self, job: Job, spec: TargetSpec, target: Target, variant: Variant) -> Outcome:
         stage: Stage = "convert"

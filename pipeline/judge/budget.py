@@ -25,6 +25,7 @@ class Lineage:
     mixes_flips: bool = False  # several flips add up in it
     overflow: str | None = None  # where the declared precision runs out of range
     unstable: str | None = None  # where rounding can change a shape
+    signless: str | None = None  # where vectors have unspecified signs, which may or may not matter to it
     unspecified: str | None = None  # why TensorFlow's result is only one of several right ones
 
     def __or__(self, other: "Lineage") -> "Lineage":

@@ -35,6 +35,8 @@ def measure(
     held_as = float_precision(precision)
 
     def expectation(name: str, values: Array, value: Value) -> Expectation:
+        if value.lineage.signless and value.flipped and not np.allclose(value.flipped, value.oracle, 1e-9, 0):
+            value = replace(value, flipped=None, lineage=replace(value.lineage, unspecified=value.lineage.signless))
         copies = (value.noisy or (), value.flipped or ())
         budget = measured_budget(values, value.oracle, *copies, held_as, value.lineage, value.unordered)
         return Expectation(name, values, precision, budget)

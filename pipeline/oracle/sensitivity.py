@@ -68,11 +68,12 @@ class Sensitivity:
         if any(value.unordered for value in inputs) and op not in kinds.ORDER_FREE:
             lineage |= Lineage(unspecified=f'"{kernel.name}" reads a tensor whose order is unspecified')
         unordered = op.startswith("TopK") and not kernel.attrs["sorted"]
-        signless = Lineage(unspecified=f'the signs of the vectors of "{kernel.name}" are unspecified')
-        for place, (value, dtype) in enumerate(zip(outputs, kernel.output_dtypes, strict=True)):
-            own = value.lineage | signless if place and op in kinds.VECTORS_UP_TO_SIGN else value.lineage
-            outputs[place] = self._held(kernel.name, replace(value, unordered=unordered, lineage=lineage | own), dtype)
-        return outputs
+        if op in kinds.VECTORS_UP_TO_SIGN:
+            outputs[1:] = [_with_other_signs(kernel, value) for value in outputs[1:]]
+        return [
+            self._held(kernel.name, replace(value, unordered=unordered, lineage=lineage | value.lineage), dtype)
+            for value, dtype in zip(outputs, kernel.output_dtypes, strict=True)
+        ]
 
     def _move(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
         oracle = kernel.widest([value.oracle for value in inputs])
@@ -209,6 +210,15 @@ def _adds_no_error(kernel: Kernel) -> bool:
         return not kernel.input_dtypes[0].startswith("complex")
     moves = kernel.op in kinds.MOVES or kernel.op.startswith(kinds.MOVE_PREFIXES)
     return moves or FORMATS.keys().isdisjoint(kernel.output_dtypes)
+
+
+def _with_other_signs(kernel: Kernel, vectors: Value) -> Value:
+    """The flipped copies show whether an output depends on the signs. Left and right vectors get the same ones."""
+    if vectors.oracle.ndim < 2:
+        return vectors
+    signs = np.where(np.random.default_rng(0).random((vectors.oracle.shape[-1], 2 * RUNS)) < 0.5, -1, 1)
+    signless = Lineage(signless=f'the signs of the vectors of "{kernel.name}" are unspecified')
+    return replace(vectors, flipped=[vectors.oracle * each for each in signs.T], lineage=vectors.lineage | signless)
 
 
 def _gain(terms: float, held_as: FloatFormat) -> float:

@@ -215,6 +215,8 @@ class TestJumps:
     def test_the_signs_of_singular_vectors_are_no_finding(self, subject):
         vectors = subject(lambda x: tf.linalg.svd(x)[1], x=normal(3, 3))
         assert (vectors.verdict(vectors.expected), vectors.verdict(-vectors.expected)) == ("pass", "inconclusive")
+        product = subject(lambda x: tf.matmul(*tf.linalg.svd(x)[1:], adjoint_b=True), x=normal(3, 3))
+        assert (product.verdict(product.expected), product.verdict(-product.expected)) == ("pass", "mismatch")
 
     def test_an_unspecified_order_may_be_any(self, subject):
         x = normal(3, 10)
