@@ -1,6 +1,6 @@
 """How many results a second can the lab's coordination carry?
 
-    python -m benchmarks.coordination [--devices 50] [--results 30000] [--per-report 40 10]
+    python -m benchmarks.coordination [--devices 50] [--results 20000] [--per-report 40 10]
 
 The server, Redis and PostgreSQL are real. The workers are threads that speak the real protocol and compute nothing:
 each batch is claimed, deposited and forwarded by a CPU worker, and then claimed, fetched and reported by a device.
@@ -16,7 +16,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, redirect_stdout
+from contextlib import closing, redirect_stdout, suppress
 from pathlib import Path
 
 import psutil
@@ -77,7 +77,11 @@ def carry_out(ledger, lease, parcel, per_report):
 
 
 def cpu_seconds(processes):
-    return sum(sum(process.cpu_times()[:4]) for process in processes)
+    seconds = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):  # then it counts among its parent's children
+            seconds += sum(process.cpu_times()[:4])
+    return seconds
 
 
 def measure(folder, devices, results, per_report):
@@ -115,7 +119,7 @@ def measure(folder, devices, results, per_report):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", type=int, default=50)
-    parser.add_argument("--results", type=int, default=30_000)
+    parser.add_argument("--results", type=int, default=20_000)
     parser.add_argument("--per-report", type=int, nargs="+", default=[40, 10], help="results in each report")
     options = parser.parse_args()
     for per_report in options.per_report:

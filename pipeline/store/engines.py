@@ -13,6 +13,7 @@ READ_ONLY = "opverify_read_only"  # an execution option
 
 _SQLITE_WAIT_SECONDS = 30
 _LEAST_IDLE_SECONDS = 10
+_POOL = 15  # one for each of the server's threads, or a busy one would keep connecting anew
 _POSTGRESQL_DEFAULTS = {"connect_timeout": "10", "keepalives_idle": "30", "tcp_user_timeout": "30000"}
 _SPELLING = "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE or sqlite:////PATH/FILE."
 
@@ -63,7 +64,7 @@ def _sqlite(url: URL) -> Engine:
 
 def _postgresql(url: URL, lease_seconds: float) -> Engine:
     url = url.set(query={**_POSTGRESQL_DEFAULTS, **url.query})
-    engine = create_engine(url, pool_pre_ping=True, hide_parameters=True, client_encoding="utf8")
+    engine = create_engine(url, pool_size=_POOL, pool_pre_ping=True, hide_parameters=True, client_encoding="utf8")
     idle_milliseconds = int(min(max(lease_seconds, _LEAST_IDLE_SECONDS), 3600) * 1000)
 
     @event.listens_for(engine, "connect")
