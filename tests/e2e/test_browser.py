@@ -62,7 +62,7 @@ def test_a_model_is_uploaded_and_its_verdicts_arrive(page, tmp_path, postgresql,
         opened = page.locator(".result[open]")  # it has stayed open while the others arrived
         expect(opened).to_contain_text("Versions")
         expect(opened).to_contain_text("images.npz")
-        assert "took batch 1" in worker.output
+        assert "Took a batch to verify" in worker.output
 
         page.get_by_role("link", name="Runs").click()
         expect(page.get_by_role("row", name="cnn")).to_contain_text("5 pass")
