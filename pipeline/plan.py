@@ -159,7 +159,7 @@ def _default_name(case: Case) -> str:
 
 
 def _from(origin: str, rules: Sequence[ToleranceRule]) -> list[ToleranceRule]:
-    return [rule if rule.origin else rule.model_copy(update={"origin": origin}) for rule in rules]
+    return [rule.model_copy(update={"origin": origin}) for rule in rules]
 
 
 def read_target(text: str, locate: Locate, trusted: bool = True) -> TargetSpec:

@@ -85,7 +85,7 @@ def test_rules_and_known_issues_apply_to_their_own_target_alone(verify_case, cas
     results = verify_case(
         case | {"inputs": write_arrays(tmp_path / "x.npz", x=x)},
         *(ruled, known, plain, "moody"),
-        tolerances=[{"target": ruled, "atol": 0.6, "reason": "a known bias"}],
+        tolerances=[{"target": ruled, "atol": 0.6, "reason": "a known bias", "origin": "stored rule 1"}],
         known_issues=[{"target": known, "reason": "reported"}, {"target": "moody", "reason": "old"}],
     )
     assert [(each.verdict, each.fails_the_run) for each in results] == [
