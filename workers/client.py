@@ -1,19 +1,15 @@
 """A run that a lab carries out, as the command that submitted it sees it."""
 
-import os
 import secrets
 import tempfile
 import time
-import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from opverify.pipeline.errors import InvalidInput, Unavailable
+from opverify.pipeline.errors import Unavailable
 from opverify.pipeline.graphs.archives import unpack_zip
-from opverify.pipeline.limits import GIB, UPLOAD_BYTES
-from opverify.pipeline.sources import files_of
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.verdicts import Verdict
@@ -22,6 +18,7 @@ from opverify.pipeline.store.documents import from_document, to_document
 from opverify.pipeline.store.references import plain_file_name
 from opverify.workers.connection import Connection
 from opverify.workers.reproducers import with_reproducers_moved
+from opverify.workers.sending import uploaded
 
 Answer = TypeVar("Answer")
 
@@ -114,26 +111,7 @@ class LabClient:
         return int(_patiently(lambda: self._server.ask("POST", path, headers=headers, **request), seconds=10)["id"])
 
     def _upload(self, path: Path) -> Path:
-        """What stands for it in a suite. A folder goes as a zip file, and so does a file that needs its neighbours."""
-        path = Path(os.path.normpath(path))
-        try:
-            files = files_of(path)
-            if sum(file.stat().st_size for file in files) > UPLOAD_BYTES:
-                raise InvalidInput(f"{path} is past the limit of {UPLOAD_BYTES // GIB} GiB for an upload.")
-            if files == [path]:
-                return Path(self._server.send_file("POST", "uploads", path, name=path.name)["path"])
-            name = plain_file_name(path.name)
-            with tempfile.NamedTemporaryFile() as archive:
-                with zipfile.ZipFile(archive, "w", strict_timestamps=False) as packed:
-                    for file in sorted(set(files)):
-                        inside = file.is_relative_to(path)
-                        packed.write(file, name / file.relative_to(path) if inside else file.relative_to(path.parent))
-                archive.flush()
-                return Path(
-                    self._server.send_file("POST", "uploads", Path(archive.name), name="files.zip")["path"], name
-                )
-        except OSError as error:
-            raise InvalidInput(f"Cannot send {error.filename or path}: {error.strerror}.") from None
+        return uploaded(path, lambda file, name: self._server.send_file("POST", "uploads", file, name=name)["path"])
 
 
 def _patiently(call: Callable[[], Answer], seconds: float = _PATIENCE_SECONDS) -> Answer:

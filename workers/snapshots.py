@@ -1,27 +1,22 @@
 """A suite with copies of its files in the store, so that any coordinator can submit it later."""
 
-import os
-import tempfile
-import zipfile
 from functools import cache
 from pathlib import Path
 
-from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.plan import beside, located
-from opverify.pipeline.sources import files_of
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.targets import parse_target, spelled
 from opverify.pipeline.store.database import Store
-from opverify.pipeline.store.references import plain_file_name
 from opverify.pipeline.store.uploads import save_upload
 from opverify.pipeline.targets.registry import options_of
+from opverify.workers.sending import uploaded
 
 
 class Snapshot:
     def __init__(self, store: Store, folder: Path, author: str) -> None:
         """Paths are relative to the folder."""
         self._store, self._locate, self._author = store, beside(folder), author
-        self._stored = cache(self._store_a_copy)
+        self._stored = cache(lambda given: uploaded(self._locate(given), self._save))
 
     def of_suite(self, suite: Suite) -> Suite:
         cases = [
@@ -40,22 +35,6 @@ class Snapshot:
         copies = {key: self._stored(path) for key, path in files.items()}
         return spelled(text.partition(":")[0], {**spec.options, **copies}) if copies else text
 
-    def _store_a_copy(self, given: Path) -> Path:
-        """A folder is kept as a zip file, and so is a file that needs its neighbours."""
-        path = Path(os.path.normpath(self._locate(given)))
-        try:
-            if (files := files_of(path)) == [path]:
-                with path.open("rb") as file:
-                    return Path(save_upload(self._store, file, path.name, self._author).reference)
-            name = plain_file_name(path.name)
-            with tempfile.TemporaryFile() as archive:
-                with zipfile.ZipFile(archive, "w", strict_timestamps=False) as packed:
-                    for member in sorted(set(files)):
-                        inside = member.is_relative_to(path)
-                        packed.write(
-                            member, name / member.relative_to(path) if inside else member.relative_to(path.parent)
-                        )
-                archive.seek(0)
-                return Path(save_upload(self._store, archive, "files.zip", self._author).reference, name)
-        except OSError as error:
-            raise InvalidInput(f"Cannot read {error.filename or path}: {error.strerror}.") from None
+    def _save(self, path: Path, name: str) -> str:
+        with path.open("rb") as file:
+            return save_upload(self._store, file, name, self._author).reference
