@@ -15,7 +15,7 @@ from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.function_cases import FunctionCase
 from opverify.pipeline.spec.jobs import Case, Job, Plan, runs_user_code
 from opverify.pipeline.spec.op_cases import OpCase, Sweep
-from opverify.pipeline.spec.rules import ToleranceRule
+from opverify.pipeline.spec.rules import FROM_FLAGS, ToleranceRule
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.targets import TargetSpec, parse_target
 from opverify.pipeline.targets.registry import canonical_spec, options_of, refuse_unless_allowed
@@ -159,7 +159,8 @@ def _default_name(case: Case) -> str:
 
 
 def _from(origin: str, rules: Sequence[ToleranceRule]) -> list[ToleranceRule]:
-    return [rule.model_copy(update={"origin": origin}) for rule in rules]
+    """A suite cannot pose as a stored rule. It carries a client's flags to a server, though."""
+    return [rule if rule.origin == FROM_FLAGS else rule.model_copy(update={"origin": origin}) for rule in rules]
 
 
 def read_target(text: str, locate: Locate, trusted: bool = True) -> TargetSpec:

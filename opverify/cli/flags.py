@@ -11,11 +11,9 @@ import yaml
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.reading import validated
-from opverify.pipeline.spec.rules import LIMITS, ToleranceRule
+from opverify.pipeline.spec.rules import FROM_FLAGS, LIMITS, ToleranceRule
 from opverify.pipeline.spec.shapes import parse_input_shapes
 from opverify.pipeline.tensors import plain_name
-
-SOURCE = "the command line"
 
 T = TypeVar("T")
 
@@ -29,12 +27,12 @@ def model_case(model: Path, flags: Mapping[str, Any]) -> ModelCase:
     given["data"] = {}
     for name, text in _pairs("--data", flags["data"]):  # several flags for one input add up, as with special values
         given["data"].setdefault(name, {}).update(_data(text))
-    return validated(ModelCase, {"model": model, **given}, SOURCE)
+    return validated(ModelCase, {"model": model, **given}, FROM_FLAGS)
 
 
 def tolerance_rules(flags: Mapping[str, Any]) -> tuple[ToleranceRule, ...]:
     limits = {limit: flags[limit] for limit in LIMITS if flags[limit] is not None}
-    return (validated(ToleranceRule, {**limits, "origin": SOURCE}, SOURCE),) if limits else ()
+    return (validated(ToleranceRule, {**limits, "origin": FROM_FLAGS}, FROM_FLAGS),) if limits else ()
 
 
 def spelled_flags(flags: Mapping[str, Any], names: Mapping[str, str]) -> str:

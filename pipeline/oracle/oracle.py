@@ -9,11 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.graphs.loaders.nodes import upstream
 from opverify.pipeline.judge.budget import measured_budget, widened
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.precision import Precision, float_precision
 from opverify.pipeline.oracle.interpreter import Program
 from opverify.pipeline.oracle.kernel import Kernel, NoOracle
+from opverify.pipeline.oracle.op_kinds import CLAMPS, TERMS
 from opverify.pipeline.oracle.sensitivity import Sensitivity
 from opverify.pipeline.oracle.values import Value
 from opverify.pipeline.tensors import Array, Tensors, is_inexact
@@ -41,11 +43,14 @@ def measure(
         budget = measured_budget(values, value.oracle, *copies, held_as, value.lineage, value.unordered)
         return Expectation(name, values, precision, budget)
 
-    semantics = Sensitivity(held_as, _SEED, program.ops)
+    nodes = program.main.nodes.values()
+    sums = {node.name for node in nodes if node.op in TERMS}
+    tail = set() if program.ops.isdisjoint(CLAMPS) else upstream(nodes, (port.tensor for port in outputs), sums)
+    semantics = Sensitivity(held_as, _SEED, program.ops, tail)
     values, forks = _run(program, semantics, feeds, outputs), []
     for follow in semantics.forks[:_MOST_FORKS]:
         with suppress(NoOracle):
-            forks.append(_run(program, Sensitivity(held_as, _SEED, program.ops, follow), feeds, outputs))
+            forks.append(_run(program, Sensitivity(held_as, _SEED, program.ops, tail, follow), feeds, outputs))
     expectations = {}
     for place, port in enumerate(outputs):
         own, ways = expected[port.name], [values[place], *(fork[place] for fork in forks)]

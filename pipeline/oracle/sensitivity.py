@@ -30,8 +30,11 @@ RUNS = 4
 class Sensitivity:
     """The `Semantics` of one draw at one declared precision. With `follow`, that flipped copy decides at forks."""
 
-    def __init__(self, precision: FloatPrecision, seed: int, ops: set[str], follow: int | None = None) -> None:
+    def __init__(
+        self, precision: FloatPrecision, seed: int, ops: set[str], tail: set[str], follow: int | None = None
+    ) -> None:
         self._precision, self._follow = precision, follow
+        self._tail = tail  # the nodes that reach an output without going into a sum
         self._noise = Noise(seed)
         self._has_jumps = not ops.isdisjoint(kinds.JUMPS | kinds.JUMPS_IN.keys())
         self._has_branched = False
@@ -83,7 +86,8 @@ class Sensitivity:
             Value(each, noisy and noisy[i], settled=settled) if _can_round(dtype) else Value(each)
             for i, (each, dtype) in enumerate(zip(oracle, kernel.output_dtypes, strict=True))
         ]
-        if kernel.op in kinds.CLAMPS and kernel.output_dtypes[0] in FORMATS:
+        # Before a sum the clamped errors do not matter, and adding them in every layer would blow up the budget.
+        if kernel.op in kinds.CLAMPS and kernel.name in self._tail and kernel.output_dtypes[0] in FORMATS:
             for value in inputs:
                 unclamp_near_zero(value, outputs[0], format_of(kernel.output_dtypes[0], self._precision))
         return self._with_flips(kernel, kernel.widest, inputs, [value.flipped for value in inputs], outputs)

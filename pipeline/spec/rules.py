@@ -12,6 +12,7 @@ from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.tensors import dtype_name, is_inexact
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+FROM_FLAGS = "the command line"
 LIMITS = ("atol", "rtol", "budget", "cosine", "outliers", "of_largest")
 SELECTORS = ("output", "case", "op", "target", "dtype")  # narrowest first
 
