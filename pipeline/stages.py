@@ -108,16 +108,17 @@ class Stages:
                     job, target, "runtime", time_execution, target, artifact, variant.inputs[0], convert_ms
                 )
         except OpverifyError as error:
-            return result.model_copy(update={"notes": (*result.notes, f"It could not be timed. {error}")})
+            return result.noted(f"It could not be timed. {error}")
         return result.model_copy(update={"timing": timing})
 
     def prepare(self, job: Job, precisions: Collection[Precision]) -> Prepared:
         sources = hash_sources(paths_of(job.case))
-        key = self._cache.key(job, sources, precisions)
         # The user's code may import anything, so nothing says when what it made is out of date.
-        if runs_user_code(job.case) or not (prepared := self._cache.get(key)):
+        key = None if runs_user_code(job.case) else self._cache.key(job, sources, precisions)
+        if key is None or not (prepared := self._cache.get(key)):
             prepared = self.with_tensorflow(_prepare, job, precisions, timeout=job.case.timeout)
-            self._cache.put(key, prepared)
+            if key is not None:
+                self._cache.put(key, prepared)
         return replace(prepared, files=sources)
 
     def with_tensorflow(

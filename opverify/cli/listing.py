@@ -35,17 +35,14 @@ def write_json(file: str, document: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
-    from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
     from opverify.pipeline.report.details import printable
+    from opverify.pipeline.report.terminal import new_console
 
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
         cells = (f"{cell.astimezone():%Y-%m-%d %H:%M}" if isinstance(cell, datetime) else str(cell) for cell in row)
         table.add_row(*(Text(printable(cell)) for cell in cells))
-    console = Console()
-    if not console.is_terminal:
-        console.width = 1000  # one line a row, for grep
-    console.print(table if table.row_count else Text(if_empty))
+    new_console().print(table if table.row_count else Text(if_empty))

@@ -17,6 +17,7 @@ from opverify.cli.bars import progress_bars
 from opverify.cli.flags import spelled_flags, tolerance_rules
 from opverify.cli.service import interrupt_on_signals
 from opverify.cli.targets_file import spelled_targets_file
+from opverify.pipeline.data.files import os_errors_reported
 from opverify.pipeline.diagnose.progress import Step
 from opverify.pipeline.diagnose.request import requested_diagnosis
 from opverify.pipeline.errors import InvalidInput
@@ -146,7 +147,7 @@ def refuse_unwritable(path: Path) -> None:
         Path(each).resolve() for each in arguments if isinstance(each, str | Path)
     ):
         raise InvalidInput(f"The report would overwrite {path}, which this run reads. Name another file.")
-    with _writing(path):
+    with os_errors_reported("write", path):
         path.parent.mkdir(parents=True, exist_ok=True)
         if not path.exists():
             path.touch()
@@ -157,16 +158,8 @@ def refuse_unwritable(path: Path) -> None:
                     raise InvalidInput(f"The report would overwrite {path}, which is not a report. Name another file.")
 
 
-@contextlib.contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InvalidInput(f"Cannot write {path}: {error.strerror}.") from None
-
-
 def write_report(path: Path, chunks: Iterable[str]) -> None:
-    with _writing(path), click.open_file(path, "w", encoding="utf-8") as file:
+    with os_errors_reported("write", path), click.open_file(path, "w", encoding="utf-8") as file:
         file.writelines(chunks)
 
 

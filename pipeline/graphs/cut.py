@@ -175,6 +175,10 @@ def _stated_shape(model: Model, node: NodeDef, tensor: str) -> Shape | None:
                 shape = tf.import_graph_def(model.graph_def, return_elements=[tensor], name="")[0].shape
         except (ValueError, tf.errors.OpError):  # the part that is cut off need not be sound
             return None
+    return plain_shape(shape)
+
+
+def plain_shape(shape: tf.TensorShape) -> Shape | None:
     return None if shape.rank is None else tuple(-1 if size is None else size for size in shape.as_list())
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.cut import Subgraph
+from opverify.pipeline.graphs.cut import Subgraph, plain_shape
 from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.graphs.layout import runnable_on_cpu
 from opverify.pipeline.graphs.loaders.nodes import every_node, op_def
@@ -48,8 +48,7 @@ class Reference:
         return any((definition := op_def(node.op)) and definition.is_stateful for node in every_node(self.graph_def))
 
     def shape_of(self, port: Port) -> Shape | None:
-        shape = self.graph.get_tensor_by_name(port.tensor).shape
-        return None if shape.rank is None else tuple(-1 if size is None else size for size in shape.as_list())
+        return plain_shape(self.graph.get_tensor_by_name(port.tensor).shape)
 
     def run(self, inputs: Tensors, inner: Sequence[str] = ()) -> tuple[dict[str, Array], list[Array]]:
         """The outputs by name, and the `inner` tensors."""
