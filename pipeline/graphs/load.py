@@ -51,10 +51,8 @@ def _load(file: ModelFile, case: ModelCase, scratch: Path) -> Model:
     if file.format is Format.META_GRAPH:
         return load_checkpoint(file, case, scratch)
     if case.signature or case.tags:
-        option = "signature" if case.signature else "tags"
-        raise InvalidInput(
-            f'"{case.model}" is not a SavedModel, so it has no {option} to choose. Leave --{option} out.'
-        )
+        option, flag = ("signature", "--signature") if case.signature else ("tags", "--tag")
+        raise InvalidInput(f'"{case.model}" is not a SavedModel, so it has no {option} to choose. Leave {flag} out.')
     if file.format is Format.GRAPH_DEF:
         return load_graph_def(file)
 

@@ -22,7 +22,7 @@ def choose_graph(graphs: Sequence[MetaGraphDef], tags: Sequence[str]) -> tuple[M
         return by_tags[wanted], ()
     chosen = min(by_tags, key=lambda key: ("serve" not in key.split(","), "train" in key, key.count(",")))
     others = " and ".join(f'"{key}"' for key in by_tags if key != chosen)
-    return by_tags[chosen], (f'Took the tags "{chosen}"; --tags chooses among {others} too.',) if others else ()
+    return by_tags[chosen], (f'Took the tags "{chosen}"; --tag chooses among {others} too.',) if others else ()
 
 
 def signature_names(meta_graph: MetaGraphDef) -> list[str]:
