@@ -1,40 +1,50 @@
-// While <main> has data-live, fetch the page again and bring each data-updates element up to date.
+// While <main> has data-live, fetch the page again and bring each data-updates element, which needs an id, up to date.
 
-const PAUSE_MS = 1000;
+import { showLocalTimes } from "./controls.js";
 
-// A child with an id never changes, so it stays as it is: open, focused or selected.
-function update(container, fresh) {
-  const wanted = [...fresh.children].map(
-    (child, index) =>
-      (child.id && document.getElementById(child.id)) ||
-      (child.isEqualNode(container.children[index]) ? container.children[index] : child),
-  );
-  for (const child of [...container.children]) {
-    if (!wanted.includes(child)) child.remove();
+const LEAST_PAUSE_MS = 1000;
+const PAUSES_PER_ANSWER = 10; // so that open pages never keep a slow server busy
+
+// What has not changed stays as it is: open, focused or selected.
+function update(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeName !== fresh.nodeName || old.nodeType !== Node.ELEMENT_NODE || old.id !== fresh.id) {
+    old.replaceWith(fresh);
+    return;
   }
-  wanted.forEach((child, index) => {
-    if (container.children[index] !== child) container.insertBefore(child, container.children[index] ?? null);
-  });
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open") continue;
+    if (fresh.hasAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
+    else old.removeAttribute(name);
+  }
+  const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
+  freshes.forEach((child, index) => (olds[index] ? update(olds[index], child) : old.append(child)));
+  olds.slice(freshes.length).forEach((child) => child.remove());
 }
 
 async function refresh() {
   const response = await fetch(location.href);
-  if (response.redirected) location.reload(); // the session has ended
+  if (response.redirected) location.reload(); // the session has ended, or the page has moved on
   if (!response.ok || response.redirected) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  showLocalTimes(page);
   for (const container of document.querySelectorAll("[data-updates]")) {
-    update(container, page.getElementById(container.id));
+    const fresh = page.getElementById(container.id);
+    if (fresh) update(container, fresh);
   }
   main.toggleAttribute("data-live", page.querySelector("main[data-live]") !== null);
 }
 
 const main = document.querySelector("main");
 const offline = document.getElementById("offline");
+let pause = LEAST_PAUSE_MS;
 while (main.hasAttribute("data-live")) {
-  await new Promise((resume) => setTimeout(resume, PAUSE_MS));
+  await new Promise((resume) => setTimeout(resume, pause));
   if (document.hidden) continue;
+  const start = performance.now();
   offline.hidden = await refresh().then(
     () => true,
     () => false,
   );
+  pause = Math.min(Math.max(LEAST_PAUSE_MS, PAUSES_PER_ANSWER * (performance.now() - start)), 10 * LEAST_PAUSE_MS);
 }
