@@ -2,10 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Literal
 
 from opverify.pipeline.data.sizes import is_open
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.spec.cases import ModelCase
+from opverify.pipeline.spec.results import Record
 from opverify.pipeline.tensors import Shape
 
 
@@ -14,6 +16,8 @@ class TensorInfo:
     name: str
     dtype: str
     shape: Shape | None  # -1 is an unknown size, and None an unknown rank
+    lacks: Literal["shape", "value"] | None = None  # the hint that an input needs
+    usual_value: float | bool | None = None  # for a switch such as keep_prob: what inference takes
 
 
 @dataclass(frozen=True)
@@ -23,10 +27,25 @@ class Inspection:
     ops: dict[str, int]  # the most frequent first
     needed: tuple[str, ...]  # without these hints the model cannot be verified
     notes: tuple[str, ...]
+    signatures: tuple[str, ...] = ()
+
+    @property
+    def obstacles(self) -> tuple[str, ...]:
+        """What is needed beside the hints that its inputs lack."""
+        return self.needed[: len(self.needed) - sum(bool(each.lacks) for each in self.inputs)]
+
+
+class Inspected(Record):
+    """A worker's answer."""
+
+    model: Inspection | None = None
+    problem: str | None = None
+    """Why the model does not open."""
 
 
 def inspect_model(case: ModelCase) -> Inspection:
     """Inside a sandbox child. No op of the model runs."""
+    from opverify.pipeline.data.feeds import inference_value
     from opverify.pipeline.graphs.loaders.nodes import every_node
     from opverify.pipeline.graphs.reference import Reference
     from opverify.pipeline.graphs.safety import refuse_side_effects
@@ -41,19 +60,24 @@ def inspect_model(case: ModelCase) -> Inspection:
             shapes = {port.name: reference.shape_of(port) for port in subgraph.outputs}
     except InvalidInput as error:
         needed.append(str(error))
+    lacks: dict[str, Literal["shape", "value"]] = {}
     for feed in (feed for feed in feeds if not case.inputs):
         name = feed.port.name
         if feed.port.dtype == "string" and not feed.spec:
             needed.append(f'Input "{name}" is a string, which cannot be generated: --value {name}=TEXT')
+            lacks[name] = "value"
         elif feed.dimensions is None and not (feed.spec and (feed.spec.file or feed.spec.images)):
             needed.append(feed.request_for_a_shape())
+            lacks[name] = "shape" if inference_value(feed.port) is None else "value"
         elif feed.dimensions and is_open(feed.dimensions):
             notes.append(f'"{name}" is dynamic, and is tried at two sizes unless --input-shape gives the real one.')
     notes += [f'The outputs do not need the input "{port.name}".' for port in subgraph.unused]
+    ports = [feed.port_as_given for feed in feeds]
     return Inspection(
-        tuple(TensorInfo(feed.port.name, feed.port.dtype, feed.port_as_given.shape) for feed in feeds),
+        tuple(TensorInfo(p.name, p.dtype, p.shape, lacks.get(p.name), inference_value(p)) for p in ports),
         tuple(TensorInfo(port.name, port.dtype, shapes.get(port.name)) for port in subgraph.outputs),
         dict(Counter(node.op for node in every_node(subgraph.graph_def)).most_common()),
         tuple(needed),
         tuple(notes),
+        model.signatures,
     )

@@ -85,7 +85,7 @@ class NewRun:
             for group in groups
             for jobs in split(group)
         ]
-        self._uploads = _uploads_of(plan.jobs)
+        self._uploads = uploads_of(plan.jobs)
 
     def add_to(self, session: Session) -> RunRow:
         run = add_run(session, self._plan, RunState.QUEUED, self._submitted_by)
@@ -140,7 +140,7 @@ def by_target(jobs: Iterable[Job]) -> list[Sequence[Job]]:
     return list(groups.values())
 
 
-def _uploads_of(jobs: Iterable[Job]) -> set[str]:
+def uploads_of(jobs: Iterable[Job]) -> set[str]:
     digests = set()
 
     def note(path: Path) -> Path:

@@ -12,6 +12,7 @@ from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.tables import BatchRow, BatchState
 from opverify.workers.locked_batch import LockedBatch, requeue
+from opverify.workers.locked_errand import lock_batch
 from opverify.workers.roster import Member, members, ready_ones, why_unmet
 from opverify.workers.routing import Need, Profile, Step, read_need
 
@@ -57,7 +58,7 @@ class Coordinator:
             lapsed = (BatchRow.state == BatchState.LEASED, BatchRow.lease_until < database_time(session))
         for batch_id in self._ids(*lapsed):
             with self._store.writing() as session:
-                if (batch := LockedBatch.lock(session, batch_id, *lapsed)) is None:
+                if (batch := lock_batch(session, batch_id, *lapsed)) is None:
                     continue
                 row = batch.row
                 log.warning("Worker %s stopped answering.", row.worker, extra={"run": row.run_id, "batch": row.id})
@@ -105,7 +106,7 @@ class Coordinator:
             overdue = (_QUEUED, BatchRow.unserved_since < database_time(session) - self._wait)
         for batch_id in self._ids(*overdue):
             with self._store.writing() as session:
-                if batch := LockedBatch.lock(session, batch_id, *overdue):
+                if batch := lock_batch(session, batch_id, *overdue):
                     waited = f"{self._wait.total_seconds():g} s (OPVERIFY_WAIT_SECONDS)"
                     batch.give_up(Verdict.SKIPPED, f"Nobody took it in {waited}. {batch.row.problem}")
 

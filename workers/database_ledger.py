@@ -14,9 +14,10 @@ from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.documents import to_document
 from opverify.pipeline.store.run_files import add_run_files, run_has_file
 from opverify.pipeline.store.tables import BatchRow, BatchState, DrainRow, RunRow, RunState, WorkerRow
-from opverify.workers.batches import new_batch
+from opverify.workers.batches import new_batch, uploads_of
 from opverify.workers.ledger import Lease, Orders, SliceState, Ticket
-from opverify.workers.locked_batch import LockedBatch, finding_of, open_jobs, requeue
+from opverify.workers.locked_batch import all_jobs, finding_of, open_jobs, requeue
+from opverify.workers.locked_errand import LockedErrand, lock_batch, run_served_by, subject_of
 from opverify.workers.roster import members, ready_ones
 from opverify.workers.routing import Priority, Profile, Step, read_need
 
@@ -55,16 +56,19 @@ class DatabaseLedger:
             batch.worker_id, batch.worker = worker.id, worker.name
             batch.lease_until = self._lease_end(database_time(session))
             batch.problem = batch.unserved_since = None
+            need, run_id = read_need(batch.need), run_served_by(session, batch)
             finding = finding_of(session, batch)
+            if batch.errand_id and need.step is Step.DIAGNOSE:
+                finding = subject_of(session, batch.errand_id)
         with self._store.writing() as session:  # apart, since a run is never locked after a batch
             started = update(RunRow).where(RunRow.id == batch.run_id, RunRow.state == RunState.QUEUED)
             session.execute(started.values(state=RunState.RUNNING))
         return Lease(
             ticket=Ticket(batch.id, batch.attempt),
-            run_id=batch.run_id,
+            run_id=run_id,
             seconds=self._lease_seconds,
-            need=read_need(batch.need),
-            jobs=tuple(open_jobs(batch)),
+            need=need,
+            jobs=tuple(all_jobs(batch) if need.step is Step.INSPECT else open_jobs(batch)),
             parcel=batch.parcel,
             finding=finding,
         )
@@ -76,7 +80,7 @@ class DatabaseLedger:
                     update(BatchRow).where(*_held(ticket)).values(lease_until=self._lease_end(database_time(session)))
                 )
                 return bool(session.connection().execute(renew).rowcount)
-            if (batch := LockedBatch.lock(session, ticket.batch_id, *_held(ticket))) is None:
+            if (batch := lock_batch(session, ticket.batch_id, *_held(ticket))) is None:
                 return False
             batch.row.lease_until = self._lease_end(database_time(session))
             batch.record(results)
@@ -89,25 +93,27 @@ class DatabaseLedger:
 
     def forward(self, ticket: Ticket, parcel: str) -> None:
         with self._store.writing() as session:
-            if (batch := LockedBatch.lock(session, ticket.batch_id, *_held(ticket))) is None:
+            if (batch := lock_batch(session, ticket.batch_id, *_held(ticket))) is None:
                 return
             if batch.need.step is Step.SLICE:
                 batch.row.answer = parcel
                 batch.close()
+            elif isinstance(batch, LockedErrand):
+                batch.answer(self._store.artifacts.path_of(parcel).read_text())
             else:
                 batch.row.parcel, batch.row.need, batch.row.losses = parcel, batch.need.then(Step.EXECUTE).text, 0
                 requeue(batch.row)
 
     def slice(self, ticket: Ticket, parcel: str) -> SliceState:
         with self._store.writing() as session:
-            if (parent := LockedBatch.lock(session, ticket.batch_id, *_held(ticket))) is None:
+            if (parent := lock_batch(session, ticket.batch_id, *_held(ticket))) is None:
                 return SliceState(is_over=True)
             if asked := session.scalar(select(BatchRow).filter_by(parent_id=ticket.batch_id, parcel=parcel)):
                 if asked.problem:  # no device is left, so the diagnosis waits in the queue rather than in a slot
                     asked.state = BatchState.DONE
                     requeue(parent.row)
                 return SliceState(is_over=asked.state is BatchState.DONE, answer=asked.answer)
-            asked = new_batch(parent.need.then(Step.SLICE), Priority.SLICE, (), {})
+            asked = new_batch(parent.need.then(Step.SLICE), Priority.AWAITED, (), {})
             asked.parent_id, asked.parcel = ticket.batch_id, parcel
             parent.add_sibling(asked)
             return SliceState(is_over=False)
@@ -117,9 +123,12 @@ class DatabaseLedger:
         self._store.artifacts.copy_to(digest, destination)
 
     def check_access(self, ticket: Ticket, digest: str) -> None:
-        """A worker reads only the files of a run that it is working on."""
-        run_id = self._run_of(ticket)
-        if not run_has_file(self._store, run_id, digest):
+        """A worker reads only the files of a run that it is working on, or of the model that it inspects."""
+        if (run_id := self._run_of(ticket)) is None:
+            with self._store.reading() as session:
+                if digest not in uploads_of(all_jobs(session.get_one(BatchRow, ticket.batch_id))):
+                    raise MissingFile(f"The file {digest[:12]} does not belong to batch {ticket.batch_id}.")
+        elif not run_has_file(self._store, run_id, digest):
             raise MissingFile(f"The file {digest[:12]} does not belong to run {run_id}.")
 
     def deposit(self, ticket: Ticket, file: Path, keep: bool = False) -> str:
@@ -129,15 +138,16 @@ class DatabaseLedger:
     def deposit_stream(self, ticket: Ticket, source: IO[bytes], keep: bool, digest: str | None = None) -> str:
         run_id = self._run_of(ticket)
         artifact = self._store.artifacts.put(source, digest)
-        with self._store.writing() as session:
-            add_run_files(session, run_id, [artifact.digest], keep=keep)
+        if run_id is not None:  # an inspection's answer is read at once, and then nothing names its file
+            with self._store.writing() as session:
+                add_run_files(session, run_id, [artifact.digest], keep=keep)
         return artifact.digest
 
-    def _run_of(self, ticket: Ticket) -> int:
+    def _run_of(self, ticket: Ticket) -> int | None:
         with self._store.reading() as session:
-            if (run_id := session.scalar(select(BatchRow.run_id).where(*_held(ticket)))) is None:
+            if (batch := session.scalar(select(BatchRow).where(*_held(ticket)))) is None:
                 raise MissingFile(f"Batch {ticket.batch_id} is no longer this worker's, and nor are its files.")
-            return run_id
+            return run_served_by(session, batch)
 
     def _lease_end(self, now: datetime) -> datetime:
         return now + timedelta(seconds=self._lease_seconds)

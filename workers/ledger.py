@@ -39,7 +39,7 @@ class Ticket:
 
 class Lease(Record):
     ticket: Ticket
-    run_id: int
+    run_id: int | None  # None for an inspection
     seconds: float  # how long it lasts without a heartbeat
     need: Need
     jobs: tuple[Job, ...]  # what is still to do

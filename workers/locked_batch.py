@@ -17,7 +17,7 @@ from opverify.pipeline.store.tables import BatchRow, BatchState, ResultRow, RunR
 from opverify.workers.batches import by_target, new_batch, read_places, write_places
 from opverify.workers.pairs import Pair, jobs_for, results_for
 from opverify.workers.roster import members
-from opverify.workers.routing import ANY_DEVICE, Need, Placement, Profile, Step, read_need
+from opverify.workers.routing import ANY_DEVICE, ANYWHERE, Need, Placement, Profile, Step, read_need
 
 
 def requeue(batch: BatchRow) -> None:
@@ -30,7 +30,7 @@ class LockedBatch:
 
     @classmethod
     def lock(cls, session: Session, batch_id: int, *conditions: ColumnElement[bool]) -> Self | None:
-        """With its run, if it still meets the conditions."""
+        """With its run, if it has one and still meets the conditions."""
         if (run_id := session.scalar(select(BatchRow.run_id).where(BatchRow.id == batch_id, *conditions))) is None:
             return None
         run = lock_run(session, run_id)
@@ -53,7 +53,7 @@ class LockedBatch:
         else:
             add_results(self._session, self._run, fresh)
             if self.row.diagnose_at and self.row.state is BatchState.LEASED:
-                self.row.diagnose_at = to_document(self._where_it_ran())
+                self.row.diagnose_at = to_document(where_it_ran(self._session, self.row))
         write_places(self.row, places)
         self.row.losses = 0  # whatever killed earlier workers, it was not in the way
         if not places:
@@ -121,18 +121,24 @@ class LockedBatch:
                 replace_result(self._session, self._run, position, result.noted(note))
         return bool(wanted)
 
-    def _where_it_ran(self) -> Placement:
-        if self.need.step is Step.CONVERT:  # the converter failed, but slices that it takes go on to a device
-            devices = [member.profile for member in members(self._session) if member.profile.is_device]
-            any_device = ANY_DEVICE if any(map(self.need.then(Step.EXECUTE).is_met_by, devices)) else None
-            return self.need.placement.model_copy(update={"device": self.need.placement.device or any_device})
-        if (row := self._session.get(WorkerRow, self.row.worker_id)) is None:
-            return self.need.placement
-        worker = from_document(Profile, row.profile)
-        if not worker.is_device:
-            return Placement(device_class=worker.device_class)
-        # Only its operator can say that another device is of the same kind.
-        return Placement(device=ANY_DEVICE if worker.device_class else worker.name, device_class=worker.device_class)
+
+def where_it_ran(session: Session, batch: BatchRow) -> Placement:
+    need = read_need(batch.need)
+    if need.step is Step.CONVERT:  # the converter failed, but slices that it takes go on to a device
+        devices = [member.profile for member in members(session) if member.profile.is_device]
+        any_device = ANY_DEVICE if any(map(need.then(Step.EXECUTE).is_met_by, devices)) else None
+        return need.placement.model_copy(update={"device": need.placement.device or any_device})
+    # It may have been started again since, under another id.
+    namesakes = select(WorkerRow.profile).where(WorkerRow.name == batch.worker)
+    likeliest = namesakes.order_by((WorkerRow.id == batch.worker_id).desc(), WorkerRow.seen_at.desc())
+    if (profile := session.scalar(likeliest.limit(1))) is None:
+        went_to_a_device = need.step is Step.EXECUTE and need.placement == ANYWHERE
+        return Placement(device=batch.worker) if went_to_a_device else need.placement
+    worker = from_document(Profile, profile)
+    if not worker.is_device:
+        return Placement(device_class=worker.device_class)
+    # Only its operator can say that another device is of the same kind.
+    return Placement(device=ANY_DEVICE if worker.device_class else worker.name, device_class=worker.device_class)
 
 
 def all_jobs(batch: BatchRow) -> list[Job]:
@@ -146,7 +152,7 @@ def open_jobs(batch: BatchRow) -> list[Job]:
 
 def finding_of(session: Session, batch: BatchRow) -> Result | None:
     """What the batch is to diagnose."""
-    if read_need(batch.need).step is not Step.DIAGNOSE:
+    if read_need(batch.need).step is not Step.DIAGNOSE or batch.run_id is None:
         return None
     (position,) = read_places(batch).values()
     return result_at(session, batch.run_id, position)

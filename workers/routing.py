@@ -31,7 +31,7 @@ Name = Annotated[str, AfterValidator(_plain)]
 class Priority(IntEnum):
     """As Celery counts them on Redis: the lowest goes first."""
 
-    SLICE = 0  # a CPU worker is waiting for it
+    AWAITED = 0  # it is short, and a CPU worker or a person is waiting for it
     INTERACTIVE = 3
     BACKGROUND = 6
 
@@ -42,6 +42,7 @@ class Step(StrEnum):
     EXECUTE = "execute"  # execute and judge
     DIAGNOSE = "diagnose"
     SLICE = "slice"  # one execution on a device, for a diagnosis
+    INSPECT = "inspect"  # open a model, and say what it has
 
 
 class Offer(Record):
@@ -147,7 +148,7 @@ class Need(Record):
     def is_met_by(self, worker: Profile) -> bool:
         if self.uses_a_device:
             return all(map(worker.can_convert, self.targets))
-        if worker.is_device and self.step in (Step.VERIFY, Step.DIAGNOSE):
+        if worker.is_device and self.step in (Step.VERIFY, Step.DIAGNOSE, Step.INSPECT):
             return False
         return self.placement.admits(worker) and all(map(worker.can_run, self.targets))
 
@@ -159,6 +160,8 @@ class Need(Record):
     @property
     def wording(self) -> str:
         """It continues "No worker ..."."""
+        if self.step is Step.INSPECT:
+            return "with TensorFlow is there to open the model"
         targets = " and ".join(self.targets)
         if self.uses_a_device or self.step is Step.VERIFY:
             return f"with TensorFlow {'converts for' if self.uses_a_device else 'serves'} {targets}"

@@ -1,14 +1,16 @@
 """What a worker does with a batch, for each step."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
 from opverify.pipeline.diagnose.stopwatch import Stopwatch
 from opverify.pipeline.errors import InvalidInput, OpverifyError, TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.inspection import Inspected, inspect_model
 from opverify.pipeline.prepared import Draw, Variant
 from opverify.pipeline.sandbox.sandbox import DeadlinePassed
+from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
@@ -97,9 +99,18 @@ def _diagnose(workspace: Workspace, stages: SplitStages) -> Iterator[Result]:
         job = workspace.local(lease.jobs[0])
         with stages.executing(partial(_on_a_device, workspace, stages) if lease.need.uses_a_device else None):
             result = diagnose(stages, job, job.targets[0], lease.finding, workspace.folder / "reproducers")
+        if not lease.need.uses_a_device:
+            result = _noting_upgrades(result, stages.versions(job, build_target(job.targets[0])))
         yield with_reproducers_deposited(result, workspace)
     except (MissingFile, NoDevice) as error:
         yield lease.finding.noted(f"It could not be diagnosed. {error}")
+
+
+def _noting_upgrades(result: Result, versions: Mapping[str, str]) -> Result:
+    """A result may be diagnosed long after it was recorded."""
+    then = result.environment.versions
+    others = ", ".join(f"{package} {now}" for package, now in versions.items() if then.get(package, now) != now)
+    return result.noted(f"It was diagnosed with {others}, which is not what gave this result.") if others else result
 
 
 def _on_a_device(
@@ -138,6 +149,19 @@ def _slice(workspace: Workspace, stages: SplitStages) -> Iterator[Result]:
     yield from ()
 
 
+def _inspect(workspace: Workspace, stages: SplitStages) -> Iterator[Result]:
+    try:
+        case = workspace.local(workspace.lease.jobs[0]).case
+        assert isinstance(case, ModelCase)
+        answer = Inspected(model=stages.with_tensorflow(inspect_model, case, timeout=case.timeout))
+    except OpverifyError as error:
+        answer = Inspected(problem=str(error))
+    workspace.stop_if_interrupted()  # a child that we ended says nothing about the model
+    (path := workspace.new_file()).write_text(to_document(workspace.as_the_user_knows_it(answer)))
+    workspace.leave(path)
+    yield from ()
+
+
 def _key(job: Job) -> tuple[str, str]:
     return job.name, job.targets[0].text
 
@@ -148,4 +172,5 @@ _STEPS = {
     Step.EXECUTE: _execute,
     Step.DIAGNOSE: _diagnose,
     Step.SLICE: _slice,
+    Step.INSPECT: _inspect,
 }

@@ -16,7 +16,7 @@ from opverify.pipeline.errors import InvalidInput, Unavailable
 from opverify.pipeline.graphs.archives import unpack_zip
 from opverify.pipeline.plan import relocated
 from opverify.pipeline.spec.jobs import Job
-from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store.artifacts import MissingFile
 from opverify.pipeline.store.references import Upload
 from opverify.workers.ledger import Lease, Ledger
@@ -25,6 +25,7 @@ from opverify.workers.reporter import Reporter
 log = logging.getLogger(__name__)
 
 Answer = TypeVar("Answer")
+Report = TypeVar("Report", bound=Record)
 
 _MOST_TRIES = 30  # of one transfer, while the lab answers everything else
 _SLICE_POLL_SECONDS = 0.2
@@ -81,7 +82,7 @@ class Workspace:
         """Of another worker, in which it found the same files."""
         self._folders.add(folder)
 
-    def as_the_user_knows_it(self, result: Result) -> Result:
+    def as_the_user_knows_it(self, report: Report) -> Report:
         """With files called by the names they were sent under, since this folder will be gone."""
         folders = "|".join(map(re.escape, tuple(self._folders)))
         own_paths = re.compile(rf"(?:{folders})/[0-9a-f]{{64}}(?:-unpacked)?/")
@@ -93,7 +94,7 @@ class Workspace:
                 return {renamed(key): renamed(item) for key, item in value.items()}
             return list(map(renamed, value)) if isinstance(value, list | tuple) else value
 
-        return Result.model_validate(renamed(result.model_dump(exclude_unset=True)))
+        return report.model_validate(renamed(report.model_dump(exclude_unset=True)))
 
     def _locate(self, reference: Path) -> Path:
         upload = Upload.parse(reference)

@@ -63,23 +63,22 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
-        "tokens",
-        sa.Column("id", ID, nullable=False),
-        sa.Column("name", sa.Text, nullable=False),
-        sa.Column("digest", sa.String(64), nullable=False),
-        sa.Column("for_worker", sa.Boolean, nullable=False),
-        sa.Column("created_at", TIME, nullable=False),
-        sa.Column("revoked_at", TIME),
-        sa.PrimaryKeyConstraint("id", name="pk_tokens"),
-        sa.UniqueConstraint("digest", name="uq_tokens_digest"),
-    )
-    op.create_table(
         "uploads",
         sa.Column("digest", sa.String(64), nullable=False),
         sa.Column("size", ID, nullable=False),
         sa.Column("uploaded_by", sa.Text, nullable=False),
         sa.Column("uploaded_at", TIME, nullable=False),
         sa.PrimaryKeyConstraint("digest", name="pk_uploads"),
+    )
+    op.create_table(
+        "users",
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("role", CHOICE, nullable=False),
+        sa.Column("password_hash", sa.Text, nullable=False),
+        sa.Column("session_key", sa.Text, nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_users"),
+        sa.UniqueConstraint("session_key", name="uq_users_session_key"),
     )
     op.create_table(
         "workers",
@@ -99,35 +98,6 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_baselines_run_id"),
         sa.PrimaryKeyConstraint("run_id", name="pk_baselines"),
     )
-    op.create_table(
-        "batches",
-        sa.Column("id", ID, nullable=False),
-        sa.Column("run_id", ID, nullable=False),
-        sa.Column("state", CHOICE, nullable=False),
-        sa.Column("need", sa.Text, nullable=False),
-        sa.Column("priority", sa.Integer, nullable=False),
-        sa.Column("attempt", sa.Integer, nullable=False),
-        sa.Column("losses", sa.Integer, nullable=False),
-        sa.Column("worker_id", sa.Text),
-        sa.Column("worker", sa.Text),
-        sa.Column("lease_until", TIME),
-        sa.Column("sent_at", TIME),
-        sa.Column("problem", sa.Text),
-        sa.Column("unserved_since", TIME),
-        sa.Column("parcel", sa.String(64)),
-        sa.Column("diagnose_at", sa.Text),
-        sa.Column("parent_id", ID),
-        sa.Column("answer", sa.String(64)),
-        sa.Column("remaining", sa.Integer, nullable=False),
-        sa.Column("places", sa.Text, nullable=False),
-        sa.Column("jobs", sa.Text, nullable=False),
-        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_batches_run_id", ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("id", name="pk_batches"),
-        sqlite_autoincrement=True,
-    )
-    op.create_index("ix_batches_parent", "batches", ["parent_id"])
-    op.create_index("ix_batches_run", "batches", ["run_id", "state"])
-    op.create_index("ix_batches_state", "batches", ["state", "id"])
     op.create_table(
         "deliveries",
         sa.Column("id", ID, nullable=False),
@@ -231,6 +201,36 @@ def upgrade() -> None:
     op.create_index("ix_scheduled_runs_schedule_id", "scheduled_runs", ["schedule_id"])
     op.create_index("ix_scheduled_runs_twin_id", "scheduled_runs", ["twin_id"])
     op.create_table(
+        "tokens",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("digest", sa.String(64), nullable=False),
+        sa.Column("role", CHOICE, nullable=False),
+        sa.Column("owner", sa.Text),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("revoked_at", TIME),
+        sa.ForeignKeyConstraint(["owner"], ["users.name"], name="fk_tokens_owner", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_tokens"),
+        sa.UniqueConstraint("digest", name="uq_tokens_digest"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "errands",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("question", sa.String(64)),
+        sa.Column("result_id", ID),
+        sa.Column("asked_by", sa.Text, nullable=False),
+        sa.Column("asked_at", TIME, nullable=False),
+        sa.Column("finished_at", TIME),
+        sa.Column("answer", sa.Text),
+        sa.Column("failure", sa.Text),
+        sa.ForeignKeyConstraint(["result_id"], ["results.id"], name="fk_errands_result_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_errands"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_errands_question", "errands", ["question"])
+    op.create_index("ix_errands_result_id", "errands", ["result_id"])
+    op.create_table(
         "fixes",
         sa.Column("id", ID, nullable=False),
         sa.Column("run_id", ID, nullable=False),
@@ -277,6 +277,38 @@ def upgrade() -> None:
     op.create_index("ix_regressions_last_good_id", "regressions", ["last_good_id"])
     op.create_index("ix_regressions_series", "regressions", ["series"])
     op.create_index("ix_regressions_state", "regressions", ["state", "series"])
+    op.create_table(
+        "batches",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("run_id", ID),
+        sa.Column("errand_id", ID),
+        sa.Column("state", CHOICE, nullable=False),
+        sa.Column("need", sa.Text, nullable=False),
+        sa.Column("priority", sa.Integer, nullable=False),
+        sa.Column("attempt", sa.Integer, nullable=False),
+        sa.Column("losses", sa.Integer, nullable=False),
+        sa.Column("worker_id", sa.Text),
+        sa.Column("worker", sa.Text),
+        sa.Column("lease_until", TIME),
+        sa.Column("sent_at", TIME),
+        sa.Column("problem", sa.Text),
+        sa.Column("unserved_since", TIME),
+        sa.Column("parcel", sa.String(64)),
+        sa.Column("diagnose_at", sa.Text),
+        sa.Column("parent_id", ID),
+        sa.Column("answer", sa.String(64)),
+        sa.Column("remaining", sa.Integer, nullable=False),
+        sa.Column("places", sa.Text, nullable=False),
+        sa.Column("jobs", sa.Text, nullable=False),
+        sa.ForeignKeyConstraint(["errand_id"], ["errands.id"], name="fk_batches_errand_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_batches_run_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_batches"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_batches_errand_id", "batches", ["errand_id"])
+    op.create_index("ix_batches_parent", "batches", ["parent_id"])
+    op.create_index("ix_batches_run", "batches", ["run_id", "state"])
+    op.create_index("ix_batches_state", "batches", ["state", "id"])
     op.create_table(
         "sightings",
         sa.Column("id", ID, nullable=False),

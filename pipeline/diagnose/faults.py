@@ -4,6 +4,7 @@ from pathlib import Path
 
 from opverify.pipeline.diagnose.bench import Bench
 from opverify.pipeline.diagnose.localisation import Located, localise
+from opverify.pipeline.diagnose.neighbours import neighbours_of
 from opverify.pipeline.diagnose.progress import Tell
 from opverify.pipeline.diagnose.reduction import reduce
 from opverify.pipeline.diagnose.reproducer import Reproducer
@@ -68,6 +69,7 @@ class FaultFinder:
             verdict=reduced.outcome.verdict,
             message=reduced.outcome.message,
             doubt=culprit.doubt or reduced.outcome.unrepeated or None,
+            neighbours=neighbours_of(survey, nodes),
         )
         reproducer = Reproducer(bench.job, bench.spec, bench.target, self._result, fault, reduced, weights)
         try:

@@ -3,26 +3,40 @@
 from collections.abc import Sequence
 
 from opverify.pipeline.report.groups import likely_cause, urgency
+from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 
 _FEW = 25
+_EXCUSES = (
+    *("It was not diagnosed", "It could not be diagnosed", "It cannot be diagnosed", "Diagnosis ran out of time"),
+    "The run was cancelled before this was diagnosed",
+)
 
 
 def has_faults_to_find(job: Job, result: Result) -> bool:
-    """When an op case is declined, its message already says all."""
-    declined_model = result.verdict is Verdict.UNSUPPORTED and job.op is None
-    return bool(job.diagnosis and job.diagnosis.faults) and (result.verdict.is_finding or declined_model)
+    return bool(job.diagnosis and job.diagnosis.faults) and _has_culprits(result)
 
 
 def has_layers_to_list(job: Job, result: Result) -> bool:
-    ran = result.verdict.is_finding or result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE, Verdict.UNSUPPORTED)
-    return bool(job.diagnosis and job.diagnosis.layers) and ran
+    return bool(job.diagnosis and job.diagnosis.layers) and _reached_its_target(result)
 
 
 def needs_diagnosis(job: Job, result: Result) -> bool:
     return has_faults_to_find(job, result) or has_layers_to_list(job, result)
+
+
+def still_to_ask(result: Result) -> DiagnosisRequest | None:
+    """What a recorded result lacks. An op that passes has no layers worth listing."""
+    faults = _has_culprits(result) and not (result.diagnosis and result.diagnosis.complete)
+    layers = not result.layers and (faults or (result.op is None and _reached_its_target(result)))
+    return DiagnosisRequest(faults=faults, layers=layers) if faults or layers else None
+
+
+def without_excuses(result: Result) -> Result:
+    """For a new diagnosis, after which the notes on why it had none would be wrong."""
+    return result.model_copy(update={"notes": tuple(note for note in result.notes if not note.startswith(_EXCUSES))})
 
 
 def stand_ins(results: Sequence[Result]) -> list[Result]:
@@ -33,6 +47,15 @@ def stand_ins(results: Sequence[Result]) -> list[Result]:
     for result in sorted(results, key=urgency):
         examples.setdefault(_likeness(result), result)
     return [examples[_likeness(result)] for result in results]
+
+
+def _has_culprits(result: Result) -> bool:
+    """When an op case is declined, its message already says all."""
+    return result.verdict.is_finding or (result.verdict is Verdict.UNSUPPORTED and result.op is None)
+
+
+def _reached_its_target(result: Result) -> bool:
+    return result.verdict.is_finding or result.verdict in (Verdict.PASS, Verdict.INCONCLUSIVE, Verdict.UNSUPPORTED)
 
 
 def _likeness(result: Result) -> object:

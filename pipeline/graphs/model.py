@@ -19,3 +19,4 @@ class Model:
     outputs: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # choices made for the user, such as which signature was taken
     traced: bool = False  # from Python, so loading it with fixed input shapes gives another graph
+    signatures: tuple[str, ...] = ()  # all that a SavedModel offers

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from opverify.pipeline.spec.verdicts import Verdict
 
+HEAT_LEVELS = (0, 0.01, 0.1, 0.5, 1)  # the largest share of wrong elements at each level
+
 
 @dataclass(frozen=True)
 class WrongElement:
@@ -41,6 +43,28 @@ class Metrics:
 
 
 @dataclass(frozen=True)
+class Bin:
+    """Errors of up to 10 ** (step / 2) times the budget or, for exact dtypes, of that size."""
+
+    step: int
+    accepted: int
+    wrong: int
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    axes: tuple[int, ...]  # down and across, or only across; the others are pooled
+    steps: tuple[int, ...]  # how many places along each a cell stands for
+    rows: tuple[str, ...]  # a digit for each cell: its place in HEAT_LEVELS
+
+
+@dataclass(frozen=True)
+class Spread:
+    bins: tuple[Bin, ...]  # without the identical elements, NaN and infinities; the outermost have no bound
+    heat_map: HeatMap | None  # None for one element, and where the order means nothing
+
+
+@dataclass(frozen=True)
 class Comparison:
     output: str
     verdict: Verdict
@@ -50,3 +74,4 @@ class Comparison:
     judged_by: str  # the budget, rule or fallback tolerance
     metrics: Metrics | None = None  # None when there were no values to compare
     draw: str = ""  # the draw or sample that this is about
+    spread: Spread | None = None  # only where single elements are wrong

@@ -11,6 +11,7 @@ from opverify.pipeline.judge.elements import CHUNK, Elements
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.judge.metrics import ClassAgreement, Tally, class_agreement
 from opverify.pipeline.judge.precision import float_precision, format_of
+from opverify.pipeline.judge.spread import spread_of
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.tensors import Array, Tensors, dtype_name, is_inexact
 
@@ -56,6 +57,8 @@ def compare(expectation: Expectation, actual: Array | None, rule: Tolerance | No
         judged = comparison(*_judge_values(expectation, actual, rule))
     if judged.verdict.is_finding and budget:
         judged = _in_the_light_of_forks(judged, expectation, budget.lineage, actual, rule)
+    if judged.verdict.is_finding and judged.metrics and judged.metrics.wrong and not _is_quantised(expectation, rule):
+        return replace(judged, spread=spread_of(expectation, actual, rule))
     if judged.verdict is Verdict.PASS and expectation.vacuous:
         return replace(judged, verdict=Verdict.INCONCLUSIVE, message=expectation.vacuous)
     return judged
@@ -88,7 +91,7 @@ def _judge_values(expectation: Expectation, actual: Array, rule: Tolerance | Non
         for start in range(0, expected.size, CHUNK):
             tally.add(elements.chunk(start))
         classes = class_agreement(expected, actual)
-        if rule is None and elements.inexact and expectation.precision in QUANTISED_SNR:
+        if _is_quantised(expectation, rule):
             return _judge_quantised(tally, classes, QUANTISED_SNR[expectation.precision])
         metrics = tally.metrics(elements.held_as.limit if budget and elements.inexact else None, classes)
     too_many = metrics.wrong_finite > ((rule and rule.outliers) or 0) * metrics.elements
@@ -101,6 +104,10 @@ def _judge_values(expectation: Expectation, actual: Array, rule: Tolerance | Non
         verdict = Verdict.IMPRECISE if tally.snr_db > 40 else Verdict.MISMATCH  # half precision keeps 1%
         return verdict, f"the cosine similarity is {metrics.cosine or 0:.7g}, below {rule.cosine:g}", metrics
     return Verdict.PASS, _how_close(metrics, rule, bool(budget and budget.flips is not None)), metrics
+
+
+def _is_quantised(expectation: Expectation, rule: Tolerance | None) -> bool:
+    return rule is None and is_inexact(expectation.values.dtype) and expectation.precision in QUANTISED_SNR
 
 
 def _judge_quantised(tally: Tally, classes: ClassAgreement | None, least: float) -> tuple[Verdict, str, Metrics]:

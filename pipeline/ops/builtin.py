@@ -1,5 +1,7 @@
 """The suites that `opverify run` knows by name."""
 
+from opverify.pipeline.ops.cases import cases_of
+from opverify.pipeline.ops.index import OPS
 from opverify.pipeline.ops.layers import layer_cases
 from opverify.pipeline.spec.op_cases import OpCase, Sweep
 from opverify.pipeline.spec.suites import Suite
@@ -18,6 +20,13 @@ _EVERYDAY_OPS = (
     *("Reshape", "Transpose", "ConcatV2", "Split", "StridedSlice", "Pad", "Tile", "GatherV2", "ResizeBilinear"),
     *("ConvBatchNormActivation", "Dense", "LayerNorm", "Gelu", "Attention"),
 )
+
+
+def builtin_entry(name: str) -> OpCase | Sweep | None:
+    """What stands in a suite for the one case of the built-in suites that has this name."""
+    if (op := OPS.get(name.partition("/")[0])) and any(case.name == name for case in cases_of(op)):
+        return Sweep(sweep=name)
+    return next((case for case in layer_cases() if case.name == name), None)
 
 
 def builtin_suite(name: str) -> Suite | None:

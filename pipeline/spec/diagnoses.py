@@ -18,6 +18,24 @@ class DiagnosisRequest(Spec):
     """For the reproducers; by default one in the home folder."""
 
 
+class Neighbour(Spec):
+    node: str
+    op: str
+    shape: tuple[int, ...] | None = None
+    """Of the tensor that it gives."""
+
+
+class Neighbours(Spec):
+    before: tuple[Neighbour, ...] = ()
+    """What a culprit reads."""
+    after: tuple[Neighbour, ...] = ()
+    """What reads it."""
+    outputs: tuple[str, ...] = ()
+    """The model's outputs that it gives itself."""
+    more_before: int = 0
+    more_after: int = 0
+
+
 class Fault(Spec):
     nodes: tuple[str, ...]
     """Several fail only together, as when a converter fuses them."""
@@ -29,6 +47,7 @@ class Fault(Spec):
     reproducer: str | None = None
     holds_weights: bool = False
     """Whether the reproducer has weights from the user's model."""
+    neighbours: Neighbours = Neighbours()
 
 
 class Refusal(Spec):

@@ -12,11 +12,21 @@ from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.artifacts import DIGEST
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import BaselineRow, ReviewRow, ScheduleRow
-from opverify.pipeline.store.tables import Base, BatchRow, ResultRow, RunFileRow, RunRow, UploadRow, WorkerRow
+from opverify.pipeline.store.tables import (
+    Base,
+    BatchRow,
+    ErrandRow,
+    ResultRow,
+    RunFileRow,
+    RunRow,
+    UploadRow,
+    WorkerRow,
+)
 
 _FINDINGS = [verdict for verdict in Verdict if verdict.is_finding]
 _SETTLING_SECONDS = 600  # a file is stored before the row that names it
 _SILENT_WORKERS_KEPT = timedelta(days=7)
+_ERRANDS_KEPT = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -30,7 +40,9 @@ def prune(store: Store, keep_days: float | None) -> Dropped:
     """With None, only what passed between the workers of runs that are over. Several may prune at once."""
     with store.writing() as session:
         now = database_time(session)
-        over = select(RunRow.id).where(RunRow.finished_at.is_not(None))
+        session.execute(delete(ErrandRow).where(ErrandRow.finished_at < now - _ERRANDS_KEPT))
+        being_diagnosed = select(ResultRow.run_id).join(ErrandRow).where(ErrandRow.finished_at.is_(None))
+        over = select(RunRow.id).where(RunRow.finished_at.is_not(None), RunRow.id.not_in(being_diagnosed))
         session.execute(delete(RunFileRow).where(~RunFileRow.kept, RunFileRow.run_id.in_(over)))
         session.execute(delete(WorkerRow).where(WorkerRow.seen_at < now - _SILENT_WORKERS_KEPT))
     results = 0

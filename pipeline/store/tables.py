@@ -8,6 +8,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import AnyText, Id, UtcTime, named
+from opverify.pipeline.store.roles import Role
 
 
 class RunState(StrEnum):
@@ -41,6 +42,7 @@ class Base(DeclarativeBase):
         float: Double,
         datetime: UtcTime,
         Verdict: named(Verdict),
+        Role: named(Role),
         RunState: named(RunState),
         BatchState: named(BatchState),
     }
@@ -67,7 +69,7 @@ class RunRow(Base):
 
 
 class BatchRow(Base):
-    """A share of a run that one worker takes at a time."""
+    """A share of a run, or of an errand, that one worker takes at a time."""
 
     __tablename__ = "batches"
     __table_args__ = (
@@ -78,7 +80,8 @@ class BatchRow(Base):
     )
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)
-    run_id: Mapped[int] = mapped_column(Id, ForeignKey("runs.id", ondelete="CASCADE"))
+    run_id: Mapped[int | None] = mapped_column(Id, ForeignKey("runs.id", ondelete="CASCADE"))
+    errand_id: Mapped[int | None] = mapped_column(Id, ForeignKey("errands.id", ondelete="CASCADE"), index=True)
     state: Mapped[BatchState]
     need: Mapped[str] = mapped_column(Text)  # its present step, and who may take that
     priority: Mapped[int]
@@ -97,6 +100,22 @@ class BatchRow(Base):
     remaining: Mapped[int]
     places: Mapped[str] = mapped_column(Text, deferred=True)  # the case, target and position of each remaining result
     jobs: Mapped[str] = mapped_column(Text, deferred=True)  # one Job document a line
+
+
+class ErrandRow(Base):
+    """Work for one worker that is no part of a run: an inspection, or a diagnosis that was asked for later."""
+
+    __tablename__ = "errands"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    question: Mapped[str | None] = mapped_column(String(64), index=True)  # the digest of the case to inspect
+    result_id: Mapped[int | None] = mapped_column(Id, ForeignKey("results.id", ondelete="CASCADE"), index=True)
+    asked_by: Mapped[str]
+    asked_at: Mapped[datetime]
+    finished_at: Mapped[datetime | None]
+    answer: Mapped[str | None] = mapped_column(Text)  # of an inspection; a diagnosis goes into its result
+    failure: Mapped[str | None]
 
 
 class WorkerRow(Base):
@@ -179,13 +198,25 @@ class UploadRow(Base):
     uploaded_at: Mapped[datetime]
 
 
+class UserRow(Base):
+    __tablename__ = "users"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    role: Mapped[Role]
+    password_hash: Mapped[str]
+    session_key: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[datetime]
+
+
 class TokenRow(Base):
     __tablename__ = "tokens"
+    __table_args__ = ({"sqlite_autoincrement": True},)  # a script may revoke by a number that it has kept
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     name: Mapped[str]
     digest: Mapped[str] = mapped_column(String(64), unique=True)
-    for_worker: Mapped[bool]
+    role: Mapped[Role]
+    owner: Mapped[str | None] = mapped_column(ForeignKey("users.name", ondelete="CASCADE"))
     created_at: Mapped[datetime]
     revoked_at: Mapped[datetime | None]
 

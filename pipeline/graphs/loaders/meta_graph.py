@@ -43,6 +43,7 @@ def _load(file: ModelFile, graphs: list[MetaGraphDef], prefix: Path, case: Model
         raise InvalidInput(f'"{file.path}" holds no graph: it is truncated or damaged. Copy or export the model again.')
     meta_graph, tag_notes = choose_graph(graphs, case.tags)
     object_ids = {} if signature_names(meta_graph) else add_signatures(meta_graph)
+    offered = tuple(signature_names(meta_graph))
     signature, signature_notes = choose_signature(meta_graph, case.signature)
     is_v2 = bool(meta_graph.object_graph_def.nodes)
     if is_v2 and not signature.outputs:
@@ -73,7 +74,7 @@ def _load(file: ModelFile, graphs: list[MetaGraphDef], prefix: Path, case: Model
     state_notes = drop_writes(graph_def)
     drop_idle_control_inputs(graph_def)
     keep_only(graph_def, upstream(graph_def.node, ends + fed))
-    return Model(graph_def, inputs, outputs, tag_notes + signature_notes + state_notes)
+    return Model(graph_def, inputs, outputs, tag_notes + signature_notes + state_notes, signatures=offered)
 
 
 def _values(
