@@ -14,6 +14,10 @@ class InvalidInput(OpverifyError):
     """What the user gave is at fault: a file, a name, a shape, an option."""
 
 
+class NotFound(InvalidInput):
+    """The user named a stored thing that is not there: a run, a rule, a schedule."""
+
+
 class Unsupported(OpverifyError):
     """The target declines the graph, or cannot be given its inputs without loss."""
 

@@ -1,81 +1,80 @@
-"""Who is asking: a bearer token for the API, a session for the pages."""
+"""Who is asking, and whether they may. A route that declares no role is closed to all."""
 
-import hmac
-import re
+from collections.abc import Callable
+from typing import TypeVar
 
-from flask import Blueprint, current_app, g, redirect, render_template, request, session, url_for
+from flask import abort, current_app, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import WWWAuthenticate
-from werkzeug.exceptions import Forbidden, Unauthorized
+from werkzeug.exceptions import Unauthorized
 
-from opverify.pipeline.store.tokens import is_still_valid, valid_token
-from opverify.web.context import current_lab, is_for_a_program
+from opverify.pipeline.store.roles import Role
+from opverify.pipeline.store.tokens import valid_token
+from opverify.web.context import Caller, current_lab, is_for_a_program
+from opverify.web.sessions import signed_in
 
-routes = Blueprint("access", __name__)
+View = TypeVar("View", bound=Callable[..., object])
 
-OPERATOR = "operator"  # whoever has the link that the server printed
+ANYONE = None
 
-_OPEN_TO_ALL = ("static", "api.health", "access.sign_in_page", "access.sign_in")
+_NO_TOKEN = "Send the header Authorization: Bearer TOKEN. Make a token with: opverify token create NAME"
+_BAD_TOKEN = "This token is unknown or has been revoked. Make a new one with: opverify token create NAME"
 _ONLY_FOR_WORKERS = "This is a worker's token, which reaches only batches. Make another: opverify token create NAME"
-_NOT_FOR_WORKERS = "This token only submits runs. Make one for a worker with: opverify token create NAME --worker"
-_OWN_PAGE = re.compile(r"/(\w[\w/]*)?(\?[\w=&-]*)?", re.ASCII)
+_NOT_FOR_WORKERS = "This is no worker's token. Make one for a worker with: opverify token create NAME --worker"
 
 
-def require_user() -> ResponseReturnValue | None:
-    """Every route is closed unless it is listed as open."""
-    if request.endpoint in _OPEN_TO_ALL:
+def needs(role: Role | None) -> Callable[[View], View]:
+    """Declare a view's least role, or ANYONE. It goes under the route's decorator."""
+
+    def mark(view: View) -> View:
+        vars(view)["least_role"] = role
+        return view
+
+    return mark
+
+
+def identify() -> None:
+    if request.endpoint in ("static", "api_health.health"):  # these must not wait for, or fail with, a look-up
+        return
+    caller = _bearer() if is_for_a_program() and "Authorization" in request.headers else signed_in()
+    if caller:
+        g.caller, g.user = caller, caller.name
+
+
+def check_role() -> ResponseReturnValue | None:
+    declared = vars(current_app.view_functions[request.endpoint]) if request.endpoint else {}
+    if request.endpoint == "static" or declared.get("least_role", Role.ADMIN) is ANYONE:
         return None
-    if is_for_a_program():
-        g.user = _bearer()
-    elif "user" in session and ("token" not in session or is_still_valid(current_lab().store, session["token"])):
-        g.user = session["user"]
-    else:
-        wanted = request.full_path.rstrip("?") if request.method == "GET" and request.path != "/" else None
-        return redirect(url_for("access.sign_in_page", next=wanted))
+    if "caller" not in g:
+        return _to_sign_in()
+    if request.endpoint:  # or else Flask goes on to answer 404 or 405
+        _check(g.caller.role, declared.get("least_role") or abort(403, "This route declares no role, so it is closed."))
     return None
 
 
-@routes.get("/sign-in")
-def sign_in_page() -> ResponseReturnValue:
-    if "key" not in request.args:
-        return render_template("sign_in.html")
-    if hmac.compare_digest(request.args["key"].encode(), current_app.config["SIGN_IN_KEY"].encode()):
-        return _begin_session(user=OPERATOR)
-    problem = "This link is not the server's current one. It prints a new link each time that it starts."
-    return render_template("sign_in.html", problem=problem), 403
+def _check(role: Role, needed: Role) -> None:
+    if role.includes(needed):
+        return
+    if Role.WORKER in (role, needed):
+        abort(403, _ONLY_FOR_WORKERS if role is Role.WORKER else _NOT_FOR_WORKERS)
+    abort(403, f"This takes the role {needed}, and yours is {role}. An admin can change that.")
 
 
-@routes.post("/sign-in")
-def sign_in() -> ResponseReturnValue:
-    if token := valid_token(current_lab().store, request.form.get("token", "")):
-        if token.for_worker:
-            return render_template("sign_in.html", problem=_ONLY_FOR_WORKERS), 403
-        return _begin_session(user=token.name, token=token.id)
-    return render_template("sign_in.html", problem="This token is unknown or has been revoked."), 403
-
-
-@routes.post("/sign-out")
-def sign_out() -> ResponseReturnValue:
-    session.clear()
-    return redirect(url_for("access.sign_in_page"), 303)
-
-
-def _bearer() -> str:
+def _bearer() -> Caller:
     given = request.authorization
     if not given or given.type != "bearer" or not given.token:
-        problem = "Send the header Authorization: Bearer TOKEN. Make a token with: opverify token create NAME"
-    elif token := valid_token(current_lab().store, given.token):
-        if token.for_worker != request.path.startswith("/api/v1/worker/"):
-            raise Forbidden(_ONLY_FOR_WORKERS if token.for_worker else _NOT_FOR_WORKERS)
-        return token.name
-    else:
-        problem = "This token is unknown or has been revoked. Make a new one with: opverify token create NAME"
-    raise Unauthorized(problem, www_authenticate=WWWAuthenticate("bearer"))
+        raise _unauthorized(_NO_TOKEN)
+    if (token := valid_token(current_lab().store, given.token)) is None:
+        raise _unauthorized(_BAD_TOKEN)
+    return Caller(token.owner or token.name, token.role, has_account=token.owner is not None, by_token=True)
 
 
-def _begin_session(**identity: object) -> ResponseReturnValue:
-    session.clear()
-    session.update(identity)
-    session.permanent = True
-    wanted = request.args.get("next", "")
-    return redirect(wanted if _OWN_PAGE.fullmatch(wanted) else url_for("runs.index"), 303)
+def _to_sign_in() -> ResponseReturnValue:
+    if is_for_a_program():
+        raise _unauthorized(_NO_TOKEN)
+    wanted = request.full_path.rstrip("?") if request.method == "GET" and request.full_path != "/?" else None
+    return redirect(url_for("access.sign_in_page", next=wanted))
+
+
+def _unauthorized(problem: str) -> Unauthorized:
+    return Unauthorized(problem, www_authenticate=WWWAuthenticate("bearer"))

@@ -1,6 +1,5 @@
 """Every failure as one JSON shape for programs, and as a page for people."""
 
-import json
 import logging
 from http import HTTPStatus
 
@@ -14,10 +13,12 @@ from werkzeug.exceptions import (
     ServiceUnavailable,
     UnprocessableEntity,
 )
+from werkzeug.exceptions import NotFound as NoSuchPage
 
-from opverify.pipeline.errors import OpverifyError, Unavailable
+from opverify.pipeline.errors import NotFound, OpverifyError, Unavailable
 from opverify.pipeline.limits import GIB
 from opverify.pipeline.report.details import printable
+from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store.artifacts import DiskFull, MissingFile
 from opverify.web.context import is_for_a_program
 from opverify.workers.batches import KeyReused
@@ -27,9 +28,20 @@ log = logging.getLogger(__name__)
 DISK_FULL = "The server's disk is full, and nothing was stored. Its operator can free space with `opverify prune`."
 
 
+class Cause(Record):
+    status: int
+    message: str
+    """Names the thing, the cause and the way out."""
+
+
+class Failure(Record):
+    error: Cause
+
+
 def install(app: Flask) -> None:
     app.register_error_handler(HTTPException, _answer)
     app.register_error_handler(OpverifyError, lambda error: _answer(BadRequest(str(error))))
+    app.register_error_handler(NotFound, lambda error: _answer(NoSuchPage(str(error))))
     app.register_error_handler(Unavailable, _unavailable)
     app.register_error_handler(DiskFull, _disk_full)
     app.register_error_handler(MissingFile, _missing_file)
@@ -39,7 +51,7 @@ def install(app: Flask) -> None:
 
 
 def error_json(status: int, message: str) -> str:
-    return json.dumps({"error": {"status": status, "message": printable(message)}}) + "\n"
+    return Failure(error=Cause(status=status, message=printable(message))).model_dump_json() + "\n"
 
 
 def past_the_limit(size: int) -> str:

@@ -12,6 +12,8 @@ from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.store.artifacts import DIGEST
 from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.documents import from_document, to_document
+from opverify.pipeline.store.roles import Role
+from opverify.web.access import needs
 from opverify.web.context import current_lab
 from opverify.web.security import takes_up_to
 from opverify.workers.ledger import OLDEST_PROTOCOL, PROTOCOL, PROTOCOL_HEADER, Ticket
@@ -54,18 +56,21 @@ def check_protocol() -> None:
 
 
 @routes.post("/check-in")
+@needs(Role.WORKER)
 def check_in() -> ResponseReturnValue:
     body = _body(_CheckIn)
     return current_lab().ledger.check_in(body.worker, body.sickness).model_dump()
 
 
 @routes.post("/check-out")
+@needs(Role.WORKER)
 def check_out() -> ResponseReturnValue:
     current_lab().ledger.check_out(_body(_Caller).worker_id)
     return {}
 
 
 @routes.post("/claim")
+@needs(Role.WORKER)
 def claim() -> ResponseReturnValue:
     body = _body(_Caller)
     lease = current_lab().ledger.claim(body.worker_id, body.batch_id)
@@ -73,18 +78,21 @@ def claim() -> ResponseReturnValue:
 
 
 @routes.post(f"{_BATCH}/report")
+@needs(Role.WORKER)
 @takes_up_to(_REPORT_BYTES)
 def report(batch_id: int, attempt: int) -> ResponseReturnValue:
     return {"held": current_lab().ledger.report(Ticket(batch_id, attempt), _body(_Report).results)}
 
 
 @routes.post(f"{_BATCH}/release")
+@needs(Role.WORKER)
 def release(batch_id: int, attempt: int) -> ResponseReturnValue:
     current_lab().ledger.release(Ticket(batch_id, attempt))
     return {}
 
 
 @routes.post(f"{_BATCH}/forward")
+@needs(Role.WORKER)
 def forward(batch_id: int, attempt: int) -> ResponseReturnValue:
     current_lab().ledger.forward(Ticket(batch_id, attempt), _body(_Parcel).parcel)
     current_lab().wake()
@@ -92,6 +100,7 @@ def forward(batch_id: int, attempt: int) -> ResponseReturnValue:
 
 
 @routes.post(f"{_BATCH}/slice")
+@needs(Role.WORKER)
 def slice_(batch_id: int, attempt: int) -> ResponseReturnValue:
     state = current_lab().ledger.slice(Ticket(batch_id, attempt), _body(_Parcel).parcel)
     current_lab().wake()
@@ -99,12 +108,14 @@ def slice_(batch_id: int, attempt: int) -> ResponseReturnValue:
 
 
 @routes.get(f"{_BATCH}/files/<digest>")
+@needs(Role.WORKER)
 def fetch(batch_id: int, attempt: int, digest: str) -> ResponseReturnValue:
     current_lab().ledger.check_access(Ticket(batch_id, attempt), digest)
     return send_file(current_lab().store.artifacts.path_of(digest), mimetype="application/octet-stream", etag=False)
 
 
 @routes.put(f"{_BATCH}/files/<digest>")
+@needs(Role.WORKER)
 @takes_up_to(UPLOAD_BYTES)
 def deposit(batch_id: int, attempt: int, digest: str) -> ResponseReturnValue:
     keep = request.args.get("keep") == "true"

@@ -15,9 +15,10 @@ def token() -> None:
 @click.option("--worker", is_flag=True, help="For a worker: it reaches batches and their files, and nothing else.")
 def create(name: str, worker: bool) -> None:
     """Print a new token that may submit runs. It cannot be shown again."""
+    from opverify.pipeline.store.roles import Role
     from opverify.pipeline.store.tokens import create_token
 
-    click.echo(create_token(command_store(), name, worker))
+    click.echo(create_token(command_store(), name, Role.WORKER if worker else Role.MEMBER))
 
 
 @token.command("list")
@@ -26,7 +27,7 @@ def list_() -> None:
     from opverify.pipeline.store.tokens import list_tokens
 
     rows = [
-        (each.id, each.name, "worker" if each.for_worker else "user", each.created_at, each.revoked_at or "")
+        (each.id, each.name, each.role, each.created_at, each.revoked_at or "")
         for each in list_tokens(command_store())
     ]
     headings = ("Token", "Name", "For", "Created", "Revoked")

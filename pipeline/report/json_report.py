@@ -31,20 +31,20 @@ def _encoded_group(tally: Tally) -> str:
     example = tally.example
     group = {"subject": tally.subject, "target": tally.target, "cause": tally.cause, "verdict": example.verdict}
     group_cases = {"profile": example.profile, "example": example.case, "cases": tally.cases}
-    return to_json(_without_surrogates(group | group_cases)).decode()
+    return to_json(without_surrogates(group | group_cases)).decode()
 
 
 def _encoded(result: Result) -> str:
     try:
         return result.model_dump_json()
     except PydanticSerializationError:
-        return to_json(_without_surrogates(result.model_dump()), inf_nan_mode="null").decode()
+        return to_json(without_surrogates(result.model_dump()), inf_nan_mode="null").decode()
 
 
-def _without_surrogates(value: object) -> object:
+def without_surrogates(value: object) -> object:
     """File names and logs that were not UTF-8 hold lone surrogates, which strict parsers refuse even when escaped."""
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
     if isinstance(value, dict):
-        return {_without_surrogates(key): _without_surrogates(item) for key, item in value.items()}
-    return list(map(_without_surrogates, value)) if isinstance(value, list | tuple) else value
+        return {without_surrogates(key): without_surrogates(item) for key, item in value.items()}
+    return list(map(without_surrogates, value)) if isinstance(value, list | tuple) else value

@@ -8,7 +8,7 @@ from opverify.pipeline.spec.reading import IGNORED_KEYS
 from opverify.pipeline.spec.suites import Suite
 
 
-class _Generator(GenerateJsonSchema):
+class SpecSchemas(GenerateJsonSchema):
     def function_before_schema(self, schema: BeforeValidatorFunctionSchema) -> JsonSchemaValue:
         generated = super().function_before_schema(schema)
         if schema["function"]["function"] is OneOrMany.func:
@@ -18,7 +18,7 @@ class _Generator(GenerateJsonSchema):
 
 def suite_schema() -> JsonSchemaValue:
     return {
-        "$schema": _Generator.schema_dialect,
-        **Suite.model_json_schema(schema_generator=_Generator),
+        "$schema": SpecSchemas.schema_dialect,
+        **Suite.model_json_schema(schema_generator=SpecSchemas),
         "patternProperties": {IGNORED_KEYS.pattern: {}},
     }

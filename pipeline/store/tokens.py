@@ -5,48 +5,59 @@ import secrets
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import select
 
-from opverify.pipeline.errors import InvalidInput, suggest
+from opverify.pipeline.errors import InvalidInput, NotFound, suggest
 from opverify.pipeline.store.columns import storable
 from opverify.pipeline.store.database import Store, database_time
-from opverify.pipeline.store.tables import TokenRow
+from opverify.pipeline.store.roles import Role
+from opverify.pipeline.store.tables import TokenRow, UserRow
+from opverify.pipeline.store.users import user_row
 
-_LONGEST_NAME = 100
+LONGEST_NAME = 100
+
+_WITH_OWNERS = select(TokenRow, UserRow.role).outerjoin(UserRow).order_by(TokenRow.id)
 
 
 @dataclass(frozen=True)
 class Token:
     id: int
     name: str
-    for_worker: bool  # then it reaches batches and their files, and nothing else
+    role: Role  # never above its owner's present one
+    owner: str | None  # None for a token of the lab itself
     created_at: datetime
     revoked_at: datetime | None
 
 
-def create_token(store: Store, name: str, for_worker: bool = False) -> str:
+def create_token(store: Store, name: str, role: Role = Role.MEMBER, owner: str | None = None) -> str:
     """The secret, which cannot be had again. Names may repeat, so that a token can be replaced without a gap."""
     name = name.strip()
-    if not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
-        raise InvalidInput(f"A token's name is 1 to {_LONGEST_NAME} printable characters, such as ci or your own name.")
+    if not 0 < len(name) <= LONGEST_NAME or not name.isprintable():
+        raise InvalidInput(f"A token's name is 1 to {LONGEST_NAME} printable characters, such as ci or laptop.")
     secret = f"opv_{secrets.token_hex(32)}"
     with store.writing() as session:
+        if owner is not None:
+            user = user_row(session, owner)
+            if not user.role.includes(role):
+                raise InvalidInput(f'"{user.name}" has the role {user.role}, so no token of theirs can have {role}.')
+            owner = user.name
         now = database_time(session)
-        session.add(TokenRow(name=name, digest=_digest(secret), for_worker=for_worker, created_at=now))
+        session.add(TokenRow(name=name, digest=_digest(secret), role=role, owner=owner, created_at=now))
     return secret
 
 
 def valid_token(store: Store, secret: str) -> Token | None:
-    return _valid(store, TokenRow.digest == _digest(secret.strip()))
-
-
-def is_still_valid(store: Store, token_id: int) -> bool:
-    return _valid(store, TokenRow.id == token_id) is not None
-
-
-def list_tokens(store: Store) -> list[Token]:
+    query = _WITH_OWNERS.where(TokenRow.digest == _digest(secret.strip()), TokenRow.revoked_at.is_(None))
     with store.reading() as session:
-        return [_token(row) for row in session.scalars(select(TokenRow).order_by(TokenRow.id))]
+        found = session.execute(query).first()
+        return _token(*found) if found else None
+
+
+def list_tokens(store: Store, owner: str | None = None) -> list[Token]:
+    """Of that user, or else all."""
+    with store.reading() as session:
+        rows = session.execute(_WITH_OWNERS.where(TokenRow.owner == owner) if owner else _WITH_OWNERS)
+        return [_token(*row) for row in rows]
 
 
 def revoke_token(store: Store, name_or_id: str) -> Token:
@@ -55,18 +66,12 @@ def revoke_token(store: Store, name_or_id: str) -> Token:
         meant = [row for row in valid if str(row.id) == name_or_id] or [row for row in valid if row.name == name_or_id]
         if not meant:
             others = suggest(name_or_id, (row.name for row in valid))
-            raise InvalidInput(f'There is no valid token "{name_or_id}". {others}')
+            raise NotFound(f'There is no valid token "{name_or_id}". {others}')
         if len(meant) > 1:
             numbers = ", ".join(str(row.id) for row in meant)
             raise InvalidInput(f'Several tokens are named "{name_or_id}". Give the number of one: {numbers}.')
         meant[0].revoked_at = database_time(session)
-        return _token(meant[0])
-
-
-def _valid(store: Store, condition: ColumnElement[bool]) -> Token | None:
-    with store.reading() as session:
-        row = session.scalar(select(TokenRow).where(condition, TokenRow.revoked_at.is_(None)))
-        return _token(row) if row else None
+        return _token(*session.execute(_WITH_OWNERS.where(TokenRow.id == meant[0].id)).one())
 
 
 def _digest(secret: str) -> str:
@@ -74,5 +79,6 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(storable(secret).encode()).hexdigest()
 
 
-def _token(row: TokenRow) -> Token:
-    return Token(row.id, row.name, row.for_worker, row.created_at, row.revoked_at)
+def _token(row: TokenRow, owners_role: Role | None) -> Token:
+    role = row.role if owners_role is None or owners_role.includes(row.role) else owners_role
+    return Token(row.id, row.name, role, row.owner, row.created_at, row.revoked_at)

@@ -99,7 +99,7 @@ class RunningLab:
         return inherited | _variables(theirs | settings)
 
     def workers(self):
-        return {worker["name"]: worker for worker in self.request("GET", "/api/v1/workers")[1]["workers"]}
+        return {worker["name"]: worker for worker in self.request("GET", "/api/v1/workers")[1]["items"]}
 
     def request(self, method, path, body=None, headers=()):
         connection = HTTPConnection(urlsplit(self.url).netloc, timeout=60)

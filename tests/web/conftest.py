@@ -1,16 +1,18 @@
-import re
-
 import pytest
 
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.store.tokens import create_token
 from opverify.web.app import create_app
 from opverify.workers.lab import Lab
+from tests.support.web import a_browser, a_program, a_user
 
 
 @pytest.fixture
-def store_settings(tmp_path):
-    return Settings(home=tmp_path / "home", database_url=None, broker_url=None)
+def store_settings(request, tmp_path):
+    """SQLite, unless a test is marked with tests.support.web.ON_BOTH_DATABASES."""
+    on_postgresql = getattr(request, "param", None) == "postgresql"
+    url = request.getfixturevalue("postgresql").new_database() if on_postgresql else None
+    return Settings(home=tmp_path / "home", database_url=url, broker_url=None)
 
 
 @pytest.fixture
@@ -25,25 +27,24 @@ def token(store):
 
 @pytest.fixture
 def api(app, token):
-    client = app.test_client()
-    client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {token}"
-    return client
+    return a_program(app, token)
 
 
 @pytest.fixture
 def visitor(app):
-    """A browser's part: `send` posts a form with the CSRF token of a page."""
-    client = app.test_client()
-
-    def send(path, **fields):
-        csrf_token = re.search(r'name="csrf_token" value="([^"]+)"', client.get("/sign-in").text)[1]
-        return client.post(path, data={"csrf_token": csrf_token, **fields})
-
-    client.send = send
-    return client
+    return a_browser(app)
 
 
 @pytest.fixture
-def member(visitor):
-    visitor.get("/sign-in?key=the-key")
-    return visitor
+def viewer(app, store):
+    return a_user(app, store, "viewer")
+
+
+@pytest.fixture
+def member(app, store):
+    return a_user(app, store, "member")
+
+
+@pytest.fixture
+def admin(app, store):
+    return a_user(app, store, "admin")

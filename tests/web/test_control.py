@@ -26,7 +26,7 @@ def test_a_bad_query_is_refused_with_its_cause(api, query, cause):
 
 def test_a_suite_without_targets_gets_those_of_the_devices_that_it_asks_for(api, store):
     a_ledger(store, a_worker("cpu"), a_worker("gpu", ["openvino:device=gpu"], is_device=True))
-    assert api.get("/api/v1/workers?device=any").json["default_targets"] == ["openvino:device=gpu"]
+    assert api.get("/api/v1/default-targets?device=any").json["targets"] == ["openvino:device=gpu"]
     accepted = api.post("/api/v1/runs?device=any", json={"cases": [{"op": "Neg"}]})
     assert api.get(accepted.location).json["total"] == 1
 

@@ -6,7 +6,7 @@ import pytest
 
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.runs import record_results, start_run
-from opverify.web.run_pages import PAGE_SIZE
+from opverify.web.pages.runs import PAGE_SIZE
 from tests.support.lab import TANH_GRAPH
 from tests.support.stores import a_job, a_ledger, a_plan, results_of
 

@@ -7,6 +7,7 @@ import pytest
 from werkzeug.serving import make_server
 
 from opverify.pipeline.store.artifacts import MissingFile
+from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.runs import find_run
 from opverify.pipeline.store.tokens import create_token
 from opverify.pipeline.store.uploads import save_upload
@@ -17,7 +18,7 @@ from tests.support.stores import a_worker, results_of
 
 @pytest.fixture
 def worker_token(store):
-    return create_token(store, "rack", for_worker=True)
+    return create_token(store, "rack", Role.WORKER)
 
 
 @pytest.fixture

@@ -6,8 +6,10 @@ from flask.typing import ResponseReturnValue
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.limits import UPLOAD_BYTES
 from opverify.pipeline.store.references import Upload
+from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.uploads import save_upload
 from opverify.pipeline.targets.registry import RUNTIMES, installed_runtimes
+from opverify.web.access import needs
 from opverify.web.context import current_lab, current_user
 from opverify.web.model_form import FILE_FIELDS, TEXT_FIELDS, ModelForm
 from opverify.web.security import takes_up_to
@@ -16,11 +18,13 @@ routes = Blueprint("submit", __name__)
 
 
 @routes.get("/new")
+@needs(Role.MEMBER)
 def blank() -> ResponseReturnValue:
     return _page(ModelForm(runtimes=installed_runtimes()))
 
 
 @routes.post("/new")
+@needs(Role.MEMBER)
 @takes_up_to(UPLOAD_BYTES)
 def submit() -> ResponseReturnValue:
     form = ModelForm(request.form.getlist("runtime"), {key: request.form.get(key, "") for key in TEXT_FIELDS})

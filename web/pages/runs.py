@@ -12,7 +12,9 @@ from opverify.pipeline.report.junit import report_junit
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.results import findings_first, read_results
+from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.runs import list_runs
+from opverify.web.access import needs
 from opverify.web.context import current_lab, current_user, run_or_404
 from opverify.workers.control import cancel_run, retry_run, waits_of
 
@@ -28,12 +30,14 @@ _REPORTS: dict[str, tuple[str, Callable[[Iterable[Result], str], Iterator[str]]]
 
 
 @routes.get("/")
+@needs(Role.VIEWER)
 def index() -> ResponseReturnValue:
     runs = list_runs(current_lab().store, PAGE_SIZE + 1, before=request.args.get("before", type=int))
     return render_template("runs.html", runs=runs[:PAGE_SIZE], has_older=len(runs) > PAGE_SIZE)
 
 
 @routes.get("/runs/<int:run_id>")
+@needs(Role.VIEWER)
 def show(run_id: int) -> ResponseReturnValue:
     run = run_or_404(run_id)
     verdict = request.args.get("verdict", type=Verdict)
@@ -45,12 +49,14 @@ def show(run_id: int) -> ResponseReturnValue:
 
 
 @routes.post("/runs/<int:run_id>/cancel")
+@needs(Role.MEMBER)
 def cancel(run_id: int) -> ResponseReturnValue:
     cancel_run(current_lab().store, run_or_404(run_id).id, current_user())
     return redirect(url_for("runs.show", run_id=run_id), 303)
 
 
 @routes.post("/runs/<int:run_id>/retry")
+@needs(Role.MEMBER)
 def retry(run_id: int) -> ResponseReturnValue:
     new_id = retry_run(current_lab().store, run_or_404(run_id).id, current_user())
     current_lab().wake()
@@ -58,6 +64,7 @@ def retry(run_id: int) -> ResponseReturnValue:
 
 
 @routes.get("/runs/<int:run_id>/report.<suffix>")
+@needs(Role.VIEWER)
 def download(run_id: int, suffix: str) -> ResponseReturnValue:
     run = run_or_404(run_id)
     mimetype, write = _REPORTS.get(suffix) or abort(404, f"A report ends in one of: {', '.join(_REPORTS)}.")

@@ -1,0 +1,125 @@
+"""Accounts. Only a salted scrypt hash of each password is kept."""
+
+import re
+import secrets
+import unicodedata
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+from werkzeug.security import check_password_hash, generate_password_hash
+
+from opverify.pipeline.errors import InvalidInput, NotFound, suggest
+from opverify.pipeline.store.columns import storable
+from opverify.pipeline.store.database import Store, database_time, insert_new
+from opverify.pipeline.store.roles import USER_ROLES, Role
+from opverify.pipeline.store.tables import UserRow
+
+OPERATOR = "operator"  # whoever has the link that the server printed
+SHORTEST_PASSWORD, LONGEST_PASSWORD = 10, 200
+
+_NAME = re.compile(r"\w[\w.@+-]{0,63}")
+
+
+@dataclass(frozen=True)
+class User:
+    name: str
+    role: Role
+    created_at: datetime
+    session_key: str = field(repr=False)  # what a session holds; a new one ends them all
+
+
+def add_user(store: Store, name: str, role: Role, password: str) -> User:
+    if not _NAME.fullmatch(name := user_name(name)):
+        raise InvalidInput("A user's name is 1 to 64 letters, digits or any of . _ @ + -, such as an email address.")
+    if name == OPERATOR:
+        raise InvalidInput(f'The name "{OPERATOR}" stands for whoever has the sign-in link. Choose another.')
+    account = {"name": name, "role": _of_a_user(role), "password_hash": _hashed(password), "session_key": _new_key()}
+    with store.writing() as session:
+        new = insert_new(session, UserRow).values(**account, created_at=database_time(session))
+        if (row := session.scalar(new.returning(UserRow))) is None:
+            raise InvalidInput(f'There is a user "{name}" already. Choose another name, or change that account.')
+        return _user(row)
+
+
+def change_user(store: Store, name: str, *, role: Role | None = None, password: str | None = None) -> User:
+    """A new role or password ends the user's sessions."""
+    hashed = None if password is None else _hashed(password)  # slow, so not inside the transaction
+    with store.writing() as session:
+        row = user_row(session, name)
+        if hashed or role not in (None, row.role):
+            row.role, row.password_hash = _of_a_user(role or row.role), hashed or row.password_hash
+            row.session_key = _new_key()
+        return _user(row)
+
+
+def remove_user(store: Store, name: str) -> None:
+    """With their sessions and tokens. Their name stays on their runs, rules and triage."""
+    with store.writing() as session:
+        session.delete(user_row(session, name))
+
+
+def list_users(store: Store) -> list[User]:
+    with store.reading() as session:
+        return [_user(row) for row in session.scalars(select(UserRow).order_by(UserRow.name))]
+
+
+def has_an_admin(store: Store) -> bool:
+    with store.reading() as session:
+        return session.scalar(select(UserRow.name).filter_by(role=Role.ADMIN).limit(1)) is not None
+
+
+def user_with_password(store: Store, name: str, password: str) -> User | None:
+    with store.reading() as session:
+        row = session.get(UserRow, user_name(name))
+    # An unknown name takes as long as a wrong password, so that the time tells no names.
+    matches = check_password_hash(row.password_hash if row else _hash_of_nobody(), _normal(password))
+    return _user(row) if row and matches else None
+
+
+def user_of_session(store: Store, session_key: str) -> User | None:
+    with store.reading() as session:
+        row = session.scalar(select(UserRow).filter_by(session_key=session_key))
+        return _user(row) if row else None
+
+
+def user_name(typed: str) -> str:
+    return _normal(typed).strip().lower()
+
+
+def user_row(session: Session, name: str) -> UserRow:
+    if (row := session.get(UserRow, user_name(name), with_for_update=True)) is None:
+        raise NotFound(f'There is no user "{name}". {suggest(name, session.scalars(select(UserRow.name)))}')
+    return row
+
+
+def _of_a_user(role: Role) -> Role:
+    if role not in USER_ROLES:
+        raise InvalidInput(f"A user's role is one of: {', '.join(USER_ROLES)}.")
+    return role
+
+
+def _hashed(password: str) -> str:
+    if not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
+        raise InvalidInput(f"A password has {SHORTEST_PASSWORD} to {LONGEST_PASSWORD} characters. A few words will do.")
+    return generate_password_hash(_normal(password))
+
+
+@cache
+def _hash_of_nobody() -> str:
+    return _hashed(_new_key())
+
+
+def _normal(text: str) -> str:
+    """Keyboards differ in how they compose an accent."""
+    return unicodedata.normalize("NFKC", storable(text))
+
+
+def _new_key() -> str:
+    return secrets.token_hex(32)
+
+
+def _user(row: UserRow) -> User:
+    return User(row.name, row.role, row.created_at, row.session_key)

@@ -1,0 +1,27 @@
+"""What the routes that start a run share."""
+
+import hashlib
+
+from flask import request, url_for
+
+from opverify.pipeline.spec.results import Record
+from opverify.web.api.frame import set_location
+from opverify.workers.batches import IdempotencyKey
+
+KEY_HEADER = {"Idempotency-Key": "A request that is repeated with this key gets the run of the first."}
+
+
+class Accepted(Record):
+    id: int
+    """The new run's number."""
+
+
+def idempotency_key() -> IdempotencyKey | None:
+    if not (key := request.headers.get("Idempotency-Key")):
+        return None
+    return IdempotencyKey(key, f"{request.full_path} {hashlib.sha256(request.get_data()).hexdigest()}")
+
+
+def accepted(run_id: int) -> Accepted:
+    set_location(url_for("api_runs.progress", run_id=run_id))
+    return Accepted(id=run_id)

@@ -1,0 +1,37 @@
+"""What monitors ask."""
+
+from typing import Literal
+
+from flask import Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from opverify.pipeline.spec.results import Record
+from opverify.pipeline.store.roles import Role
+from opverify.pipeline.store.runs import list_runs
+from opverify.web.access import ANYONE
+from opverify.web.api.frame import api_routes, operation
+from opverify.web.context import current_lab
+from opverify.workers.metrics import LabCollector
+
+routes = api_routes("health", prefix="")
+
+
+class Ready(Record):
+    status: Literal["ok"]
+
+
+@routes.get("/healthz")
+@operation(ANYONE)
+def health() -> Ready:
+    """Whether the server can take a run, which needs the database but not the broker."""
+    list_runs(current_lab().store, limit=0)
+    return Ready(status="ok")
+
+
+@routes.get("/metrics")
+@operation(Role.VIEWER, gives={"text/plain": str})
+def metrics() -> Response:
+    """Metrics for Prometheus."""
+    lab = current_lab()
+    collector = LabCollector(lab.store, lab.settings.home, lab.broker.is_up() if lab.broker else None)
+    return Response(generate_latest(collector), content_type=CONTENT_TYPE_LATEST)

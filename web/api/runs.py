@@ -1,0 +1,113 @@
+"""A run: its progress, its results, and what can be done to it."""
+
+from dataclasses import dataclass, field
+
+from flask import Response, abort, send_file
+from pydantic import Field
+
+from opverify.pipeline.history.standing import Standing, is_concluded, standing_of
+from opverify.pipeline.report.json_report import report_json
+from opverify.pipeline.spec.results import Record, Result
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.documents import to_document
+from opverify.pipeline.store.references import plain_file_name
+from opverify.pipeline.store.results import read_results
+from opverify.pipeline.store.roles import Role
+from opverify.pipeline.store.run_files import run_has_file
+from opverify.pipeline.store.runs import Run
+from opverify.web.api.accepting import KEY_HEADER, Accepted, accepted, idempotency_key
+from opverify.web.api.frame import JSON, api_routes, operation
+from opverify.web.context import current_lab, current_user, run_or_404
+from opverify.workers.control import Wait, cancel_run, retry_run, waits_of
+
+routes = api_routes("runs")
+
+_LINES, _FILE = "application/x-ndjson", "application/octet-stream"
+
+
+@dataclass(frozen=True)
+class Progress(Run):
+    """`done` and `total` count results, one for each case and target."""
+
+    waiting: list[Wait] = field(default_factory=list)
+
+
+class Report(Record):
+    """What `--json` writes."""
+
+    version: int = Field(alias="schema")
+    results: list[Result]
+    groups: list[dict[str, object]]
+    counts: dict[Verdict, int]
+
+
+class RunStanding(Record):
+    standing: Standing | None
+    """Null until the history has reviewed the run."""
+
+
+@routes.get("/runs/<int:run_id>")
+@operation(Role.VIEWER)
+def progress(run_id: int) -> Progress:
+    """A run's progress."""
+    return _progress(run_id)
+
+
+@routes.post("/runs/<int:run_id>/cancel")
+@operation(Role.MEMBER)
+def cancel(run_id: int) -> Progress:
+    """Cancel a run. What is left becomes `skipped`."""
+    cancel_run(current_lab().store, run_or_404(run_id).id, current_user())
+    return _progress(run_id)
+
+
+@routes.post("/runs/<int:run_id>/retry")
+@operation(Role.MEMBER, status=202, headers=KEY_HEADER)
+def retry(run_id: int) -> Accepted:
+    """Start a new run of a run's `error` results."""
+    new_id = retry_run(current_lab().store, run_or_404(run_id).id, current_user(), idempotency_key())
+    current_lab().wake()
+    return accepted(new_id)
+
+
+@routes.get("/runs/<int:run_id>/report")
+@operation(Role.VIEWER, gives={JSON: Report})
+def report(run_id: int) -> Response:
+    """The JSON report, with the results so far, in the suite's order."""
+    results = read_results(current_lab().store, run_or_404(run_id).id)
+    return Response(report_json(results), mimetype=JSON)
+
+
+@routes.get("/runs/<int:run_id>/documents")
+@operation(Role.VIEWER, gives={_LINES: str})
+def documents(run_id: int) -> Response:
+    """The results as they are stored, one a line.
+
+    Unlike the report, they keep NaN, so they are not strict JSON.
+    """
+    results = read_results(current_lab().store, run_or_404(run_id).id)
+    return Response((f"{to_document(result)}\n" for result in results), mimetype=_LINES)
+
+
+@routes.get("/runs/<int:run_id>/standing")
+@operation(Role.VIEWER)
+def standing(run_id: int) -> RunStanding:
+    """A run's news and regressions."""
+    store, run = current_lab().store, run_or_404(run_id)
+    return RunStanding(standing=standing_of(store, run.id) if is_concluded(store, run.id) else None)
+
+
+@routes.get("/runs/<int:run_id>/files/<digest>/<name>")
+@operation(Role.VIEWER, gives={_FILE: bytes})
+def file(run_id: int, digest: str, name: str) -> Response:
+    """A reproducer as a zip file. A result's `reproducers` are such paths."""
+    store = current_lab().store
+    if not run_has_file(store, run_or_404(run_id).id, digest):
+        abort(404, f"Run {run_id} has no such file.")
+    path, name = store.artifacts.path_of(digest), plain_file_name(name)
+    return send_file(path, mimetype=_FILE, as_attachment=True, download_name=name, etag=False)
+
+
+def _progress(run_id: int) -> Progress:
+    lab, run = current_lab(), run_or_404(run_id)
+    return Progress(**vars(run), waiting=waits_of(lab.store, run.id, lab.settings.wait_seconds))

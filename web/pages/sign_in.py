@@ -1,0 +1,51 @@
+"""Signing in and out."""
+
+import re
+
+from flask import Blueprint, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from opverify.pipeline.store.users import has_an_admin, user_with_password
+from opverify.web.access import ANYONE, needs
+from opverify.web.context import current_lab
+from opverify.web.sessions import begin_session, begin_session_by_link, end_session
+
+routes = Blueprint("access", __name__)
+
+_OWN_PAGE = re.compile(r"/(?![/\\])[^\x00-\x1f\x7f\\]*")
+
+
+@routes.get("/sign-in")
+@needs(ANYONE)
+def sign_in_page() -> ResponseReturnValue:
+    if "key" not in request.args:
+        return _form()
+    if begin_session_by_link(request.args["key"]):
+        return _onward()
+    return _form("This link no longer holds. It ends when the server stops, and when the lab gets an admin."), 403
+
+
+@routes.post("/sign-in")
+@needs(ANYONE)
+def sign_in() -> ResponseReturnValue:
+    user = user_with_password(current_lab().store, request.form.get("name", ""), request.form.get("password", ""))
+    if user is None:
+        return _form("The name or the password is wrong."), 403
+    begin_session(user)
+    return _onward()
+
+
+@routes.post("/sign-out")
+@needs(ANYONE)
+def sign_out() -> ResponseReturnValue:
+    end_session()
+    return redirect(url_for("access.sign_in_page"), 303)
+
+
+def _form(problem: str | None = None) -> str:
+    return render_template("access/sign_in.html", problem=problem, has_link=not has_an_admin(current_lab().store))
+
+
+def _onward() -> ResponseReturnValue:
+    wanted = request.args.get("next", "")
+    return redirect(request.script_root + (wanted if _OWN_PAGE.fullmatch(wanted) else "/"), 303)

@@ -1,0 +1,48 @@
+"""A request's query, form or body as a pydantic model. What does not fit is an InvalidInput, and so a 400."""
+
+import json
+from typing import TypeVar
+
+from flask import request
+from pydantic import BaseModel
+from werkzeug.datastructures import MultiDict
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.spec.reading import validated
+from opverify.pipeline.spec.slots import slot_of
+from opverify.web.context import is_for_a_program
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_query(kind: type[Model]) -> Model:
+    return _read(kind, request.args, "The query")
+
+
+def read_form(kind: type[Model]) -> Model:
+    return _read(kind, request.form, "The form")
+
+
+def read_body(kind: type[Model]) -> Model:
+    """JSON, whatever the Content-Type says. No body is an empty object."""
+    try:
+        document = json.loads(request.get_data() or b"{}")
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"The body is not JSON: {error}.") from None
+    return validated(kind, document, "The body")
+
+
+def _read(kind: type[Model], given: MultiDict[str, str], source: str) -> Model:
+    """A field that is a tuple takes its key several times."""
+    fields = slot_of(kind).fields
+    data: dict[str, object] = {}
+    for key, values in given.lists():
+        if not is_for_a_program():  # a browser also sends what was left blank, and links pick up foreign keys
+            values = [value.strip() for value in values if value.strip() and key in fields]
+        if values and key in fields and fields[key].each:
+            data[key] = values
+        elif len(values) > 1:
+            raise InvalidInput(f'{source} gives "{key}" twice. Keep one.')
+        elif values:
+            data[key] = values[0]
+    return validated(kind, data, source)
