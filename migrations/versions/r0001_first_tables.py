@@ -136,6 +136,8 @@ def upgrade() -> None:
         sa.Column("verdict", CHOICE, nullable=False),
         sa.Column("known_issue", sa.Boolean, nullable=False),
         sa.Column("message", sa.Text, nullable=False),
+        sa.Column("cause", sa.Text),
+        sa.Column("urgency", sa.Integer),
         sa.Column("units", sa.Double),
         sa.Column("seconds", sa.Double),
         sa.Column("setup", sa.Text),
@@ -145,6 +147,7 @@ def upgrade() -> None:
         sa.Column("repeated", sa.Boolean),
         sa.Column("largest_error", sa.Double),
         sa.Column("median_ms", sa.Double),
+        sa.Column("spread_ms", sa.Double),
         sa.Column("recorded_at", TIME, nullable=False),
         sa.Column("document", sa.Text, nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_results_run_id", ondelete="CASCADE"),
@@ -153,7 +156,7 @@ def upgrade() -> None:
     )
     op.create_index("ix_results_order", "results", ["run_id", "position", "id"])
     op.create_index("ix_results_series", "results", ["series", "run_id"])
-    op.create_index("ix_results_verdict", "results", ["run_id", "verdict"])
+    op.create_index("ix_results_verdict", "results", ["run_id", "verdict", "position"])
     op.create_table(
         "reviews",
         sa.Column("run_id", ID, nullable=False),
@@ -200,6 +203,28 @@ def upgrade() -> None:
     )
     op.create_index("ix_scheduled_runs_schedule_id", "scheduled_runs", ["schedule_id"])
     op.create_index("ix_scheduled_runs_twin_id", "scheduled_runs", ["twin_id"])
+    op.create_table(
+        "tallies",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("subject_digest", sa.String(32), nullable=False),
+        sa.Column("subject", sa.Text),
+        sa.Column("is_op", sa.Boolean, nullable=False),
+        sa.Column("target", sa.Text, nullable=False),
+        sa.Column("canonical_target", sa.Text, nullable=False),
+        sa.Column("device", sa.Text),
+        sa.Column("version", sa.Text),
+        sa.Column("verdicts", sa.Text, nullable=False),
+        sa.Column("known", sa.Integer, nullable=False),
+        sa.Column("units", sa.Double),
+        sa.Column("mean_ms", sa.Double),
+        sa.Column("is_latest", sa.Boolean, nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_tallies_run_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_tallies"),
+    )
+    op.create_index("ix_tallies_is_latest", "tallies", ["is_latest"])
+    op.create_index("ix_tallies_run_id", "tallies", ["run_id"])
+    op.create_index("ix_tallies_subject", "tallies", ["subject_digest", "run_id"])
     op.create_table(
         "tokens",
         sa.Column("id", ID, nullable=False),

@@ -1,4 +1,4 @@
-"""The last steps for a run: its suspects are confirmed or not, and its digest is queued."""
+"""The last steps for a run: its suspects are confirmed or not, its tallies are kept, and its digest is queued."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -11,6 +11,7 @@ from opverify.pipeline.store.deliveries import has_destinations, queue_digest
 from opverify.pipeline.store.history_tables import ReviewRow
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
 from opverify.pipeline.store.tables import RunRow
+from opverify.pipeline.store.tallies import write_tallies
 from opverify.pipeline.store.tracked import lock_history
 
 
@@ -44,6 +45,8 @@ def conclude(store: Store, run_id: int) -> None:
             return
         if review.rerun_id:
             take_in_rerun(session, run_id, review.rerun_id)
+            write_tallies(session, review.rerun_id, as_latest=False)
         review.settled = True
+        write_tallies(session, run_id, as_latest=review.counts)
         if has_destinations(session) and (digest := digest_of(session, session.get_one(RunRow, run_id))):
             queue_digest(session, digest, run_id)

@@ -31,6 +31,7 @@ class Point(NamedTuple):
     units: float | None = None
     largest_error: float | None = None
     median_ms: float | None = None
+    spread_ms: float | None = None
 
     @property
     def passes(self) -> bool:

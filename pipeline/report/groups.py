@@ -77,13 +77,14 @@ def likely_cause(result: Result) -> str:
     return "wrong integers" if "int" in wrong.dtype else "wrong values"
 
 
-def urgency(result: Result) -> tuple[int, int]:
-    return _PROFILES.index(result.profile), result.verdict.precedence
+def urgency(result: Result) -> int:
+    """The lower, the sooner it should be read."""
+    return _PROFILES.index(result.profile) * len(Verdict) + result.verdict.precedence
 
 
 def _key(result: Result) -> tuple[str, str, str]:
     return result.op or result.case, result.target, likely_cause(result)
 
 
-def _order(group: Group | Tally) -> tuple[tuple[int, int], str, str]:
+def _order(group: Group | Tally) -> tuple[int, str, str]:
     return urgency(group.example), group.subject, group.target

@@ -1,17 +1,12 @@
 """The HTML report: one file that needs no network."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
-from markupsafe import Markup
 
 from opverify.pipeline.report import details
-from opverify.pipeline.report.chart import layer_chart
 from opverify.pipeline.report.groups import Tallies, urgency
+from opverify.pipeline.report.templating import templates
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.timing import Timing
@@ -60,7 +55,7 @@ class _Section:
             self.keep_the_worst()
 
     def keep_the_worst(self, first: Sequence[tuple[_Cell, Result]] = ()) -> None:
-        def rank(pair: tuple[_Cell, Result]) -> tuple[bool, tuple[int, int], str, str]:
+        def rank(pair: tuple[_Cell, Result]) -> tuple[bool, int, str, str]:
             result = pair[1]
             return not (result.diagnosis or result.layers), urgency(result), result.case, result.target
 
@@ -92,7 +87,8 @@ def report_html(results: Iterable[Result], name: str) -> Iterator[str]:
     counts: Counter[Verdict] = sum(by_target.values(), Counter())
     order = list(_SECTIONS)
     rows = sorted(table.items(), key=lambda row: (min(order.index(cell.section) for cell in row[1].values()), row[0]))
-    stream = _template().stream(
+    template = templates().get_template("report.html", globals={"symbols": _SYMBOLS})
+    stream = template.stream(
         name=name,
         sections=sections,
         counts=counts,
@@ -113,24 +109,3 @@ def _section_of(result: Result) -> str:
     if result.verdict is Verdict.PASS:
         return "fixed" if details.now_passes(result) else "passed"
     return "unchecked" if result.verdict in (Verdict.INVALID, Verdict.ERROR) else "uncompared"
-
-
-def _shown(value: object) -> object:
-    return details.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-@cache
-def _template() -> Template:
-    environment = Environment(
-        loader=PackageLoader("opverify.pipeline.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_shown,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["thousands"] = "{:,}".format
-    environment.tests["web_address"] = re.compile(r"https?://\S+", re.IGNORECASE).fullmatch
-    return environment.get_template(
-        "report.html", globals={"details": details, "layer_chart": layer_chart, "symbols": _SYMBOLS}
-    )

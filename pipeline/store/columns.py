@@ -3,7 +3,8 @@
 from datetime import UTC, datetime
 from enum import StrEnum
 
-from sqlalchemy import BigInteger, DateTime, Dialect, Enum, Integer, Text, TypeDecorator
+from sqlalchemy import BigInteger, ColumnElement, DateTime, Dialect, Enum, Integer, Text, TypeDecorator, or_
+from sqlalchemy.orm import QueryableAttribute
 
 LARGEST_ID = (1 << 63) - 1
 Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only an INTEGER key, which has 64 bits there
@@ -12,6 +13,11 @@ Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only an INTE
 def storable(text: str) -> str:
     """The text with NUL and lone surrogates spelled out, since PostgreSQL takes neither."""
     return text.encode("utf-8", "backslashreplace").decode().replace("\0", "\\x00")
+
+
+def contains(text: str, *columns: QueryableAttribute[str | None] | QueryableAttribute[str]) -> ColumnElement[bool]:
+    """Whether any of the columns holds the text, in any letter case."""
+    return or_(*(column.icontains(storable(text), autoescape=True) for column in columns))
 
 
 class AnyText(TypeDecorator[str]):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from sqlalchemy import case, select, tuple_, update
 from sqlalchemy.orm import Session
 
+from opverify.pipeline.report.groups import likely_cause, urgency
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store, database_time, insert_new
@@ -62,12 +63,12 @@ def read_results(store: Store, run_id: int) -> Iterator[Result]:
 
 def findings_first(store: Store, run_id: int, *, verdict: Verdict | None, skip: int, limit: int) -> list[StoredResult]:
     """One page of a run's results, of one verdict or of all."""
-    urgency = case(*((ResultRow.verdict == verdict, place) for verdict, place in _READING_ORDER.items()))
+    order = case(*((ResultRow.verdict == verdict, place) for verdict, place in _READING_ORDER.items()))
     query = select(ResultRow.id, ResultRow.document).where(ResultRow.run_id == run_id)
     if verdict:
         query = query.where(ResultRow.verdict == verdict)
     with store.reading() as session:
-        rows = session.execute(query.order_by(urgency, ResultRow.position).offset(skip).limit(limit)).all()
+        rows = session.execute(query.order_by(order, ResultRow.position).offset(skip).limit(limit)).all()
     return [StoredResult(row.id, from_document(Result, row.document)) for row in rows]
 
 
@@ -85,6 +86,8 @@ def _columns(result: Result) -> dict[str, object]:
         "verdict": result.verdict,
         "known_issue": result.known_issue is not None,
         "message": result.message,
+        "cause": likely_cause(result) if result.verdict.is_finding else None,
+        "urgency": urgency(result) if result.verdict.is_finding else None,
         "units": _largest_finite(units),
         "seconds": _largest_finite([result.seconds]),
         **series_columns(result),

@@ -2,8 +2,7 @@
 
 import os
 import socket
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
@@ -14,10 +13,11 @@ from sqlalchemy.orm import Session
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.columns import LARGEST_ID
+from opverify.pipeline.store.columns import LARGEST_ID, contains
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.results import add_results
-from opverify.pipeline.store.tables import ResultRow, RunRow, RunState
+from opverify.pipeline.store.tables import RunRow, RunState
+from opverify.pipeline.store.tallies import verdicts_of
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,21 @@ def list_runs(store: Store, limit: int, before: int | None = None) -> list[Run]:
         return _with_verdicts(session, session.scalars(query).all())
 
 
+def browse_runs(
+    store: Store, *, skip: int, limit: int, states: Collection[RunState] = (), search: str | None = None
+) -> tuple[list[Run], int]:
+    """One page with the newest first, and how many there are. `search` is a part of the name or of the submitter."""
+    which = [contains(search, RunRow.name, RunRow.submitted_by)] if search else []
+    with store.reading() as session:
+        if states:
+            going = session.scalars(select(RunRow).where(RunRow.finished_at.is_(None), RunRow.process.is_not(None)))
+            killed = RunRow.id.in_([row.id for row in going if _state(row) is not row.state])
+            stated = RunRow.state.in_(states)
+            which.append(stated | killed if RunState.CANCELLED in states else stated & ~killed)
+        rows = session.scalars(select(RunRow).where(*which).order_by(RunRow.id.desc()).offset(skip).limit(limit)).all()
+        return _with_verdicts(session, rows), session.execute(select(func.count(RunRow.id)).where(*which)).scalar_one()
+
+
 def this_process() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
 
@@ -106,14 +121,7 @@ def _state(run: RunRow) -> RunState:
 
 
 def _with_verdicts(session: Session, rows: Sequence[RunRow]) -> list[Run]:
-    counted = session.execute(
-        select(ResultRow.run_id, ResultRow.verdict, func.count())
-        .where(ResultRow.run_id.in_([row.id for row in rows]))
-        .group_by(ResultRow.run_id, ResultRow.verdict)
-    )
-    verdicts: defaultdict[int, dict[Verdict, int]] = defaultdict(dict)
-    for run_id, verdict, count in sorted(counted, key=lambda row: row[1].precedence):
-        verdicts[run_id][verdict] = count
+    verdicts = verdicts_of(session, [row.id for row in rows])
     return [
         Run(
             r.id,

@@ -22,6 +22,7 @@ def series_columns(result: Result) -> dict[str, object]:
         "repeated": result.repeated,
         "largest_error": _largest_error(result),
         "median_ms": result.timing.median_ms if result.timing else None,
+        "spread_ms": result.timing.spread_ms if result.timing else None,
     }
 
 

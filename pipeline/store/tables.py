@@ -155,7 +155,7 @@ class ResultRow(Base):
     __table_args__ = (
         UniqueConstraint("run_id", "pair"),
         Index("ix_results_order", "run_id", "position", "id"),
-        Index("ix_results_verdict", "run_id", "verdict"),
+        Index("ix_results_verdict", "run_id", "verdict", "position"),
         Index("ix_results_series", "series", "run_id"),
     )
 
@@ -174,17 +174,42 @@ class ResultRow(Base):
     verdict: Mapped[Verdict]
     known_issue: Mapped[bool]
     message: Mapped[str]
+    cause: Mapped[str | None]  # of a finding, with its urgency; see report/groups.py
+    urgency: Mapped[int | None]
     units: Mapped[float | None]  # the worst error over the outputs, in budget units
     seconds: Mapped[float | None]
-    setup: Mapped[str | None]  # these seven are for the history; see series_columns.py
+    setup: Mapped[str | None]  # these eight are for the history; see series_columns.py
     model: Mapped[str | None]
     rules: Mapped[str | None]
     host: Mapped[str | None]
     repeated: Mapped[bool | None]
     largest_error: Mapped[float | None]
     median_ms: Mapped[float | None]
+    spread_ms: Mapped[float | None]
     recorded_at: Mapped[datetime]
     document: Mapped[str] = mapped_column(Text, deferred=True)
+
+
+class TallyRow(Base):
+    """What one run gave on one target, for one op or model or for all. It outlives the results that it counts."""
+
+    __tablename__ = "tallies"
+    __table_args__ = (Index("ix_tallies_subject", "subject_digest", "run_id"),)
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    run_id: Mapped[int] = mapped_column(Id, ForeignKey("runs.id", ondelete="CASCADE"), index=True)
+    subject_digest: Mapped[str] = mapped_column(String(32))
+    subject: Mapped[str | None]
+    is_op: Mapped[bool]
+    target: Mapped[str]
+    canonical_target: Mapped[str]
+    device: Mapped[str | None]
+    version: Mapped[str | None]
+    verdicts: Mapped[str] = mapped_column(Text)
+    known: Mapped[int]
+    units: Mapped[float | None]
+    mean_ms: Mapped[float | None]
+    is_latest: Mapped[bool] = mapped_column(index=True)  # it stands in the matrix of the latest state
 
 
 class UploadRow(Base):

@@ -1,0 +1,214 @@
+"""A run's results counted by target, and by op or model. They are kept once the run is concluded, and until then
+counted when asked for."""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from datetime import timedelta
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, func, insert, select, update
+from sqlalchemy.orm import Session
+
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.columns import storable
+from opverify.pipeline.store.series import chunks
+from opverify.pipeline.store.tables import ResultRow, RunRow, TallyRow
+
+SUBJECT = func.coalesce(ResultRow.op, ResultRow.case_name)
+
+_UNTRIED = (Verdict.INVALID, Verdict.ERROR, Verdict.SKIPPED)
+_STALE = timedelta(days=30)
+_FEW_SUBJECTS = 20  # for more, it is quicker to read the whole latest state
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What one run gave on one target."""
+
+    run_id: int
+    subject: str | None  # an op, or a model's case; None for all of them
+    is_op: bool
+    target: str
+    canonical_target: str
+    device: str | None
+    version: str | None
+    verdicts: dict[Verdict, int]  # in order of precedence
+    known: int  # findings that are known issues
+    units: float | None  # the largest error of a pass
+    mean_ms: float | None  # of the median times of the results that were timed
+
+
+_COLUMNS = [getattr(TallyRow, field.name) for field in fields(Tally)]
+
+
+def findings_in(verdicts: Mapping[Verdict, int]) -> int:
+    return sum(count for verdict, count in verdicts.items() if verdict.is_finding)
+
+
+def pass_rate(verdicts: Mapping[Verdict, int]) -> float | None:
+    """Of the passes and findings, since the other verdicts say nothing on whether a target computes the same."""
+    passes = verdicts.get(Verdict.PASS, 0)
+    return passes / judged if (judged := passes + findings_in(verdicts)) else None
+
+
+def added_up(counts: Iterable[Mapping[Verdict, int]]) -> dict[Verdict, int]:
+    total: Counter[Verdict] = Counter()
+    for each in counts:
+        total.update(each)
+    return _in_order(total)
+
+
+def write_tallies(session: Session, run_id: int, *, as_latest: bool) -> None:
+    """Once for a run that is over. The caller holds the history's lock."""
+    groups = _groups(session, run_id, by_subject=True)
+    cells = _tallies(run_id, groups, by_subject=True)
+    latest = _take_over(session, run_id, cells) if as_latest else set()
+    if rows := [
+        {
+            **vars(tally),
+            "verdicts": json.dumps(tally.verdicts),
+            "subject_digest": _digest(tally.subject),
+            "is_latest": (tally.subject, tally.target) in latest,
+        }
+        for tally in (*_tallies(run_id, groups, by_subject=False), *cells)
+    ]:
+        session.connection().execute(insert(TallyRow), rows)
+
+
+def run_totals(session: Session, run_id: int) -> list[Tally]:
+    """One for each target."""
+    kept = kept_tallies(session, [run_id], None)
+    return kept or _tallies(run_id, _groups(session, run_id, by_subject=False), by_subject=False)
+
+
+def run_cells(session: Session, run_id: int) -> list[Tally]:
+    """One for each op or model on each target."""
+    kept = _read(session, TallyRow.run_id == run_id, TallyRow.subject.is_not(None))
+    return kept or _tallies(run_id, _groups(session, run_id, by_subject=True), by_subject=True)
+
+
+def latest_cells(session: Session) -> list[Tally]:
+    return _read(session, TallyRow.is_latest.expression)
+
+
+def kept_tallies(session: Session, run_ids: Collection[int], subject: str | None) -> list[Tally]:
+    """Of one op or model or, with None, of all."""
+    return _read(session, TallyRow.subject_digest == _digest(subject), TallyRow.run_id.in_(run_ids))
+
+
+def verdicts_of(session: Session, run_ids: Sequence[int]) -> dict[int, dict[Verdict, int]]:
+    counts: dict[int, list[Mapping[Verdict, int]]] = defaultdict(list)
+    for tally in kept_tallies(session, run_ids, None):
+        counts[tally.run_id].append(tally.verdicts)
+    if going := [run_id for run_id in run_ids if run_id not in counts]:
+        query = select(ResultRow.run_id, ResultRow.verdict, func.count()).where(ResultRow.run_id.in_(going))
+        for run_id, verdict, count in session.execute(query.group_by(ResultRow.run_id, ResultRow.verdict)):
+            counts[run_id].append({verdict: count})
+    return {run_id: added_up(counts[run_id]) for run_id in run_ids}
+
+
+def _groups(session: Session, run_id: int, *, by_subject: bool) -> Sequence[Row[Any]]:
+    subject = (SUBJECT.label("subject"), ResultRow.op) if by_subject else ()
+    place = (ResultRow.target, ResultRow.canonical_target, ResultRow.device, ResultRow.runtime_version)
+    keys = (*subject, *place, ResultRow.verdict, ResultRow.known_issue)
+    figures = (
+        func.count().label("results"),
+        func.max(ResultRow.units).label("units"),
+        func.sum(ResultRow.median_ms).label("ms"),
+        func.count(ResultRow.median_ms).label("timed"),
+    )
+    return session.connection().execute(select(*keys, *figures).where(ResultRow.run_id == run_id).group_by(*keys)).all()
+
+
+def _tallies(run_id: int, groups: Sequence[Row[Any]], *, by_subject: bool) -> list[Tally]:
+    members: dict[tuple[str, str | None], list[Row[Any]]] = defaultdict(list)
+    devices: dict[str, Counter[str]] = defaultdict(Counter)
+    versions: dict[str, Counter[str]] = defaultdict(Counter)
+    for group in groups:
+        members[group.target, group.subject if by_subject else None].append(group)
+        if group.device:
+            devices[group.target][group.device] += group.results
+        if group.runtime_version:
+            versions[group.target][group.runtime_version] += group.results
+    # A runtime that died or declined did not say where it ran, so the target's usual device and version stand for all.
+    return [
+        _tally(run_id, subject, each, _commonest(devices[target]), _commonest(versions[target]))
+        for (target, subject), each in sorted(members.items())
+    ]
+
+
+def _tally(
+    run_id: int, subject: str | None, groups: Sequence[Row[Any]], device: str | None, version: str | None
+) -> Tally:
+    timed = sum(each.timed for each in groups)
+    errors = [each.units for each in groups if each.verdict is Verdict.PASS and each.units is not None]
+    return Tally(
+        run_id,
+        subject,
+        is_op=subject is not None and groups[0].op is not None,
+        target=groups[0].target,
+        canonical_target=groups[0].canonical_target,
+        device=device,
+        version=version,
+        verdicts=added_up({each.verdict: each.results} for each in groups),
+        known=sum(each.results for each in groups if each.known_issue and each.verdict.is_finding),
+        units=max(errors, default=None),
+        mean_ms=sum(each.ms or 0 for each in groups) / timed if timed else None,
+    )
+
+
+def _take_over(session: Session, run_id: int, cells: Sequence[Tally]) -> set[tuple[str | None, str]]:
+    """The subjects and targets for which the run now says how things stand.
+
+    A few cases that someone tried by hand must not hide what last night's hundred gave, unless those are stale.
+    """
+    stale = session.get_one(RunRow, run_id).created_at - _STALE
+    key = (TallyRow.subject, TallyRow.canonical_target, TallyRow.device)
+    query = select(*key, TallyRow.id, TallyRow.run_id, TallyRow.verdicts, RunRow.created_at).join(RunRow)
+    of_its_targets = TallyRow.canonical_target.in_({cell.canonical_target for cell in cells})
+    if len(digests := {_digest(cell.subject) for cell in cells}) <= _FEW_SUBJECTS:
+        query = query.where(TallyRow.subject_digest.in_(digests))
+    standing = {tuple(row[:3]): row for row in session.execute(query.where(TallyRow.is_latest, of_its_targets))}
+    taken, replaced = set(), []
+    for place, cell in {(each.subject, each.canonical_target, each.device): each for each in cells}.items():
+        old, tried = standing.get(place), _tried(cell.verdicts)
+        needed = _tried(dict(_counts(old.verdicts))) / 2 if old and old.created_at > stale else 0
+        if tried and tried >= needed and (old is None or old.run_id < run_id):
+            taken.add((cell.subject, cell.target))
+            replaced += [old.id] if old else []
+    for ids in chunks(replaced):
+        session.connection().execute(update(TallyRow).where(TallyRow.id.in_(ids)).values(is_latest=False))
+    return taken
+
+
+def _read(session: Session, *which: ColumnElement[bool]) -> list[Tally]:
+    rows = session.connection().execute(select(*_COLUMNS).where(*which).order_by(TallyRow.run_id, TallyRow.id))
+    return [
+        Tally(run_id, subject, is_op, target, canonical, device, version, dict(_counts(verdicts)), known, units, ms)
+        for run_id, subject, is_op, target, canonical, device, version, verdicts, known, units, ms in rows
+    ]
+
+
+@lru_cache(maxsize=4096)
+def _counts(document: str) -> tuple[tuple[Verdict, int], ...]:
+    return tuple((Verdict(verdict), count) for verdict, count in json.loads(document).items())
+
+
+def _tried(verdicts: Mapping[Verdict, int]) -> int:
+    return sum(count for verdict, count in verdicts.items() if verdict not in _UNTRIED)
+
+
+def _in_order(counts: Mapping[Verdict, int]) -> dict[Verdict, int]:
+    return {verdict: counts[verdict] for verdict in sorted(counts, key=lambda each: each.precedence)}
+
+
+def _commonest(counts: Counter[str]) -> str | None:
+    return max(counts, key=lambda name: (counts[name], name), default=None)
+
+
+def _digest(subject: str | None) -> str:
+    return "" if subject is None else hashlib.blake2b(storable(subject).encode(), digest_size=16).hexdigest()
