@@ -3,21 +3,18 @@
 import contextlib
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-from opverify.pipeline.cache import PreparedCache
-from opverify.pipeline.errors import InvalidInput, OpverifyError, Unavailable
+from opverify.pipeline.cache import Cache
+from opverify.pipeline.cache_keys import conversion_key, prepared_key
+from opverify.pipeline.children import Children
+from opverify.pipeline.errors import InvalidInput, OpverifyError, Unavailable, Unsupported
 from opverify.pipeline.exclusion import MachineLock
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.judgement import Outcome, judge_variant
-from opverify.pipeline.limits import GIB
-from opverify.pipeline.pinned.environments import pinned_python
 from opverify.pipeline.plan import paths_of
 from opverify.pipeline.prepared import Prepared, Variant
-from opverify.pipeline.sandbox.forkserver import ForkServer, Interpreter
-from opverify.pipeline.sandbox.sandbox import Answer, Arguments, ChildDied, DeadlinePassed, OutOfMemory, Sandbox
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.sandbox.sandbox import Answer, Arguments, ChildDied, DeadlinePassed, OutOfMemory
 from opverify.pipeline.sources import hash_sources
 from opverify.pipeline.spec.jobs import Job, runs_user_code
 from opverify.pipeline.spec.results import Result, Stage
@@ -25,35 +22,35 @@ from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.summary import summarise
 from opverify.pipeline.targets import halves
-from opverify.pipeline.targets.base import Artifact, Build, Target
+from opverify.pipeline.targets.base import Artifact, Target
 from opverify.pipeline.targets.failures import verdict_for
 from opverify.pipeline.targets.halves import Execution
 from opverify.pipeline.targets.registry import build_target, refuse_unless_allowed
 from opverify.pipeline.targets.timing import time_execution
 
-PREPARE_MODULES = ("opverify.pipeline.prepare",)
-
-_REFERENCE = "the reference"
 _LEAST_PREPARE_SECONDS = 600
 _LOG_LENGTH = 32_000
-_REMEMBERED_SECONDS = 60  # a worker outlives a toolchain's upgrade and an index's outage
+_REMEMBERED_SECONDS = 60  # a worker outlives a toolchain's upgrade
+
+
+@dataclass(frozen=True)
+class _Conversion:
+    """As the cache keeps it."""
+
+    answer: Artifact | Unsupported
+    log: str
 
 
 class Stages:
-    """For one thread. The reference and each runtime have a child of their own, so none can damage another."""
+    """For one thread."""
 
-    def __init__(self, server: ForkServer, cache: PreparedCache, settings: Settings) -> None:
-        self._server, self._cache, self._memory_bytes = server, cache, int(settings.memory_gb * GIB)
-        self._machine = MachineLock(settings.home)
-        self._home = settings.home
-        self._sandboxes: dict[tuple[str, Interpreter | None], Sandbox] = {}
+    def __init__(self, children: Children, cache: Cache, machine: MachineLock) -> None:
+        self.children, self._cache, self._machine = children, cache, machine
         self._versions: dict[str, tuple[float, Mapping[str, str]]] = {}
-        self._failed_builds: dict[tuple[str, str], tuple[float, str]] = {}
         self._log = ""
 
     def close(self) -> None:
-        for sandbox in self._sandboxes.values():
-            sandbox.close()
+        self.children.close()
         self._machine.close()
 
     def verify(self, job: Job) -> Iterator[Result]:
@@ -64,8 +61,8 @@ class Stages:
 
     def _isolate_user_code(self, job: Job) -> None:
         """A child remembers which ops it did not know, and what it has loaded cannot be unloaded."""
-        for sandbox in self._sandboxes.values() if runs_user_code(job.case) else ():
-            sandbox.renew()
+        if runs_user_code(job.case):
+            self.children.renew()
 
     def _verify(self, job: Job) -> Iterator[Result]:
         targets: list[tuple[TargetSpec, Target]] = []
@@ -81,13 +78,14 @@ class Stages:
         try:
             prepared = self.prepare(job, precisions_of([target for _, target in targets]))
         except OpverifyError as error:
-            log = self._sandbox(_REFERENCE, PREPARE_MODULES).log
+            log = self.children.reference().log
             for spec, _ in targets:
                 yield Result.of(job, spec, verdict_for(error), str(error), stage="prepare", log=log)
             return
+        cached = not job.timing  # a conversion that is timed must find its converter warm
         for spec, target in targets:
             start = time.perf_counter()
-            outcomes = [self.confirmed(job, spec, target, variant) for variant in prepared.variants]
+            outcomes = [self.confirmed(job, spec, target, variant, cached) for variant in prepared.variants]
             seconds = time.perf_counter() - start
             result = summarise(job, spec, target, prepared, outcomes, seconds, self.versions(job, target))
             yield (
@@ -113,9 +111,8 @@ class Stages:
 
     def prepare(self, job: Job, precisions: Collection[Precision]) -> Prepared:
         sources = hash_sources(paths_of(job.case))
-        # The user's code may import anything, so nothing says when what it made is out of date.
-        key = None if runs_user_code(job.case) else self._cache.key(job, sources, precisions)
-        if key is None or not (prepared := self._cache.get(key)):
+        key = prepared_key(job, sources, precisions)
+        if key is None or not (prepared := self._cache.get(key, Prepared)):
             prepared = self.with_tensorflow(_prepare, job, precisions, timeout=job.case.timeout)
             if key is not None:
                 self._cache.put(key, prepared)
@@ -125,7 +122,7 @@ class Stages:
         self, function: Callable[[*Arguments], Answer], *arguments: *Arguments, timeout: float
     ) -> Answer:
         """Call a function in the reference's child, whose death is no finding against any target."""
-        sandbox = self._sandbox(_REFERENCE, PREPARE_MODULES)
+        sandbox = self.children.reference()
         try:
             return sandbox.call(function, *arguments, timeout=max(timeout, _LEAST_PREPARE_SECONDS))
         except (OutOfMemory, DeadlinePassed) as error:
@@ -133,11 +130,27 @@ class Stages:
         except ChildDied as error:
             raise InvalidInput(f"TensorFlow {error} on this case.") from None
 
-    def convert(self, job: Job, target: Target, variant: Variant) -> Artifact:
-        artifact = self._half(job, target, "converter", halves.convert, target, variant.graph, variant.inputs)
+    def convert(self, job: Job, target: Target, variant: Variant, cached: bool = False) -> Artifact:
+        key = conversion_key(target, variant) if cached else None
+        if key and (conversion := self._cache.get(key, _Conversion)):
+            self._log += conversion.log
+        else:
+            conversion = self._converted(job, target, variant)
+            if key:
+                self._cache.put(key, conversion)
+        if isinstance(conversion.answer, Unsupported):
+            raise conversion.answer
         if target.compiler_packages:
-            return self._half(job, target, "compiler", halves.compile_artifact, target, artifact)
-        return artifact
+            return self._half(job, target, "compiler", halves.compile_artifact, target, conversion.answer)
+        return conversion.answer
+
+    def _converted(self, job: Job, target: Target, variant: Variant) -> _Conversion:
+        answer: Artifact | Unsupported
+        try:
+            answer = self._half(job, target, "converter", halves.convert, target, variant.graph, variant.inputs)
+        except Unsupported as refusal:
+            answer = refusal
+        return _Conversion(answer, self.children.converter(target).log)
 
     def confirmed_conversion(self, job: Job, target: Target, variant: Variant) -> Artifact | Outcome:
         """For an execution that happens elsewhere. As in `confirmed`, a finding must come back in a fresh child."""
@@ -149,7 +162,7 @@ class Stages:
                 outcome = Outcome(verdict_for(error), str(error), "convert", self._log)
             if fresh or not outcome.verdict.is_finding:
                 break
-            self._converter(target).renew()
+            self.children.converter(target).renew()
         return outcome
 
     def versions(self, job: Job, target: Target) -> Mapping[str, str]:
@@ -158,40 +171,40 @@ class Stages:
         if not asked or time.monotonic() - asked > _REMEMBERED_SECONDS:
             versions = {}
             with contextlib.suppress(OpverifyError):
-                versions = self._runtime(target).call(halves.versions, target, timeout=_LEAST_PREPARE_SECONDS)
+                versions = self.children.runtime(target).call(halves.versions, target, timeout=_LEAST_PREPARE_SECONDS)
             self._versions[repr(target)] = time.monotonic(), versions
         return versions
 
     def execute(self, job: Job, target: Target, artifact: Artifact, variant: Variant) -> Execution:
         return self._half(job, target, "runtime", halves.execute, target, artifact, variant.inputs)
 
-    def confirmed(self, job: Job, spec: TargetSpec, target: Target, variant: Variant) -> Outcome:
-        """A finding stands only if a fresh child gives it too, so that one case cannot taint another."""
-        first = self.attempt(job, spec, target, variant)
+    def confirmed(self, job: Job, spec: TargetSpec, target: Target, variant: Variant, cached: bool = False) -> Outcome:
+        """A finding stands only if fresh children give it too, so that one case cannot taint another."""
+        first = self.attempt(job, spec, target, variant, cached)
         if not first.verdict.is_finding:
             return first
+        if cached and (key := conversion_key(target, variant)):
+            self._cache.drop(key)  # it may be what was tainted
         for tries in (1, 2):
-            self._renew(target)
+            self.children.converter(target).renew()
+            self.children.runtime(target).renew()
             again = self.attempt(job, spec, target, variant)
             if again.verdict is Verdict.ERROR:  # the device went away, which may be what the first run saw
                 return replace(again, message=f"{again.message} Before that, a run gave {first.verdict}.")
             if again.verdict.is_finding:
-                self._renew(target)  # a kernel that writes wrong values may have written them anywhere
+                # A kernel that writes wrong values may have written them anywhere.
+                (self.children.converter if again.stage == "convert" else self.children.runtime)(target).renew()
                 return (
                     again if tries == 1 else replace(again, unrepeated="It comes and goes: one run in three had none.")
                 )
         doubt = f"A first run gave {first.verdict} ({first.message}), which did not repeat in two fresh processes."
         return replace(again, unrepeated=doubt)
 
-    def _renew(self, target: Target) -> None:
-        self._converter(target).renew()
-        self._runtime(target).renew()
-
-    def attempt(self, job: Job, spec: TargetSpec, target: Target, variant: Variant) -> Outcome:
+    def attempt(self, job: Job, spec: TargetSpec, target: Target, variant: Variant, cached: bool = False) -> Outcome:
         stage: Stage = "convert"
         self._log = ""
         try:
-            artifact = self.convert(job, target, variant)
+            artifact = self.convert(job, target, variant, cached)
             stage = "execute"
             execution = self.execute(job, target, artifact, variant)
         except OpverifyError as error:
@@ -201,47 +214,13 @@ class Stages:
     def _half(
         self, job: Job, target: Target, who: str, half: Callable[[*Arguments], Answer], *arguments: *Arguments
     ) -> Answer:
-        sandbox = self._converter(target) if who == "converter" else self._runtime(target)
+        sandbox = self.children.converter(target) if who == "converter" else self.children.runtime(target)
         try:
             return sandbox.call(half, *arguments, timeout=job.case.timeout)
         except (ChildDied, DeadlinePassed) as error:
             raise type(error)(f"The {who} {error}.") from None
         finally:
             self._log = (self._log + sandbox.log)[-_LOG_LENGTH:]
-
-    def _converter(self, target: Target) -> Sandbox:
-        # A target that does not list TensorFlow among its modules keeps its runtime apart from it.
-        if target.converts_with_tensorflow and (target.build != Build() or "tensorflow" not in target.modules):
-            return self._sandbox(f"{target.name}'s converter", ("tensorflow",))
-        return self._runtime(target)
-
-    def _runtime(self, target: Target) -> Sandbox:
-        plugin = type(target).__module__.partition(".")[0]
-        lent = () if plugin == "opverify" else (plugin,)
-        if python := target.build.python:
-            interpreter = Interpreter(python, lent)
-        elif version := target.build.version:
-            interpreter = Interpreter(self._pinned(target, version), lent, isolated=True)
-        else:
-            return self._sandbox(target.name, target.modules)
-        return self._sandbox(target.name, target.modules, interpreter)
-
-    def _pinned(self, target: Target, version: str) -> Path:
-        failed, cause = self._failed_builds.get((target.name, version), (0, ""))
-        if cause and time.monotonic() - failed < _REMEMBERED_SECONDS:
-            raise Unavailable(cause)
-        try:
-            packages = (*target.runtime_packages, *target.compiler_packages)
-            return pinned_python(self._home, packages, version, self._sandbox("the installer", ()))
-        except Unavailable as error:
-            self._failed_builds[target.name, version] = time.monotonic(), str(error)
-            raise
-
-    def _sandbox(self, name: str, modules: tuple[str, ...], interpreter: Interpreter | None = None) -> Sandbox:
-        if (key := (name, interpreter)) not in self._sandboxes:
-            server = self._server.under(interpreter) if interpreter else self._server
-            self._sandboxes[key] = Sandbox(server, (halves.__name__, *modules), self._memory_bytes)
-        return self._sandboxes[key]
 
 
 def _prepare(job: Job, precisions: Collection[Precision]) -> Prepared:

@@ -1,6 +1,7 @@
 """What every stage agrees on about tensors."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,13 +22,14 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(object if name == "string" else name)
 
 
+@cache  # NumPy works a dtype's name out in Python each time
 def dtype_name(dtype: np.dtype[Any]) -> str:
     return "string" if dtype.kind in "OSU" else dtype.name
 
 
 def is_inexact(dtype: np.dtype[Any]) -> bool:
     """Whether values of this dtype round: floating-point and complex ones."""
-    return dtype.kind in "fc" or dtype.name == "bfloat16"
+    return dtype.kind in "fc" or dtype_name(dtype) == "bfloat16"
 
 
 def plain_name(name: str) -> str:

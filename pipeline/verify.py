@@ -7,15 +7,16 @@ from contextlib import ExitStack, closing
 from types import TracebackType
 from typing import Self, TypeVar
 
-from opverify.pipeline.cache import PreparedCache
+from opverify.pipeline.cache import Cache
+from opverify.pipeline.children import Children, preload_reference
 from opverify.pipeline.diagnose.progress import Progress
 from opverify.pipeline.exclusion import MachineLock
 from opverify.pipeline.limits import GIB
-from opverify.pipeline.sandbox.forkserver import ForkServer
+from opverify.pipeline.sandbox.zygotes import Zygotes
 from opverify.pipeline.settings import Settings, core_count, prepare_home
 from opverify.pipeline.spec.jobs import Job, runs_user_code
 from opverify.pipeline.spec.results import Result
-from opverify.pipeline.stages import PREPARE_MODULES, Stages
+from opverify.pipeline.stages import Stages
 
 Task = TypeVar("Task")
 
@@ -23,10 +24,14 @@ Task = TypeVar("Task")
 class Verifier:
     """Long-lived, since its children are warm. One caller verifies at a time; any thread may close it."""
 
-    def __init__(self, settings: Settings, slots: int | None = None) -> None:
+    def __init__(
+        self, settings: Settings, slots: int | None = None, shared: Zygotes | None = None, kind: type[Stages] = Stages
+    ) -> None:
+        """Zygotes that are `shared` stay open when it closes."""
         prepare_home(settings.home)
-        self._settings, self._server = settings, ForkServer()
-        self._cache = PreparedCache(settings.home / "cache", int(settings.cache_gb * GIB))
+        self._settings, self._kind = settings, kind
+        self._zygotes, self._owns_zygotes = shared or Zygotes(), shared is None
+        self._cache = Cache(settings.home / "cache", int(settings.cache_gb * GIB))
         self.slots = [self._new_stages() for _ in range(slots or core_count())]
         self._closed = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -39,11 +44,11 @@ class Verifier:
 
     def warm_up(self) -> None:
         """Start loading TensorFlow while the caller gets ready."""
-        self._server.preload(PREPARE_MODULES)
+        preload_reference(self._zygotes)
 
     def verify(self, jobs: Iterable[Job]) -> Iterator[Result]:
         """One result for each job and target, as they finish. After `close`, no more come."""
-        return self._in_slots(jobs, Stages.verify)
+        return self.in_slots(jobs, Stages.verify)
 
     def diagnose(self, results: Iterable[tuple[Job, Result]], progress: Progress = lambda _: None) -> Iterator[Result]:
         """Each result again, with what its job's `diagnosis` asks for. `progress` is called from other threads."""
@@ -62,11 +67,14 @@ class Verifier:
                     result = result.noted(f"It could not be diagnosed. opverify failed: {error!r}")
             yield result
 
-        return self._in_slots(results, diagnosed)
+        return self.in_slots(results, diagnosed)
 
     def close(self) -> None:
         self._closed.set()
-        self._server.close()
+        for stages in self.slots:
+            stages.children.interrupt()
+        if self._owns_zygotes:
+            self._zygotes.close()
         for thread in self._threads:
             thread.join()
         for stages in self.slots:
@@ -74,9 +82,10 @@ class Verifier:
         self._cache.trim()
 
     def _new_stages(self) -> Stages:
-        return Stages(self._server, self._cache, self._settings)
+        return self._kind(Children(self._zygotes, self._settings), self._cache, MachineLock(self._settings.home))
 
-    def _in_slots(self, tasks: Iterable[Task], do: Callable[[Stages, Task], Iterator[Result]]) -> Iterator[Result]:
+    def in_slots(self, tasks: Iterable[Task], do: Callable[[Stages, Task], Iterator[Result]]) -> Iterator[Result]:
+        """Each slot works in a thread of its own, so that `close` may come from any other."""
         waiting: queue.SimpleQueue[Task] = queue.SimpleQueue()
         for task in tasks:
             waiting.put(task)

@@ -41,7 +41,7 @@ class _ThreadSlots:
         return self._own_slot().try_canary_again()
 
     def stop(self, **_: object) -> None:
-        self._presence.stopping.set()
+        self._presence.stop()
         for slot in list(self._slots.values()):
             slot.end_children()
 

@@ -3,12 +3,12 @@
 import socket
 import threading
 from collections.abc import Collection
-from functools import partial
 from typing import TYPE_CHECKING, Self
 
+from opverify.pipeline.commands import with_commands
 from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.history.triage import with_known_issues
-from opverify.pipeline.plan import plan_suite
+from opverify.pipeline.plan import Locate, plan_suite
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.spec.jobs import Plan
@@ -70,17 +70,26 @@ class Lab:
         """Queue a suite from someone who may run no code here and name no file but uploads."""
         if key and (earlier := run_with_key(self.store, submitted_by, key)):
             return earlier
+        plan = self.plan(suite, placement)
+        if only is not None:
+            plan = _selected(plan, set(only))
+        return self.queue(plan.with_diagnosis(diagnosis), submitted_by, priority, placement, key)
+
+    def plan(self, suite: Suite, placement: Placement, attached: Locate = lambda path: path) -> Plan:
+        """`attached` gives the upload that a path of the suite stands for."""
         plan = plan_suite(
             suite,
-            locate=partial(locate_upload, self.store),
+            locate=lambda path: locate_upload(self.store, attached(path)),
             default_targets=self.default_targets(placement),
             stored_rules=active_rules(self.store),
             trusted=False,
         )
-        if only is not None:
-            plan = _selected(plan, set(only))
-        plan = with_known_issues(self.store, plan)
-        run_id = submit_run(self.store, plan.with_diagnosis(diagnosis), submitted_by, priority, placement, key)
+        return with_known_issues(self.store, with_commands(plan, suite))
+
+    def queue(
+        self, plan: Plan, submitted_by: str, priority: Priority, placement: Placement, key: IdempotencyKey | None = None
+    ) -> int:
+        run_id = submit_run(self.store, plan, submitted_by, priority, placement, key)
         self.wake()
         return run_id
 
@@ -100,6 +109,8 @@ class Lab:
 
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
+        if self._presence:
+            self._presence.stop()
         for slot in self._slots:
             slot.end_children()
         for loop in (*self._eager, *self._steady):

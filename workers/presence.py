@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from opverify.pipeline.errors import OpverifyError
+from opverify.pipeline.sandbox.zygotes import Zygotes
 from opverify.pipeline.settings import Settings
 from opverify.workers.canary import Sick
 from opverify.workers.ledger import Ledger, Refused, heartbeat_seconds
@@ -31,6 +32,7 @@ class Presence:
     def __init__(self, settings: Settings, ledger: Ledger, profile: Profile) -> None:
         self.settings, self.ledger, self.profile = settings, ledger, profile
         self.stopping = threading.Event()
+        self.zygotes = Zygotes()
         self.refusal: Refused | None = None
         self.failed_canary: Sick | None = None
         self.queues: frozenset[str] = frozenset()  # to take messages from
@@ -72,6 +74,11 @@ class Presence:
             Loop("heartbeat", self.check_in, self.stopping, lambda: self.heartbeat_seconds),
             Loop("canary", try_canary_again, self.stopping, lambda: self.heartbeat_seconds * _HEARTBEATS_PER_CANARY),
         ]
+
+    def stop(self) -> None:
+        """From any thread. The children of every slot end at once."""
+        self.stopping.set()
+        self.zygotes.close()
 
     def check_out(self) -> None:
         with suppress(OpverifyError):  # it will be found silent instead

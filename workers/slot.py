@@ -5,17 +5,19 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import cast
 
 from opverify.pipeline.errors import OpverifyError, Unavailable
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.verify import Verifier
 from opverify.workers.canary import Sick
 from opverify.workers.ledger import Lease
 from opverify.workers.pairs import jobs_for, pairs_of, results_for
 from opverify.workers.presence import Presence
 from opverify.workers.reporter import Reporter
 from opverify.workers.routing import Step
-from opverify.workers.split_stages import SplitStages, SplitVerifier
+from opverify.workers.split_stages import SplitStages
 from opverify.workers.steps import carry_out
 from opverify.workers.workspace import Interrupted, workspace_for
 
@@ -27,7 +29,7 @@ class Slot:
 
     def __init__(self, presence: Presence) -> None:
         self._presence, self._ledger, self._stopping = presence, presence.ledger, presence.stopping
-        self._verifier: SplitVerifier | None = None
+        self._verifier: Verifier | None = None
         self._verifier_lock = threading.RLock()  # a signal handler may stop the slot twice
 
     def claim_and_run(self, batch_id: int | None = None) -> bool:
@@ -104,8 +106,8 @@ class Slot:
         with self._verifier_lock:
             if self._stopping.is_set():
                 raise Interrupted
-            self._verifier = self._verifier or SplitVerifier(self._presence.settings)
-            return self._verifier.carry_out(work)
+            self._verifier = self._verifier or Verifier(self._presence.settings, 1, self._presence.zygotes, SplitStages)
+            return self._verifier.in_slots([work], lambda stages, task: task(cast(SplitStages, stages)))
 
     def _as_recorded(self, result: Result, lease: Lease, reporter: Reporter) -> Result:
         ids = {**reporter.ids, "case": result.case, "case_id": result.case_id, "target": result.target}

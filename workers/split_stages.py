@@ -11,7 +11,6 @@ from opverify.pipeline.errors import OpverifyError
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.judgement import Outcome
 from opverify.pipeline.prepared import Prepared, Variant
-from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.targets import TargetSpec
@@ -19,7 +18,6 @@ from opverify.pipeline.stages import Stages
 from opverify.pipeline.targets.base import Artifact, Target
 from opverify.pipeline.targets.halves import Execution
 from opverify.pipeline.targets.registry import build_target
-from opverify.pipeline.verify import Verifier
 from opverify.workers.parcels import Cargo
 
 Execute: TypeAlias = Callable[[Job, Target, Artifact, Variant], Execution]
@@ -83,7 +81,7 @@ class SplitStages(Stages):
             self._elsewhere = None
 
     def execute_afresh(self, job: Job, target: Target, artifact: Artifact, variant: Variant, timed: bool) -> Execution:
-        self._runtime(target).renew()
+        self.children.runtime(target).renew()
         return self.execute(job, cast(Target, Stopwatch(target)) if timed else target, artifact, variant)
 
     def prepare(self, job: Job, precisions: Collection[Precision]) -> Prepared:
@@ -92,10 +90,10 @@ class SplitStages(Stages):
             self._packing.prepared = prepared
         return prepared
 
-    def convert(self, job: Job, target: Target, variant: Variant) -> Artifact:
+    def convert(self, job: Job, target: Target, variant: Variant, cached: bool = False) -> Artifact:
         if isinstance(shipped := self._conversion_of(variant), Artifact):
             return shipped
-        artifact = super().convert(job, target, variant)
+        artifact = super().convert(job, target, variant, cached)
         if self._packing and job.timing and not self._packing.conversions:  # again and warm, as a local run times it
             start = time.perf_counter()
             super().convert(job, target, variant)
@@ -108,10 +106,10 @@ class SplitStages(Stages):
             raise _Converted
         return (self._elsewhere or super().execute)(job, target, artifact, variant)
 
-    def confirmed(self, job: Job, spec: TargetSpec, target: Target, variant: Variant) -> Outcome:
+    def confirmed(self, job: Job, spec: TargetSpec, target: Target, variant: Variant, cached: bool = False) -> Outcome:
         if isinstance(failed := self._conversion_of(variant), Outcome):  # it was confirmed where it happened
             return failed
-        outcome = super().confirmed(job, spec, target, variant)
+        outcome = super().confirmed(job, spec, target, variant, cached)
         if packing := self._packing:
             packing.conversions.append(packing.artifact if packing.artifact and outcome.stage == "execute" else outcome)
         return outcome
@@ -121,16 +119,3 @@ class SplitStages(Stages):
             return None
         pairs = zip(self._cargo.prepared.variants, self._cargo.conversions, strict=True)
         return next(conversion for each, conversion in pairs if each is variant)
-
-
-class SplitVerifier(Verifier):
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, slots=1)
-
-    def carry_out(self, work: Callable[[SplitStages], Iterator[Result]]) -> Iterator[Result]:
-        """In the slot's own thread, so that `close` may come from any other."""
-        return self._in_slots([work], lambda _, task: task(self.stages))
-
-    def _new_stages(self) -> Stages:
-        self.stages = SplitStages(self._server, self._cache, self._settings)
-        return self.stages

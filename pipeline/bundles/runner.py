@@ -53,7 +53,7 @@ def main(bundle: Path, unpacked: Path) -> None:
         for done, file in enumerate(tasks, start=1):
             task: Task = wire.loads(file.read_bytes())
             # A fresh child each time: with no judge here, a finding cannot be run again to rule out a tainted one.
-            modules = (halves.__name__, *(each for each in task.target.modules if each != "tensorflow"))
+            modules = (halves.__name__, *task.target.modules)
             with closing(Sandbox(server, modules, int(arguments.memory_gb * GIB))) as sandbox:
                 record, outputs = _run(task, sandbox, unpacked)
             for draw, tensors in enumerate(outputs):

@@ -26,12 +26,20 @@ def compare_all(
     expectations: Sequence[Expectation], actual: Tensors, rule_for: RuleFor, *, only_these: bool = True
 ) -> list[Comparison]:
     """With `only_these`, an output that nobody expects is a mismatch too."""
-    comparisons = [compare(each, actual.get(each.name), rule_for(each)) for each in expectations]
+    comparisons = [_compare_and_map(each, actual.get(each.name), rule_for(each)) for each in expectations]
     for name in sorted(actual.keys() - {each.name for each in expectations}) if only_these else ():
         values = actual[name]
         message = "this output is not among the expected ones"
         comparisons.append(Comparison(name, Verdict.MISMATCH, message, dtype_name(values.dtype), values.shape, "name"))
     return comparisons
+
+
+def _compare_and_map(expectation: Expectation, actual: Array | None, rule: Tolerance | None) -> Comparison:
+    judged = compare(expectation, actual, rule)
+    has_wrong_values = judged.verdict.is_finding and judged.metrics and judged.metrics.wrong
+    if actual is None or not has_wrong_values or _is_quantised(expectation, rule):
+        return judged
+    return replace(judged, spread=spread_of(expectation, actual, rule))
 
 
 def compare(expectation: Expectation, actual: Array | None, rule: Tolerance | None = None) -> Comparison:
@@ -57,8 +65,6 @@ def compare(expectation: Expectation, actual: Array | None, rule: Tolerance | No
         judged = comparison(*_judge_values(expectation, actual, rule))
     if judged.verdict.is_finding and budget:
         judged = _in_the_light_of_forks(judged, expectation, budget.lineage, actual, rule)
-    if judged.verdict.is_finding and judged.metrics and judged.metrics.wrong and not _is_quantised(expectation, rule):
-        return replace(judged, spread=spread_of(expectation, actual, rule))
     if judged.verdict is Verdict.PASS and expectation.vacuous:
         return replace(judged, verdict=Verdict.INCONCLUSIVE, message=expectation.vacuous)
     return judged

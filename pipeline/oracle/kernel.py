@@ -1,6 +1,7 @@
 """Run one node on NumPy arrays, with TensorFlow's own kernel, in the graph's dtypes or in the widest it has."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -78,12 +79,12 @@ class _Call:
         self.outputs = argument_types(definition.output_arg, attrs)
         self.attrs = {attr.name: _plain(attrs[attr.name], attr.type) for attr in definition.attr}
         self._flat_attrs = tuple(item for pair in self.attrs.items() for item in pair) or None
-        self._dtypes = [tf.as_dtype(each) for each in self.inputs]
+        self._dtypes = [_numpy_dtype(each) for each in self.inputs]
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         if self._op in TENSOR_ARRAY_OPS:
             return TENSOR_ARRAY_OPS[self._op](*inputs)
-        tensors = [_tensor(values, dtype) for values, dtype in zip(inputs, self._dtypes, strict=True)]
+        tensors = list(map(_tensor, inputs, self.inputs, self._dtypes))
         results = execute.quick_execute(self._op, len(self.outputs), tensors, self._flat_attrs, context.context())
         return [
             result if kind in _OPAQUE else np.asarray(result._numpy(), object if kind == types.DT_STRING else None)
@@ -91,11 +92,16 @@ class _Call:
         ]
 
 
-def _tensor(values: Any, dtype: Any) -> Any:
+@cache
+def _numpy_dtype(kind: int) -> Any:
+    dtype = tf.as_dtype(kind)
+    return None if dtype.is_quantized or kind in _OPAQUE else np.dtype(dtype.as_numpy_dtype)
+
+
+def _tensor(values: Any, kind: int, dtype: Any) -> Any:
     if not isinstance(values, np.ndarray):
         return values
-    typed = values if dtype.is_quantized else values.astype(dtype.as_numpy_dtype, copy=False)
-    return EagerTensor(typed, _CPU, dtype.as_datatype_enum)
+    return EagerTensor(values if dtype is None else values.astype(dtype, copy=False), _CPU, kind)
 
 
 def _plain(value: AttrValue, kind: str) -> Any:

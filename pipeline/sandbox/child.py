@@ -33,10 +33,10 @@ def run(calls: Connection, log: int, scratch: Path) -> NoReturn:
     try:
         _detach(log)
         while True:
-            request = calls.recv_bytes()
             with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
-                os.chdir(folder)  # no file of an earlier call can be mistaken for this one's
-                calls.send_bytes(_answer(request))
+                while not any(Path(folder).iterdir()):  # no file of an earlier call can be mistaken for this one's
+                    os.chdir(folder)
+                    calls.send_bytes(_answer(calls.recv_bytes()))
     finally:
         os._exit(1)
 

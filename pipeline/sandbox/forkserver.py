@@ -26,22 +26,17 @@ class Interpreter:
     isolated: bool = False  # from PYTHONPATH, which could replace a pinned runtime with another
 
 
+OURS = Interpreter(Path(sys.executable))
+
+
 class ForkServer:
     """Starts its zygote when first needed, and again if that has died. Threads may share it."""
 
-    def __init__(self, interpreter: Interpreter | None = None) -> None:
+    def __init__(self, interpreter: Interpreter = OURS) -> None:
         self._interpreter = interpreter
-        self._others: dict[Interpreter, ForkServer] = {}
         self._lock = threading.Lock()
         self._closed = False
         self._zygote: _Zygote | None = None
-
-    def under(self, interpreter: Interpreter) -> "ForkServer":
-        """A server for another interpreter, which closes with this one."""
-        other = self._others.setdefault(interpreter, ForkServer(interpreter))
-        if self._closed:
-            other.close()
-        return other
 
     def preload(self, modules: tuple[str, ...]) -> None:
         """Have later children start with these imported. It returns at once."""
@@ -70,8 +65,6 @@ class ForkServer:
 
     def close(self) -> None:
         self._closed = True
-        for other in list(self._others.values()):
-            other.close()
         if zygote := self._zygote:
             zygote.process.terminate()  # before the lock, which a thread may hold through a long import
         with self._lock:
@@ -90,7 +83,7 @@ class ForkServer:
             except (EOFError, OSError):
                 log = read_log(self._zygote.log.fileno(), 500).strip()
                 self._drop()
-                under = f" under {self._interpreter.python}, which {_NEEDS}" if self._interpreter else ""
+                under = "" if self._interpreter == OURS else f" under {self._interpreter.python}, which {_NEEDS}"
                 raise Unavailable(f"The sandbox died while it loaded its libraries{under}. {log}") from None
 
     def _drop(self) -> None:
@@ -102,8 +95,7 @@ class ForkServer:
 
 
 class _Zygote:
-    def __init__(self, interpreter: Interpreter | None) -> None:
-        interpreter = interpreter or Interpreter(Path(sys.executable))
+    def __init__(self, interpreter: Interpreter) -> None:
         lent = [f"{name}={sys.modules[name].__file__}" for name in ("opverify", *interpreter.packages)]
         # -P keeps the user's own modules out, and -u makes native code's log unbuffered too.
         flags = ["-I" if interpreter.isolated else "-P", "-u"]

@@ -34,7 +34,7 @@ def descendants(pid: int, but: Collection[int] = ()) -> list[int]:
 def resident_bytes(pid: int) -> int:
     with contextlib.suppress(OSError, ValueError):
         if sys.platform == "linux":
-            return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * _PAGE_BYTES
+            return int(Path(f"/proc/{pid}/statm").read_bytes().split()[1]) * _PAGE_BYTES
         return int(_ps("-o", "rss=", "-p", str(pid))) * 1024
     return 0
 

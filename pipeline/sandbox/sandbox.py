@@ -3,6 +3,7 @@
 import itertools
 import math
 import pickle
+import select
 import signal
 import socket
 import tempfile
@@ -39,13 +40,14 @@ class DeadlinePassed(OpverifyError):
 
 
 class Sandbox:
-    """One child at a time, replaced when it dies. For one thread."""
+    """One child at a time, replaced when it dies. For one thread, but for `interrupt`."""
 
     def __init__(self, server: ForkServer, modules: tuple[str, ...], memory_bytes: int) -> None:
         self._server = server
         self._modules = modules
         self._memory_bytes = memory_bytes
         self._child: _Child | None = None
+        self._interrupted = False
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
 
     @property
@@ -82,6 +84,10 @@ class Sandbox:
         child.calls.close()
         return self._server.end(child.pid)
 
+    def interrupt(self) -> None:
+        """From any thread: end the call that is under way, and refuse later ones."""
+        self._interrupted = True
+
     def close(self) -> None:
         self.renew()
         self._log.close()
@@ -99,7 +105,9 @@ class Sandbox:
     def _wait(self, child: "_Child", timeout: float, deadline: float) -> None:
         family: list[int] = []
         for polls in itertools.count(1):
-            if child.calls.poll(min(_POLL_SECONDS, timeout)):
+            if self._interrupted:
+                raise Unavailable("The sandbox was closed.")
+            if child.has_answered(min(_POLL_SECONDS, timeout)):
                 return
             if polls % _POLLS_PER_SEARCH == 0:
                 family = descendants(child.pid)
@@ -119,6 +127,11 @@ class _Child:
             self.pid = server.fork(modules, theirs.fileno(), log)
             self.calls = Connection(ours.detach())
         self._first_memory = self.memory()
+        self._poll = select.poll()  # a Connection would make one for every wait
+        self._poll.register(self.calls, select.POLLIN)
+
+    def has_answered(self, within_seconds: float) -> bool:
+        return bool(self._poll.poll(within_seconds * 1000))
 
     def memory(self) -> int:
         # Resident memory, since a cap on address space breaks runtimes that reserve far more than they use.
@@ -126,7 +139,7 @@ class _Child:
 
     def is_spent(self) -> bool:
         """An idle child has nothing to say, so something to read means that it has died."""
-        return self.calls.poll() or self.memory() - self._first_memory > _GROWTH_BYTES
+        return self.has_answered(0) or self.memory() - self._first_memory > _GROWTH_BYTES
 
 
 def _cause_of_death(code: int | None) -> OpverifyError:

@@ -13,6 +13,7 @@ import signal
 import socket
 import sys
 import tempfile
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
@@ -20,6 +21,9 @@ from pathlib import Path
 from opverify.pipeline.sandbox import child
 from opverify.pipeline.sandbox.environment import silence_usage_reports
 from opverify.pipeline.sandbox.processes import adopt_orphans, end_descendants
+
+# TensorFlow imports these if it can, which takes a third of its time. Whoever needs them can still import them later.
+_NOT_NEEDED_BY = {"tensorflow": ("keras.src.optimizers", "jax")}
 
 
 def main() -> None:
@@ -66,10 +70,22 @@ def _serve(control: Connection, scratch: Path, children: set[int]) -> None:
 def _import(modules: tuple[str, ...]) -> None:
     gc.disable()  # collecting while TensorFlow loads finds nothing and costs a fifth of the time
     for module in modules:
-        with contextlib.suppress(Exception):  # the child meets the same failure, and reports it with its case
+        # The child meets the same failure, and reports it with its case.
+        with contextlib.suppress(Exception), _withheld(_NOT_NEEDED_BY.get(module, ())):
             importlib.import_module(module)
     gc.freeze()  # a collection in a child would otherwise copy every shared page
     gc.enable()
+
+
+@contextlib.contextmanager
+def _withheld(modules: tuple[str, ...]) -> Iterator[None]:
+    absent = [name for name in modules if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(absent))  # type: ignore[arg-type]  # None makes an import fail
+    try:
+        yield
+    finally:
+        for name in absent:
+            del sys.modules[name]
 
 
 def _end(pid: int) -> int:

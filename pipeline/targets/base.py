@@ -69,7 +69,10 @@ class Target(ABC):
     converter_packages: ClassVar[tuple[str, ...]] = ()
     compiler_packages: ClassVar[tuple[str, ...]] = ()  # those of the converter's that `compile` needs
     runs_here: ClassVar[bool] = True  # False where no graph is run, so that there is nothing to time or to slice
-    modules: ClassVar[tuple[str, ...]] = ()  # imported before a child is forked, so they must start no thread
+    # These are imported before a child is forked, so they must start no thread.
+    modules: ClassVar[tuple[str, ...]] = ()
+    converter_modules: ClassVar[tuple[str, ...]] = ()  # beside TensorFlow, for a converter that needs it
+    conversion_repeats: ClassVar[bool] = False  # the graph, the options and those modules decide it, so it is cached
 
     build: Build = field(default=Build(), kw_only=True)
 
@@ -83,6 +86,11 @@ class Target(ABC):
         """What it runs on, where that can be told before it has run."""
         on_the_processor = str(getattr(self, "device", getattr(self, "provider", "cpu"))).lower() == "cpu"
         return processor() if on_the_processor else None
+
+    @property
+    def calibrates(self) -> bool:
+        """Whether the conversion depends on the samples."""
+        return self.declared_precision == "int8"
 
     @property
     def converts_with_tensorflow(self) -> bool:

@@ -32,6 +32,7 @@ class Iree(Target):
     runtime_packages = ("iree-base-runtime",)
     compiler_packages = ("iree-base-compiler",)
     converter_packages = ("iree-base-compiler", "tensorflow")
+    conversion_repeats = True
 
     device: Literal["cpu", "vulkan", "cuda"] = "cpu"
     architecture: str = "generic"

@@ -34,7 +34,8 @@ class LiteRt(Target):
     extra = "litert"
     runtime_packages = ("ai-edge-litert",)
     converter_packages = ("tensorflow",)
-    modules = ("tensorflow", "ai_edge_litert.interpreter")
+    modules = ("ai_edge_litert.interpreter",)
+    conversion_repeats = True
 
     precision: Literal["float32", "float16", "int8-weights", "int8"] = "float32"
     calibration: Path | None = None

@@ -47,7 +47,9 @@ class OnnxRuntime(Target):
     extra = "onnxruntime"
     runtime_packages = ("onnxruntime",)
     converter_packages = ("tf2onnx", "tensorflow")
-    modules = ("tensorflow", "tf2onnx", "onnxruntime")
+    modules = ("onnxruntime",)
+    converter_modules = ("tf2onnx", "onnx", "onnxruntime")  # the last has the pass to float16
+    conversion_repeats = True
 
     precision: Literal["float32", "float16", "int8"] = "float32"
     provider: str = "cpu"

@@ -26,6 +26,7 @@ class Pjrt(Target):
     extra = "pjrt"
     runtime_packages = ("jaxlib", "jax")
     converter_packages = ("tensorflow",)
+    conversion_repeats = True
 
     device: Literal["cpu", "cuda", "tpu"] = "cpu"
     precision: Literal["float32", "tf32"] = "float32"

@@ -50,6 +50,7 @@ def only_result(settings, run_id):
             assert not slot.claim_and_run()
         finally:
             slot.end_children()
+            presence.stop()
         (result,) = read_results(store, run_id)
         return result
 
