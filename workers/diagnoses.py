@@ -15,6 +15,7 @@ from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.one_result import result_row
 from opverify.pipeline.store.results import result_at
 from opverify.pipeline.store.series_columns import rules_of
 from opverify.pipeline.store.tables import BatchRow, ErrandRow, ResultRow, RunRow
@@ -44,7 +45,7 @@ class ResultDiagnosis(Record):
 
 def diagnosis_of(store: Store, result_id: int) -> ResultDiagnosis:
     with store.reading() as session:
-        row = session.get_one(ResultRow, result_id)
+        row = result_row(session, result_id)
         # The errand first: once it is over, the result that is read after it has what it found.
         errand = described(session, asked) if (asked := _errand_for(session, row)) else None
         result = result_at(session, row.run_id, row.position)
@@ -64,7 +65,7 @@ def diagnosis_of(store: Store, result_id: int) -> ResultDiagnosis:
 def ask_for_diagnosis(store: Store, result_id: int, asked_by: str, seconds: float = DEFAULT_SECONDS) -> None:
     """While one is under way, asking again changes nothing."""
     with store.reading() as session:
-        row = session.get_one(ResultRow, result_id)
+        row = result_row(session, result_id)
         result = result_at(session, row.run_id, row.position)
         if (request := still_to_ask(result)) is None:
             raise InvalidInput(_NOTHING_TO_FIND)

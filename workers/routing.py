@@ -13,8 +13,8 @@ from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.targets import TargetSpec, parse_target, spelled
 
 ANY_DEVICE = "any"
+HARDWARE_OPTIONS = ("device", "provider")
 
-_HARDWARE_OPTIONS = ("device", "provider")
 _LONGEST_NAME = 100
 
 
@@ -65,7 +65,7 @@ class Offer(Record):
         return self.name == wanted.name and bool(has_it or may_install)
 
     def covers(self, wanted: TargetSpec) -> bool:
-        fixed = {*self.options, *_HARDWARE_OPTIONS}
+        fixed = {*self.options, *HARDWARE_OPTIONS}
         return self.is_of(wanted) and all(self.options.get(key) == wanted.options.get(key) for key in fixed)
 
 

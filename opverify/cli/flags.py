@@ -1,15 +1,13 @@
 """From flags to the specs that a suite would hold."""
 
-import json
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
-
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.spec.cases import ModelCase
+from opverify.pipeline.spec.hints import read_data, read_value
 from opverify.pipeline.spec.reading import validated
 from opverify.pipeline.spec.rules import FROM_FLAGS, LIMITS, ToleranceRule
 from opverify.pipeline.spec.shapes import parse_input_shapes
@@ -23,10 +21,10 @@ def model_case(model: Path, flags: Mapping[str, Any]) -> ModelCase:
     given.pop("targets", None)
     shapes = (pair for text in flags["input_shapes"] for pair in parse_input_shapes(text).items())
     given["input_shapes"] = _once("--input-shape", shapes)
-    given["values"] = _once("--value", ((name, _value(text)) for name, text in _pairs("--value", flags["values"])))
+    given["values"] = _once("--value", ((name, read_value(text)) for name, text in _pairs("--value", flags["values"])))
     given["data"] = {}
     for name, text in _pairs("--data", flags["data"]):  # several flags for one input add up, as with special values
-        given["data"].setdefault(name, {}).update(_data(text))
+        given["data"].setdefault(name, {}).update(read_data(text))
     return validated(ModelCase, {"model": model, **given}, FROM_FLAGS)
 
 
@@ -60,23 +58,3 @@ def _once(flag: str, pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
             raise InvalidInput(f'{flag} is given twice for "{name}".')
         found[name] = value
     return found
-
-
-def _value(text: str) -> object:
-    """A number, a boolean or a list as JSON or Python writes it; anything else is text."""
-    try:
-        return json.loads(text.lower() if text.lower() in ("true", "false") else text)
-    except ValueError:
-        return text
-
-
-def _data(text: str) -> dict[str, object]:
-    if text.lstrip().startswith("{"):
-        try:
-            return dict(yaml.safe_load(text))
-        except (yaml.YAMLError, ValueError):
-            raise InvalidInput(f'Cannot read --data "{text}": it is not a YAML mapping.') from None
-    kind, _, arguments = (part.strip() for part in text.partition(":"))
-    if kind in ("file", "constant"):
-        return {kind: arguments if kind == "file" else _value(arguments)}
-    return {kind: [_value(argument.strip()) for argument in arguments.split(",")]}

@@ -1,5 +1,6 @@
 """`opverify ops`."""
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
@@ -7,7 +8,6 @@ import click
 from opverify.cli.listing import json_option, print_table, write_json
 
 if TYPE_CHECKING:
-    from opverify.pipeline.ops.op import Op
     from opverify.pipeline.spec.op_cases import OpCase
 
 
@@ -20,14 +20,15 @@ def ops(globs: tuple[str, ...], list_cases: bool, json_file: str | None) -> None
     from opverify.pipeline.ops.cases import cases_of
     from opverify.pipeline.ops.catalogue import matching_ops
     from opverify.pipeline.ops.index import FAMILY_OF, PATTERN_FAMILY
+    from opverify.pipeline.ops.listing import summary_of
 
     chosen = {op.name: op for glob in globs or ("*",) for op in matching_ops(glob)}
     cases = {name: cases_of(op) for name, op in chosen.items()}
     every_case = [case for of_op in cases.values() for case in of_op]
     records: dict[str, list[dict[str, object]]] = {"ops": [], "patterns": []}
-    for name, op in chosen.items():
+    for name in chosen:
         kind = "patterns" if FAMILY_OF[name] == PATTERN_FAMILY else "ops"
-        records[kind].append(_record(op, FAMILY_OF[name], cases[name]))
+        records[kind].append(asdict(summary_of(name)))
     if json_file:
         listed = [{"name": case.name, "op": case.op, "profile": case.profile} for case in every_case]
         write_json(json_file, {**records, "cases": listed} if list_cases else records)
@@ -37,19 +38,11 @@ def ops(globs: tuple[str, ...], list_cases: bool, json_file: str | None) -> None
         print_table(("Case", "Tensors", "Values and attributes", "Data"), map(_case_row, every_case), "")
     else:
         rows = (
-            (name, FAMILY_OF[name], len(cases[name]), "yes" if op.gradient else "", " ".join(_dtypes(cases[name])))
+            (name, FAMILY_OF[name], len(cases[name]), "yes" if op.gradient else "", " ".join(summary_of(name).dtypes))
             for name, op in chosen.items()
         )
         print_table(("Op", "Family", "Cases", "Gradient", "Dtypes"), rows, "")
     click.echo(f"\nOps: {len(records['ops'])}. Fused patterns: {len(records['patterns'])}. Cases: {len(every_case):,}.")
-
-
-def _dtypes(cases: "list[OpCase]") -> list[str]:
-    return list(dict.fromkeys(str(case.dtype) for case in cases))
-
-
-def _record(op: "Op", family: str, cases: "list[OpCase]") -> dict[str, object]:
-    return {"name": op.name, "gradient": op.gradient, "family": family, "cases": len(cases), "dtypes": _dtypes(cases)}
 
 
 def _case_row(case: "OpCase") -> tuple[object, ...]:

@@ -1,5 +1,6 @@
 """`opverify run`."""
 
+import shlex
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,17 +20,20 @@ if TYPE_CHECKING:
 @click.option("--case", "cases", multiple=True, metavar="GLOB", help="Only the cases with such a name.")
 @run_options
 def run(suite: str, cases: tuple[str, ...], **flags: Any) -> None:
-    """Verify a suite file, or a built-in suite: smoke, nightly or layers.
+    """Verify a suite file, or a built-in suite: smoke, nightly or layers. - reads it from standard input.
 
     --target replaces the suite's targets; a case that names its own keeps them.
     """
     from opverify.cli.running import command, verify_suite
+    from opverify.pipeline.commands import from_standard_input
 
+    read = named_suite(suite)
+    again = from_standard_input(read.model_dump_json(exclude_unset=True)) if suite == "-" else command("run", suite)
     verify_suite(
-        named_suite(suite),
+        read,
         Path(suite).parent,
         flags,
-        lambda job: command("run", suite, "--case", job.name),
+        lambda job: f"{again} --case {shlex.quote(job.name)}",
         lambda plan: _only(plan, cases) if cases else plan,
     )
 
@@ -37,6 +41,8 @@ def run(suite: str, cases: tuple[str, ...], **flags: Any) -> None:
 def named_suite(name: str) -> "Suite":
     from opverify.pipeline.spec.reading import read_suite
 
+    if name == "-":
+        return read_suite(Path("/dev/stdin"), called=Path("suite"))
     if Path(name).is_file():
         return read_suite(Path(name))
     from opverify.pipeline.ops.builtin import BUILTIN_SUITES, builtin_suite

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from opverify.pipeline.spec.verdicts import Verdict
 
+LOWEST_STEP, HIGHEST_STEP = -6, 18
 HEAT_LEVELS = (0, 0.01, 0.1, 0.5, 1)  # the largest share of wrong elements at each level
 
 

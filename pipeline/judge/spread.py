@@ -1,17 +1,18 @@
-"""How the errors of a wrong output are spread: by their size, and over the tensor. A pass is spared this second look."""
+"""How the errors of a wrong output are spread, by size and by place. A pass is spared this second look."""
 
 import math
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
-from opverify.pipeline.judge.comparison import HEAT_LEVELS, Bin, HeatMap, Spread
+from opverify.pipeline.judge.comparison import HEAT_LEVELS, HIGHEST_STEP, LOWEST_STEP, Bin, HeatMap, Spread
 from opverify.pipeline.judge.elements import CHUNK, Elements
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
-from opverify.pipeline.tensors import Array
+from opverify.pipeline.tensors import Array, Shape
 
-_LOWEST_STEP, _HIGHEST_STEP = -6, 18
-_STEPS = _HIGHEST_STEP - _LOWEST_STEP + 1
-_MOST_ROWS, _MOST_COLUMNS = 32, 48
+_STEPS = HIGHEST_STEP - LOWEST_STEP + 1
+_MOST_CELLS = (32, 48)  # down and across
 
 
 def spread_of(expectation: Expectation, actual: Array, rule: Tolerance | None) -> Spread:
@@ -19,45 +20,49 @@ def spread_of(expectation: Expectation, actual: Array, rule: Tolerance | None) -
     expected, unordered = expectation.values, bool(expectation.budget and expectation.budget.unordered)
     if unordered:
         expected, actual = np.sort(expected), np.sort(actual)
-    wrong, counts = np.zeros(expected.size, bool), np.zeros(2 * _STEPS, int)
+    wrong, counts = [], np.zeros(2 * _STEPS, int)
     with np.errstate(all="ignore"):
         elements = Elements(expectation, expected.reshape(-1), actual.reshape(-1), rule)
         for start in range(0, expected.size, CHUNK):
             chunk = elements.chunk(start)
-            wrong[start : start + CHUNK] = chunk.wrong_finite | chunk.wrong_special
+            wrong.append(np.packbits(chunk.wrong_finite | chunk.wrong_special))
             size = chunk.error if chunk.units is None else chunk.units / elements.held_as.limit
-            steps = np.clip(np.nan_to_num(np.ceil(2 * np.log10(size)), nan=_HIGHEST_STEP), _LOWEST_STEP, _HIGHEST_STEP)
-            places = 2 * (steps.astype(int) - _LOWEST_STEP) + chunk.wrong_finite
+            steps = np.clip(np.nan_to_num(np.ceil(2 * np.log10(size)), nan=HIGHEST_STEP), LOWEST_STEP, HIGHEST_STEP)
+            places = 2 * (steps.astype(int) - LOWEST_STEP) + chunk.wrong_finite
             counts += np.bincount(places[(chunk.error > 0) | chunk.wrong_finite], minlength=counts.size)
-    pairs = enumerate(counts.reshape(_STEPS, 2).tolist(), _LOWEST_STEP)
+    pairs = enumerate(counts.reshape(_STEPS, 2).tolist(), LOWEST_STEP)
     bins = tuple(Bin(step, *pair) for step, pair in pairs if any(pair))
-    return Spread(bins, None if unordered else _heat_map(wrong.reshape(expected.shape)))
+    return Spread(bins, None if unordered else _heat_map(wrong, expected.shape))
 
 
-def _heat_map(wrong: Array) -> HeatMap | None:
+def _heat_map(wrong: Sequence[Array], shape: Shape) -> HeatMap | None:
     """Of the two axes along which the wrong elements are least even, since those say most about the cause."""
-    long_axes = [axis for axis, size in enumerate(wrong.shape) if size > 1]
-    if not long_axes:
+    axes = [axis for axis, size in enumerate(shape) if size > 1]
+    if not axes:
         return None
-    axes = sorted(sorted(long_axes, key=lambda axis: (_unevenness(wrong, axis), wrong.shape[axis]))[-2:])
-    counts = np.atleast_2d(_counts_along(wrong, *axes))
-    behind_each = wrong.size // counts.size
-    row_step, column_step = math.ceil(len(counts) / _MOST_ROWS), math.ceil(counts.shape[1] / _MOST_COLUMNS)
-    rows, columns = np.arange(0, len(counts), row_step), np.arange(0, counts.shape[1], column_step)
-    cells = np.outer(np.diff(rows, append=len(counts)), np.diff(columns, append=counts.shape[1])) * behind_each
-    shares = np.add.reduceat(np.add.reduceat(counts, rows, axis=0), columns, axis=1) / cells
-    levels = np.searchsorted(HEAT_LEVELS, shares)
-    return HeatMap(
-        tuple(axes), (row_step, column_step)[-len(axes) :], tuple("".join(map(str, row)) for row in levels.tolist())
-    )
+    if len(axes) > 2:
+        axes = sorted(sorted(axes, key=lambda axis: (_unevenness(wrong, shape, axis), shape[axis]))[-2:])
+    steps = {axis: math.ceil(shape[axis] / most) for axis, most in zip(axes, _MOST_CELLS[-len(axes) :], strict=True)}
+    counts, sizes = _cells(wrong, shape, steps)
+    levels = np.atleast_2d(np.searchsorted(HEAT_LEVELS, counts / sizes))
+    return HeatMap(tuple(axes), tuple(steps.values()), tuple("".join(map(str, row)) for row in levels.tolist()))
 
 
-def _counts_along(wrong: Array, *axes: int) -> Array:
-    return np.asarray(wrong.sum(axis=tuple(axis for axis in range(wrong.ndim) if axis not in axes)))
-
-
-def _unevenness(wrong: Array, axis: int) -> float:
+def _unevenness(wrong: Sequence[Array], shape: Shape, axis: int) -> float:
     """Beyond what chance would give, or a long axis would always win."""
-    counts = _counts_along(wrong, axis)
-    mean = max(float(counts.mean()), 1e-9)
-    return round(max(float(counts.var()) - mean * (1 - mean * counts.size / wrong.size), 0) / mean**2, 2)
+    counts, sizes = _cells(wrong, shape, {axis: math.ceil(shape[axis] / _MOST_CELLS[0])})
+    even = sizes * (share := counts.sum() / sizes.sum())
+    beyond_chance = np.sum((counts - even) ** 2 / even) - 2 * len(counts) * (1 - share)
+    return round(max(float(beyond_chance / counts.sum()), 0), 2)
+
+
+def _cells(wrong: Sequence[Array], shape: Shape, steps: dict[int, int]) -> tuple[Array, Array]:
+    """How many elements of each cell are wrong, and how many it has. `wrong` has a bit for each, in chunks."""
+    lengths = [np.diff(np.arange(0, shape[axis], step), append=shape[axis]) for axis, step in steps.items()]
+    sizes = reduce(np.multiply.outer, lengths) * (math.prod(shape) // math.prod(shape[axis] for axis in steps))
+    counts = np.zeros(sizes.size, int)
+    for number, bits in enumerate(wrong):
+        places = number * CHUNK + np.flatnonzero(np.unpackbits(bits))
+        cell = [places // math.prod(shape[axis + 1 :]) % shape[axis] // step for axis, step in steps.items()]
+        counts += np.bincount(np.ravel_multi_index(cell, sizes.shape), minlength=sizes.size)
+    return counts.reshape(sizes.shape), sizes

@@ -8,13 +8,12 @@ from typing import Any
 from opverify.pipeline.ops.calls import Call, Drawn, Several, Written
 from opverify.pipeline.ops.domains import Domain
 from opverify.pipeline.ops.edges import Edge
-from opverify.pipeline.ops.identity import content_digest
+from opverify.pipeline.ops.identity import name_from_content
 from opverify.pipeline.ops.op import TYPICAL_CALLS, Op
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase
 
 _COMMON_DTYPES = ("int32", "float16")  # beside float32; they get every typical call, and others get one
-_DIGITS_IN_NAME = 8
 
 
 def cases_of(op: Op) -> list[OpCase]:
@@ -99,8 +98,7 @@ def case_of(op: Op, call: Call, dtype: str, edge: Edge | None = None, *, gradien
         profile=edge.profile if edge else "boundary" if any(empty) else call.profile,
         input_blind=op.input_blind or all(empty),
     )
-    parts = (dtype, case.profile, *(["gradient"] if gradient else []), content_digest(case)[:_DIGITS_IN_NAME])
-    return case.model_copy(update={"name": f"{op.name}/{'-'.join(parts)}"})
+    return case.model_copy(update={"name": name_from_content(case)})
 
 
 def _by_name(op: Op, call: Call) -> dict[str, Drawn | Written]:

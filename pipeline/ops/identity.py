@@ -7,6 +7,7 @@ from opverify.pipeline.data.generate import GENERATOR_VERSION
 from opverify.pipeline.spec.cases import Entry
 from opverify.pipeline.spec.op_cases import OpCase
 
+_DIGITS_IN_NAME = 8
 _NOT_CONTENT = {"name", "profile", "input_blind", *Entry.model_fields}
 
 
@@ -14,6 +15,16 @@ def content_digest(case: OpCase, *more: object) -> str:
     # Without the defaults, a field that is added later changes no digest.
     content = case.model_dump(exclude=_NOT_CONTENT, exclude_defaults=True)
     return hashlib.sha256(json.dumps([content, *more], sort_keys=True, default=str).encode()).hexdigest()
+
+
+def name_from_content(case: OpCase) -> str:
+    parts = (str(case.dtype), case.profile, *(["gradient"] * case.gradient), content_digest(case)[:_DIGITS_IN_NAME])
+    return f"{case.op}/{'-'.join(parts)}"
+
+
+def is_named_by_its_content(case: OpCase) -> bool:
+    """As the catalogue's cases are."""
+    return case.name == name_from_content(case)
 
 
 def case_id(case: OpCase, seed: int) -> str:

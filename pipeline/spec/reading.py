@@ -25,20 +25,21 @@ _EXAMPLE = 'A suite is a mapping with a list of cases, such as {"cases": [{"mode
 _TOO_LARGE = f"is past the limit of {SUITE_BYTES >> 20} MiB for a suite. Split it, or put large tensors in files."
 
 
-def read_suite(path: Path) -> Suite:
-    """The paths in it stay as they were written."""
+def read_suite(path: Path, called: Path | None = None) -> Suite:
+    """The paths in it stay as they were written. `called` is the file's name, where its path does not tell."""
+    called = called or path
     try:
         with path.open("rb") as file:
             data = file.read(SUITE_BYTES + 1)
         if len(data) > SUITE_BYTES:
-            raise InvalidInput(f"{path} {_TOO_LARGE}")
+            raise InvalidInput(f"{called} {_TOO_LARGE}")
         text = data.decode("utf-8-sig")
     except OSError as error:
-        raise InvalidInput(f"Cannot read the suite {path}: {error.strerror}.") from None
+        raise InvalidInput(f"Cannot read the suite {called}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise InvalidInput(f"{path} is not UTF-8 text. A suite is a YAML or JSON file, saved as UTF-8.") from None
-    suite = parse_suite(text, str(path))
-    return suite if suite.name else suite.model_copy(update={"name": path.stem})
+        raise InvalidInput(f"{called} is not UTF-8 text. A suite is a YAML or JSON file, saved as UTF-8.") from None
+    suite = parse_suite(text, str(called))
+    return suite if suite.name else suite.model_copy(update={"name": called.stem})
 
 
 def parse_suite(text: str, source: str) -> Suite:

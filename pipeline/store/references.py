@@ -23,6 +23,11 @@ class Upload:
         """What stands in a suite where a path would."""
         return "/".join(filter(None, (f"upload:{self.digest}", self.name, self.member)))
 
+    @property
+    def own_name(self) -> str:
+        """What its sender calls it."""
+        return self.member or self.name
+
     @classmethod
     def parse(cls, reference: Path | str) -> Self:
         match = _REFERENCE.fullmatch(str(reference))
@@ -32,6 +37,11 @@ class Upload:
                 'Send the file to POST /api/v1/uploads and write the "path" of the answer.'
             )
         return cls(match["digest"], match["name"], match["member"])
+
+
+def without_hashes(text: str) -> str:
+    """With each upload that it names called by its file's name."""
+    return re.sub(f"upload:{DIGEST.pattern}/", "", text)
 
 
 def plain_file_name(name: str) -> str:

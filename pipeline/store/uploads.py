@@ -26,9 +26,14 @@ def save_upload(store: Store, source: IO[bytes], name: str, uploaded_by: str) ->
 
 def locate_upload(store: Store, reference: Path) -> Path:
     """The `locate` for a submitted suite: nothing but a reference to an upload passes."""
+    known_upload(store, reference)
+    return reference
+
+
+def known_upload(store: Store, reference: Path | str) -> Upload:
     upload = Upload.parse(reference)
     with store.reading() as session:
         known = session.get(UploadRow, upload.digest) is not None
     if not known or not store.artifacts.has(upload.digest):
         raise InvalidInput(f'This server has no upload "{upload.name}" with the hash {upload.digest}. Send it again.')
-    return reference
+    return upload

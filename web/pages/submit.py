@@ -1,58 +1,115 @@
-"""The page on which one uploads a model and picks targets."""
+"""The pages on which one asks for a run: of a model, of an op or of a suite."""
+
+from typing import TypeVar
 
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
+from werkzeug.datastructures import MultiDict
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.errors import suggest
 from opverify.pipeline.limits import UPLOAD_BYTES
-from opverify.pipeline.store.references import Upload
+from opverify.pipeline.ops.builtin import BUILTIN_SUITES
+from opverify.pipeline.ops.cases import cases_of
+from opverify.pipeline.ops.index import FAMILIES, OPS, find_op
+from opverify.pipeline.ops.listing import summary_of
+from opverify.pipeline.spec.op_cases import DTYPES
 from opverify.pipeline.store.roles import Role
-from opverify.pipeline.store.uploads import save_upload
-from opverify.pipeline.targets.registry import RUNTIMES, installed_runtimes
 from opverify.web.access import needs
 from opverify.web.context import current_lab, current_user
-from opverify.web.model_form import FILE_FIELDS, TEXT_FIELDS, ModelForm
 from opverify.web.security import takes_up_to
+from opverify.web.submitting.form import Form
+from opverify.web.submitting.model import ModelSubmission
+from opverify.web.submitting.op import OpSubmission, filled_in
+from opverify.web.submitting.submission import Submission
+from opverify.web.submitting.suite import SuiteSubmission
+from opverify.workers.offers import online_targets
+from opverify.workers.routing import ANYWHERE
 
 routes = Blueprint("submit", __name__)
 
+Kind = TypeVar("Kind", bound=Submission)
 
-@routes.get("/new")
+
+@routes.get("/submit")
 @needs(Role.MEMBER)
 def blank() -> ResponseReturnValue:
-    return _page(ModelForm(runtimes=installed_runtimes()))
+    return redirect(url_for(".model"))
 
 
-@routes.post("/new")
+@routes.route("/submit/model", methods=["GET", "POST"])
 @needs(Role.MEMBER)
 @takes_up_to(UPLOAD_BYTES)
-def submit() -> ResponseReturnValue:
-    form = ModelForm(request.form.getlist("runtime"), {key: request.form.get(key, "") for key in TEXT_FIELDS})
-    try:
-        _take_files(form)
-        run_id = current_lab().submit(form.suite(), current_user())
-    except InvalidInput as problem:
-        return _page(form, str(problem)), 400
-    return redirect(url_for("runs.show", run_id=run_id), 303)
+def model() -> ResponseReturnValue:
+    submission = _read(ModelSubmission, MultiDict())
+    if started := _started(submission):
+        return started
+    submission.inspect(current_user())
+    return _page("submit/model.html", submission)
 
 
-def _take_files(form: ModelForm) -> None:
-    """Files are stored before anything is checked: a browser cannot fill them in again after an error."""
-    problem = None
-    for key in FILE_FIELDS:
-        try:
-            if file := request.files.get(key):
-                form.files[key] = save_upload(current_lab().store, file.stream, file.filename or key, current_user())
-            elif kept := request.form.get(f"kept_{key}"):
-                form.files[key] = Upload.parse(kept)
-        except InvalidInput as error:
-            problem = problem or error
-    if problem:
-        raise problem
+@routes.route("/submit/op", methods=["GET", "POST"])
+@needs(Role.MEMBER)
+@takes_up_to(UPLOAD_BYTES)
+def op() -> ResponseReturnValue:
+    name = request.values.get("op", "").strip().removeprefix("tf.").removeprefix("raw_ops.")
+    examples = {str(case.name): case for case in cases_of(known)} if (known := find_op(name)) else {}
+    # After another op is picked, the list still names a case of the one before.
+    example = examples.get(request.values.get("example", "")) or next(iter(examples.values()), None)
+    submission = _read(OpSubmission, filled_in(example) if example else MultiDict({"op": name}))
+    return _started(submission) or _page(
+        "submit/op.html",
+        submission,
+        op=known and summary_of(known.name),
+        near=suggest(name, OPS) if name and not known else "",
+        families=FAMILIES,
+        examples=examples,
+        example=example,
+        dtypes=DTYPES,
+    )
 
 
-def _page(form: ModelForm, problem: str | None = None) -> str:
-    # With a broker the work is done elsewhere, so what this host has installed says nothing.
-    usable = RUNTIMES if current_lab().settings.broker_url else installed_runtimes()
-    limits = {"runtimes": RUNTIMES, "usable": usable, "upload_bytes": UPLOAD_BYTES}
-    return render_template("submit.html", form=form, problem=problem, **limits)
+@routes.route("/submit/suite", methods=["GET", "POST"])
+@needs(Role.MEMBER)
+@takes_up_to(UPLOAD_BYTES)
+def suite() -> ResponseReturnValue:
+    submission = _read(SuiteSubmission, MultiDict({"builtin": request.args.get("builtin", "")}))
+    return _started(submission) or _page("submit/suite.html", submission, builtin_suites=BUILTIN_SUITES)
+
+
+def _read(kind: type[Kind], at_first: MultiDict[str, str]) -> Kind:
+    lab = current_lab()
+    if request.method != "POST":
+        defaults = [each.target for each in online_targets(lab.store) if each.is_default and each.workers]
+        at_first.setlist("target", defaults or lab.default_targets(ANYWHERE) if kind.NEEDS_TARGETS else [])
+        return kind(Form(at_first), lab)
+    form = Form(request.form)
+    form.take_files(lab.store, current_user(), request.files, *kind.FILES)
+    form.take_files(lab.store, current_user(), request.files, *kind.LISTS_OF_FILES, several=True)
+    return kind(form, lab)
+
+
+def _is_final() -> bool:
+    """The form is also sent only to store its files, and to bring its inspection and its command up to date."""
+    return request.method == "POST" and "update" not in request.form
+
+
+def _started(submission: Submission) -> ResponseReturnValue | None:
+    run_id = submission.start(current_user()) if _is_final() else None
+    return redirect(url_for("runs.show", run_id=run_id), 303) if run_id else None
+
+
+def _page(template: str, submission: Submission, **more: object) -> ResponseReturnValue:
+    lab = current_lab()
+    online = online_targets(lab.store)
+    page = render_template(
+        template,
+        submission=submission,
+        form=submission.form,
+        refused=_is_final(),
+        online=online,
+        offline=[] if online else lab.default_targets(ANYWHERE),
+        equal_command=submission.command(request.url_root.removesuffix("/")),
+        upload_bytes=UPLOAD_BYTES,
+        **more,
+    )
+    return page, 400 if _is_final() else 200

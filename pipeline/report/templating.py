@@ -1,0 +1,33 @@
+"""The templates of the HTML report. A lab's pages draw with the same charts.html."""
+
+import re
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from opverify.pipeline.report import details
+from opverify.pipeline.report.chart import layer_chart
+from opverify.pipeline.report.spread_charts import HEAT_WORDS, heat_of, histogram_of
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("opverify.pipeline.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["thousands"] = "{:,}".format
+    environment.tests["web_address"] = re.compile(r"https?://\S+", re.IGNORECASE).fullmatch
+    environment.globals.update(
+        details=details, layer_chart=layer_chart, histogram_of=histogram_of, heat_of=heat_of, heat_words=HEAT_WORDS
+    )
+    return environment
+
+
+def _shown(value: object) -> object:
+    return details.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

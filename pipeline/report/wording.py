@@ -1,0 +1,32 @@
+"""A verdict as a sentence, for someone who has not read the manual."""
+
+from opverify.pipeline.report.groups import likely_cause
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
+
+_SENTENCES = {
+    Verdict.PASS: "{target} computes {subject} as TensorFlow does.",
+    Verdict.IMPRECISE: "{target} computes {subject} less precisely than is allowed.",
+    Verdict.MISMATCH: "{target} computes {subject} wrongly.",
+    Verdict.CRASH: "{target} fails while it {does} {subject}.",
+    Verdict.TIMEOUT: "{target} passes its deadline while it {does} {subject}.",
+    Verdict.UNSUPPORTED: "{target} declines {subject}, so nothing was compared.",
+    Verdict.INCONCLUSIVE: "This check of {subject} on {target} proves nothing either way.",
+    Verdict.INVALID: "The case itself is at fault, so it says nothing about {target}.",
+    Verdict.ERROR: "opverify or its surroundings failed, so this says nothing about {target}.",
+    Verdict.SKIPPED: "The case did not run on {target}.",
+}
+_BY_CAUSE = {
+    "wrong shape or set of outputs": "{target} gives {subject} other shapes or outputs than TensorFlow does.",
+    "misplaced NaN or infinity": "{target} and TensorFlow disagree on where {subject} gives NaN or infinity.",
+}
+
+
+def in_one_sentence(result: Result) -> str:
+    sentence = _BY_CAUSE.get(likely_cause(result)) if result.verdict.is_finding else None
+    runtime = result.canonical_target.partition(":")[0]
+    return (sentence or _SENTENCES[result.verdict]).format(
+        target="The recorded run" if runtime == "recorded" and result.outputs else runtime,
+        subject=f"this case of {result.op}" if result.op else "this model",
+        does="converts" if result.stage == "convert" else "runs",
+    )

@@ -1,0 +1,44 @@
+"""A value or an input's data as one line of text, as flags and forms take them, and back."""
+
+import json
+import math
+
+import yaml
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.spec.data import DataSpec
+
+_RANGES = ("uniform", "log_uniform", "normal", "integers")
+
+
+def read_value(text: str) -> object:
+    """A number, a boolean or a list as JSON or Python writes it; anything else is text."""
+    try:
+        return json.loads(text.lower() if text.lower() in ("true", "false") else text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def value_text(value: object) -> str:
+    is_plain = isinstance(value, str) and value.isidentifier() and read_value(value) == value
+    return str(value) if is_plain else json.dumps(value, separators=(",", ":"))
+
+
+def read_data(text: str) -> dict[str, object]:
+    """`KIND:ARGUMENTS`, or a mapping as in a suite."""
+    if text.lstrip().startswith("{"):
+        try:
+            return dict(yaml.safe_load(text))
+        except (yaml.YAMLError, ValueError, RecursionError):
+            raise InvalidInput(f'Cannot read the data "{text[:200]}": it is not a YAML mapping.') from None
+    kind, _, arguments = (part.strip() for part in text.partition(":"))
+    if kind in ("file", "constant"):
+        return {kind: arguments if kind == "file" else read_value(arguments)}
+    return {kind: [read_value(argument.strip()) for argument in arguments.split(",")]}
+
+
+def data_text(data: DataSpec) -> str:
+    given = json.loads(data.model_dump_json(exclude_defaults=True))
+    if len(given) == 1 and (kind := next(iter(given))) in _RANGES:
+        return f"{kind}:{','.join(value_text(end).removesuffix('.0') for end in given[kind])}"
+    return yaml.safe_dump(given, default_flow_style=True, width=math.inf).strip()

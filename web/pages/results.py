@@ -1,0 +1,81 @@
+"""The page of one result."""
+
+from collections.abc import Sequence
+
+from flask import Blueprint, redirect, render_template, url_for
+from flask.typing import ResponseReturnValue
+
+from opverify.pipeline.report.templating import templates
+from opverify.pipeline.report.wording import in_one_sentence
+from opverify.pipeline.store.one_result import PastResult, RecordedResult, find_result, history_around
+from opverify.pipeline.store.references import without_hashes
+from opverify.pipeline.store.roles import Role
+from opverify.web.access import needs
+from opverify.web.charts import Chart, Reading, chart_of
+from opverify.web.context import current_lab, current_user
+from opverify.workers.diagnoses import ask_for_diagnosis, diagnosis_of
+
+routes = Blueprint("results", __name__)
+
+_RUNS_DRAWN = 60
+
+
+@routes.get("/results/<int:result_id>")
+@needs(Role.VIEWER)
+def show(result_id: int) -> ResponseReturnValue:
+    store = current_lab().store
+    found = diagnosis_of(store, result_id)  # first, so that the result is no older than the state of its diagnosis
+    result, history = find_result(store, result_id), history_around(store, result_id, _RUNS_DRAWN)
+    return render_template(
+        "results/show.html",
+        result=result,
+        sentence=in_one_sentence(result),
+        found=found,
+        history=history,
+        charts=_charts(result, history),
+        drawn=templates().get_template("charts.html").module,
+        rule_url=_rule_url(result),
+        without_hashes=without_hashes,
+    )
+
+
+@routes.post("/results/<int:result_id>/diagnose")
+@needs(Role.MEMBER)
+def diagnose(result_id: int) -> ResponseReturnValue:
+    ask_for_diagnosis(current_lab().store, result_id, current_user())
+    current_lab().wake()
+    return redirect(url_for(".show", result_id=result_id), 303)
+
+
+def _rule_url(result: RecordedResult) -> str | None:
+    """For this finding's scope. How much to accept is for the rule's author to say."""
+    if not (wrong := next((each for each in result.outputs if each.verdict.is_finding and each.metrics), None)):
+        return None
+    target = result.canonical_target.partition(":")[0] if "upload:" in result.target else result.canonical_target
+    if result.op:
+        return url_for("rules.new", target=target, op=result.op, dtype=wrong.dtype)
+    return url_for("rules.new", target=target, case=result.case, output=wrong.output)
+
+
+def _charts(result: RecordedResult, history: Sequence[PastResult]) -> list[Chart]:
+    def readings(figure: str) -> list[Reading]:
+        return [
+            Reading(
+                each.run_id,
+                each.recorded_at,
+                getattr(each, figure),
+                each.runtime_version,
+                each.verdict,
+                url_for(".show", result_id=each.id),
+            )
+            for each in history
+        ]
+
+    limit = next((each.metrics.limit for each in result.outputs if each.metrics and each.metrics.limit), None)
+    if any(each.units is not None for each in history):
+        charts = [chart_of("Worst error", readings("units"), scale="log", unit="units", limit=limit)]
+    else:
+        charts = [chart_of("Largest error", readings("largest_error"))]
+    if any(each.median_ms for each in history):
+        charts.append(chart_of("Time of one run", readings("median_ms"), unit="ms"))
+    return charts

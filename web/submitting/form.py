@@ -1,0 +1,87 @@
+"""A form as it was typed, so that it can be shown again beside its errors."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from pydantic import BaseModel
+from werkzeug.datastructures import FileStorage, MultiDict
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.spec.documents import load_document
+from opverify.pipeline.spec.reading import validated
+from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.references import Upload
+from opverify.pipeline.store.uploads import known_upload, save_upload
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Form:
+    def __init__(self, typed: MultiDict[str, str]) -> None:
+        self.typed = typed
+        self.uploads: defaultdict[str, list[Upload]] = defaultdict(list)
+        self.errors: dict[str, str] = {}  # by field
+
+    def text(self, key: str) -> str:
+        return self.typed.get(key, "").strip()
+
+    def lines(self, key: str) -> list[str]:
+        return [line.strip() for line in self.text(key).splitlines() if line.strip()]
+
+    def names(self, key: str) -> list[str]:
+        return re.findall(r"[^\s,;]+", self.text(key))
+
+    def upload(self, key: str) -> Upload | None:
+        return self.uploads[key][-1] if self.uploads[key] else None
+
+    @contextmanager
+    def field(self, key: str) -> Iterator[None]:
+        """What is wrong inside the block is noted beside that field, and the rest of the form is still read."""
+        try:
+            yield
+        except InvalidInput as error:
+            self.errors.setdefault(key, str(error))
+
+    def checked_fields(self, kind: type[BaseModel], least: dict[str, object], *keys: str) -> dict[str, object]:
+        """Those of the fields that are filled in and suit the keys of their names. `least` is what `kind` needs."""
+        given: dict[str, object] = {}
+        for key in filter(self.text, keys):
+            with self.field(key):
+                given[key] = getattr(checked(kind, least | {key: self.text(key)}, key), key)
+        return given
+
+    def take_files(
+        self, store: Store, user: str, sent: MultiDict[str, FileStorage], *keys: str, several: bool = False
+    ) -> None:
+        """Before anything is checked, since a browser cannot fill them in again after an error."""
+        for key in keys:
+            found: dict[str, Upload] = {}  # a new file takes the place of a kept one
+            for reference in self.typed.getlist(f"kept_{key}"):
+                with self.field(key):
+                    upload = known_upload(store, reference)
+                    found[upload.name * several] = upload
+            for file in filter(None, sent.getlist(key)):
+                with self.field(key):
+                    upload = save_upload(store, file.stream, file.filename or key, user)
+                    found[upload.name * several] = upload
+            self.uploads[key] = list(found.values())
+
+
+def checked(kind: type[Model], data: object, key: str = "") -> Model:
+    """The error is to stand beside its field, so it does not name that again."""
+    try:
+        return validated(kind, data, "")
+    except InvalidInput as error:
+        raise InvalidInput(_as_a_sentence(str(error).removeprefix(f"{key}: "))) from None
+
+
+def as_in_a_suite(text: str) -> object:
+    return json.loads(json.dumps(load_document(text, "This value"), default=lambda unquoted: unquoted.value))
+
+
+def _as_a_sentence(text: str) -> str:
+    return text if text.partition(" ")[0].endswith(":") else text[:1].upper() + text[1:]

@@ -1,0 +1,69 @@
+"""The form for one model."""
+
+from pathlib import Path
+
+from opverify.pipeline.commands import CHECK, command_for
+from opverify.pipeline.spec.cases import ModelCase
+from opverify.pipeline.spec.suites import Suite
+from opverify.web.submitting.form import checked
+from opverify.web.submitting.inputs import hints_of, rows_for_a_model, typed_rows
+from opverify.web.submitting.submission import Submission
+from opverify.workers.inspections import ModelInspection, ask_for_inspection, inspection_of
+
+
+class ModelSubmission(Submission):
+    FILES = ("model", "inputs", "expected")
+
+    inspection: ModelInspection | None = None
+    _questions: tuple[ModelCase, ...] = ()
+
+    def read(self) -> Suite | None:
+        form, self.rows = self.form, typed_rows(self.form)
+        if (model := form.upload("model")) is None:
+            form.errors.setdefault("model", "Choose a model file.")
+            return None
+        least: dict[str, object] = {"model": model.reference}
+        bare = least | form.checked_fields(ModelCase, least, "signature") | {"outputs": form.names("outputs")}
+        files = {key: upload.reference for key in self.FILES if (upload := form.upload(key))}
+        rest = files | form.checked_fields(ModelCase, least, "name", "draws", "timeout")
+        with form.field(""):
+            self._questions = (checked(ModelCase, bare),)
+            self._show(inspection_of(self.lab.store, self._questions[0]))
+            hints = hints_of(self.rows, self.lab.store)
+            self._questions += (checked(ModelCase, bare | hints),)
+            self._insist_on_hints()
+            return Suite(name=CHECK, cases=(checked(ModelCase, bare | hints | rest),))
+        return None
+
+    def inspect(self, user: str) -> None:
+        """A model is opened as it is, so that typing costs no worker's time, and with its hints only if that fails."""
+        for question in self._questions:
+            self._show(found := ask_for_inspection(self.lab.store, question, user))
+            if not found.problem and not (found.model and found.model.obstacles):
+                break
+        self.lab.wake()
+
+    def command_for(self, suite: Suite) -> str:
+        return command_for(self._case(suite), suite)
+
+    def run_name(self, suite: Suite) -> str:
+        return self._case(suite).name or Path(self._case(suite).model.name).stem
+
+    def _show(self, inspection: ModelInspection | None) -> None:
+        self.inspection = inspection
+        if inspection and inspection.model:
+            self.rows = rows_for_a_model(self.rows, inspection.model.inputs)
+
+    def _insist_on_hints(self) -> None:
+        """Unless the graph is cut elsewhere or the data is given, the run could only be `invalid`."""
+        if self.form.upload("inputs") or any(row.has_hints and not row.found for row in self.rows):
+            return
+        for row in self.rows:
+            lacks = row.found.lacks if row.found else None
+            if lacks and not (getattr(row, lacks) or row.value or (lacks == "value" and row.data)):
+                row.errors[lacks] = f'Give "{row.name}" a {lacks}: the model does not say.'
+
+    @staticmethod
+    def _case(suite: Suite) -> ModelCase:
+        assert isinstance(case := suite.cases[0], ModelCase)
+        return case

@@ -1,0 +1,76 @@
+"""The form for one case of an op."""
+
+import shlex
+
+from werkzeug.datastructures import MultiDict
+
+from opverify.pipeline.commands import command_for
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.ops.cases import cases_of
+from opverify.pipeline.ops.identity import content_digest
+from opverify.pipeline.ops.index import find_op
+from opverify.pipeline.spec.cases import Entry
+from opverify.pipeline.spec.hints import value_text
+from opverify.pipeline.spec.op_cases import OpCase, Sweep
+from opverify.pipeline.spec.suites import Suite
+from opverify.web.submitting.form import as_in_a_suite, checked
+from opverify.web.submitting.inputs import hints_of, rows_of, typed_rows
+from opverify.web.submitting.submission import Submission
+
+
+class OpSubmission(Submission):
+    FILES = ("inputs", "expected")
+
+    def read(self) -> Suite | None:
+        form, self.rows = self.form, typed_rows(self.form)
+        least: dict[str, object] = {"op": form.text("op")}
+        if not any(row.has_hints for row in self.rows):
+            form.errors[""] = "Give the op's arguments their shapes or values."
+        files = {key: upload.reference for key in self.FILES if (upload := form.upload(key))}
+        given = (
+            hints_of(self.rows, self.lab.store)
+            | files
+            | {"attrs": self._attributes(), "outputs": form.names("outputs")}
+        )
+        with form.field(""):
+            checked(OpCase, least)
+            given |= form.checked_fields(OpCase, least, "dtype", "gradient", "name", "draws", "timeout")
+            case = checked(OpCase, least | given)
+            return Suite(name=case.op, cases=(_in_the_catalogue(case) or case,))
+        return None
+
+    def command_for(self, suite: Suite) -> str:
+        if isinstance(entry := suite.cases[0], Sweep):
+            return shlex.join(["opverify", "sweep", "--op", entry.sweep])
+        return command_for(entry, suite)
+
+    def _attributes(self) -> dict[str, object]:
+        attrs: dict[str, object] = {}
+        for line in self.form.lines("attrs"):
+            with self.form.field("attrs"):
+                name, _, value = (part.strip() for part in line.partition("="))
+                if not name or not value:
+                    raise InvalidInput(f'Write "{line}" as NAME=VALUE, for example padding=SAME')
+                if name in attrs:
+                    raise InvalidInput(f'"{name}" is given twice. Keep one.')
+                attrs[name] = as_in_a_suite(value)
+        return attrs
+
+
+def filled_in(case: OpCase) -> MultiDict[str, str]:
+    """The form of one of the catalogue's cases."""
+    op = find_op(case.op)
+    typed = MultiDict({"op": case.op, "dtype": case.dtype or "", "gradient": "true" * case.gradient})
+    typed["attrs"] = "\n".join(f"{name}={value_text(value)}" for name, value in case.attrs.items())
+    typed["outputs"] = ", ".join(case.outputs)
+    for number, row in enumerate(rows_of(case, op.arguments.split() if op else ())):
+        typed.update({f"input-{number}-{key}": text for key, text in vars(row).items() if isinstance(text, str)})
+    return typed
+
+
+def _in_the_catalogue(case: OpCase) -> Sweep | None:
+    """An example that is left as it is keeps its name, and with that its data and its history."""
+    if case.name or case.model_fields_set & Entry.model_fields.keys() or (op := find_op(case.op)) is None:
+        return None
+    digest = content_digest(case)
+    return next((Sweep(sweep=str(each.name)) for each in cases_of(op) if content_digest(each) == digest), None)

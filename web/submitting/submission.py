@@ -1,0 +1,98 @@
+"""What the three forms share: the targets, where they run, and the way from a suite to a run."""
+
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from opverify.pipeline.plan import read_target
+from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.spec.targets import parse_target, spelled
+from opverify.pipeline.store.references import without_hashes
+from opverify.pipeline.store.uploads import locate_upload
+from opverify.web.run_options import RunOptions
+from opverify.web.submitting.form import Form
+from opverify.web.submitting.inputs import Row
+from opverify.workers.lab import Lab
+
+_ANY_SUITE: dict[str, object] = {"cases": [{"sweep": "*"}]}
+
+
+class Submission(ABC):
+    """Making one reads the form. Its errors are then in its rows and in the form, under "" if of no one field."""
+
+    FILES: tuple[str, ...] = ()
+    LISTS_OF_FILES: tuple[str, ...] = ()
+    NEEDS_TARGETS = True
+
+    def __init__(self, form: Form, lab: Lab) -> None:
+        self.form, self.lab = form, lab
+        self.rows: list[Row] = []
+        self._suite = self.read()
+        self._changes = form.checked_fields(Suite, _ANY_SUITE, "seed", "timing")
+        self._asked = RunOptions.model_validate(form.checked_fields(RunOptions, {}, "device", "label", "diagnose"))
+        if self._targets:
+            self._changes["targets"] = self._targets
+
+    @abstractmethod
+    def read(self) -> Suite | None:
+        """None if a field is wrong."""
+
+    @abstractmethod
+    def command_for(self, suite: Suite) -> str:
+        """Without the flags that every kind of run has."""
+
+    def run_name(self, suite: Suite) -> str:
+        return suite.name or "suite"
+
+    def attached(self, path: Path) -> Path:
+        """The upload that a path of the suite stands for."""
+        return path
+
+    @property
+    def problems(self) -> list[str]:
+        return [*self.form.errors.values(), *(error for row in self.rows for error in row.errors.values())]
+
+    def command(self, server: str) -> str | None:
+        if self._suite is None or self.problems:
+            return None
+        return f"{self.command_for(self._suite)} {shlex.join([*self._flags(), '--server', server])}"
+
+    def start(self, user: str) -> int | None:
+        """The new run's number, or None if a field is wrong."""
+        if self._suite is None or self.problems:
+            return None
+        with self.form.field(""):
+            plan = self.lab.plan(self._suite.model_copy(update=self._changes), self._asked.placement, self.attached)
+            plan = plan.with_diagnosis(self._asked.diagnosis).model_copy(update={"name": self.run_name(self._suite)})
+            return self.lab.queue(plan, user, self._asked.urgency, self._asked.placement)
+        return None
+
+    @cached_property
+    def _targets(self) -> tuple[str, ...]:
+        picked = []
+        for text in self.form.typed.getlist("target"):
+            with self.form.field("target"):
+                picked.append(self._allowed(self._with_options(text)))
+        for text in self.form.lines("more_targets"):
+            with self.form.field("more_targets"):
+                picked.append(self._allowed(text))
+        if self.NEEDS_TARGETS and not picked and "more_targets" not in self.form.errors:
+            self.form.errors.setdefault("target", "Pick at least one target.")
+        return tuple(dict.fromkeys(picked))
+
+    def _allowed(self, text: str) -> str:
+        return read_target(text, lambda path: locate_upload(self.lab.store, self.attached(path)), trusted=False).text
+
+    def _with_options(self, text: str) -> str:
+        options = (key.rpartition(" ") for key in self.form.typed if self.form.text(key))
+        chosen = {name: self.form.text(f"{of} {name}") for of, _, name in options if of == f"option {text}"}
+        return spelled(text.partition(":")[0], parse_target(text).options | chosen)
+
+    def _flags(self) -> Iterator[str]:
+        for target in self._targets:
+            yield from ("--target", without_hashes(target))
+        for flag, value in (("--seed", self._changes.get("seed")), *(("--" + k, v) for k, v in self._asked.placement)):
+            yield from () if value is None else (flag, str(value))
+        yield from ["--timing"] * bool(self._changes.get("timing")) + ["--diagnose"] * self._asked.diagnose
