@@ -1,6 +1,8 @@
 """Every failure as one JSON shape for programs, and as a page for people."""
 
+import errno
 import logging
+import tempfile
 from http import HTTPStatus
 
 from flask import Flask, Response, render_template, request
@@ -25,7 +27,7 @@ from opverify.workers.batches import KeyReused
 
 log = logging.getLogger(__name__)
 
-DISK_FULL = "The server's disk is full, and nothing was stored. Its operator can free space with `opverify prune`."
+_DISK_FULL = "The server's disk is full, and nothing was stored. Its operator can free space with `opverify prune`."
 
 
 class Cause(Record):
@@ -44,17 +46,18 @@ def install(app: Flask) -> None:
     app.register_error_handler(NotFound, lambda error: _answer(NoSuchPage(str(error))))
     app.register_error_handler(Unavailable, _unavailable)
     app.register_error_handler(DiskFull, _disk_full)
+    app.register_error_handler(OSError, _cannot_spool)
     app.register_error_handler(MissingFile, _missing_file)
     app.register_error_handler(KeyReused, lambda error: _answer(UnprocessableEntity(str(error))))
     app.register_error_handler(CSRFError, _stale_form)
     app.register_error_handler(RequestEntityTooLarge, _too_large)
 
 
-def error_json(status: int, message: str) -> str:
+def _json(status: int, message: str) -> str:
     return Failure(error=Cause(status=status, message=printable(message))).model_dump_json() + "\n"
 
 
-def past_the_limit(size: int) -> str:
+def _past_the_limit(size: int) -> str:
     return f"The request is past the limit of {f'{size // GIB} GiB' if size >= GIB else f'{size >> 20} MiB'}."
 
 
@@ -62,20 +65,27 @@ def _answer(error: HTTPException) -> Response:
     status, message = HTTPStatus(error.code or 500), error.description or ""
     headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]
     if is_for_a_program():
-        return Response(error_json(status, message), status, headers, mimetype="application/json")
+        return Response(_json(status, message), status, headers, mimetype="application/json")
     return Response(render_template("error.html", status=status, message=message), status, headers)
 
 
 def _unavailable(outage: Unavailable) -> Response:
     log.warning("%s", outage)  # it names hosts and folders, which are for the operator
-    return _answer(ServiceUnavailable("The server cannot use its database or its disk; its log says why. Try again."))
+    return _answer(ServiceUnavailable("The server cannot use something that it needs; its log says why. Try again."))
 
 
 def _disk_full(outage: DiskFull) -> Response:
     log.error("%s", outage)
-    error = HTTPException(DISK_FULL)
+    error = HTTPException(_DISK_FULL)
     error.code = HTTPStatus.INSUFFICIENT_STORAGE
     return _answer(error)
+
+
+def _cannot_spool(error: OSError) -> Response:
+    """A form's files pass through the temporary folder."""
+    if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        raise error
+    return _disk_full(DiskFull(f"Cannot take a request's files into {tempfile.gettempdir()}: {error.strerror}."))
 
 
 def _missing_file(missing: MissingFile) -> Response:
@@ -89,5 +99,5 @@ def _stale_form(_: CSRFError) -> Response:
 
 def _too_large(_: RequestEntityTooLarge) -> Response:
     limit = request.max_content_length or 0
-    whole = (request.content_length or 0) > limit
-    return _answer(RequestEntityTooLarge(past_the_limit(limit) if whole else "The form has too much text."))
+    whole = request.content_length is None or request.content_length > limit
+    return _answer(RequestEntityTooLarge(_past_the_limit(limit) if whole else "The form has too much text."))

@@ -16,11 +16,12 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_query(kind: type[Model]) -> Model:
-    return _read(kind, request.args, "The query")
+    return validated(kind, _given(kind, request.args, "The query"), "The query")
 
 
-def read_form(kind: type[Model]) -> Model:
-    return _read(kind, request.form, "The form")
+def read_form(kind: type[Model], **exactly: object) -> Model:
+    """Text is stripped. `exactly` has the fields that the view has read by itself."""
+    return validated(kind, _given(kind, request.form, "The form") | exactly, "The form")
 
 
 def read_body(kind: type[Model]) -> Model:
@@ -32,7 +33,7 @@ def read_body(kind: type[Model]) -> Model:
     return validated(kind, document, "The body")
 
 
-def _read(kind: type[Model], given: MultiDict[str, str], source: str) -> Model:
+def _given(kind: type[BaseModel], given: MultiDict[str, str], source: str) -> dict[str, object]:
     """A field that is a tuple takes its key several times."""
     fields = slot_of(kind).fields
     data: dict[str, object] = {}
@@ -45,4 +46,4 @@ def _read(kind: type[Model], given: MultiDict[str, str], source: str) -> Model:
             raise InvalidInput(f'{source} gives "{key}" twice. Keep one.')
         elif values:
             data[key] = values[0]
-    return validated(kind, data, source)
+    return data

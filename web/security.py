@@ -1,9 +1,10 @@
 """Checks and headers that apply to every request."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 from urllib.parse import urlsplit
 
-from flask import Flask, Response, abort, current_app, g, request
+from flask import Flask, Request, Response, abort, current_app, g, request
 from flask_talisman import Talisman
 from flask_wtf import CSRFProtect
 from werkzeug.routing import IntegerConverter
@@ -25,7 +26,17 @@ class Number(IntegerConverter):
     regex = r"[0-9]{1,18}"
 
 
+class _WholeRequest(Request):
+    def get_data(self, *arguments: Any, **options: Any) -> Any:
+        """werkzeug cuts a body without a length at the limit, and half a suite may still parse."""
+        data = super().get_data(*arguments, **options)
+        if self.content_length is None and len(data) == self.max_content_length:
+            abort(413)
+        return data
+
+
 def install(app: Flask, hosts: Sequence[str]) -> None:
+    app.request_class = _WholeRequest
     app.url_map.converters["int"] = Number
     app.config.update(
         ALLOWED_HOSTS=frozenset(host.lower().strip("[]") for host in hosts),

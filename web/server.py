@@ -1,109 +1,73 @@
-"""The application on waitress, a production WSGI server."""
+"""The application on uvicorn, which hands a request over before its body, so that a stranger's is never stored."""
 
 import ipaddress
-import logging
 import secrets
 import socket
-import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any
 
 import psutil
-import waitress
-from waitress.channel import HTTPChannel
-from waitress.parser import HTTPRequestParser
-from waitress.task import ErrorTask
-from waitress.utilities import Error
+import uvicorn
 
 from opverify.pipeline.errors import InvalidInput, Unavailable
-from opverify.pipeline.limits import UPLOAD_BYTES
+from opverify.pipeline.store.users import has_an_admin
 from opverify.web.app import create_app
-from opverify.web.errors import DISK_FULL, error_json, past_the_limit
+from opverify.web.streaming import Streaming
 from opverify.workers.lab import Lab
 
-log = logging.getLogger(__name__)
-
-_THREADS = 8
-_CONNECTIONS = 900  # a remote worker keeps two or three open
-_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
-
-
-class _JsonRefusal(ErrorTask):  # type: ignore[misc]
-    """waitress refuses some requests from their headers alone, before the application sees them."""
-
-    def execute(self) -> None:
-        error = self.request.error
-        body = error_json(error.code, past_the_limit(UPLOAD_BYTES) if error.code == 413 else error.body).encode()
-        self.status, self.content_length = f"{error.code} {error.reason}", len(body)
-        self.response_headers.append(("Content-Type", "application/json"))
-        self.set_close_on_finish()
-        self.write(body)
-
-
-class _DiskFull(Error):  # type: ignore[misc]
-    code, reason = 507, "Insufficient Storage"
-
-
-class _Parser(HTTPRequestParser):  # type: ignore[misc]
-    def received(self, data: bytes) -> int:
-        """A large body goes to a temporary file. If that fails, waitress would hang up without a word."""
-        try:
-            return int(super().received(data))
-        except OSError as error:
-            log.error("Cannot take a request into %s: %s.", tempfile.gettempdir(), error.strerror)
-            self.error, self.completed = _DiskFull(DISK_FULL), True
-            return len(data)
-
-    def close(self) -> None:
-        with suppress(OSError):  # it would write the rest first
-            super().close()
-
-
-class _Channel(HTTPChannel):  # type: ignore[misc]
-    parser_class = _Parser
-    error_task_class = _JsonRefusal
+_LOOPBACK_ADDRESSES = ("127.0.0.1", "::1")
+_IDLE_SECONDS = 75  # longer than clients and proxies keep a connection, or they would use one as it closes
+_STOP_SECONDS = 5
 
 
 class WebServer:
     """It listens from the moment that it is made, and answers once it runs."""
 
-    def __init__(self, lab: Lab, host: str, port: int, more_hosts: Sequence[str]) -> None:
-        listener = _listen(host, port)
-        address, port = listener.getsockname()[:2]
+    def __init__(self, lab: Lab, host: str, port: int, more_hosts: Sequence[str], proxies: Sequence[str] = ()) -> None:
+        """`proxies` are the addresses or networks, besides loopback, whose X-Forwarded-For and -Proto count."""
+        believed = [*_LOOPBACK_ADDRESSES, *map(_network, proxies)]
+        self._listener = _listen(host, port)
+        address, port = self._listener.getsockname()[:2]
         everywhere = ipaddress.ip_address(address).is_unspecified
         name = socket.gethostname() if everywhere else host
         key = secrets.token_urlsafe(32)
         self.url = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
-        self.sign_in_link = f"{self.url}/sign-in?key={key}"
-        hosts = [name, address, *_LOOPBACK_NAMES, *more_hosts, *(_own_addresses() if everywhere else ())]
-        self._server: Any = waitress.create_server(
-            create_app(lab, hosts=hosts, sign_in_key=key),
-            sockets=[listener],
-            threads=_THREADS,
-            connection_limit=_CONNECTIONS,
-            ident="opverify",
-            max_request_body_size=UPLOAD_BYTES + 1,
-            asyncore_use_poll=True,  # select() fails once the workers' pipes push descriptors past 1,023
+        self.sign_in_link = f"{self.url}/sign-in" + ("" if has_an_admin(lab.store) else f"?key={key}")
+        hosts = [name, address, "localhost", *_LOOPBACK_ADDRESSES, *more_hosts]
+        app = create_app(lab, hosts=hosts + (_own_addresses() if everywhere else []), sign_in_key=key)
+        self._config = uvicorn.Config(
+            Streaming(app),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            forwarded_allow_ips=believed,
+            timeout_keep_alive=_IDLE_SECONDS,
+            timeout_graceful_shutdown=_STOP_SECONDS,
         )
-        self._server.channel_class = _Channel
 
     def run(self) -> None:
         """Until KeyboardInterrupt."""
-        try:
-            self._server.run()
-        finally:
-            self._server.close()
+        uvicorn.Server(self._config).run([self._listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except TypeError:
         raise InvalidInput(f'"{host}" is not a host name or an address.') from None
     except OSError as error:
         cause = (error.strerror or "").partition(" (while")[0]
         raise Unavailable(f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each body waits 40 ms behind its headers
+    return listener
+
+
+def _network(text: str) -> str:
+    try:
+        return str(ipaddress.ip_network(text.strip(), strict=False))
+    except ValueError:
+        raise InvalidInput(f'The proxy "{text}" is no address or network. Write 10.0.0.5 or 10.0.0.0/24.') from None
 
 
 def _own_addresses() -> list[str]:

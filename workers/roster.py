@@ -9,7 +9,7 @@ from functools import lru_cache
 from sqlalchemy import ColumnElement, delete, func, select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import InvalidInput, suggest
+from opverify.pipeline.errors import NotFound, suggest
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.documents import from_document
 from opverify.pipeline.store.tables import BatchRow, BatchState, DrainRow, WorkerRow
@@ -89,7 +89,7 @@ def set_drained(store: Store, name: str, drained: bool) -> None:
     with store.writing() as session:
         known = session.scalars(select(WorkerRow.name).union(select(DrainRow.name))).all()
         if name not in known:
-            raise InvalidInput(f'There is no worker "{name}". {suggest(name, known)}')
+            raise NotFound(f'There is no worker "{name}". {suggest(name, known)}')
         session.execute(
             insert_new(session, DrainRow).values(name=name) if drained else delete(DrainRow).filter_by(name=name)
         )

@@ -2,13 +2,15 @@
 
 import logging
 import secrets
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import InvalidInput, OpverifyError
+from opverify.pipeline.commands import with_commands
+from opverify.pipeline.errors import InvalidInput, OpverifyError, suggest
+from opverify.pipeline.history.cron import known_time_zone
 from opverify.pipeline.history.digest import Digest, one_line
 from opverify.pipeline.history.releases import with_latest_looked_up
 from opverify.pipeline.history.triage import with_known_issues
@@ -26,11 +28,23 @@ from opverify.pipeline.targets.registry import installed_runtimes
 from opverify.workers.batches import NewRun
 from opverify.workers.roster import targets_served
 from opverify.workers.routing import Priority
-from opverify.workers.schedules import Schedule, locked_schedule
+from opverify.workers.schedules import Schedule, locked_schedule, save_schedule
 
 log = logging.getLogger(__name__)
 
 _FRESH_SEEDS = 1 << 31
+
+
+def add_schedule(store: Store, schedule: Schedule, author: str, *, replace: bool = False) -> int:
+    """It is planned once, so that its mistakes show now and not at night. Returns how many results a slot gives."""
+    suite = schedule.suite
+    if isinstance(suite, Suite) and not suite.name:  # the history of its models is kept under that name
+        suite = suite.model_copy(update={"name": schedule.name})
+    schedule = schedule.model_copy(update={"suite": suite, "time_zone": known_time_zone(schedule.time_zone)})
+    schedule.slot_after(datetime.now(UTC))  # before the slow part
+    total = sum(plan.total for plan in plans_of(store, schedule))
+    save_schedule(store, schedule, author, replace=replace)
+    return total
 
 
 def start_due_schedules(store: Store, now: datetime | None = None) -> bool:
@@ -69,7 +83,7 @@ def plans_of(store: Store, schedule: Schedule) -> list[Plan]:
         stored_rules=active_rules(store),
         trusted=False,
     )
-    fixed, *fresh = (with_known_issues(store, plan(each)) for each in suites)
+    fixed, *fresh = (with_known_issues(store, with_commands(plan(each), each)) for each in suites)
     return [fixed, *(each.model_copy(update={"name": f"{each.name} with seed {each.jobs[0].seed}"}) for each in fresh)]
 
 
@@ -117,10 +131,12 @@ def _run_under_way(session: Session, row: ScheduleRow) -> int | None:
 
 
 def _suite(schedule: Schedule) -> Suite:
-    from opverify.pipeline.ops.builtin import builtin_suite  # a server without schedules need not load the catalogue
+    # A server without schedules need not load the catalogue.
+    from opverify.pipeline.ops.builtin import BUILTIN_SUITES, builtin_suite
 
     suite = builtin_suite(schedule.suite) if isinstance(schedule.suite, str) else schedule.suite
     if suite is None:
-        raise InvalidInput(f'This version of opverify has no built-in suite "{schedule.suite}".')
+        others = suggest(str(schedule.suite), BUILTIN_SUITES)
+        raise InvalidInput(f'This version of opverify has no built-in suite "{schedule.suite}". {others}')
     chosen = {"targets": schedule.targets or suite.targets, "timing": schedule.timing or suite.timing}
     return with_latest_looked_up(suite.model_copy(update=chosen))

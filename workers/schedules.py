@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import InvalidInput, suggest
+from opverify.pipeline.errors import InvalidInput, NotFound, suggest
 from opverify.pipeline.history.changes import moment
 from opverify.pipeline.history.cron import next_slot
 from opverify.pipeline.spec.base import Spec
@@ -36,6 +36,7 @@ class Schedule(Spec):
 
 @dataclass(frozen=True)
 class StoredSchedule:
+    id: int
     schedule: Schedule
     author: str
     next_due: datetime | None  # None while it is paused
@@ -66,7 +67,7 @@ def save_schedule(store: Store, schedule: Schedule, author: str, *, replace: boo
         if session.scalar(insert_new(session, ScheduleRow).values(**values, next_due=due).returning(ScheduleRow.id)):
             return
         if not replace:
-            raise InvalidInput(f'There is a schedule "{schedule.name}" already. Give --replace to change it.')
+            raise InvalidInput(f'There is a schedule "{schedule.name}" already. Edit it, or give --replace.')
         row = locked_schedule(session, schedule.name)
         row.document, row.author, row.next_due, row.note = values["document"], author, row.next_due and due, None
 
@@ -88,16 +89,24 @@ def remove_schedule(store: Store, name: str) -> None:
         session.delete(locked_schedule(session, name))
 
 
-def list_schedules(store: Store) -> list[StoredSchedule]:
+def find_schedule(store: Store, id_or_name: int | str) -> StoredSchedule:
+    column = ScheduleRow.id if isinstance(id_or_name, int) else ScheduleRow.name
+    for found in list_schedules(store, column == id_or_name):
+        return found
+    raise NotFound(f"There is no schedule {id_or_name}.")
+
+
+def list_schedules(store: Store, *conditions: ColumnElement[bool]) -> list[StoredSchedule]:
     last_run = select(func.max(ScheduledRunRow.run_id)).where(ScheduledRunRow.schedule_id == ScheduleRow.id)
+    query = select(ScheduleRow, last_run.scalar_subquery()).where(*conditions).order_by(ScheduleRow.id)
     with store.reading() as session:
         return [
-            StoredSchedule(from_document(Schedule, row.document), row.author, row.next_due, run_id, row.note)
-            for row, run_id in session.execute(select(ScheduleRow, last_run.scalar_subquery()).order_by(ScheduleRow.id))
+            StoredSchedule(row.id, from_document(Schedule, row.document), row.author, row.next_due, run_id, row.note)
+            for row, run_id in session.execute(query)
         ]
 
 
 def locked_schedule(session: Session, name: str) -> ScheduleRow:
     if row := session.scalar(select(ScheduleRow).where(ScheduleRow.name == name).with_for_update()):
         return row
-    raise InvalidInput(f'There is no schedule "{name}". {suggest(name, session.scalars(select(ScheduleRow.name)))}')
+    raise NotFound(f'There is no schedule "{name}". {suggest(name, session.scalars(select(ScheduleRow.name)))}')

@@ -27,6 +27,7 @@ from opverify.cli.targets import targets
 from opverify.cli.token import token
 from opverify.cli.tune import tune
 from opverify.cli.upkeep import backup, migrate, prune, restore
+from opverify.cli.user import user
 from opverify.cli.worker import worker
 from opverify.cli.workers import workers
 from opverify.pipeline.errors import InvalidInput, OpverifyError
@@ -54,6 +55,7 @@ COMMANDS = (
     serve,
     worker,
     workers,
+    user,
     token,
     cancel,
     retry,

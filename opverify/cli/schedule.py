@@ -30,24 +30,21 @@ def schedule() -> None:
 def add(suite: str, device: str | None, label: str | None, replace: bool, author: str, **keys: Any) -> None:
     """Schedule a built-in suite, or a copy of a suite file and its models."""
     from opverify.cli.run import named_suite
-    from opverify.pipeline.history.cron import known_time_zone
     from opverify.pipeline.ops.builtin import BUILTIN_SUITES
     from opverify.pipeline.spec.reading import validated
-    from opverify.workers.scheduler import plans_of
-    from opverify.workers.schedules import Schedule, save_schedule
+    from opverify.workers.scheduler import add_schedule
+    from opverify.workers.schedules import Schedule
     from opverify.workers.snapshots import Snapshot
 
     store = command_store()
     is_built_in = suite.casefold() in BUILTIN_SUITES and not Path(suite).is_file()
     keys |= {
-        "time_zone": known_time_zone(keys["time_zone"]),
         "placement": {"device": device, "label": label},
         "suite": suite if is_built_in else Snapshot(store, Path(suite).parent, author).of_suite(named_suite(suite)),
         "targets": Snapshot(store, Path(), author).of_targets(keys["targets"]),
     }
     chosen = validated(Schedule, keys, "The schedule")
-    total = sum(plan.total for plan in plans_of(store, chosen))  # its mistakes show now, and not at night
-    save_schedule(store, chosen, author, replace=replace)
+    total = add_schedule(store, chosen, author, replace=replace)
     say(f"Each slot gives {total:,} results.")
     _print_schedules(chosen.name)
 

@@ -19,8 +19,14 @@ _MOST_DEFAULT_WORKERS = 4  # each holds its own TensorFlow
     help=f"Local workers. Default: one a core, up to {_MOST_DEFAULT_WORKERS}; none with OPVERIFY_BROKER_URL.",
 )
 @click.option("--allow-host", multiple=True, metavar="NAME", help="Another name under which users reach this server.")
+@click.option(
+    "--trust-proxy",
+    multiple=True,
+    metavar="ADDRESS",
+    help="The address or network of a proxy on another host, whose X-Forwarded-For and -Proto count.",
+)
 @targets_file_option
-def serve(host: str, port: int, workers: int | None, allow_host: tuple[str, ...]) -> None:
+def serve(host: str, port: int, workers: int | None, allow_host: tuple[str, ...], trust_proxy: tuple[str, ...]) -> None:
     """Serve the pages and the API, and coordinate the workers."""
     from opverify.cli.service import interrupt_on_signals, start_logging
     from opverify.pipeline.settings import core_count, read_settings
@@ -35,7 +41,7 @@ def serve(host: str, port: int, workers: int | None, allow_host: tuple[str, ...]
         click.echo("With no local workers and no OPVERIFY_BROKER_URL, runs will only wait.", err=True)
     with open_store(settings) as store, suppress(KeyboardInterrupt):
         lab = Lab(settings, store, workers)
-        server = WebServer(lab, host, port, allow_host)
+        server = WebServer(lab, host, port, allow_host, trust_proxy)
         start_logging(settings)
         interrupt_on_signals()
         with lab:

@@ -15,7 +15,6 @@ def start_logging(settings: "Settings") -> None:
     handler.setFormatter(formatter(as_json=settings.log_format == "json"))
     logging.basicConfig(handlers=[handler])
     logging.getLogger("opverify").setLevel(logging.INFO)
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request waits at all
 
 
 def interrupt_on_signals() -> None:

@@ -3,22 +3,27 @@
 import click
 
 from opverify.cli.listing import command_store, print_table
+from opverify.cli.user import ROLES
 
 
 @click.group()
 def token() -> None:
-    """Manage the tokens that sign in to a lab and use its API."""
+    """Manage the tokens that open a lab's API."""
 
 
 @token.command()
 @click.argument("name")
+@click.option("--role", type=ROLES, help="Default: member, who may submit runs.")
+@click.option("--user", "owner", metavar="NAME", help="It acts as this user, and ends with their account.")
 @click.option("--worker", is_flag=True, help="For a worker: it reaches batches and their files, and nothing else.")
-def create(name: str, worker: bool) -> None:
+def create(name: str, role: str | None, owner: str | None, worker: bool) -> None:
     """Print a new token that may submit runs. It cannot be shown again."""
     from opverify.pipeline.store.roles import Role
     from opverify.pipeline.store.tokens import create_token
 
-    click.echo(create_token(command_store(), name, Role.WORKER if worker else Role.MEMBER))
+    if worker and (role or owner):
+        raise click.UsageError("A worker's token takes neither --role nor --user.")
+    click.echo(create_token(command_store(), name, Role.WORKER if worker else Role(role or Role.MEMBER), owner))
 
 
 @token.command("list")
@@ -27,17 +32,17 @@ def list_() -> None:
     from opverify.pipeline.store.tokens import list_tokens
 
     rows = [
-        (each.id, each.name, each.role, each.created_at, each.revoked_at or "")
+        (each.id, each.name, each.role, each.owner or "", each.created_at, each.revoked_at or "")
         for each in list_tokens(command_store())
     ]
-    headings = ("Token", "Name", "For", "Created", "Revoked")
+    headings = ("Token", "Name", "Role", "User", "Created", "Revoked")
     print_table(headings, rows, "No tokens yet. Make one: opverify token create NAME")
 
 
 @token.command()
 @click.argument("name_or_number")
 def revoke(name_or_number: str) -> None:
-    """End a token at once, and the sessions that were opened with it."""
+    """End a token at once."""
     from opverify.pipeline.store.tokens import revoke_token
 
     revoked = revoke_token(command_store(), name_or_number)

@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.errors import InvalidInput, NotFound
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store, database_time
@@ -33,6 +33,10 @@ class Revision:
 def active_rules(store: Store) -> list[ToleranceRule]:
     """The newest first, so that it wins among equally specific rules."""
     return [revision.rule for revision in reversed(list_rules(store))]
+
+
+def is_stored(rule: ToleranceRule) -> bool:
+    return rule.origin.startswith("stored rule ")
 
 
 def list_rules(store: Store, *, retired_too: bool = False) -> list[Revision]:
@@ -76,7 +80,7 @@ def retire_rule(store: Store, rule_id: int, *, author: str, reason: str) -> Revi
 def _find(session: Session, rule_id: int, *, lock: bool) -> RuleRow:
     head = session.get(RuleRow, rule_id, with_for_update=lock) if 0 < rule_id <= LARGEST_ID else None
     if head is None:
-        raise InvalidInput(f"There is no rule {rule_id}. See: opverify rules list --all")
+        raise NotFound(f"There is no rule {rule_id}. See: opverify rules list --all")
     return head
 
 

@@ -60,12 +60,14 @@ def list_tokens(store: Store, owner: str | None = None) -> list[Token]:
         return [_token(*row) for row in rows]
 
 
-def revoke_token(store: Store, name_or_id: str) -> Token:
+def revoke_token(store: Store, name_or_id: str | int) -> Token:
+    """Text is a number or else a name."""
     with store.writing() as session:
         valid = session.scalars(select(TokenRow).where(TokenRow.revoked_at.is_(None)).order_by(TokenRow.id)).all()
-        meant = [row for row in valid if str(row.id) == name_or_id] or [row for row in valid if row.name == name_or_id]
+        meant = [row for row in valid if str(row.id) == str(name_or_id)]
+        meant = meant or [row for row in valid if row.name == name_or_id]
         if not meant:
-            others = suggest(name_or_id, (row.name for row in valid))
+            others = suggest(str(name_or_id), (row.name for row in valid))
             raise NotFound(f'There is no valid token "{name_or_id}". {others}')
         if len(meant) > 1:
             numbers = ", ".join(str(row.id) for row in meant)

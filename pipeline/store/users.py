@@ -61,6 +61,11 @@ def remove_user(store: Store, name: str) -> None:
         session.delete(user_row(session, name))
 
 
+def find_user(store: Store, name: str) -> User:
+    with store.reading() as session:
+        return _user(user_row(session, name, lock=False))
+
+
 def list_users(store: Store) -> list[User]:
     with store.reading() as session:
         return [_user(row) for row in session.scalars(select(UserRow).order_by(UserRow.name))]
@@ -89,8 +94,8 @@ def user_name(typed: str) -> str:
     return _normal(typed).strip().lower()
 
 
-def user_row(session: Session, name: str) -> UserRow:
-    if (row := session.get(UserRow, user_name(name), with_for_update=True)) is None:
+def user_row(session: Session, name: str, *, lock: bool = True) -> UserRow:
+    if (row := session.get(UserRow, user_name(name), with_for_update=lock)) is None:
         raise NotFound(f'There is no user "{name}". {suggest(name, session.scalars(select(UserRow.name)))}')
     return row
 

@@ -7,11 +7,13 @@ from click.testing import CliRunner
 from opverify.cli.rules import rules
 from opverify.cli.runs import runs
 from opverify.cli.token import token
+from opverify.cli.user import user
 from opverify.cli.worker import worker
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
 from opverify.pipeline.store.tokens import valid_token
+from opverify.pipeline.store.users import user_with_password
 from tests.support.stores import a_job, a_plan, results_of
 
 
@@ -22,13 +24,35 @@ def store_settings(tmp_path):
 
 @pytest.fixture
 def output_of(tmp_path):
-    def invoke(command, line=""):
+    def invoke(command, line="", typed=None):
         environment = {"OPVERIFY_HOME": str(tmp_path), "OPVERIFY_DATABASE_URL": None, "OPVERIFY_BROKER_URL": None}
-        outcome = CliRunner().invoke(command, shlex.split(line), env=environment, catch_exceptions=False)
+        outcome = CliRunner().invoke(command, shlex.split(line), typed, env=environment, catch_exceptions=False)
         assert outcome.exit_code == 0, outcome.output
         return outcome.stdout
 
     return invoke
+
+
+@pytest.mark.parametrize("saved", ["{}", "{}\n", "\ufeff{}\r\n"])
+def test_a_password_is_read_from_standard_input_as_files_hold_it(output_of, store, saved):
+    output_of(user, "add Ada --role admin", saved.format(" crème brûlée ").encode())
+    assert user_with_password(store, "ada", " crème brûlée ").role == "admin"
+
+
+def test_the_operator_changes_and_removes_an_account_and_its_tokens_follow(output_of, store):
+    with pytest.raises(InvalidInput, match="10 to 200 characters"):
+        output_of(user, "add ada", "")
+    output_of(user, "add ada", "the first password")
+    secret = output_of(token, "create laptop --user ada")
+    output_of(user, "password ada", "the second password")
+    output_of(user, "role ada viewer")
+    assert user_with_password(store, "ada", "the second password")
+    assert [each["role"] for each in json.loads(output_of(user, "list --json -"))["users"]] == ["viewer"]
+    assert valid_token(store, secret).role == "viewer"
+    with pytest.raises(InvalidInput, match='Did you mean "ada"'):
+        output_of(user, "remove adda")
+    output_of(user, "remove ada")
+    assert valid_token(store, secret) is None
 
 
 def test_a_token_is_printed_alone_listed_without_its_secret_and_revoked(output_of, store):

@@ -31,7 +31,7 @@ def on_a_small_disk(folder):
 
         with suppress(OSError), ballast.open("ab") as file:
             file.write(bytes(30 << 20))
-        (large := folder / "large.pb").write_bytes(bytes(2 << 20))  # the server spools it, and the small one not
+        (large := folder / "large.pb").write_bytes(bytes(2 << 20))
         with closing(Connection(lab.url, lab.token)) as connection:
             for request in (
                 lambda: connection.send_file("POST", "uploads", large, name="large.pb"),

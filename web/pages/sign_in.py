@@ -5,9 +5,10 @@ import re
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from opverify.pipeline.store.users import has_an_admin, user_with_password
+from opverify.pipeline.store.users import has_an_admin
 from opverify.web.access import ANYONE, needs
 from opverify.web.context import current_lab
+from opverify.web.passwords import checked_user, limits_guesses
 from opverify.web.sessions import begin_session, begin_session_by_link, end_session
 
 routes = Blueprint("access", __name__)
@@ -26,9 +27,10 @@ def sign_in_page() -> ResponseReturnValue:
 
 
 @routes.post("/sign-in")
+@limits_guesses
 @needs(ANYONE)
 def sign_in() -> ResponseReturnValue:
-    user = user_with_password(current_lab().store, request.form.get("name", ""), request.form.get("password", ""))
+    user = checked_user(request.form.get("name", ""), request.form.get("password", ""))
     if user is None:
         return _form("The name or the password is wrong."), 403
     begin_session(user)

@@ -1,0 +1,188 @@
+"""Schedules. They go by number, since a name may hold what a path cannot."""
+
+from datetime import datetime
+from typing import Annotated, Self
+
+from flask import url_for
+from pydantic import Discriminator, Field, Tag
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.limits import SUITE_BYTES
+from opverify.pipeline.spec.base import Spec
+from opverify.pipeline.spec.results import Record
+from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.store.roles import Role
+from opverify.web.api.frame import api_routes, operation, set_location
+from opverify.web.api.paging import Page, Paging
+from opverify.web.context import current_lab, current_user
+from opverify.web.security import takes_up_to
+from opverify.workers.routing import Name, Placement
+from opverify.workers.scheduler import add_schedule, run_now
+from opverify.workers.schedules import (
+    Schedule,
+    StoredSchedule,
+    find_schedule,
+    list_schedules,
+    pause_schedule,
+    remove_schedule,
+    resume_schedule,
+)
+
+routes = api_routes("schedules")
+
+_TIMES_SHOWN = 5
+
+NameOrSuite = Annotated[
+    Annotated[str, Tag("built-in")] | Annotated[Suite, Tag("own")],
+    Discriminator(lambda given: "built-in" if isinstance(given, str) else "own"),
+]
+
+
+class _Settings(Spec):
+    name: Name
+    cron: str = Field(examples=["30 2 * * 1-5"])
+    """Minute, hour, day, month and weekday, or a shorthand such as @daily."""
+    time_zone: str = "UTC"
+    targets: tuple[str, ...] = ()
+    """They replace the suite's. NAME@latest follows a runtime's releases."""
+    device: Name | None = None
+    """Execute on this device worker, or on `any`."""
+    label: Name | None = None
+    """Execute on a worker with this label."""
+    timing: bool = False
+    """Also time the cases, so that slowdowns are seen."""
+    fresh_seed: bool = False
+    """Follow each run with one that has a new seed."""
+
+
+class ScheduleState(_Settings):
+    id: int
+    suite: str
+    """Its name."""
+    built_in: bool
+    author: str
+    paused: bool
+    next_times: list[datetime]
+    """Empty while it is paused."""
+    last_run: int | None
+    note: str | None
+    """Why its latest slot has no run."""
+
+    @classmethod
+    def of(cls, stored: StoredSchedule) -> Self:
+        schedule, times = stored.schedule, [stored.next_due] if stored.next_due else []
+        while 0 < len(times) < _TIMES_SHOWN:
+            times.append(schedule.slot_after(times[-1]))
+        return cls(
+            **schedule.model_dump(exclude={"suite", "placement"}),
+            **schedule.placement.model_dump(include={"device", "label"}),
+            id=stored.id,
+            suite=stored.suite_name or schedule.name,
+            built_in=isinstance(schedule.suite, str),
+            author=stored.author,
+            paused=not times,
+            next_times=times,
+            last_run=stored.last_run,
+            note=stored.note,
+        )
+
+
+class NewSchedule(_Settings):
+    suite: NameOrSuite | None = Field(default=None, examples=["smoke"])
+    """A built-in suite's name, or a suite whose paths are uploads. Only a change may leave it out, to keep it."""
+
+    def save(self, earlier: StoredSchedule | None = None) -> ScheduleState:
+        if earlier and earlier.schedule.name != self.name:
+            raise InvalidInput(f'A schedule keeps its name, here "{earlier.schedule.name}". Add a new one instead.')
+        if (suite := earlier.schedule.suite if earlier and self.suite is None else self.suite) is None:
+            raise InvalidInput("A schedule needs a suite: a built-in one's name, or one of your own.")
+        same = self.model_dump(exclude={"suite", "device", "label"})
+        schedule = Schedule(**same, suite=suite, placement=Placement(device=self.device, label=self.label))
+        store = current_lab().store
+        add_schedule(store, schedule, current_user(), replace=earlier is not None)
+        return ScheduleState.of(find_schedule(store, schedule.name))
+
+
+class StartedRuns(Record):
+    runs: list[int]
+    """The run with the suite's seed, and perhaps one with a fresh seed."""
+
+
+def stored(schedule_id: int) -> StoredSchedule:
+    return find_schedule(current_lab().store, schedule_id)
+
+
+def all_schedules(paging: Paging) -> Page[ScheduleState]:
+    page = paging.cut(list_schedules(current_lab().store))
+    return paging.answer([ScheduleState.of(each) for each in page.items], page.total)
+
+
+def start_now(schedule_id: int) -> list[int]:
+    runs = run_now(current_lab().store, stored(schedule_id).schedule.name, current_user())
+    current_lab().wake()
+    return runs
+
+
+@routes.get("/schedules")
+@operation(Role.VIEWER)
+def index(query: Paging) -> Page[ScheduleState]:
+    """The schedules, the oldest first."""
+    return all_schedules(query)
+
+
+@routes.post("/schedules")
+@takes_up_to(SUITE_BYTES)
+@operation(Role.MEMBER, status=201)
+def add(body: NewSchedule) -> ScheduleState:
+    """Add a schedule.
+
+    Its suite is checked now, as a submitted one is, and again at each slot.
+    """
+    added = body.save()
+    set_location(url_for(".show", schedule_id=added.id))
+    return added
+
+
+@routes.get("/schedules/<int:schedule_id>")
+@operation(Role.VIEWER)
+def show(schedule_id: int) -> ScheduleState:
+    """A schedule and its next times."""
+    return ScheduleState.of(stored(schedule_id))
+
+
+@routes.put("/schedules/<int:schedule_id>")
+@takes_up_to(SUITE_BYTES)
+@operation(Role.MEMBER)
+def change(schedule_id: int, body: NewSchedule) -> ScheduleState:
+    """Replace a schedule. It keeps its name and its runs, and stays paused if it was."""
+    return body.save(stored(schedule_id))
+
+
+@routes.delete("/schedules/<int:schedule_id>")
+@operation(Role.MEMBER)
+def remove(schedule_id: int) -> None:
+    """Remove a schedule. Its runs stay."""
+    remove_schedule(current_lab().store, stored(schedule_id).schedule.name)
+
+
+@routes.post("/schedules/<int:schedule_id>/pause")
+@operation(Role.MEMBER)
+def pause(schedule_id: int) -> ScheduleState:
+    """Start no more runs of a schedule. One that is going carries on."""
+    pause_schedule(current_lab().store, stored(schedule_id).schedule.name)
+    return ScheduleState.of(stored(schedule_id))
+
+
+@routes.post("/schedules/<int:schedule_id>/resume")
+@operation(Role.MEMBER)
+def resume(schedule_id: int) -> ScheduleState:
+    """Go on with a paused schedule, from its next slot."""
+    resume_schedule(current_lab().store, stored(schedule_id).schedule.name)
+    return ScheduleState.of(stored(schedule_id))
+
+
+@routes.post("/schedules/<int:schedule_id>/run")
+@operation(Role.MEMBER, status=202)
+def run(schedule_id: int) -> StartedRuns:
+    """Queue a schedule's run now, also while it is paused."""
+    return StartedRuns(runs=start_now(schedule_id))

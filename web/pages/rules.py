@@ -1,0 +1,76 @@
+"""Tolerance rules."""
+
+from collections.abc import Mapping
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.spec.rules import LIMITS, SELECTORS
+from opverify.pipeline.store.roles import Role
+from opverify.web.access import needs
+from opverify.web.api.rules import NewRule, Retirement, RuleQuery, StoredRule, revisions_of
+from opverify.web.reading import read_form, read_query
+
+routes = Blueprint("rules", __name__, url_prefix="/rules")
+
+
+@routes.get("")
+@needs(Role.VIEWER)
+def index() -> ResponseReturnValue:
+    query = read_query(RuleQuery)
+    return render_template("rules/index.html", page=query.rules(), query=query)
+
+
+@routes.get("/new")
+@needs(Role.MEMBER)
+def new() -> ResponseReturnValue:
+    """The query fills the form, so that a link can propose a rule."""
+    return render_template("rules/new.html", form=request.args)
+
+
+@routes.post("/new")
+@needs(Role.MEMBER)
+def add() -> ResponseReturnValue:
+    try:
+        rule = read_form(NewRule).add()
+    except InvalidInput as problem:
+        return render_template("rules/new.html", form=request.form, problem=str(problem)), 400
+    return _done(rule, "is added, and applies to runs that start from now on")
+
+
+@routes.get("/<int:rule_id>")
+@needs(Role.VIEWER)
+def show(rule_id: int) -> ResponseReturnValue:
+    return _page(rule_id)
+
+
+@routes.post("/<int:rule_id>")
+@needs(Role.MEMBER)
+def change(rule_id: int) -> ResponseReturnValue:
+    try:
+        rule = read_form(NewRule).replace(rule_id)
+    except InvalidInput as problem:
+        return _page(rule_id, request.form, str(problem)), 400
+    return _done(rule, "is changed for runs that start from now on")
+
+
+@routes.post("/<int:rule_id>/retire")
+@needs(Role.MEMBER)
+def retire(rule_id: int) -> ResponseReturnValue:
+    try:
+        rule = read_form(Retirement).apply_to(rule_id)
+    except InvalidInput as problem:
+        return _page(rule_id, problem=str(problem), why_retired=request.form.get("reason", "")), 400
+    return _done(rule, "is retired")
+
+
+def _page(rule_id: int, form: Mapping[str, object] | None = None, problem: str = "", why_retired: str = "") -> str:
+    revisions = revisions_of(rule_id)
+    form = form or revisions[0].model_dump(include={*SELECTORS, *LIMITS})
+    return render_template("rules/show.html", revisions=revisions, form=form, problem=problem, why_retired=why_retired)
+
+
+def _done(rule: StoredRule, news: str) -> ResponseReturnValue:
+    flash(f"Rule {rule.id} {news}.")
+    return redirect(url_for(".show", rule_id=rule.id), 303)

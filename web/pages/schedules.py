@@ -1,0 +1,119 @@
+"""Schedules."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+import yaml
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.spec.reading import parse_suite
+from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.store.documents import to_document
+from opverify.pipeline.store.roles import Role
+from opverify.web.access import needs
+from opverify.web.api.paging import Paging
+from opverify.web.api.schedules import NewSchedule, ScheduleState, all_schedules, start_now, stored
+from opverify.web.context import current_lab
+from opverify.web.reading import read_form, read_query
+from opverify.workers.schedules import StoredSchedule, pause_schedule, remove_schedule, resume_schedule
+
+routes = Blueprint("schedules", __name__, url_prefix="/schedules")
+
+_LONGEST_SUITE_SHOWN = 100_000  # characters; a longer one could not be sent back in a form
+
+
+@routes.get("")
+@needs(Role.VIEWER)
+def index() -> ResponseReturnValue:
+    return render_template("schedules/index.html", page=all_schedules(read_query(Paging)))
+
+
+@routes.get("/new")
+@needs(Role.MEMBER)
+def new() -> ResponseReturnValue:
+    return _page(None, {"suite": "nightly", "cron": "0 2 * * *"})
+
+
+@routes.post("/new")
+@needs(Role.MEMBER)
+def add() -> ResponseReturnValue:
+    return _save(None)
+
+
+@routes.get("/<int:schedule_id>")
+@needs(Role.VIEWER)
+def show(schedule_id: int) -> ResponseReturnValue:
+    earlier = stored(schedule_id)
+    return _page(earlier, _as_typed(earlier))
+
+
+@routes.post("/<int:schedule_id>")
+@needs(Role.MEMBER)
+def change(schedule_id: int) -> ResponseReturnValue:
+    return _save(stored(schedule_id))
+
+
+@routes.post("/<int:schedule_id>/<any(pause, resume, remove):action>")
+@needs(Role.MEMBER)
+def control(schedule_id: int, action: str) -> ResponseReturnValue:
+    name = stored(schedule_id).schedule.name
+    {"pause": pause_schedule, "resume": resume_schedule, "remove": remove_schedule}[action](current_lab().store, name)
+    flash(f'"{name}" is {action}d.')
+    return redirect(url_for(".index"), 303)
+
+
+@routes.post("/<int:schedule_id>/run")
+@needs(Role.MEMBER)
+def run(schedule_id: int) -> ResponseReturnValue:
+    earlier = stored(schedule_id)
+    try:
+        return redirect(url_for("runs.show", run_id=start_now(schedule_id)[0]), 303)
+    except InvalidInput as problem:
+        return _page(earlier, _as_typed(earlier), str(problem)), 400
+
+
+def _save(earlier: StoredSchedule | None) -> ResponseReturnValue:
+    targets = request.form.get("targets", "").splitlines()
+    try:
+        saved = read_form(NewSchedule, suite=_suite(), targets=[text.strip() for text in targets if text.strip()])
+        schedule = saved.save(earlier)
+    except InvalidInput as problem:
+        return _page(earlier, request.form, str(problem)), 400
+    flash(f'"{schedule.name}" is saved.')
+    return redirect(url_for(".show", schedule_id=schedule.id), 303)
+
+
+def _suite() -> Suite | str | None:
+    text = request.form.get("suite_text", "")
+    return request.form.get("suite") or (parse_suite(text, "The suite") if text.strip() else None)
+
+
+def _as_typed(earlier: StoredSchedule) -> dict[str, object]:
+    state, suite = ScheduleState.of(earlier), earlier.schedule.suite
+    form = state.model_dump() | {"targets": "\n".join(state.targets)}
+    if isinstance(suite, str):
+        return form | {"suite": suite.casefold()}
+    document = to_document(suite)
+    if len(document) > _LONGEST_SUITE_SHOWN:
+        return form | {"suite": ""}
+    text = yaml.safe_dump(json.loads(document), sort_keys=False, allow_unicode=True, default_flow_style=None)
+    return form | {"suite": "", "suite_text": text}
+
+
+def _page(earlier: StoredSchedule | None, form: Mapping[str, object], problem: str = "") -> str:
+    from opverify.pipeline.ops.builtin import BUILTIN_SUITES  # the catalogue loads only when it is needed
+
+    choices = {"suites": BUILTIN_SUITES, "zones": _zones(), "form": form, "problem": problem}
+    if earlier is None:
+        return render_template("schedules/new.html", **choices)
+    schedule = ScheduleState.of(earlier)
+    return render_template("schedules/show.html", schedule=schedule, zone=ZoneInfo(schedule.time_zone), **choices)
+
+
+@cache
+def _zones() -> list[str]:
+    return sorted(available_timezones())

@@ -1,0 +1,94 @@
+"""One's own password, and for an admin the accounts."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.store.roles import USER_ROLES, Role
+from opverify.pipeline.store.users import SHORTEST_PASSWORD, find_user, list_users, remove_user
+from opverify.web.access import needs
+from opverify.web.api.users import Account, AccountChange, NewAccount, someone_else
+from opverify.web.context import current_caller, current_lab
+from opverify.web.passwords import change_own_password, limits_guesses
+from opverify.web.reading import read_form
+
+routes = Blueprint("users", __name__, url_prefix="/settings")
+routes.context_processor(lambda: {"roles": USER_ROLES, "shortest_password": SHORTEST_PASSWORD})
+
+
+@routes.get("/password")
+@needs(Role.VIEWER)
+def password_page() -> ResponseReturnValue:
+    return render_template("settings/password.html")
+
+
+@routes.post("/password")
+@limits_guesses
+@needs(Role.VIEWER)
+def own_password() -> ResponseReturnValue:
+    current, new, again = (request.form.get(key, "") for key in ("current", "new", "again"))
+    try:
+        if new != again:
+            raise InvalidInput("The new password and its repetition differ.")
+        change_own_password(current, new)
+    except InvalidInput as problem:
+        return render_template("settings/password.html", problem=str(problem)), 400
+    flash("Your password is changed, and your other sessions have ended.")
+    return redirect(url_for(".password_page"), 303)
+
+
+@routes.get("/users")
+@needs(Role.ADMIN)
+def index() -> ResponseReturnValue:
+    return _list()
+
+
+@routes.post("/users")
+@needs(Role.ADMIN)
+def add() -> ResponseReturnValue:
+    try:
+        added = read_form(NewAccount, password=request.form.get("password", "")).add()
+    except InvalidInput as problem:
+        return _list(str(problem)), 400
+    return _done(added, "is added")
+
+
+@routes.get("/users/<name>")
+@needs(Role.ADMIN)
+def show(name: str) -> ResponseReturnValue:
+    return _one(name)
+
+
+@routes.post("/users/<name>")
+@needs(Role.ADMIN)
+def change(name: str) -> ResponseReturnValue:
+    try:
+        changed = read_form(AccountChange, password=request.form.get("password") or None).apply_to(name)
+    except InvalidInput as problem:
+        return _one(name, str(problem)), 400
+    return _done(changed, "is saved")
+
+
+@routes.post("/users/<name>/remove")
+@needs(Role.ADMIN)
+def remove(name: str) -> ResponseReturnValue:
+    remove_user(current_lab().store, someone_else(name))
+    flash(f'"{name}" is removed.')
+    return redirect(url_for(".index"), 303)
+
+
+def _list(problem: str = "") -> str:
+    accounts = [Account.of(user) for user in list_users(current_lab().store)]
+    return render_template("settings/users.html", accounts=accounts, problem=problem)
+
+
+def _one(name: str, problem: str = "") -> str:
+    account = Account.of(find_user(current_lab().store, name))
+    return render_template("settings/user.html", account=account, problem=problem)
+
+
+def _done(account: Account, news: str) -> ResponseReturnValue:
+    ends_the_link = account.role is Role.ADMIN and not current_caller().has_account
+    more = " The lab has an admin now, so the printed link no longer holds." if ends_the_link else ""
+    flash(f'"{account.name}" {news}.{more}')
+    return redirect(url_for(".index"), 303)
