@@ -78,7 +78,7 @@ def verify(
             list(run)
             list(run.diagnose(run.to_diagnose()))
         finally:
-            results = run.finish()
+            results = list(run.finish())
     return results
 
 

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import select
@@ -24,7 +26,9 @@ from opverify.pipeline.store.tables import BatchRow, BatchState, RunRow, RunStat
 from opverify.workers.pairs import Pair, pairs_of
 from opverify.workers.routing import ANYWHERE, Need, Placement, Priority, Step, wanted_as
 
-OP_RESULTS_PER_BATCH = 100  # some ten seconds of work
+RESULTS_PER_BATCH = 100  # some ten seconds of work, where the cases are ops
+_BYTES_PER_RESULT = 10_000  # a model counts as one more small case for each so many bytes of its files
+_LEAST_BATCHES = 32  # of a run's models, so that a few slow ones still spread over a lab
 
 
 class KeyReused(InvalidInput):
@@ -51,7 +55,7 @@ def submit_run(
     key: IdempotencyKey | None = None,
 ) -> int:
     """Once this returns the run is safe: the coordinator sends its batches whenever the broker is there."""
-    queued = NewRun(plan, submitted_by, priority, placement)
+    queued = NewRun(store, plan, submitted_by, priority, placement)
     try:
         with store.writing() as session:
             run = queued.add_to(session)
@@ -76,14 +80,14 @@ def run_with_key(store: Store, submitted_by: str, key: IdempotencyKey) -> int | 
 class NewRun:
     """Made before the transaction that adds it, since a large plan takes seconds to write out."""
 
-    def __init__(self, plan: Plan, submitted_by: str, priority: Priority, placement: Placement) -> None:
+    def __init__(self, store: Store, plan: Plan, submitted_by: str, priority: Priority, placement: Placement) -> None:
         self._plan, self._submitted_by, self._placement = plan, submitted_by, placement
         positions = {pair: position for position, pair in enumerate(pairs_of(plan.jobs))}
         step, groups = (Step.VERIFY, [plan.jobs]) if placement == ANYWHERE else (Step.CONVERT, by_target(plan.jobs))
         self._batches = [
             new_batch(Need.of(step, (t for job in jobs for t in job.targets), placement), priority, jobs, positions)
             for group in groups
-            for jobs in split(group)
+            for jobs in split(group, partial(_bytes_of, store))
         ]
         self._uploads = uploads_of(plan.jobs)
 
@@ -116,13 +120,17 @@ def write_places(batch: BatchRow, places: Mapping[Pair, int]) -> None:
     batch.places, batch.remaining = json.dumps([(*pair, position) for pair, position in places.items()]), len(places)
 
 
-def split(jobs: Iterable[Job]) -> Iterator[list[Job]]:
-    """A job stays whole, so that its targets share one reference run. A model may take minutes, so it goes alone."""
+def split(jobs: Sequence[Job], bytes_of: Callable[[Job], int]) -> Iterator[list[Job]]:
+    """A job stays whole, so that its targets share one reference run."""
+    models = sum(isinstance(job.case, ModelCase) for job in jobs)
     batch: list[Job] = []
     filled = 0
     for job in jobs:
-        weight = OP_RESULTS_PER_BATCH if isinstance(job.case, ModelCase) else len(job.targets)
-        if batch and filled + weight > OP_RESULTS_PER_BATCH:
+        weight = len(job.targets)
+        if isinstance(job.case, ModelCase):
+            least = RESULTS_PER_BATCH // math.ceil(models / _LEAST_BATCHES)
+            weight = max(least, weight * (1 + bytes_of(job) // _BYTES_PER_RESULT))
+        if batch and filled + weight > RESULTS_PER_BATCH:
             yield batch
             batch, filled = [], 0
         batch.append(job)
@@ -138,6 +146,12 @@ def by_target(jobs: Iterable[Job]) -> list[Sequence[Job]]:
         for target in job.targets:
             groups[wanted_as(target)].append(job.model_copy(update={"targets": (target,)}))
     return list(groups.values())
+
+
+def _bytes_of(store: Store, job: Job) -> int:
+    """A file that is gone is the worker's to report."""
+    digests = filter(store.artifacts.has, uploads_of([job]))
+    return sum(store.artifacts.path_of(digest).stat().st_size for digest in digests)
 
 
 def uploads_of(jobs: Iterable[Job]) -> set[str]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from opverify.pipeline.errors import Unavailable
 from opverify.pipeline.graphs.archives import unpack_zip
@@ -22,7 +22,7 @@ from opverify.workers.sending import uploaded
 
 Answer = TypeVar("Answer")
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.25
 _PATIENCE_SECONDS = 600  # a run outlasts a restart of its server, and so should the command that follows it
 
 
@@ -86,12 +86,14 @@ class LabClient:
     def about(self, run_id: int, topic: str = "") -> Any:
         return _patiently(lambda: self._server.ask("GET", f"runs/{run_id}/{topic}".rstrip("/")))
 
-    def results(self, run_id: int, reproducers: Path) -> list[Result]:
+    def results(self, run_id: int, reproducers: Path) -> Iterator[Result]:
         """With their reproducers fetched into that folder."""
 
-        def read() -> list[Result]:
+        def download(file: IO[bytes]) -> None:
+            file.seek(0)
+            file.truncate()
             with self._server.answer("GET", f"runs/{run_id}/documents") as response:
-                return [from_document(Result, line) for line in response.iter_lines()]
+                file.writelines(response.iter_bytes())
 
         def fetched(address: str) -> str:
             *_, digest, name = address.split("/")
@@ -104,7 +106,10 @@ class LabClient:
                 unpack_zip(archive, folder)
             return str(folder)
 
-        return [with_reproducers_moved(result, fetched) for result in _patiently(read)]
+        with tempfile.TemporaryFile() as file:  # a download that breaks off begins again, so it is read only when whole
+            _patiently(lambda: download(file))
+            file.seek(0)
+            yield from (with_reproducers_moved(from_document(Result, line.decode()), fetched) for line in file)
 
     def _start(self, path: str, **request: Any) -> int:
         headers = {"Idempotency-Key": secrets.token_hex(16)}  # the answer may be lost after the run was made

@@ -7,13 +7,12 @@ from sqlalchemy.orm import Session, aliased, undefer
 
 from opverify.pipeline.history.conclusion import conclude
 from opverify.pipeline.history.review import note_rerun, rerun_plan, review_run, suspects
-from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.documents import from_document
 from opverify.pipeline.store.history_tables import ReviewRow, ScheduledRunRow
 from opverify.pipeline.store.tables import BatchRow, RunRow, RunState
 from opverify.workers.batches import NewRun
-from opverify.workers.locked_batch import all_jobs
+from opverify.workers.locked_batch import whole_jobs
 from opverify.workers.roster import members
 from opverify.workers.routing import ANY_DEVICE, Placement, Priority
 
@@ -58,22 +57,13 @@ def _queue_rerun(store: Store, run_id: int) -> bool:
     with store.reading() as session:
         batches = session.scalars(select(BatchRow).filter_by(run_id=run_id).options(undefer(BatchRow.jobs))).all()
         placement = _placement(session, run_id, set(devices.values()))
-    plan = rerun_plan(run_id, _whole_jobs(list(batches)), devices)
-    rerun = NewRun(plan, "opverify", Priority.INTERACTIVE, placement)
+    plan = rerun_plan(run_id, whole_jobs(batches), devices)
+    rerun = NewRun(store, plan, "opverify", Priority.INTERACTIVE, placement)
     with store.writing() as session:
         if session.get_one(ReviewRow, run_id, with_for_update=True).rerun_id is None:
             note_rerun(session, run_id, rerun_id := rerun.add_to(session).id)
             log.info("Run %d repeats its %d suspects.", rerun_id, plan.total, extra={"run": run_id})
     return True
-
-
-def _whole_jobs(batches: list[BatchRow]) -> list[Job]:
-    """A job whose targets went to different workers is in several batches."""
-    jobs: dict[str, Job] = {}
-    for job in (job for batch in batches for job in all_jobs(batch)):
-        targets = {each.text: each for each in (*jobs.get(job.name, job).targets, *job.targets)}
-        jobs[job.name] = job.model_copy(update={"targets": tuple(targets.values())})
-    return list(jobs.values())
 
 
 def _placement(session: Session, run_id: int, devices: set[str | None]) -> Placement:

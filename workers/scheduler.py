@@ -113,7 +113,7 @@ def _take_slot(store: Store, seen: ScheduleRow, now: datetime) -> None:
 
 
 def _new_runs(store: Store, schedule: Schedule, submitted_by: str) -> list[NewRun]:
-    return [NewRun(plan, submitted_by, Priority.BACKGROUND, schedule.placement) for plan in plans_of(store, schedule)]
+    return [NewRun(store, plan, submitted_by, Priority.BACKGROUND, schedule.placement) for plan in plans_of(store, schedule)]
 
 
 def _start(session: Session, row: ScheduleRow, runs: list[NewRun]) -> list[int]:

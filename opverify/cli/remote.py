@@ -1,7 +1,7 @@
 """`--server`: upload a suite, follow its run, and end up with what a local run would have."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -22,16 +22,18 @@ from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.targets import TargetSpec, parse_target, spelled
+from opverify.pipeline.spool import Spool
 from opverify.pipeline.targets.registry import options_of, target_names
 from opverify.workers.client import LabClient
 
 _NEWS_SECONDS = 5  # how long the history's news is waited for, where the exit status does not depend on it
+_AS_TYPED = {"target", "canonical_target", "again"}
 _NO_NEWS = Standing(news=(), regressions=(), suspects=())
 
 
 def verified_by_a_lab(
     suite: Suite, folder: Path, flags: Mapping[str, Any], adjust: Callable[[Plan], Plan], settings: Settings
-) -> tuple[Plan, list[Result], Standing]:
+) -> tuple[Plan, Spool, Standing]:
     """The suite is planned here too, so that its mistakes show before anything is sent."""
     asked = ("device", "label", "priority", "diagnose", "layers", "diagnose_seconds")
     options = {key: str(flags[key]) for key in asked if flags[key] not in (None, False)}
@@ -120,16 +122,13 @@ class _Sender:
         uploads = {key: self._lab.upload(Path(spec.options[key])) for key in paths}
         return spelled(spec.text.partition(":")[0], {**spec.options, **uploads}) if uploads else spec.text
 
-    def as_typed(self, plan: Plan, results: list[Result]) -> list[Result]:
-        by_pair, typed = {(result.case, result.target): result for result in results}, []
-        for job in plan.jobs:
-            for target in job.targets:
-                if (result := by_pair.get((job.name, self.target(target)))) is None:
-                    raise Unavailable(
-                        f'The lab gave no result for "{job.name}". Use the version of opverify that it has.'
-                    )
-                local = Result.of(job, target, result.verdict, result.message)
-                typed.append(
-                    result.model_copy(update=local.model_dump(include={"target", "canonical_target", "again"}))
-                )
-        return typed
+    def as_typed(self, plan: Plan, results: Iterable[Result]) -> Spool:
+        spool, jobs = Spool(plan), {job.name: job for job in plan.jobs}
+        for result in results:
+            for target in job.targets if (job := jobs.get(result.case)) else ():
+                if job and self.target(target) == result.target:
+                    typed = Result.of(job, target, result.verdict, result.message)
+                    spool.add(result.model_copy(update=typed.model_dump(include=_AS_TYPED)))
+        for job, _ in spool.missing():
+            raise Unavailable(f'The lab gave no result for "{job.name}". Use the version of opverify that it has.')
+        return spool

@@ -30,6 +30,7 @@ from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import LIMITS
 from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.spool import Spool
 from opverify.pipeline.targets.registry import installed_runtimes
 from opverify.pipeline.verify import Verifier
 
@@ -63,7 +64,7 @@ def verify_suite(
 
 def verified(
     suite: Suite, folder: Path, flags: Mapping[str, Any], adjust: Callable[[Plan], Plan] = lambda plan: plan
-) -> tuple[Plan, list[Result], "Standing"]:
+) -> tuple[Plan, Spool, "Standing"]:
     settings = read_settings()
     interrupt_on_signals()
     if flags["seed"] is not None:
@@ -163,7 +164,7 @@ def write_report(path: Path, chunks: Iterable[str]) -> None:
         file.writelines(chunks)
 
 
-def _report(results: list[Result], plan: Plan, standing: "Standing", flags: Mapping[str, Any]) -> None:
+def _report(results: Iterable[Result], plan: Plan, standing: "Standing", flags: Mapping[str, Any]) -> None:
     console = new_console(stderr=any(flags[report] == _STANDARD_OUTPUT for report in _REPORTS))
     for report in _REPORTS:
         if path := flags[report]:
@@ -175,7 +176,7 @@ def _report(results: list[Result], plan: Plan, standing: "Standing", flags: Mapp
         console.print(f"Report: {flags['html_file']}", soft_wrap=True)
 
 
-def _chunks(report: str, results: list[Result], name: str) -> Iterator[str]:
+def _chunks(report: str, results: Iterable[Result], name: str) -> Iterator[str]:
     from opverify.pipeline.report import html, json_report, junit
 
     if report == "json_file":

@@ -34,7 +34,8 @@ def tune(case: str, target: str, options: tuple[str, ...], json_file: str | None
     from opverify.pipeline.report.exit_status import exit_status
 
     suite = single_suite(case, flags).model_copy(update={"timing": True})
-    plan, results, _ = verified(suite, Path(), {**flags, "targets": _combinations(target, options)})
+    plan, spooled, _ = verified(suite, Path(), {**flags, "targets": _combinations(target, options)})
+    results = list(spooled)
     timed = {result.target: result.timing for result in results if result.timing}
     results.sort(
         key=lambda each: (each.verdict != "pass", timed[each.target].median_ms if each.target in timed else math.inf)

@@ -1,6 +1,6 @@
 """How a run stands against the history, for whoever started it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
 
 from opverify.pipeline.history.changes import some_of
 from opverify.pipeline.history.digest import change_lines, one_line
@@ -29,11 +29,11 @@ class Standing(Record):
         listed = [f"{what}: {some_of(f'#{number}' for number in numbers)}" for what, numbers in shown if numbers]
         return [*self.news, *(f"{line}. See: opverify regressions show NUMBER" for line in listed)]
 
-    def exit_status(self, results: Sequence[Result], named_targets: Collection[str]) -> ExitStatus:
+    def exit_status(self, results: Iterable[Result], named_targets: Collection[str]) -> ExitStatus:
         """The usual one, with regressions in the place of findings."""
         if self.regressions:
             return ExitStatus.FINDING
-        excused = [each.model_copy(update={"known_issue": _OLD}) if each.fails_the_run else each for each in results]
+        excused = (each.model_copy(update={"known_issue": _OLD}) if each.fails_the_run else each for each in results)
         return exit_status(excused, named_targets) or (ExitStatus.INCOMPLETE if self.suspects else ExitStatus.OK)
 
 

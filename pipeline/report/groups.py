@@ -1,7 +1,6 @@
 """Findings grouped by op, target and likely cause, so that hundreds of failing cases read as a few problems."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import get_args
 
@@ -12,52 +11,30 @@ from opverify.pipeline.spec.verdicts import Verdict
 _PROFILES = (None, *get_args(Profile))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Group:
     subject: str  # the op, or the model's case
     target: str
     cause: str
-    results: tuple[Result, ...]  # those on the most ordinary data first
-
-    @property
-    def example(self) -> Result:
-        return self.results[0]
-
-
-@dataclass
-class Tally:
-    """A group that keeps only its example, for reports that are streamed."""
-
-    subject: str
-    target: str
-    cause: str
-    example: Result
+    example: Result  # the one on the most ordinary data
     cases: list[str]
 
 
-class Tallies:
+class Groups:
+    """Of the findings that are not known issues."""
+
     def __init__(self) -> None:
-        self._tallies: dict[tuple[str, str, str], Tally] = {}
+        self._groups: dict[tuple[str, str, str], Group] = {}
 
     def add(self, result: Result) -> None:
-        """Known issues are left out, as at the terminal."""
         if result.fails_the_run:
-            tally = self._tallies.setdefault(key := _key(result), Tally(*key, result, []))
-            tally.example = min(tally.example, result, key=urgency)
-            tally.cases.append(result.case)
+            group = self._groups.setdefault(key := group_key(result), Group(*key, result, []))
+            group.example = min(group.example, result, key=urgency)
+            group.cases.append(result.case)
 
-    def in_order(self) -> list[Tally]:
-        return sorted(self._tallies.values(), key=_order)
-
-
-def group_findings(results: Iterable[Result]) -> list[Group]:
-    """What fails on ordinary data comes first, and of that the gravest."""
-    grouped: dict[tuple[str, str, str], list[Result]] = {}
-    for result in results:
-        if result.verdict.is_finding:
-            grouped.setdefault(_key(result), []).append(result)
-    groups = [Group(*key, tuple(sorted(members, key=urgency))) for key, members in grouped.items()]
-    return sorted(groups, key=_order)
+    def in_order(self) -> list[Group]:
+        """What fails on ordinary data comes first, and of that the gravest."""
+        return sorted(self._groups.values(), key=lambda group: (urgency(group.example), group.subject, group.target))
 
 
 def likely_cause(result: Result) -> str:
@@ -82,9 +59,5 @@ def urgency(result: Result) -> int:
     return _PROFILES.index(result.profile) * len(Verdict) + result.verdict.precedence
 
 
-def _key(result: Result) -> tuple[str, str, str]:
+def group_key(result: Result) -> tuple[str, str, str]:
     return result.op or result.case, result.target, likely_cause(result)
-
-
-def _order(group: Group | Tally) -> tuple[int, str, str]:
-    return urgency(group.example), group.subject, group.target

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from opverify.pipeline.report import details
-from opverify.pipeline.report.groups import Tallies, urgency
+from opverify.pipeline.report.groups import Groups, urgency
 from opverify.pipeline.report.templating import templates
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
@@ -68,17 +68,17 @@ def report_html(results: Iterable[Result], name: str) -> Iterator[str]:
     sections = {key: _Section(title) for key, title in _SECTIONS.items()}
     table: defaultdict[str, dict[str, _Cell]] = defaultdict(dict)
     by_target: defaultdict[str, Counter[Verdict]] = defaultdict(Counter)
-    tallies, timed = Tallies(), list[tuple[str, str, Timing]]()
+    groups, timed = Groups(), list[tuple[str, str, Timing]]()
     for result in results:
-        tallies.add(result)
+        groups.add(result)
         if result.timing and len(timed) < _MOST_TIMED:
             timed.append((result.case, result.target, result.timing))
         key = _section_of(result)
         cell = table[result.case][result.target] = _Cell(result.verdict, key, "" if key == "passed" else result.message)
         sections[key].add(cell, result)
         by_target[result.target][result.verdict] += 1
-    groups = [(tally, table[tally.example.case][tally.target]) for tally in tallies.in_order()]
-    sections["findings"].keep_the_worst([(cell, tally.example) for tally, cell in groups])
+    examples = [(group, table[group.example.case][group.target]) for group in groups.in_order()]
+    sections["findings"].keep_the_worst([(cell, group.example) for group, cell in examples])
     for key, section in sections.items():
         if key != "findings":
             section.keep_the_worst()
@@ -92,7 +92,7 @@ def report_html(results: Iterable[Result], name: str) -> Iterator[str]:
         name=name,
         sections=sections,
         counts=counts,
-        groups=groups if any(tally.example.op for tally, _ in groups) else [],
+        groups=examples if any(group.example.op for group, _ in examples) else [],
         timed=timed,
         verdicts=[verdict for verdict in Verdict if counts[verdict]],
         by_target=dict(sorted(by_target.items())),

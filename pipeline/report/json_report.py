@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from opverify.pipeline.report.groups import Tallies, Tally
+from opverify.pipeline.report.groups import Group, Groups
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 
@@ -16,22 +16,22 @@ SCHEMA = 1
 def report_json(results: Iterable[Result]) -> Iterator[str]:
     """Strict JSON in chunks, one result a line. Numbers that are not finite are null."""
     counts: Counter[Verdict] = Counter()
-    tallies = Tallies()
+    groups = Groups()
     yield f'{{"schema": {SCHEMA},\n"results": ['
     for result in results:
         yield (",\n" if counts else "\n") + _encoded(result)
         counts[result.verdict] += 1
-        tallies.add(result)
+        groups.add(result)
     yield '\n],\n"groups": ['
-    yield ",".join(f"\n{_encoded_group(tally)}" for tally in tallies.in_order())
+    yield ",".join(f"\n{_encoded_group(group)}" for group in groups.in_order())
     yield f'\n],\n"counts": {json.dumps({verdict: counts[verdict] for verdict in Verdict})}}}\n'
 
 
-def _encoded_group(tally: Tally) -> str:
-    example = tally.example
-    group = {"subject": tally.subject, "target": tally.target, "cause": tally.cause, "verdict": example.verdict}
-    group_cases = {"profile": example.profile, "example": example.case, "cases": tally.cases}
-    return to_json(without_surrogates(group | group_cases)).decode()
+def _encoded_group(group: Group) -> str:
+    example = group.example
+    what = {"subject": group.subject, "target": group.target, "cause": group.cause, "verdict": example.verdict}
+    cases = {"profile": example.profile, "example": example.case, "cases": group.cases}
+    return to_json(without_surrogates(what | cases)).decode()
 
 
 def _encoded(result: Result) -> str:

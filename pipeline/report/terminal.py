@@ -1,20 +1,21 @@
 """Results for a person at a terminal. Users' names and vendors' messages are never read as markup."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from opverify.pipeline.report.details import figures, heading, is_known, layer_error, named_nodes, now_passes, printable
+from opverify.pipeline.report.details import figures, heading, is_known, layer_error, named_nodes, printable
 from opverify.pipeline.report.exit_status import uncompared_targets
-from opverify.pipeline.report.groups import Group, group_findings
+from opverify.pipeline.report.groups import Group, group_key
+from opverify.pipeline.report.overview import Overview
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.shapes import format_shape
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.targets.timing import Timing
 
-_MOST_ROWS = 40
 _MOST_IN_FULL = 20
 _STYLES = {
     Verdict.PASS: "green",
@@ -43,40 +44,40 @@ def print_table(console: Console, table: Table) -> None:
         console.print(text)
 
 
-def print_results(console: Console, results: Sequence[Result], named_targets: Collection[str]) -> None:
-    problems = _problems(results)
-    if len(results) <= _MOST_ROWS:
-        print_table(console, _rows(results))
-        _print_notes(console, results)
+def print_results(console: Console, results: Iterable[Result], named_targets: Collection[str]) -> None:
+    run = Overview(results)
+    if run.rows is None:
+        print_table(console, _counts(run.counts))
     else:
-        print_table(console, _counts(results))
-    _print_timings(console, results)
-    for result in results:
+        print_table(console, _rows(run.rows))
+        _print_notes(console, run.rows)
+    _print_timings(console, run.timed)
+    for result in run.diagnosed:
         _print_layers(console, result)
-    groups = group_findings(result for result in results if result.fails_the_run)
+    groups = run.groups.in_order()
     for group in groups[:_MOST_IN_FULL]:
-        _print_group(console, group)
+        _print_group(console, group, run.diagnosed)
     if rest := groups[_MOST_IN_FULL:]:
         console.print()
         print_table(console, _group_rows(rest))
-    for result in results:
+    for result in run.diagnosed:
         if result.diagnosis and not result.fails_the_run:  # known issues, and models that are declined
             label = verdict_text(result.verdict, result.verdict.upper() + " (known)" * is_known(result))
             _say(console, Text.assemble("\n", label, printable(f"  {result.case} on {result.target}")))
             _print_diagnosis(console, result)
-    for (verdict, message), cases in list(problems.items())[:_MOST_IN_FULL]:
-        more = f" and {len(cases) - 1} more" if len(cases) > 1 else ""
-        _say(console, Text.assemble("\n", verdict_text(verdict, verdict.upper()), f"  {printable(cases[0])}{more}"))
+    for (verdict, message), (first, *others) in list(run.problems.items())[:_MOST_IN_FULL]:
+        more = f" and {len(others)} more" if others else ""
+        _say(console, Text.assemble("\n", verdict_text(verdict, verdict.upper()), f"  {printable(first)}{more}"))
         _say(console, f"  {message}")
-    for result in filter(now_passes, results):
+    for result in run.now_passing:
         assert result.known_issue
         _say(
             console, f"\n{result.case} on {result.target} now passes; it is a known issue: {result.known_issue.reason}"
         )
-    for target in uncompared_targets(results, named_targets):
+    for target in uncompared_targets(run.counts, named_targets):
         _say(console, f"\nNothing was really compared on {target}.")
     console.print()
-    console.print(_totals(results))
+    console.print(_totals(run))
 
 
 def print_comparisons(console: Console, result: Result) -> None:
@@ -111,13 +112,12 @@ def _rows(results: Sequence[Result]) -> Table:
     return table
 
 
-def _counts(results: Sequence[Result]) -> Table:
-    counts = Counter((result.target, result.verdict) for result in results)
+def _counts(counts: Counter[tuple[str, Verdict]]) -> Table:
     verdicts = sorted({verdict for _, verdict in counts}, key=lambda each: (each is not Verdict.PASS, each.precedence))
     table = _table("Target", *verdicts)
     for column in table.columns[1:]:
         column.justify = "right"
-    for target in dict.fromkeys(result.target for result in results):
+    for target in dict.fromkeys(target for target, _ in counts):
         cells = [verdict_text(each, f"{counts[target, each]:,}" if counts[target, each] else "-") for each in verdicts]
         table.add_row(Text(printable(target)), *cells)
     return table
@@ -136,17 +136,13 @@ def _print_notes(console: Console, results: Sequence[Result]) -> None:
         _say(console, Text(printable(f"{subject}: {note}"), "dim"))
 
 
-def _print_timings(console: Console, results: Sequence[Result]) -> None:
+def _print_timings(console: Console, timed: Iterable[tuple[str, str, Timing]]) -> None:
     table = _table("Case", "Target", "Convert, ms", "Load, ms", "Run, ms", "Slowest node")
-    for result in results:
-        if timing := result.timing:
-            slowest = next((f"{node} ({ms:.3g} ms)" for node, ms in timing.nodes_ms.items()), "")
-            times = (
-                f"{timing.convert_ms:,.0f}",
-                f"{timing.load_ms:,.0f}",
-                f"{timing.median_ms:.3g} ± {timing.spread_ms:.2g}",
-            )
-            table.add_row(*(Text(printable(cell)) for cell in (result.case, result.target, *times, slowest)))
+    for case, target, timing in timed:
+        slowest = next((f"{node} ({ms:.3g} ms)" for node, ms in timing.nodes_ms.items()), "")
+        run = f"{timing.median_ms:.3g} ± {timing.spread_ms:.2g}"
+        cells = (case, target, f"{timing.convert_ms:,.0f}", f"{timing.load_ms:,.0f}", run, slowest)
+        table.add_row(*(Text(printable(cell)) for cell in cells))
     if table.row_count:
         console.print()
         print_table(console, table)
@@ -159,18 +155,18 @@ def _what_was_tried(result: Result) -> list[str]:
     return [f"Tried at {' and at '.join(sizes)}."]
 
 
-def _print_group(console: Console, group: Group) -> None:
+def _print_group(console: Console, group: Group, diagnosed: Iterable[Result]) -> None:
     result = group.example
     versions = list(result.environment.versions.items())
     built = f" {versions[0][1]}" if versions and not result.target.startswith("recorded") else ""
     built += " (tf2onnx {})".format(dict(versions)["tf2onnx"]) if "tf2onnx" in dict(versions) else ""
-    count = f": {group.cause}, {len(group.results)} cases" if len(group.results) > 1 else ""
+    count = f": {group.cause}, {len(group.cases)} cases" if len(group.cases) > 1 else ""
     title = f"  {group.subject if count else result.case} on {result.target}{built}{count}"
     _say(console, Text.assemble("\n", verdict_text(result.verdict, result.verdict.upper()), printable(title)))
     _say(console, f"  {result.message}")
     _print_diagnosis(console, result)
-    for other in group.results[1:]:
-        if other.reproducers:
+    for other in diagnosed:
+        if other.reproducers and other.fails_the_run and other is not result and group_key(other) == group_key(result):
             _say(console, f"  also {other.case}: {', '.join(other.reproducers)}")
     if result.again:
         _say(console, f"  again: {result.again}")
@@ -223,25 +219,14 @@ def _group_rows(groups: Sequence[Group]) -> Table:
             target,
             verdict_text(group.example.verdict),
             Text(group.cause),
-            Text(str(len(group.results))),
+            Text(str(len(group.cases))),
             case,
         ]
         table.add_row(*cells, *[Text(printable(", ".join(group.example.reproducers)))] * diagnosed)
     return table
 
 
-def _problems(results: Sequence[Result]) -> dict[tuple[Verdict, str], list[str]]:
-    """Invalid cases and errors, each message once."""
-    cases: dict[tuple[Verdict, str], dict[str, None]] = {}
-    for result in results:
-        if result.verdict in (Verdict.INVALID, Verdict.ERROR):
-            name = result.case if result.stage == "prepare" else f"{result.case} on {result.target}"
-            cases.setdefault((result.verdict, result.message), {})[name] = None
-    return {problem: list(names) for problem, names in cases.items()}
-
-
-def _totals(results: Sequence[Result]) -> Text:
-    counts = Counter(result.verdict for result in results)
+def _totals(run: Overview) -> Text:
+    counts = Counter(verdict for _, verdict in run.counts.elements())
     parts = [verdict_text(verdict, f"{counts[verdict]:,} {verdict}") for verdict in Verdict if counts[verdict]]
-    known = sum(map(is_known, results))
-    return Text(", ").join(parts) + (f" ({known:,} known)" if known else "")
+    return Text(", ").join(parts) + (f" ({run.known:,} known)" if run.known else "")

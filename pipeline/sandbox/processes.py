@@ -31,10 +31,12 @@ def descendants(pid: int, but: Collection[int] = ()) -> list[int]:
     return found
 
 
-def resident_bytes(pid: int) -> int:
+def resident_bytes(pid: int, with_files: bool = True) -> int:
+    """Its libraries are files, which all children share."""
     with contextlib.suppress(OSError, ValueError):
         if sys.platform == "linux":
-            return int(Path(f"/proc/{pid}/statm").read_bytes().split()[1]) * _PAGE_BYTES
+            resident, files = map(int, Path(f"/proc/{pid}/statm").read_bytes().split()[1:3])
+            return (resident if with_files else resident - files) * _PAGE_BYTES
         return int(_ps("-o", "rss=", "-p", str(pid))) * 1024
     return 0
 

@@ -20,7 +20,7 @@ from opverify.pipeline.sandbox.processes import descendants, died_of, resident_b
 
 _POLL_SECONDS = 0.05
 _POLLS_PER_SEARCH = 5  # looking for a child's own processes means reading the machine's whole list
-_GROWTH_BYTES = 400 << 20  # runtimes leak and cache; a child that has grown by this much is replaced
+_GROWTH_BYTES = 200 << 20  # runtimes leak and cache; a child that has grown by this much is replaced
 _LOG_BYTES = 64 << 20
 
 Answer = TypeVar("Answer")
@@ -126,7 +126,7 @@ class _Child:
         with ours, theirs:
             self.pid = server.fork(modules, theirs.fileno(), log)
             self.calls = Connection(ours.detach())
-        self._first_memory = self.memory()
+        self._first_memory = resident_bytes(self.pid, with_files=False)
         self._poll = select.poll()  # a Connection would make one for every wait
         self._poll.register(self.calls, select.POLLIN)
 
@@ -139,7 +139,7 @@ class _Child:
 
     def is_spent(self) -> bool:
         """An idle child has nothing to say, so something to read means that it has died."""
-        return self.has_answered(0) or self.memory() - self._first_memory > _GROWTH_BYTES
+        return self.has_answered(0) or resident_bytes(self.pid, with_files=False) - self._first_memory > _GROWTH_BYTES
 
 
 def _cause_of_death(code: int | None) -> OpverifyError:

@@ -1,8 +1,9 @@
 """Runs: starting one, recording its results, and listing them."""
 
+import itertools
 import os
 import socket
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
@@ -46,12 +47,15 @@ def start_run(store: Store, plan: Plan) -> int:
         return run.id
 
 
-def record_results(store: Store, run_id: int, results: Iterable[Result]) -> None:
+def record_results(
+    store: Store, run_id: int, results: Iterable[Result], position_of: Callable[[Result], int] | None = None
+) -> None:
     """One transaction for them all. A case and target that the run already has is left as it is."""
     arrived = list(results)  # before the transaction, since they may be slow to come
     with store.writing() as session:
         run = lock_run(session, run_id)
-        add_results(session, run, enumerate(arrived, start=run.done))
+        positions = map(position_of, arrived) if position_of else itertools.count(run.done)
+        add_results(session, run, zip(positions, arrived, strict=False))
 
 
 def finish_run(store: Store, run_id: int, cancelled: bool = False) -> None:
@@ -85,17 +89,15 @@ def find_run(store: Store, run_id: int) -> Run | None:
         return _with_verdicts(session, [row])[0] if row else None
 
 
-def list_runs(store: Store, limit: int, before: int | None = None) -> list[Run]:
+def list_runs(store: Store, limit: int) -> list[Run]:
     """The newest first."""
     query = select(RunRow).order_by(RunRow.id.desc()).limit(limit)
-    if before is not None:
-        query = query.where(RunRow.id < min(max(before, 0), LARGEST_ID))
     with store.reading() as session:
         return _with_verdicts(session, session.scalars(query).all())
 
 
 def browse_runs(
-    store: Store, *, skip: int, limit: int, states: Collection[RunState] = (), search: str | None = None
+    store: Store, states: Collection[RunState] = (), search: str | None = None, *, skip: int, limit: int
 ) -> tuple[list[Run], int]:
     """One page with the newest first, and how many there are. `search` is a part of the name or of the submitter."""
     which = [contains(search, RunRow.name, RunRow.submitted_by)] if search else []

@@ -1,7 +1,7 @@
 import os
 import threading
 
-from opverify.pipeline.cache import PreparedCache
+from opverify.pipeline.cache import Cache
 from opverify.pipeline.exclusion import MachineLock
 from opverify.pipeline.prepared import Prepared
 from opverify.pipeline.sources import hash_sources
@@ -12,21 +12,21 @@ def prepared(note):
 
 
 def test_the_cache_drops_what_was_used_longest_ago(tmp_path):
-    roomy = PreparedCache(tmp_path, 1 << 20)
+    roomy = Cache(tmp_path, 1 << 20)
     for age, key in enumerate("abc"):
         roomy.put(key, prepared(key))
         os.utime(tmp_path / key, (age, age))
-    tight = PreparedCache(tmp_path, 2500)
-    assert tight.get("a") == prepared("a")
+    tight = Cache(tmp_path, 2500)
+    assert tight.get("a", Prepared) == prepared("a")
     tight.put("d", prepared("d"))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "d"]
 
 
 def test_a_damaged_entry_is_a_miss(tmp_path):
-    cache = PreparedCache(tmp_path, 1 << 20)
+    cache = Cache(tmp_path, 1 << 20)
     cache.put("a", prepared("a"))
     (tmp_path / "a").write_bytes((tmp_path / "a").read_bytes()[:50])
-    assert cache.get("a") is None
+    assert cache.get("a", Prepared) is None
 
 
 def test_the_hash_of_a_model_covers_the_weights_beside_it(tmp_path):

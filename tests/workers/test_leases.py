@@ -6,7 +6,7 @@ from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.runs import find_run
-from opverify.workers.batches import OP_RESULTS_PER_BATCH, split, submit_run
+from opverify.workers.batches import RESULTS_PER_BATCH, split, submit_run
 from opverify.workers.coordinator import MOST_LOSSES, Coordinator
 from tests.support.stores import a_job, a_ledger, a_plan, results_of
 
@@ -28,12 +28,17 @@ def lapsing(store):
     return a_ledger(store, lease_seconds=-1)
 
 
-def test_ops_share_batches_and_each_model_has_its_own():
-    ops = [a_job(str(number), ["mnn", "xla"]) for number in range(OP_RESULTS_PER_BATCH // 2 + 1)]
+def test_ops_share_batches_and_each_of_a_few_models_has_its_own():
+    ops = [a_job(str(number), ["mnn", "xla"]) for number in range(RESULTS_PER_BATCH // 2 + 1)]
     jobs = [*ops, *model_jobs(2), a_job()]
-    batches = list(split(jobs))
-    assert list(map(len, batches)) == [OP_RESULTS_PER_BATCH // 2, 1, 1, 1, 1]
+    batches = list(split(jobs, lambda _: 100))
+    assert list(map(len, batches)) == [RESULTS_PER_BATCH // 2, 1, 1, 1, 1]
     assert [job for batch in batches for job in batch] == jobs
+
+
+@pytest.mark.parametrize(("size", "batches"), [(500, 32), (10_000_000, 320)])
+def test_many_models_share_batches_only_if_they_are_small(size, batches):
+    assert len(list(split(model_jobs(320), lambda _: size))) == batches
 
 
 def test_a_run_is_queued_then_running_then_finished_and_reports_in_the_order_of_its_suite(store, ledger):

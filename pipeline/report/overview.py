@@ -1,0 +1,41 @@
+"""What the terminal tells of a run, gathered in one pass, so that its results need not fit into memory."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from opverify.pipeline.report.details import is_known, now_passes
+from opverify.pipeline.report.groups import Groups
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.targets.timing import Timing
+
+_MOST_ROWS = 40
+
+
+class Overview:
+    def __init__(self, results: Iterable[Result]) -> None:
+        self.counts: Counter[tuple[str, Verdict]] = Counter()  # by target
+        self.known = 0
+        self.rows: list[Result] | None = []  # None where there are too many to list
+        self.groups = Groups()
+        self.diagnosed: list[Result] = []
+        self.now_passing: list[Result] = []
+        self.timed: list[tuple[str, str, Timing]] = []  # with the case and the target
+        self.problems: dict[tuple[Verdict, str], dict[str, None]] = {}  # who has each message of `invalid` or `error`
+        for result in results:
+            self._add(result)
+
+    def _add(self, result: Result) -> None:
+        self.counts[result.target, result.verdict] += 1
+        self.known += is_known(result)
+        self.rows = [*self.rows, result] if self.rows is not None and len(self.rows) < _MOST_ROWS else None
+        self.groups.add(result)
+        if result.diagnosis or result.layers:
+            self.diagnosed.append(result)
+        if now_passes(result):
+            self.now_passing.append(result)
+        if result.timing:
+            self.timed.append((result.case, result.target, result.timing))
+        if result.verdict in (Verdict.INVALID, Verdict.ERROR):
+            name = result.case if result.stage == "prepare" else f"{result.case} on {result.target}"
+            self.problems.setdefault((result.verdict, result.message), {})[name] = None
