@@ -75,8 +75,10 @@ def chart_of(
         return percent(value) if scale == "percent" else f"{figure(value)} {unit}".strip()
 
     values = [each.value if each.value is not None and math.isfinite(each.value) else None for each in readings]
+    if all(value is None for value in values):
+        return _verdicts_alone(title, readings)
     levels, height = _axis([each for each in (*values, limit) if each is not None], scale)
-    places = [round(100 * (index + 0.5) / len(readings), 2) for index in range(len(readings))]
+    places = _places(readings)
     dots = [
         Dot(x, 0 if value is None else height(value), "" if value is None else text(value), reading)
         for x, value, reading in zip(places, values, readings, strict=True)
@@ -85,15 +87,29 @@ def chart_of(
     measured = [dot for dot in dots if dot.text]
     return Chart(
         title,
-        latest=dots[-1].text if dots else "",
+        latest=dots[-1].text,
         dots=dots,
         path=" ".join(f"{dot.x},{dot.y}" for dot in measured),
-        levels=[Tick(height(each), f"{100 * each:g}%" if scale == "percent" else _short(each)) for each in levels]
-        * bool(measured),
+        levels=[Tick(height(each), f"{100 * each:g}%" if scale == "percent" else _short(each)) for each in levels],
         dates=_dates(places, readings),
         changes=list(_changes(places, readings))[::-1],
-        limit=Tick(height(limit), f"allowed: {text(limit)}") if limit is not None and measured else None,
+        limit=Tick(height(limit), f"allowed: {text(limit)}") if limit is not None else None,
     )
+
+
+def _verdicts_alone(title: str, readings: Sequence[Reading]) -> Chart:
+    """Integers and crashes have no figure, but where one began to fail still shows."""
+    places, dots = _places(readings), []
+    if any(each.verdict not in (None, Verdict.PASS) for each in readings):
+        dots = [
+            Dot(x, 100 * (each.verdict is Verdict.PASS), "", each) for x, each in zip(places, readings, strict=True)
+        ]
+    path, levels = " ".join(f"{dot.x},{dot.y}" for dot in dots), [Tick(0, "no pass"), Tick(100, "pass")]
+    return Chart(title, "", dots, path, levels, _dates(places, readings), list(_changes(places, readings))[::-1], None)
+
+
+def _places(readings: Sequence[Reading]) -> list[float]:
+    return [round(100 * (index + 0.5) / len(readings), 2) for index in range(len(readings))]
 
 
 def _axis(values: Sequence[float], scale: Scale) -> tuple[list[float], Callable[[float], float]]:
@@ -104,8 +120,8 @@ def _axis(values: Sequence[float], scale: Scale) -> tuple[list[float], Callable[
         steps = min(max(math.ceil((top - min(powers)) / step), 1), _MOST_STEPS)
         levels = [10.0 ** (top - step * index) for index in range(steps, -1, -1)]
         return levels, lambda value: _clamped((top - math.log10(value)) / (step * steps) if value > 0 else 1)
-    high = max(values, default=0) or 1
-    low = max(min(*values, high - _NARROWEST_PERCENT_RANGE), 0) if scale == "percent" and values else 0
+    high = max(values) or 1
+    low = max(min(*values, high - _NARROWEST_PERCENT_RANGE), 0) if scale == "percent" else 0
     power = 10.0 ** math.floor(math.log10(max((high - low) / _MOST_STEPS, 1e-300)))
     size = next(power * each for each in (1, 2, 5, 10, 20) if power * each * _MOST_STEPS >= high - low)
     first, last = math.floor(round(low / size, 6)), max(math.ceil(round(high / size, 6)), 1)

@@ -4,14 +4,15 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote, urlencode
 
-from flask import Flask, request
+from flask import Flask, request, url_for
 from markupsafe import Markup
 
 from opverify.pipeline.report import details
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.tallies import findings_in
 
 # Each has a sign and a word as well as a colour.
-_SIGNS = {
+SIGNS = {
     Verdict.PASS: "✓",
     Verdict.IMPRECISE: "≈",
     Verdict.MISMATCH: "≠",
@@ -29,9 +30,9 @@ _THINNEST_SHARE = 0.01  # one failure among thousands still shows in a bar
 def install(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.finalize = _printable
-    app.jinja_env.globals.update(details=details, url_with=url_with)  # pages word a result as the reports do
+    app.jinja_env.globals.update(details=details, url_with=url_with, result_url=result_url)
     app.jinja_env.filters.update(
-        sign=_SIGNS.get,
+        sign=SIGNS.get,
         thousands=_thousands,
         counted=counted,
         figure=figure,
@@ -39,6 +40,7 @@ def install(app: Flask) -> None:
         duration=_duration,
         ago=_ago,
         shares=_shares,
+        findings=findings_in,
         attributes=_attributes,
     )
 
@@ -48,6 +50,10 @@ def url_with(**changes: object) -> str:
     kept = [(key, value) for key, value in request.args.items(multi=True) if key not in ("page", *changes)]
     query = urlencode(kept + [(key, value) for key, value in changes.items() if value is not None])
     return quote(request.script_root + request.path) + (f"?{query}" if query else "")
+
+
+def result_url(result_id: int) -> str:
+    return url_for("results.show", result_id=result_id)
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

@@ -1,21 +1,25 @@
 """What can be done to a run of the lab once it is queued."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import filterfalse
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import undefer
 
 from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.history.triage import with_known_issues, without_known_regressions
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.documents import from_document
 from opverify.pipeline.store.results import read_results
+from opverify.pipeline.store.rules import active_rules, is_stored
 from opverify.pipeline.store.runs import Run, find_run, lock_run
 from opverify.pipeline.store.tables import BatchRow, BatchState, RunRow
 from opverify.workers.batches import IdempotencyKey, submit_run
-from opverify.workers.locked_batch import LockedBatch, all_jobs
+from opverify.workers.locked_batch import LockedBatch, all_jobs, whole_jobs
 from opverify.workers.routing import Placement, Priority
 
 
@@ -64,18 +68,35 @@ def retry_run(store: Store, run_id: int, submitted_by: str, key: IdempotencyKey 
     failed = [(result.case, result.target) for result in read_results(store, run_id) if result.verdict is Verdict.ERROR]
     if not failed:
         raise InvalidInput(f"Run {run_id} has no `error` results, so there is nothing to retry.")
-    with store.reading() as session:
-        placement = from_document(Placement, session.get_one(RunRow, run_id).placement or "{}")
-        batches = session.scalars(select(BatchRow).filter_by(run_id=run_id).options(undefer(BatchRow.jobs))).all()
+    batches, placement = _as_submitted(store, run_id)
     found = {(job.name, each.text): (job, each) for batch in batches for job in all_jobs(batch) for each in job.targets}
-    if not found:
-        raise InvalidInput(f"Run {run_id} has been pruned, and its cases with it. Submit its suite again.")
     jobs: dict[str, Job] = {}
     for job, target in map(found.__getitem__, failed):
         earlier = jobs[job.name].targets if job.name in jobs else ()
         jobs[job.name] = job.model_copy(update={"targets": (*earlier, target)})
     priority = Priority(max(batch.priority for batch in batches))
     return submit_run(store, Plan(name=run.name, jobs=tuple(jobs.values())), submitted_by, priority, placement, key)
+
+
+def repeat_run(store: Store, run_id: int, submitted_by: str, key: IdempotencyKey | None = None) -> int:
+    """A new run of the same cases and targets, in the same place, under today's stored rules and known regressions."""
+    run = _lab_run(store, run_id)
+    batches, placement = _as_submitted(store, run_id)
+    stored = active_rules(store)
+    jobs = (
+        job.model_copy(update={"tolerances": (*filterfalse(is_stored, job.tolerances), *stored)})
+        for job in map(without_known_regressions, whole_jobs(batches))
+    )
+    plan = with_known_issues(store, Plan(name=run.name, jobs=tuple(jobs)))
+    return submit_run(store, plan, submitted_by, Priority(max(batch.priority for batch in batches)), placement, key)
+
+
+def _as_submitted(store: Store, run_id: int) -> tuple[Sequence[BatchRow], Placement]:
+    query = select(BatchRow).filter_by(run_id=run_id, parent_id=None).options(undefer(BatchRow.jobs))
+    with store.reading() as session:
+        if not (batches := session.scalars(query.order_by(BatchRow.id)).all()):
+            raise InvalidInput(f"Run {run_id} has been pruned, and its cases with it. Submit its suite again.")
+        return batches, from_document(Placement, session.get_one(RunRow, run_id).placement or "{}")
 
 
 def _lab_run(store: Store, run_id: int) -> Run:

@@ -145,6 +145,15 @@ def all_jobs(batch: BatchRow) -> list[Job]:
     return [from_document(Job, line) for line in batch.jobs.splitlines()]
 
 
+def whole_jobs(batches: Sequence[BatchRow]) -> list[Job]:
+    """A job whose targets went to different workers is in several batches."""
+    jobs: dict[str, Job] = {}
+    for job in (job for batch in batches for job in all_jobs(batch)):
+        targets = {each.text: each for each in (*jobs.get(job.name, job).targets, *job.targets)}
+        jobs[job.name] = job.model_copy(update={"targets": tuple(targets.values())})
+    return list(jobs.values())
+
+
 def open_jobs(batch: BatchRow) -> list[Job]:
     """What earlier attempts have left to do."""
     return jobs_for(all_jobs(batch), read_places(batch))

@@ -22,12 +22,12 @@ def prints_an_export(json_file: str | None, csv_file: str | None) -> bool:
 
 
 def export_csv(file: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from opverify.pipeline.report.csv_export import write_csv
+    from opverify.pipeline.report.csv_export import csv_lines
 
     try:
         # Without the byte order mark, Excel reads a file as the local code page.
         with click.open_file(file, "w", encoding="utf-8" if file == "-" else "utf-8-sig") as output:
-            write_csv(output, headings, rows)
+            output.writelines(csv_lines(headings, rows))
     except OSError as error:
         raise InvalidInput(f"Cannot write {file}: {error.strerror}.") from None
 

@@ -5,8 +5,6 @@ import click
 from opverify.cli.exporting import export_csv, export_options, prints_an_export, say
 from opverify.cli.listing import command_store, print_table, write_json
 
-_RESULT_COLUMNS = ("case", "op", "target", "verdict", "message", "seed", "seconds")
-
 
 @click.group(invoke_without_command=True)
 @click.option("--limit", type=click.IntRange(1, 10_000), default=50, show_default=True, help="At most this many.")
@@ -46,6 +44,7 @@ def show(number: int, json_file: str | None, csv_file: str | None) -> None:
     from opverify.cli.running import write_report
     from opverify.pipeline.errors import InvalidInput
     from opverify.pipeline.history.standing import is_concluded, standing_of
+    from opverify.pipeline.report.csv_export import RESULT_HEADINGS, result_cells
     from opverify.pipeline.report.json_report import report_json
     from opverify.pipeline.store.results import read_results
     from opverify.pipeline.store.runs import find_run
@@ -56,16 +55,7 @@ def show(number: int, json_file: str | None, csv_file: str | None) -> None:
     if json_file:
         write_report(Path(json_file), report_json(read_results(store, number)))
     if csv_file:
-        rows = (
-            [
-                *(getattr(result, key) for key in _RESULT_COLUMNS),
-                result.environment.device,
-                ", ".join(f"{package} {version}" for package, version in result.environment.versions.items()),
-                result.timing and result.timing.median_ms,
-            ]
-            for result in read_results(store, number)
-        )
-        export_csv(csv_file, (*_RESULT_COLUMNS, "device", "versions", "median_ms"), rows)
+        export_csv(csv_file, RESULT_HEADINGS, map(result_cells, read_results(store, number)))
     if not quiet:
         verdicts = "".join(f", {count:,} {verdict}" for verdict, count in run.verdicts.items())
         say(f"Run {run.id}, {run.name}: {run.state}{verdicts}")

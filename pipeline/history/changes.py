@@ -33,6 +33,7 @@ class Side(NamedTuple):
 
     def as_json(self) -> dict[str, object]:
         return {
+            "result": self.id,
             "run": self.run_id,
             "target": self.target,
             "version": self.runtime_version,
@@ -123,6 +124,7 @@ class Regression:
             **self.change.as_json("last_good", "first_bad"),
             "state": self.state,
             "known": self.is_known,
+            "standing": self.standing,
             "opened_at": moment(self.opened_at),
             "closed_at": moment(self.closed_at),
             "closed_in": self.closed_in,

@@ -1,5 +1,6 @@
 """What people say about regressions: acknowledged, a known issue, or accepted."""
 
+import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
@@ -9,7 +10,7 @@ from sqlalchemy.orm import Session
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.history.changes import Regression, group_key
 from opverify.pipeline.history.kinds import LIVE, Action, Kind, State
-from opverify.pipeline.spec.jobs import Plan
+from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import RegressionRow, TriageRow
@@ -17,6 +18,8 @@ from opverify.pipeline.store.regressions import find_regression, read_regression
 from opverify.pipeline.store.rules import add_rule
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tracked import lock_history
+
+_KNOWN_REGRESSION = re.compile(r"regression \d+, by ")
 
 
 def chosen_regressions(store: Store, numbers: Sequence[int], *, with_groups: bool = False) -> list[Regression]:
@@ -94,6 +97,12 @@ def with_known_issues(store: Store, plan: Plan) -> Plan:
         for job in plan.jobs
     )
     return plan.model_copy(update={"jobs": tuple(jobs)})
+
+
+def without_known_regressions(job: Job) -> Job:
+    """As it was before `with_known_issues`."""
+    own = tuple(each for each in job.known_issues if not _KNOWN_REGRESSION.match(each.reason))
+    return job.model_copy(update={"known_issues": own})
 
 
 def _sign(session: Session, regression: Regression, action: Action, author: str, reason: str, **more: object) -> None:

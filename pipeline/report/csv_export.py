@@ -1,20 +1,45 @@
 """CSV for spreadsheets, in which users' text stays text."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import IO
 
 from opverify.pipeline.report.details import printable
+from opverify.pipeline.spec.results import Result
+
+_PLAIN_KEYS = ("case", "op", "target", "verdict", "message", "seed", "seconds")
+RESULT_HEADINGS = (*_PLAIN_KEYS, "device", "versions", "median_ms")
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # and their full-width forms
 
 
-def write_csv(file: IO[str], headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def result_cells(result: Result) -> list[object]:
+    """Under RESULT_HEADINGS."""
+    return [
+        *(getattr(result, key) for key in _PLAIN_KEYS),
+        result.environment.device,
+        ", ".join(f"{package} {version}" for package, version in result.environment.versions.items()),
+        result.timing and result.timing.median_ms,
+    ]
+
+
+def report_csv(results: Iterable[Result]) -> Iterator[str]:
+    yield "\N{BYTE ORDER MARK}"  # without it, Excel reads a file as the local code page
+    yield from csv_lines(RESULT_HEADINGS, map(result_cells, results))
+
+
+def csv_lines(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
     # Quoted throughout, since some spreadsheets also split at semicolons and tabs.
-    writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(headings)
-    writer.writerows(map(_cell, row) for row in rows)
+    writer = csv.writer(_Echo(), quoting=csv.QUOTE_NONNUMERIC)
+    yield writer.writerow(headings)
+    yield from (writer.writerow(map(_cell, row)) for row in rows)
+
+
+class _Echo:
+    """A CSV writer returns what its file does."""
+
+    def write(self, line: str) -> str:
+        return line
 
 
 def _cell(value: object) -> object:

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.errors import InvalidInput, NotFound
 from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import BaselineRow, ReviewRow
@@ -26,12 +26,16 @@ def baseline_for(session: Session, run: RunRow) -> int | None:
     return session.scalar(pinned.order_by(BaselineRow.created_at.desc()).limit(1))
 
 
+def is_in_history(session: Session, run_id: int) -> bool:
+    """It has finished and been reviewed, and is no re-run."""
+    return bool(session.scalar(select(ReviewRow.counts).filter_by(run_id=run_id)))
+
+
 def pin_baseline(store: Store, run_id: int, author: str) -> Baseline:
     """It replaces the baseline that the run's name had."""
     with store.writing() as session:
         run = existing_run(session, run_id)
-        review = session.get(ReviewRow, run_id)
-        if run.state is not RunState.FINISHED or not (review and review.counts):
+        if not is_in_history(session, run_id):
             what = "is no part of the history" if run.state is RunState.FINISHED else f"is {run.state}"
             raise InvalidInput(f"Run {run_id} {what}, so it cannot be a baseline. Pin a run that has finished.")
         namesakes = select(RunRow.id).where(RunRow.name == run.name)
@@ -43,7 +47,7 @@ def pin_baseline(store: Store, run_id: int, author: str) -> Baseline:
 def unpin_baseline(store: Store, run_id: int) -> None:
     with store.writing() as session:
         if (row := session.get(BaselineRow, existing_run(session, run_id).id)) is None:
-            raise InvalidInput(f"Run {run_id} is not a baseline. See: opverify baseline list")
+            raise NotFound(f"Run {run_id} is not a baseline. See: opverify baseline list")
         session.delete(row)
 
 
@@ -55,5 +59,5 @@ def list_baselines(store: Store) -> list[Baseline]:
 
 def existing_run(session: Session, run_id: int) -> RunRow:
     if (run := session.get(RunRow, run_id) if 0 < run_id <= LARGEST_ID else None) is None:
-        raise InvalidInput(f"There is no run {run_id}. See: opverify runs")
+        raise NotFound(f"There is no run {run_id}. See: opverify runs")
     return run

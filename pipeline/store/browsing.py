@@ -80,7 +80,7 @@ def browse_results(
         found = session.scalars(select(ResultRow.id).where(*which).order_by(order, ResultRow.position)).all()
         return _lines(session, list(found[skip : skip + limit])), len(found)
     counted = select(ResultRow.verdict, func.count()).where(*which).group_by(ResultRow.verdict)
-    counts, ids = dict(session.execute(counted).tuples().all()), list[int]()
+    counts, ids = dict(session.execute(counted).all()), list[int]()
     for verdict in filter(counts.get, _READING_ORDER):  # each is in order in an index, so nothing is sorted
         if skip < counts[verdict] and len(ids) < limit:
             query = select(ResultRow.id).where(*which, ResultRow.verdict == verdict).order_by(ResultRow.position)
@@ -97,7 +97,7 @@ def finding_groups(
     most_urgent = func.min(cast(ResultRow.urgency, BigInteger) * _IDS + ResultRow.id)
     query = select(*keys, func.count(), most_urgent).group_by(*keys).where(ResultRow.run_id == run_id)
     rows = session.execute(query.where(ResultRow.verdict.in_(_FINDINGS), ~ResultRow.known_issue, *wanted.conditions))
-    groups = sorted((rank // _IDS, *key, count, rank % _IDS) for *key, count, rank in rows)
+    groups: list[tuple[Any, ...]] = sorted((rank // _IDS, *key, count, rank % _IDS) for *key, count, rank in rows)
     shown = groups[skip : skip + limit]
     examples = _lines(session, [group[-1] for group in shown])
     return [

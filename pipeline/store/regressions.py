@@ -7,7 +7,7 @@ from dataclasses import replace
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.errors import NotFound
 from opverify.pipeline.history.changes import Change, Regression, Side, Triage
 from opverify.pipeline.history.kinds import Kind, State
 from opverify.pipeline.store.columns import LARGEST_ID
@@ -28,7 +28,7 @@ def list_regressions(store: Store, states: Collection[State] = (State.OPEN,)) ->
 def find_regression(session: Session, number: int) -> Regression:
     if found := 0 < number <= LARGEST_ID and read_regressions(session, RegressionRow.id == number):
         return found[0]
-    raise InvalidInput(f"There is no regression {number}. See: opverify regressions --all")
+    raise NotFound(f"There is no regression {number}. See: opverify regressions --all")
 
 
 def regressions_shown_by(store: Store, run_id: int) -> list[Regression]:

@@ -4,28 +4,18 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
-from sqlalchemy import case, select, tuple_, update
+from sqlalchemy import select, tuple_, update
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.report.groups import likely_cause, urgency
 from opverify.pipeline.spec.results import Result
-from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.documents import from_document, to_document
 from opverify.pipeline.store.series_columns import series_columns
 from opverify.pipeline.store.tables import ResultRow, RunRow
 
 _READ_AT_ONCE = 500
-# What needs attention comes first, and a pass last.
-_READING_ORDER = {verdict: len(Verdict) if verdict is Verdict.PASS else verdict.precedence for verdict in Verdict}
-
-
-@dataclass(frozen=True)
-class StoredResult:
-    id: int
-    result: Result
 
 
 def add_results(session: Session, run: RunRow, placed: Iterable[tuple[int, Result]]) -> None:
@@ -59,17 +49,6 @@ def read_results(store: Store, run_id: int) -> Iterator[Result]:
         if len(rows) < _READ_AT_ONCE:
             return
         after = (rows[-1].position, rows[-1].id)
-
-
-def findings_first(store: Store, run_id: int, *, verdict: Verdict | None, skip: int, limit: int) -> list[StoredResult]:
-    """One page of a run's results, of one verdict or of all."""
-    order = case(*((ResultRow.verdict == verdict, place) for verdict, place in _READING_ORDER.items()))
-    query = select(ResultRow.id, ResultRow.document).where(ResultRow.run_id == run_id)
-    if verdict:
-        query = query.where(ResultRow.verdict == verdict)
-    with store.reading() as session:
-        rows = session.execute(query.order_by(order, ResultRow.position).offset(skip).limit(limit)).all()
-    return [StoredResult(row.id, from_document(Result, row.document)) for row in rows]
 
 
 def _columns(result: Result) -> dict[str, object]:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import timedelta
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from sqlalchemy import ColumnElement, Row, func, insert, select, update
 from sqlalchemy.orm import Session
@@ -20,6 +20,7 @@ from opverify.pipeline.store.tables import ResultRow, RunRow, TallyRow
 
 SUBJECT = func.coalesce(ResultRow.op, ResultRow.case_name)
 
+_Group: TypeAlias = Row[*tuple[Any, ...]]
 _UNTRIED = (Verdict.INVALID, Verdict.ERROR, Verdict.SKIPPED)
 _STALE = timedelta(days=30)
 _FEW_SUBJECTS = 20  # for more, it is quicker to read the whole latest state
@@ -100,6 +101,10 @@ def kept_tallies(session: Session, run_ids: Collection[int], subject: str | None
     return _read(session, TallyRow.subject_digest == _digest(subject), TallyRow.run_id.in_(run_ids))
 
 
+def subjects_of(session: Session, run_id: int) -> list[str]:
+    return sorted(filter(None, session.scalars(select(TallyRow.subject).filter_by(run_id=run_id).distinct())))
+
+
 def verdicts_of(session: Session, run_ids: Sequence[int]) -> dict[int, dict[Verdict, int]]:
     counts: dict[int, list[Mapping[Verdict, int]]] = defaultdict(list)
     for tally in kept_tallies(session, run_ids, None):
@@ -111,7 +116,7 @@ def verdicts_of(session: Session, run_ids: Sequence[int]) -> dict[int, dict[Verd
     return {run_id: added_up(counts[run_id]) for run_id in run_ids}
 
 
-def _groups(session: Session, run_id: int, *, by_subject: bool) -> Sequence[Row[Any]]:
+def _groups(session: Session, run_id: int, *, by_subject: bool) -> Sequence[_Group]:
     subject = (SUBJECT.label("subject"), ResultRow.op) if by_subject else ()
     place = (ResultRow.target, ResultRow.canonical_target, ResultRow.device, ResultRow.runtime_version)
     keys = (*subject, *place, ResultRow.verdict, ResultRow.known_issue)
@@ -124,8 +129,8 @@ def _groups(session: Session, run_id: int, *, by_subject: bool) -> Sequence[Row[
     return session.connection().execute(select(*keys, *figures).where(ResultRow.run_id == run_id).group_by(*keys)).all()
 
 
-def _tallies(run_id: int, groups: Sequence[Row[Any]], *, by_subject: bool) -> list[Tally]:
-    members: dict[tuple[str, str | None], list[Row[Any]]] = defaultdict(list)
+def _tallies(run_id: int, groups: Sequence[_Group], *, by_subject: bool) -> list[Tally]:
+    members: dict[tuple[str, str | None], list[_Group]] = defaultdict(list)
     devices: dict[str, Counter[str]] = defaultdict(Counter)
     versions: dict[str, Counter[str]] = defaultdict(Counter)
     for group in groups:
@@ -142,7 +147,7 @@ def _tallies(run_id: int, groups: Sequence[Row[Any]], *, by_subject: bool) -> li
 
 
 def _tally(
-    run_id: int, subject: str | None, groups: Sequence[Row[Any]], device: str | None, version: str | None
+    run_id: int, subject: str | None, groups: Sequence[_Group], device: str | None, version: str | None
 ) -> Tally:
     timed = sum(each.timed for each in groups)
     errors = [each.units for each in groups if each.verdict is Verdict.PASS and each.units is not None]

@@ -6,7 +6,7 @@ from flask import Response, abort, send_file
 from pydantic import Field
 
 from opverify.pipeline.history.standing import Standing, is_concluded, standing_of
-from opverify.pipeline.report.json_report import report_json
+from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.documents import to_document
@@ -14,11 +14,14 @@ from opverify.pipeline.store.references import plain_file_name
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.run_files import run_has_file
-from opverify.pipeline.store.runs import Run
+from opverify.pipeline.store.runs import Run, browse_runs
+from opverify.pipeline.store.tables import RunState
 from opverify.web.api.accepting import KEY_HEADER, Accepted, accepted, idempotency_key
 from opverify.web.api.frame import JSON, api_routes, operation
+from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, current_user, run_or_404
-from opverify.workers.control import Wait, cancel_run, retry_run, waits_of
+from opverify.web.downloads import ReportFormat, report_download
+from opverify.workers.control import Wait, cancel_run, repeat_run, retry_run, waits_of
 
 routes = api_routes("runs")
 
@@ -46,6 +49,23 @@ class RunStanding(Record):
     """Null until the history has reviewed the run."""
 
 
+class RunsQuery(Paging):
+    state: RunState | None = None
+    search: str | None = None
+    """A part of the run's name or of its submitter's, in any letter case."""
+
+
+class ReportQuery(Spec):
+    format: ReportFormat = "json"
+
+
+@routes.get("/runs")
+@operation(Role.VIEWER)
+def index(query: RunsQuery) -> Page[Run]:
+    """The runs, the newest first."""
+    return runs_page(query)
+
+
 @routes.get("/runs/<int:run_id>")
 @operation(Role.VIEWER)
 def progress(run_id: int) -> Progress:
@@ -70,12 +90,23 @@ def retry(run_id: int) -> Accepted:
     return accepted(new_id)
 
 
+@routes.post("/runs/<int:run_id>/repeat")
+@operation(Role.MEMBER, status=202, headers=KEY_HEADER)
+def repeat(run_id: int) -> Accepted:
+    """Start a new run of all of a run's cases and targets.
+
+    It is judged by the stored rules and known regressions of today.
+    """
+    new_id = repeat_run(current_lab().store, run_or_404(run_id).id, current_user(), idempotency_key())
+    current_lab().wake()
+    return accepted(new_id)
+
+
 @routes.get("/runs/<int:run_id>/report")
-@operation(Role.VIEWER, gives={JSON: Report})
-def report(run_id: int) -> Response:
-    """The JSON report, with the results so far, in the suite's order."""
-    results = read_results(current_lab().store, run_or_404(run_id).id)
-    return Response(report_json(results), mimetype=JSON)
+@operation(Role.VIEWER, gives={JSON: Report, "application/xml": str, "text/html": str, "text/csv": str})
+def report(run_id: int, query: ReportQuery) -> Response:
+    """The report, with the results so far, in the suite's order."""
+    return report_download(run_or_404(run_id), query.format)
 
 
 @routes.get("/runs/<int:run_id>/documents")
@@ -106,6 +137,11 @@ def file(run_id: int, digest: str, name: str) -> Response:
         abort(404, f"Run {run_id} has no such file.")
     path, name = store.artifacts.path_of(digest), plain_file_name(name)
     return send_file(path, mimetype=_FILE, as_attachment=True, download_name=name, etag=False)
+
+
+def runs_page(query: RunsQuery) -> Page[Run]:
+    filters = [query.state] if query.state else [], query.search
+    return query.answer(*browse_runs(current_lab().store, *filters, skip=query.skip, limit=query.per_page))
 
 
 def _progress(run_id: int) -> Progress:

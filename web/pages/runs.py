@@ -1,58 +1,66 @@
 """The list of runs, and one run."""
 
-from collections.abc import Callable, Iterable, Iterator
-from math import ceil
-
-from flask import Blueprint, Response, abort, redirect, render_template, request, url_for
+from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from opverify.pipeline.report.html import report_html
-from opverify.pipeline.report.json_report import report_json
-from opverify.pipeline.report.junit import report_junit
-from opverify.pipeline.spec.results import Result
-from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.results import findings_first, read_results
+from opverify.pipeline.store.baselines import list_baselines, pin_baseline, unpin_baseline
 from opverify.pipeline.store.roles import Role
-from opverify.pipeline.store.runs import list_runs
+from opverify.pipeline.store.tables import RunState
 from opverify.web.access import needs
+from opverify.web.api.outcomes import ResultsQuery, findings_page, results_page, summary_of
+from opverify.web.api.runs import ReportQuery, RunsQuery, runs_page
 from opverify.web.context import current_lab, current_user, run_or_404
-from opverify.workers.control import cancel_run, retry_run, waits_of
+from opverify.web.downloads import report_download
+from opverify.web.reading import read_query
+from opverify.workers.control import cancel_run, repeat_run, retry_run, waits_of
 
 routes = Blueprint("runs", __name__)
 
-PAGE_SIZE = 50
-
-_REPORTS: dict[str, tuple[str, Callable[[Iterable[Result], str], Iterator[str]]]] = {
-    "json": ("application/json", lambda results, _: report_json(results)),
-    "xml": ("application/xml", report_junit),
-    "html": ("text/html", report_html),
-}
+_FIRST_FINDINGS = ResultsQuery(per_page=8)
 
 
-@routes.get("/")
+@routes.get("/runs")
 @needs(Role.VIEWER)
 def index() -> ResponseReturnValue:
-    runs = list_runs(current_lab().store, PAGE_SIZE + 1, before=request.args.get("before", type=int))
-    return render_template("runs.html", runs=runs[:PAGE_SIZE], has_older=len(runs) > PAGE_SIZE)
+    query, baselines = read_query(RunsQuery), {each.run_id for each in list_baselines(current_lab().store)}
+    return render_template("runs/index.html", query=query, runs=runs_page(query), states=RunState, baselines=baselines)
 
 
 @routes.get("/runs/<int:run_id>")
 @needs(Role.VIEWER)
 def show(run_id: int) -> ResponseReturnValue:
-    run = run_or_404(run_id)
-    verdict = request.args.get("verdict", type=Verdict)
-    pages = max(ceil((run.verdicts.get(verdict, 0) if verdict else run.done - run.pruned) / PAGE_SIZE), 1)
-    page = min(max(request.args.get("page", 1, type=int), 1), pages)
-    results = findings_first(current_lab().store, run.id, verdict=verdict, skip=(page - 1) * PAGE_SIZE, limit=PAGE_SIZE)
-    waits = waits_of(current_lab().store, run.id, current_lab().settings.wait_seconds)
-    return render_template("run.html", run=run, results=results, waits=waits, verdict=verdict, page=page, pages=pages)
+    lab, run, query = current_lab(), run_or_404(run_id), read_query(ResultsQuery)
+    is_whole = query.page == 1 and not query.conditions  # or else the reader has come for the list
+    return render_template(
+        "runs/show.html",
+        run=run,
+        query=query,
+        summary=summary_of(run),
+        findings=findings_page(run, _FIRST_FINDINGS) if is_whole else None,
+        results=results_page(run, query),
+        waits=waits_of(lab.store, run.id, lab.settings.wait_seconds),
+    )
+
+
+@routes.get("/runs/<int:run_id>/findings")
+@needs(Role.VIEWER)
+def findings(run_id: int) -> ResponseReturnValue:
+    run, query = run_or_404(run_id), read_query(ResultsQuery)
+    parts = {"summary": summary_of(run), "findings": findings_page(run, query)}
+    return render_template("runs/findings.html", run=run, query=query, **parts)
+
+
+@routes.get("/runs/<int:run_id>/report")
+@needs(Role.VIEWER)
+def download(run_id: int) -> ResponseReturnValue:
+    return report_download(run_or_404(run_id), read_query(ReportQuery).format)
 
 
 @routes.post("/runs/<int:run_id>/cancel")
 @needs(Role.MEMBER)
 def cancel(run_id: int) -> ResponseReturnValue:
     cancel_run(current_lab().store, run_or_404(run_id).id, current_user())
-    return redirect(url_for("runs.show", run_id=run_id), 303)
+    return _to(run_id)
 
 
 @routes.post("/runs/<int:run_id>/retry")
@@ -60,13 +68,32 @@ def cancel(run_id: int) -> ResponseReturnValue:
 def retry(run_id: int) -> ResponseReturnValue:
     new_id = retry_run(current_lab().store, run_or_404(run_id).id, current_user())
     current_lab().wake()
-    return redirect(url_for("runs.show", run_id=new_id), 303)
+    return _to(new_id)
 
 
-@routes.get("/runs/<int:run_id>/report.<suffix>")
-@needs(Role.VIEWER)
-def download(run_id: int, suffix: str) -> ResponseReturnValue:
-    run = run_or_404(run_id)
-    mimetype, write = _REPORTS.get(suffix) or abort(404, f"A report ends in one of: {', '.join(_REPORTS)}.")
-    headers = {"Content-Disposition": f"attachment; filename=run-{run.id}.{suffix}"}
-    return Response(write(read_results(current_lab().store, run.id), run.name), headers=headers, mimetype=mimetype)
+@routes.post("/runs/<int:run_id>/repeat")
+@needs(Role.MEMBER)
+def repeat(run_id: int) -> ResponseReturnValue:
+    new_id = repeat_run(current_lab().store, run_or_404(run_id).id, current_user())
+    current_lab().wake()
+    return _to(new_id)
+
+
+@routes.post("/runs/<int:run_id>/pin")
+@needs(Role.MEMBER)
+def pin(run_id: int) -> ResponseReturnValue:
+    pin_baseline(current_lab().store, run_id, current_user())
+    flash("Later runs of this name are compared with this one.")
+    return _to(run_id)
+
+
+@routes.post("/runs/<int:run_id>/unpin")
+@needs(Role.MEMBER)
+def unpin(run_id: int) -> ResponseReturnValue:
+    unpin_baseline(current_lab().store, run_id)
+    flash("Each run of this name is compared with the one before it again.")
+    return _to(run_id)
+
+
+def _to(run_id: int) -> ResponseReturnValue:
+    return redirect(url_for("runs.show", run_id=run_id), 303)

@@ -11,7 +11,7 @@ from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Environment
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.documents import from_document, to_document
-from opverify.pipeline.store.results import findings_first, read_results
+from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.runs import find_run, finish_run, list_runs, record_results, start_run
 from opverify.pipeline.store.tables import ResultRow, RunState
 from tests.support.stores import a_job, a_plan, results_of
@@ -71,17 +71,6 @@ def test_many_results_keep_their_order(store):
     assert list(read_results(store, recorded(store, jobs, results))) == results
 
 
-def test_a_page_of_results_has_findings_first_and_passes_last(store):
-    verdicts = [Verdict.PASS, Verdict.UNSUPPORTED, Verdict.MISMATCH, Verdict.PASS]
-    jobs = [a_job(str(number)) for number in range(4)]
-    run_id = recorded(store, jobs, [results_of([job], verdict)[0] for job, verdict in zip(jobs, verdicts, strict=True)])
-
-    def names(verdict, skip):
-        return [stored.result.case for stored in findings_first(store, run_id, verdict=verdict, skip=skip, limit=3)]
-
-    assert (names(None, 0), names(None, 3), names(Verdict.PASS, 0)) == (["2", "1", "0"], ["3"], ["0", "3"])
-
-
 def test_runs_are_listed_newest_first_with_their_state_and_times_in_utc(store):
     jobs = [a_job(targets=["mnn", "xla"])]
     first, second = recorded(store, jobs, results_of(jobs)), recorded(store, jobs, [])
@@ -93,7 +82,6 @@ def test_runs_are_listed_newest_first_with_their_state_and_times_in_utc(store):
     assert (older.state, older.verdicts) == (RunState.FINISHED, {Verdict.PASS: 2})
     assert older.finished_at.tzinfo is UTC
     assert abs(older.finished_at - datetime.now(UTC)) < timedelta(minutes=10)
-    assert list_runs(store, 10, before=second) == [older]
 
 
 def test_a_run_whose_command_has_died_shows_as_cancelled(store, monkeypatch):

@@ -1,0 +1,60 @@
+"""Changes and regressions with the keys that `opverify diff --json` and `opverify regressions --json` write."""
+
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from opverify.pipeline.history.changes import Triage
+from opverify.pipeline.history.differences import Difference
+from opverify.pipeline.history.kinds import Kind, State
+from opverify.pipeline.spec.results import Record
+from opverify.pipeline.spec.verdicts import Verdict
+
+AnyKind: TypeAlias = Kind | Literal["other"]
+
+
+class Side(Record):
+    """The result on one side of a change."""
+
+    result: int
+    run: int
+    target: str
+    version: str | None
+    verdict: Verdict
+    message: str
+    units: float | None
+    """The worst error over the outputs, in budget units."""
+    median_ms: float | None
+    recorded_at: datetime
+
+
+class _Changed(Record):
+    case: str
+    op: str | None
+    target: str
+    device: str | None
+    kind: AnyKind
+    detail: str
+    cause: str
+    """The likely one: what differs, but for the host."""
+    differences: list[Difference]
+
+
+class Change(_Changed):
+    before: Side
+    after: Side
+
+
+class Regression(_Changed):
+    id: int
+    last_good: Side
+    first_bad: Side
+    state: State
+    known: bool
+    standing: State | Literal["acknowledged", "known"]
+    """Its state or, if it is open, how it has been triaged."""
+    opened_at: datetime
+    closed_at: datetime | None
+    closed_in: int | None
+    """The run that fixed it."""
+    triage: list[Triage]
+    """The earliest first."""

@@ -1,0 +1,39 @@
+"""Ops and models by targets."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from opverify.pipeline.history.matrix import MatrixColumn, MatrixFilter, MatrixRow, matrix_of
+from opverify.pipeline.store.roles import Role
+from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.paging import Page, Paging
+from opverify.web.context import current_lab
+
+routes = api_routes("matrix")
+
+
+class MatrixQuery(Paging, MatrixFilter):
+    per_page: Annotated[int, Field(ge=1, le=500)] = 500
+
+
+@dataclass(frozen=True)
+class PagedMatrix:
+    columns: list[MatrixColumn]
+    rows: Page[MatrixRow]
+
+
+@routes.get("/matrix")
+@operation(Role.VIEWER)
+def show(query: MatrixQuery) -> PagedMatrix:
+    """Ops and models by targets, for one run or as things stand.
+
+    A cell's cases are at /runs/{run_id}/results?subject=...&target=...
+    """
+    return matrix_page(query)
+
+
+def matrix_page(query: MatrixQuery) -> PagedMatrix:
+    matrix = matrix_of(current_lab().store, query)
+    return PagedMatrix(matrix.columns, query.cut(matrix.rows))

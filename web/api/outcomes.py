@@ -1,0 +1,74 @@
+"""What a run has found: by target, by cause, and result by result."""
+
+from dataclasses import dataclass
+
+from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores
+from opverify.pipeline.history.standing import is_concluded
+from opverify.pipeline.store.baselines import is_in_history, list_baselines
+from opverify.pipeline.store.browsing import FindingGroup, ResultFilter, ResultLine, browse_results, finding_groups
+from opverify.pipeline.store.causes import CauseGroup, RegressionFilter, fix_groups, regression_groups
+from opverify.pipeline.store.roles import Role
+from opverify.pipeline.store.runs import Run
+from opverify.pipeline.store.tables import RunState
+from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.paging import Page, Paging
+from opverify.web.context import current_lab, run_or_404
+
+routes = api_routes("outcomes")
+
+
+class ResultsQuery(Paging, ResultFilter):
+    pass
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    previous_run: int | None  # of the same name
+    targets: list[TargetScore]
+    is_concluded: bool  # the history has reviewed it, so its news is complete
+    news: list[CauseGroup]
+    is_baseline: bool
+    can_be_baseline: bool  # it is a part of the history
+
+
+@routes.get("/runs/<int:run_id>/summary")
+@operation(Role.VIEWER)
+def summary(run_id: int) -> RunSummary:
+    """How each target did beside the run before, and what the run broke and fixed."""
+    return summary_of(run_or_404(run_id))
+
+
+@routes.get("/runs/<int:run_id>/findings")
+@operation(Role.VIEWER)
+def findings(run_id: int, query: ResultsQuery) -> Page[FindingGroup]:
+    """A run's findings grouped by op, target and likely cause. What fails on ordinary data comes first."""
+    return findings_page(run_or_404(run_id), query)
+
+
+@routes.get("/runs/<int:run_id>/results")
+@operation(Role.VIEWER)
+def results(run_id: int, query: ResultsQuery) -> Page[ResultLine]:
+    """A run's results in brief, with findings first and passes last."""
+    return results_page(run_or_404(run_id), query)
+
+
+def summary_of(run: Run) -> RunSummary:
+    store = current_lab().store
+    concluded = is_concluded(store, run.id)  # first, so that the news which is read after it is complete
+    is_baseline = any(each.run_id == run.id for each in list_baselines(store))
+    with store.reading() as session:
+        before = previous_run(session, run)
+        # Half a run would seem to have fixed half of the findings.
+        targets = target_scores(session, run.id, before if run.state is RunState.FINISHED else None)
+        news = regression_groups(session, RegressionFilter(state="all", run=run.id)) + fix_groups(session, run.id)
+        return RunSummary(before, targets, concluded, news, is_baseline, is_in_history(session, run.id))
+
+
+def findings_page(run: Run, query: ResultsQuery) -> Page[FindingGroup]:
+    with current_lab().store.reading() as session:
+        return query.answer(*finding_groups(session, run.id, query, skip=query.skip, limit=query.per_page))
+
+
+def results_page(run: Run, query: ResultsQuery) -> Page[ResultLine]:
+    with current_lab().store.reading() as session:
+        return query.answer(*browse_results(session, run.id, query, skip=query.skip, limit=query.per_page))

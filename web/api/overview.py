@@ -1,0 +1,15 @@
+"""The home page's figures."""
+
+from opverify.pipeline.store.roles import Role
+from opverify.web.api.frame import api_routes, operation
+from opverify.web.context import current_lab
+from opverify.workers.overview import Overview, overview_of
+
+routes = api_routes("overview")
+
+
+@routes.get("/overview")
+@operation(Role.VIEWER)
+def show() -> Overview:
+    """New regressions, each suite's latest run against the one before, what is running, and the lab's health."""
+    return overview_of(current_lab())

@@ -1,0 +1,145 @@
+"""Regressions, and their triage."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from opverify.pipeline.history import changes, triage
+from opverify.pipeline.spec.base import Spec
+from opverify.pipeline.spec.results import Record
+from opverify.pipeline.spec.rules import ToleranceRule
+from opverify.pipeline.store.causes import (
+    CauseGroup,
+    Number,
+    RegressionFilter,
+    browse_regressions,
+    count_regressions,
+    regression_groups,
+)
+from opverify.pipeline.store.regressions import find_regression, series_around
+from opverify.pipeline.store.roles import Role
+from opverify.web.api.changes import Regression, Side
+from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.paging import Page, Paging
+from opverify.web.context import current_lab, current_user
+
+routes = api_routes("regressions")
+
+Note = Annotated[str, Field(max_length=2000)]
+
+
+class RegressionsQuery(Paging, RegressionFilter):
+    pass
+
+
+class RegressionInFull(Regression):
+    series: list[Side]
+    """The latest results of its case and target, the earliest first."""
+    group_size: int
+    """How many have the same kind, state, target, device and likely cause, itself among them."""
+
+
+class Choice(Spec):
+    numbers: Annotated[tuple[Number, ...], Field(min_length=1, max_length=500)]
+    group: bool = False
+    """Also the others with the same likely cause."""
+
+    def regressions(self) -> list[changes.Regression]:
+        return triage.chosen_regressions(current_lab().store, self.numbers, with_groups=self.group)
+
+
+class Acknowledgement(Choice):
+    reason: Note = ""
+
+
+class KnownRegression(Choice):
+    link: Note
+    """Where the issue is tracked."""
+    reason: Note = ""
+
+
+class Acceptance(Choice):
+    reason: Note
+    rule: ToleranceRule | None = None
+    """Limits, which are stored as a rule for the case and target of each."""
+
+
+class Triaged(Record):
+    regressions: list[int]
+    rules: list[int] = []
+    """Those that an acceptance has stored."""
+
+
+@routes.get("/regressions")
+@operation(Role.VIEWER)
+def index(query: RegressionsQuery) -> Page[Regression]:
+    """Regressions, the newest first. By default the open ones."""
+    return regressions_page(query)
+
+
+@routes.get("/regressions/groups")
+@operation(Role.VIEWER)
+def groups(query: RegressionsQuery) -> Page[CauseGroup]:
+    """Regressions grouped by their likely cause. The gravest kind comes first, and of that the largest group."""
+    with current_lab().store.reading() as session:
+        return query.cut(regression_groups(session, query))
+
+
+@routes.get("/regressions/<int:number>")
+@operation(Role.VIEWER)
+def show(number: int) -> RegressionInFull:
+    """A regression, what was said about it, and its series."""
+    return regression_in_full(number)
+
+
+@routes.post("/regressions/acknowledge")
+@operation(Role.MEMBER)
+def acknowledge(body: Acknowledgement) -> Triaged:
+    """Say that someone has seen to regressions. They stay open, and still fail runs."""
+    return carry_out(body)
+
+
+@routes.post("/regressions/known")
+@operation(Role.MEMBER)
+def known(body: KnownRegression) -> Triaged:
+    """Mark regressions as a known issue. They stay open until they are fixed, but fail no run."""
+    return carry_out(body)
+
+
+@routes.post("/regressions/accept")
+@operation(Role.MEMBER)
+def accept(body: Acceptance) -> Triaged:
+    """Close regressions as the new normal."""
+    return carry_out(body)
+
+
+def regressions_page(query: RegressionsQuery) -> Page[Regression]:
+    with current_lab().store.reading() as session:
+        found, total = browse_regressions(session, query, skip=query.skip, limit=query.per_page)
+    return query.answer(described(found), total)
+
+
+def regression_in_full(number: int) -> RegressionInFull:
+    with current_lab().store.reading() as session:
+        found = find_regression(session, number)
+        series = [each.as_json() for each in series_around(session, found.change.before)]
+        group_size = count_regressions(session, RegressionFilter(state="all", group=number))
+    return RegressionInFull.model_validate(found.as_json() | {"series": series, "group_size": group_size})
+
+
+def described(regressions: Sequence[changes.Regression]) -> list[Regression]:
+    return [Regression.model_validate(each.as_json()) for each in regressions]
+
+
+def carry_out(step: Acknowledgement | KnownRegression | Acceptance) -> Triaged:
+    store, chosen, rules = current_lab().store, step.regressions(), []
+    signed = {"author": current_user(), "reason": step.reason}
+    match step:
+        case Acknowledgement():
+            triage.acknowledge(store, chosen, **signed)
+        case KnownRegression():
+            triage.mark_known(store, chosen, step.link, **signed)
+        case Acceptance():
+            rules = list(triage.accept(store, chosen, step.rule, **signed).values())
+    return Triaged(regressions=[each.id for each in chosen], rules=rules)

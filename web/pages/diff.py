@@ -1,0 +1,21 @@
+"""Two runs side by side."""
+
+from flask import Blueprint, render_template, request
+from flask.typing import ResponseReturnValue
+
+from opverify.pipeline.store.roles import Role
+from opverify.web.access import needs
+from opverify.web.api.diff import DiffQuery, diff_of
+from opverify.web.reading import read_query
+from opverify.web.run_choices import run_choices
+
+routes = Blueprint("diff", __name__)
+
+
+@routes.get("/diff")
+@needs(Role.VIEWER)
+def show() -> ResponseReturnValue:
+    if not request.args.get("after"):
+        return render_template("diff/show.html", diff=None, runs=run_choices())
+    diff = diff_of(query := read_query(DiffQuery))
+    return render_template("diff/show.html", query=query, diff=diff, runs=run_choices(diff.before, diff.after))

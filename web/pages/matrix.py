@@ -1,0 +1,52 @@
+"""Ops and models by targets."""
+
+from typing import NamedTuple
+
+from flask import Blueprint, render_template
+from flask.typing import ResponseReturnValue
+
+from opverify.pipeline.history.matrix import MatrixCell
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.roles import Role
+from opverify.web.access import needs
+from opverify.web.api.matrix import MatrixQuery, matrix_page
+from opverify.web.context import run_or_404
+from opverify.web.formatting import SIGNS
+from opverify.web.reading import read_query
+from opverify.web.run_choices import run_choices
+
+routes = Blueprint("matrix", __name__)
+
+_OURS = (Verdict.INVALID, Verdict.ERROR, Verdict.SKIPPED)
+_BESIDE = (*_OURS, Verdict.UNSUPPORTED)
+
+
+class CellLook(NamedTuple):
+    tone: str
+    text: str
+    aside: str
+    title: str
+
+
+@routes.get("/matrix")
+@needs(Role.VIEWER)
+def show() -> ResponseReturnValue:
+    query = read_query(MatrixQuery)
+    run = run_or_404(query.run) if query.run else None
+    return render_template("matrix/show.html", query=query, run=run, matrix=matrix_page(query), runs=run_choices(run))
+
+
+@routes.app_template_filter()
+def cell_look(cell: MatrixCell) -> CellLook:
+    gravest, compared = next(iter(cell.verdicts)), cell.passes + cell.findings
+    counts = [f"{count:,} {verdict}" for verdict, count in cell.verdicts.items()]
+    changes = [f"{count:,} {kind.label}" for kind, count in cell.changes.items()]
+    origin = f"Run {cell.run_id}, version {cell.version}" if cell.version else f"Run {cell.run_id}"
+    title = f"{origin}: {', '.join(counts + changes)}"
+    if not compared:
+        return CellLook("ours" if gravest in _OURS else "neutral", f"{SIGNS[gravest]} {gravest}", "", title)
+    tone = "good" if not cell.findings else "doubtful" if cell.passes > cell.findings else "bad"
+    others = [f"{SIGNS[each]}{count:,}" for each, count in cell.verdicts.items() if each in _BESIDE]
+    aside = " ".join(others + [f"{cell.known:,} known"] * bool(cell.known))
+    sign = SIGNS[gravest if cell.findings else Verdict.PASS]
+    return CellLook(tone, f"{sign} {cell.passes:,} / {compared:,}", aside, title)

@@ -1,0 +1,108 @@
+"""The list of regressions, one regression, and their triage."""
+
+from typing import Literal
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.history.kinds import Kind
+from opverify.pipeline.spec.reading import validated
+from opverify.pipeline.spec.rules import LIMITS, ToleranceRule
+from opverify.pipeline.store.causes import regression_counts, regression_groups, regression_targets
+from opverify.pipeline.store.roles import Role
+from opverify.web.access import needs
+from opverify.web.api.changes import Side
+from opverify.web.api.regressions import (
+    Acceptance,
+    Acknowledgement,
+    Choice,
+    KnownRegression,
+    Note,
+    RegressionsQuery,
+    carry_out,
+    described,
+    regression_in_full,
+    regressions_page,
+)
+from opverify.web.charts import Reading, chart_of
+from opverify.web.context import current_lab
+from opverify.web.formatting import counted, result_url
+from opverify.web.reading import read_form, read_query
+
+routes = Blueprint("regressions", __name__)
+
+_KINDS = [(kind, kind.label) for kind in Kind if kind not in (Kind.FLAKY, Kind.FIXED)]
+_DONE = {"acknowledge": "acknowledged", "known": "marked as a known issue", "accept": "accepted"}
+_MOST_LISTED = 20
+
+
+class _TriageForm(Choice):
+    action: Literal["acknowledge", "known", "accept"]
+    reason: Note = ""
+    link: Note = ""
+
+    def step(self) -> Acknowledgement | KnownRegression | Acceptance:
+        if self.action == "acknowledge":
+            return Acknowledgement(numbers=self.numbers, group=self.group, reason=self.reason)
+        if self.action == "known":
+            return KnownRegression(numbers=self.numbers, group=self.group, reason=self.reason, link=self.link)
+        given = {key: text for key in (*LIMITS, "output") if (text := request.form.get(key, "").strip())}
+        rule = validated(ToleranceRule, given, "The rule") if given else None
+        return Acceptance(numbers=self.numbers, group=self.group, reason=self.reason, rule=rule)
+
+
+@routes.get("/regressions")
+@needs(Role.VIEWER)
+def index() -> ResponseReturnValue:
+    query = read_query(RegressionsQuery)
+    with current_lab().store.reading() as session:
+        groups = regression_groups(session, query) if query.page == 1 else []
+        parts = {"groups": groups, "counts": regression_counts(session), "targets": regression_targets(session)}
+    return render_template("regressions/index.html", query=query, found=regressions_page(query), kinds=_KINDS, **parts)
+
+
+@routes.get("/regressions/<int:number>")
+@needs(Role.VIEWER)
+def show(number: int) -> ResponseReturnValue:
+    regression = regression_in_full(number)
+    errors = [_reading(each, each.units) for each in regression.series]
+    charts = [chart_of("Error", errors, scale="log", unit="units")]
+    if timed := [_reading(each, each.median_ms) for each in regression.series if each.median_ms]:
+        charts.append(chart_of("Latency", timed, unit="ms"))
+    return render_template("regressions/show.html", regression=regression, charts=charts)
+
+
+@routes.get("/regressions/triage")
+@needs(Role.MEMBER)
+def triage_form() -> ResponseReturnValue:
+    if "numbers" not in request.args:
+        flash("Tick the regressions that you want to triage.")
+        return redirect(url_for("regressions.index"))
+    return _triage_page(read_query(Choice))
+
+
+@routes.post("/regressions/triage")
+@needs(Role.MEMBER)
+def triage() -> ResponseReturnValue:
+    try:
+        form = read_form(_TriageForm)
+        done = carry_out(form.step())
+    except InvalidInput as problem:
+        return _triage_page(read_form(Choice), str(problem)), 400
+    rules = f" Stored {counted(len(done.rules), 'tolerance rule')}." if done.rules else ""
+    if len(done.regressions) == 1:
+        flash(f"Regression {done.regressions[0]} is {_DONE[form.action]}.{rules}")
+        return redirect(url_for("regressions.show", number=done.regressions[0]), 303)
+    flash(f"{len(done.regressions):,} regressions are {_DONE[form.action]}.{rules}")
+    return redirect(url_for("regressions.index"), 303)
+
+
+def _triage_page(choice: Choice, problem: str | None = None) -> str:
+    chosen = choice.regressions()
+    listed = {"listed": described(chosen[:_MOST_LISTED]), "total": len(chosen)}
+    return render_template("regressions/triage.html", choice=choice, problem=problem, **listed)
+
+
+def _reading(side: Side, value: float | None) -> Reading:
+    return Reading(side.run, side.recorded_at, value, side.version, side.verdict, result_url(side.result))
