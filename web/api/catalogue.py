@@ -7,7 +7,7 @@ from opverify.pipeline.ops.catalogue import matching_ops
 from opverify.pipeline.ops.index import OPS, find_op
 from opverify.pipeline.ops.listing import OpSummary, summary_of
 from opverify.pipeline.ops.op import Op
-from opverify.pipeline.spec.op_cases import OpCase
+from opverify.pipeline.spec.op_cases import Profile
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store.roles import Role
 from opverify.web.api.frame import api_routes, operation
@@ -21,6 +21,14 @@ routes = api_routes("catalogue")
 class OpQuery(Paging):
     op: str = "*"
     """A glob of names."""
+
+
+class CatalogueCase(Record):
+    name: str
+    """`{"sweep": NAME}` runs it."""
+    profile: Profile
+    entry: str
+    """The case as it would stand in a suite. It is text, since its data may have NaN."""
 
 
 class BuiltinSuite(Record):
@@ -45,9 +53,13 @@ def op(name: str) -> OpSummary:
 
 @routes.get("/ops/<name>/cases")
 @operation(Role.VIEWER)
-def cases(name: str, query: Paging) -> Page[OpCase]:
-    """An op's cases, the most ordinary first. Each can stand in a suite."""
-    return query.cut(cases_of(_op(name)))
+def cases(name: str, query: Paging) -> Page[CatalogueCase]:
+    """An op's cases, the most ordinary first."""
+    listed = [
+        CatalogueCase(name=str(case.name), profile=case.profile, entry=case.model_dump_json(exclude_defaults=True))
+        for case in cases_of(_op(name))
+    ]
+    return query.cut(listed)
 
 
 @routes.get("/suites")

@@ -65,5 +65,6 @@ class ModelSubmission(Submission):
 
     @staticmethod
     def _case(suite: Suite) -> ModelCase:
-        assert isinstance(case := suite.cases[0], ModelCase)
+        case = suite.cases[0]
+        assert isinstance(case, ModelCase)
         return case

@@ -204,6 +204,6 @@ def test_html_shows_a_diagnosis_as_text_and_charts_the_layers(show):
     page = show([finding(diagnosis=diagnosis, layers=layers)])
     for text in (f"Culprit: {MARKUP} (LRN)", "holds weights", "erf (Erf), and 3 more like it"):
         expect(page.locator(".card")).to_contain_text(text)
-    bars = {tone: page.locator(f".chart rect.{tone}").bounding_box() for tone in ("pass", "mismatch")}
-    assert bars["mismatch"]["y"] < page.locator(".chart .limit").bounding_box()["y"] < bars["pass"]["y"]
+    bars = {tone: page.locator(f".layer-chart rect.{tone}").bounding_box() for tone in ("pass", "mismatch")}
+    assert bars["mismatch"]["y"] < page.locator(".layer-chart .limit").bounding_box()["y"] < bars["pass"]["y"]
     assert page.locator("script, img").count() == 0

@@ -1,0 +1,127 @@
+import re
+from html import unescape
+
+import numpy as np
+import pytest
+
+from opverify.pipeline.judge.expectation import Expectation
+from opverify.pipeline.judge.judge import compare_all
+from opverify.pipeline.report.html import report_html
+from opverify.pipeline.spec.diagnoses import Diagnosis, Fault, Layer, Neighbour, Neighbours
+from opverify.pipeline.spec.results import Environment
+from opverify.pipeline.spec.rules import KnownIssue
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.one_result import find_result
+from opverify.pipeline.store.runs import finish_run, record_results, start_run
+from opverify.workers.batches import submit_run
+from opverify.workers.reviews import review_finished_runs
+from tests.support.stores import a_job, a_ledger, a_plan, results_of
+from tests.support.web import ON_BOTH_DATABASES, refusal
+
+ODD = "<script>alert(1)</script> \0 \udc80"
+
+
+def wrong_output(name="y"):
+    expected, actual = np.ones((3, 4), "float32"), np.eye(3, 4, dtype="float32")
+    return compare_all([Expectation(name, expected)], {name: actual}, lambda _: None)[0]
+
+
+def recorded(store, verdict, job=None, **details):
+    jobs = [job or a_job()]
+    record_results(store, run_id := start_run(store, a_plan(jobs)), results_of(jobs, verdict, **details))
+    finish_run(store, run_id)
+
+
+def by_the_lab(store, verdict, **details):
+    submit_run(store, a_plan([a_job()]), "ann")
+    while lease := (ledger := a_ledger(store)).claim("worker", None):
+        ledger.report(lease.ticket, results_of(lease.jobs, verdict, **details))
+        review_finished_runs(store)
+
+
+@pytest.mark.parametrize("verdict", Verdict)
+def test_every_verdict_has_its_own_sentence(viewer, store, verdict):
+    recorded(store, verdict, message="the cause")
+    page = viewer.get("/results/1").text
+    sentence = re.search(r'class="sentence">.*?<strong>(.*?)</strong>', page)[1]
+    assert "xla" in sentence
+    assert ("as TensorFlow does" in sentence) == (verdict is Verdict.PASS)
+    assert "the cause" in page
+
+
+def test_the_page_and_the_report_draw_the_same_charts(viewer, store):
+    around = Neighbours(before=[Neighbour(node="in", op="Placeholder", shape=(3, 4))], outputs=["y"])
+    fault = Fault(nodes=["y"], ops=["Neg"], verdict="mismatch", message="off", neighbours=around)
+    layers = [Layer(node=name, op="Neg", alone={"verdict": "pass", "units": 1}) for name in "ab"]
+    recorded(store, Verdict.MISMATCH, outputs=[wrong_output()], diagnosis=Diagnosis(faults=[fault]), layers=layers)
+    drawings = re.compile(
+        r'<figure class="(?:hist|heat|layer).*?</figure>|<div class="neighbourhood.*?</div>', re.DOTALL
+    )
+    on_the_page = drawings.findall(viewer.get("/results/1").text)
+    assert len(on_the_page) == 4
+    assert sorted(on_the_page) == sorted(drawings.findall("".join(report_html([find_result(store, 1)], "run"))))
+
+
+@ON_BOTH_DATABASES
+def test_names_logs_and_links_stay_text(member, api, store):
+    around = Neighbours(after=[Neighbour.model_construct(node=ODD, op=ODD)])
+    fault = Fault(
+        nodes=[ODD], ops=[ODD], verdict="crash", message=ODD, reproducer="javascript:alert(1)", neighbours=around
+    )
+    odd = {"message": ODD, "log": ODD, "notes": [ODD], "outputs": [wrong_output(ODD)], "again": ODD}
+    issue = KnownIssue(reason="old", link="javascript:alert(1)")
+    recorded(store, Verdict.MISMATCH, a_job(ODD), **odd, diagnosis=Diagnosis(faults=[fault]), known_issue=issue)
+    page = member.get("/results/1").text
+    assert r"&lt;script&gt;alert(1)&lt;/script&gt; \x00 \udc80" in page
+    assert "<script>alert" not in page
+    assert 'href="javascript' not in page
+    assert all(api.get(f"/api/v1/results/1{part}").status_code == 200 for part in ("", "/history", "/diagnosis"))
+
+
+@ON_BOTH_DATABASES
+def test_a_case_s_history_is_of_its_device_and_is_bounded(viewer, api, store):
+    for number in range(70):
+        environment = Environment(device="other" if number == 3 else "cpu", versions={"xla": f"2.{number // 65}"})
+        recorded(store, Verdict.PASS, environment=environment)
+    recorded(store, Verdict.PASS, a_job("another"))
+    listed = api.get("/api/v1/results/1/history?per_page=2").json
+    assert ([each["run_id"] for each in listed["items"]], listed["total"]) == ([70, 69], 69)
+
+    def runs_beside(result):
+        table = re.search(r'class="past".*?</table>', viewer.get(f"/results/{result}").text, re.DOTALL)[0]
+        return [int(number) for number in re.findall(r">#(\d+)<", table)]
+
+    assert runs_beside(70) == list(range(70, 10, -1))
+    assert runs_beside(2)[-4:] == [5, 3, 2, 1]
+
+
+def test_a_finding_links_to_its_regression_and_to_a_rule_of_its_scope(member, api, store):
+    by_the_lab(store, Verdict.PASS)
+    by_the_lab(store, Verdict.MISMATCH, outputs=[wrong_output()])
+    page = member.get("/results/2").text
+    assert member.get(re.search(r'href="(/regressions/\d+)"', page)[1]).status_code == 200
+    assert 'value="Neg"' in member.get(unescape(re.search(r'href="(/rules/new.*?)"', page)[1])).text
+    assert [each["kind"] for each in api.get("/api/v1/results/2").json["regressions"]] == ["broke"]
+    assert "/rules/new" not in member.get("/results/1").text
+
+
+def test_a_member_asks_for_a_diagnosis_and_the_page_follows_it(member, viewer, api, store):
+    by_the_lab(store, Verdict.CRASH)
+    assert ">Diagnose<" in member.get("/results/1").text
+    assert ">Diagnose<" not in viewer.get("/results/1").text
+    a_ledger(store).check_out("worker")
+    assert member.send("/results/1/diagnose").location == "/results/1"
+    page = viewer.get("/results/1").text
+    assert "data-live" in page
+    assert "No worker serves xla" in page
+    asked = api.post("/api/v1/results/1/diagnosis", json={"seconds": 5})
+    assert (asked.status_code, asked.json["errand"]["asked_by"], asked.json["can_ask"]) == (202, "member", False)
+
+
+def test_what_is_not_there_or_has_nothing_to_find_is_refused(api, member, store):
+    recorded(store, Verdict.PASS)
+    assert refusal(api.post("/api/v1/results/1/diagnosis"))[0] == 400
+    assert member.get("/results/2").status_code == member.send("/results/2/diagnose").status_code == 404
+    for path in ("results/0", "results/2/history", f"results/{10**17}/diagnosis", "inspections/1"):
+        assert refusal(api.get(f"/api/v1/{path}"))[0] == 404
+    assert "is not an upload" in refusal(api.post("/api/v1/inspections", json={"model": __file__}))[1]

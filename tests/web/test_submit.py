@@ -1,0 +1,305 @@
+import json
+import re
+import subprocess
+import sys
+import zipfile
+from html import unescape
+from io import BytesIO
+
+import pytest
+from click.testing import CliRunner
+from werkzeug.datastructures import MultiDict
+
+from opverify.cli import running
+from opverify.cli.main import main
+from opverify.pipeline.ops.cases import cases_of
+from opverify.pipeline.ops.identity import case_id
+from opverify.pipeline.ops.index import OPS
+from opverify.pipeline.plan import beside, located, paths_of, plan_suite, read_target
+from opverify.pipeline.store.references import Upload
+from opverify.web.submitting.form import Form
+from opverify.web.submitting.op import OpSubmission, filled_in
+from opverify.workers.lab import Lab
+from opverify.workers.roster import set_drained
+from tests.support.lab import TANH_GRAPH
+from tests.support.stores import a_ledger, a_worker
+from tests.support.web import refusal
+
+ODD_NAME = "-my `né` $net's.pbtxt"
+
+
+def a_model(name="net.pbtxt"):
+    return BytesIO(TANH_GRAPH), name
+
+
+def rows(*given):
+    return {f"input-{number}-{key}": text for number, row in enumerate(given) for key, text in row.items()}
+
+
+def queued_jobs(store):
+    ledger = a_ledger(store)
+    leases = iter(lambda: ledger.claim("worker", None), None)
+    return [job for lease in leases if lease.run_id for job in lease.jobs]
+
+
+def command_on(response):
+    return unescape(re.search(r'<div class="command"><pre[^>]*>(.*?)</pre>', response.text, re.DOTALL)[1])
+
+
+def error_beside(field, response):
+    assert response.status_code == 400
+    return unescape(re.search(f'id="{field}-error"[^>]*>(.*?)</p>', response.text, re.DOTALL)[1])
+
+
+@pytest.fixture
+def planned_by(tmp_path, monkeypatch):
+    """A real shell splits the command, and the real command line reads it as far as its plan."""
+    monkeypatch.chdir(tmp_path)
+    stand_in = (
+        f"opverify() {{ {sys.executable} -c 'import json, sys; print(json.dumps(sys.argv[1:]))' \"$@\"; cat; }}; "
+    )
+
+    def plan(command):
+        shell = subprocess.run(["sh", "-c", stand_in + command], input="", capture_output=True, text=True, check=True)
+        words, _, piped = shell.stdout.partition("\n")
+        (tmp_path / "suite").write_text(piped)
+        plans = []
+
+        def verified(suite, folder, flags, adjust):
+            suite = suite.model_copy(update={"seed": flags["seed"]} if flags["seed"] is not None else {})
+            chosen = [read_target(text, beside(folder)) for text in flags["targets"]]
+            plans.append(
+                adjust(plan_suite(suite, locate=beside(folder), default_targets=["xla"], chosen_targets=chosen))
+            )
+            sys.exit(0)
+
+        monkeypatch.setattr(running, "verified", verified)
+        arguments = ["suite" if word == "-" else word for word in json.loads(words)]  # the runner has no /dev/stdin
+        outcome = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        assert plans, outcome.output
+        return list(plans[0].jobs)
+
+    return plan
+
+
+def essence(job):
+    def named(path):
+        return type(path)(path.name)
+
+    case = located(job.case, named).model_dump(exclude={"name"}, exclude_defaults=True)
+    return json.dumps([job.name, job.case_id, case, job.seed, [each.text for each in job.targets]], default=str)
+
+
+def test_the_model_form_its_command_and_its_result_s_command_give_one_case(member, store, planned_by, tmp_path):
+    typed = rows(
+        {"name": "x:0", "shape": " [1, 2~8] ", "data": "uniform: -1, 1e-5"},
+        {"name": "it's rate", "value": ".5", "constant": "true"},
+        {"name": "training", "value": "False"},
+        {"name": "word", "value": '"12"'},
+        {"name": "size", "value": "[2, 3]", "shape": "2"},
+        {"name": "odd", "shape": "[]", "data": "{constant: 1.0e-7, special: [.nan]}"},
+        {"name": "left blank"},
+    )
+    typed |= {"outputs": "a:0, b", "seed": " 7", "draws": "2", "timeout": "5", "signature": "$(serve)"}
+    typed |= {"target": ["mnn", "xla"], "option mnn precision": "float16", "more_targets": "litert\r\n\r\n"}
+    typed |= {"diagnose": "true", "timing": "true"}
+    files = {ODD_NAME: TANH_GRAPH, "in put.npz": b"inputs"}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    sent = {"model": a_model(ODD_NAME), "inputs": (BytesIO(b"inputs"), "in put.npz")}
+    page = member.send("/submit/model", update="", **sent, **typed)
+    kept = {key: unescape(value) for key, value in re.findall('name="(kept_.*?)" value="(.*?)"', page.text)}
+    assert member.send("/submit/model", **kept, **typed).location == "/runs/1"
+
+    (job,) = queued_jobs(store)
+    assert (job.name, job.seed, job.case.outputs, job.case.constants) == (ODD_NAME, 7, ("a", "b"), ("it's rate",))
+    assert job.case.input_shapes == {"x": (1, (2, 8)), "size": (2,), "odd": ()}
+    assert job.case.values == {"it's rate": 0.5, "training": False, "word": "12", "size": [2, 3]}
+    assert [target.text for target in job.targets] == ["mnn:precision=float16", "xla", "litert"]
+    (by_command,) = planned_by(command_on(page))
+    assert essence(by_command) == essence(job)
+    assert (by_command.timing, by_command.diagnosis) == (True, job.diagnosis)
+    (again,) = planned_by(f"{job.command} --target mnn:precision=float16 --target xla --target litert --seed 7")
+    assert essence(again) == essence(job)
+
+
+def test_a_name_that_no_flag_can_hold_goes_into_a_suite_on_standard_input(member, store, planned_by, tmp_path):
+    (tmp_path / "net.pbtxt").write_bytes(TANH_GRAPH)
+    typed = {"target": "xla", **rows({"name": "a;b", "shape": "3"}, {"name": "c=d", "value": "1"})}
+    command = command_on(member.send("/submit/model", update="", model=a_model(), **typed))
+    member.send("/submit/model", model=a_model(), **typed)
+    assert list(map(essence, planned_by(command))) == list(map(essence, queued_jobs(store)))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "field", "cause"),
+    [
+        (rows({"name": "x", "shape": "1,many"}), "input-0-shape", '"many" is not a size'),
+        (rows({"name": "x", "value": "[1,"}), "input-0-value", "This value"),
+        (rows({"name": "x", "data": "unifrom:0,1"}), "input-0-data", 'Did you mean "uniform"'),
+        (rows({"name": "x", "data": f"file:{__file__}"}), "input-0-data", "is not an upload"),
+        (rows({"name": "", "shape": "3"}), "input-0-name", "Name the tensor"),
+        (rows({"name": "x", "shape": "3"}, {"name": "x:0", "value": "1"}), "input-1-name", "two rows"),
+        ({"more_targets": "mmn"}, "more_targets", 'Did you mean "mnn"'),
+        ({"more_targets": "mnn:python=/bin/sh"}, "more_targets", "operator"),
+        ({"more_targets": "mnn@0.0.1"}, "more_targets", "has not allowed"),
+        ({"seed": "-1"}, "seed", "greater than or equal to 0"),
+        ({"draws": "many"}, "draws", "a whole number"),
+        ({"kept_inputs": __file__}, "inputs", "is not an upload"),
+        ({"expected": (BytesIO(), "data.npz")}, "expected", '"data.npz" is empty'),
+    ],
+)
+def test_an_error_stands_beside_its_field_and_all_is_kept(member, mistake, field, cause):
+    response = member.send("/submit/model", **{"model": a_model(), "target": "xla", "name": '"><b>', **mistake})
+    assert cause in error_beside(field, response)
+    assert 'value="&#34;&gt;&lt;b&gt;"' in response.text
+    assert all(value in response.text for value in mistake.values() if isinstance(value, str))
+    kept = re.search('name="kept_model" value="(.*?)"', response.text)[1]
+    assert member.send("/submit/model", kept_model=kept, target="xla").location == "/runs/1"
+
+
+def test_a_form_without_a_model_or_a_target_is_refused(member):
+    response = member.send("/submit/model")
+    assert "Choose a model" in error_beside("model", response)
+    assert "Pick at least one target" in response.text
+
+
+@pytest.mark.parametrize("path", ["/submit/model", "/submit/op", "/submit/suite"])
+@pytest.mark.parametrize("text", ["\0", "9" * 5000, "[" * 5000, "{a: &a [*a]}", "<script>", "{1: 2}", "~", "@:="])
+def test_any_text_in_any_field_gets_the_form_back(member, path, text):
+    keys = [
+        "op",
+        "name",
+        "draws",
+        "timeout",
+        "seed",
+        "outputs",
+        "signature",
+        "attrs",
+        "dtype",
+        "suite",
+        "device",
+        "label",
+    ]
+    keys += ["target", "more_targets", "option xla precision", "example", "gradient", "diagnose", "builtin"]
+    keys += [f"input-0-{column}" for column in ("name", "shape", "value", "data", "dtype")]
+    usual = {
+        "op": "Neg",
+        "target": "xla",
+        "suite": "cases: [{sweep: Neg, cases: 1}]",
+        **rows({"name": "x", "shape": "2"}),
+    }
+    token = member.csrf_token()
+    for key in keys:
+        response = member.post(path, data={**usual, "csrf_token": token, "model": a_model(), key: text})
+        assert response.status_code in (303, 400), key
+        assert "<script>" not in response.text
+
+
+def test_only_targets_and_devices_that_are_ready_are_offered(member, api, store):
+    assert "No worker is ready" in member.get("/submit/model").text
+    board = a_worker("board", runs=["mnn:device=vulkan"], is_device=True, labels=["arm"])
+    a_ledger(store, a_worker(runs=["xla"]), board, a_worker("resting", runs=["litert"]))
+    set_drained(store, "resting", True)
+    page = member.get("/submit/model").text
+    assert re.findall('name="target" value="(.*?)"( checked)?', page) == [
+        ("mnn:device=vulkan", ""),
+        ("xla", " checked"),
+    ]
+    assert '<option value="board">' in page
+    listed = {each["target"]: each for each in api.get("/api/v1/targets").json["items"]}
+    assert (listed["mnn:device=vulkan"]["devices"], listed["xla"]["workers"]) == (["board"], ["worker"])
+    assert "device" not in [option["name"] for option in listed["mnn:device=vulkan"]["options"]]
+
+    typed = {"model": a_model(), "target": "mnn:device=vulkan", "device": "board", "label": "arm"}
+    assert "--device board --label arm" in command_on(member.send("/submit/model", update="", **typed))
+
+
+def test_every_case_of_the_catalogue_survives_the_op_form(store, store_settings):
+    lab = Lab(store_settings, store, 0)
+    for op in OPS.values():
+        for case in cases_of(op)[:5]:
+            form = Form(MultiDict([*filled_in(case).items(), ("target", "xla")]))
+            assert OpSubmission(form, lab).command("URL").startswith(f"opverify sweep --op {case.name} "), case.name
+
+
+def test_an_op_s_page_offers_its_arguments_and_an_example(member):
+    page = member.get("/submit/op?op=tf.raw_ops.conv2d").text
+    assert re.findall(r'value="(\w+)"[^>]* name="input-\d-name"', page) == ["input", "filter"]
+    assert "padding=" in page
+    assert "Did you mean &#34;Conv2D&#34;" in member.get("/submit/op?op=Cnv2D").text
+
+
+def test_an_op_of_one_s_own_and_its_command_give_one_case(member, store, planned_by):
+    typed = rows({"name": "input", "shape": "1,5,5,2"}, {"name": "filter", "shape": "3,3,2,1", "constant": "true"})
+    typed |= {"op": "Conv2D", "dtype": "float16", "attrs": "strides = [1, 2, 2, 1]\r\npadding=SAME", "target": "mnn"}
+    command = command_on(member.send("/submit/op", update="", **typed))
+    assert member.send("/submit/op", **typed).location == "/runs/1"
+    (job,) = queued_jobs(store)
+    assert (job.case.attrs, job.case.dtype) == ({"strides": [1, 2, 2, 1], "padding": "SAME"}, "float16")
+    assert [essence(*planned_by(each)) for each in (command, f"{job.command} --target mnn")] == [essence(job)] * 2
+    assert "NAME=VALUE" in error_beside("attrs", member.send("/submit/op", **typed | {"attrs": "SAME"}))
+
+
+SUITE = "\ufeffcases:\r\n  - model: models/my net.pbtxt  # it's ours\r\n    inputs: samples\r\n"
+SUITE += "  - {sweep: Neg, cases: 1}\r\n"
+
+
+def files_of_the_suite():
+    with zipfile.ZipFile(folder := BytesIO(), "w") as archive:
+        archive.writestr("samples/0.txt", "1 2")
+    return [a_model("my net.pbtxt"), (BytesIO(folder.getvalue()), "samples.zip")]
+
+
+@pytest.mark.parametrize("how", ["pasted", "uploaded"])
+def test_a_suite_finds_its_files_by_their_names(member, store, planned_by, tmp_path, how):
+    def suite():
+        return {"suite": SUITE} if how == "pasted" else {"suite_file": (BytesIO(SUITE.encode()), "at night.yaml")}
+
+    missing = member.send("/submit/suite", **suite(), files=files_of_the_suite()[:1])
+    assert '"samples.zip"' in error_beside("files", missing)
+    command = command_on(member.send("/submit/suite", update="", target="mnn", **suite(), files=files_of_the_suite()))
+    assert member.send("/submit/suite", target="mnn", **suite(), files=files_of_the_suite()).location == "/runs/1"
+    jobs = queued_jobs(store)
+    assert sorted(Upload.parse(path).own_name for path in paths_of(jobs[0].case)) == ["my net.pbtxt", "samples"]
+
+    for folder in ("models", "samples"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "models" / "my net.pbtxt").write_bytes(TANH_GRAPH)
+    (tmp_path / "at night.yaml").write_bytes(SUITE.encode())
+    assert list(map(essence, planned_by(command))) == list(map(essence, jobs))
+
+
+@pytest.mark.parametrize(
+    ("suite", "cause"),
+    [
+        ("cases: [{model: /etc/passwd}]", 'Add the file "passwd"'),
+        ("cases: [{model: a/net.pbtxt}, {model: b/net.pbtxt}]", "Rename one"),
+        ("cases: [{model: net.pbtxt, op_libraries: net.pbtxt}]", "only in a local run"),
+        ("cases: [{op: Neg, targets: 'mnn:python=net.pbtxt'}]", "operator"),
+        ("cases:\n  - op: Neg\n    timeot: 3", "line 3"),
+        ("", "Pick a suite"),
+    ],
+)
+def test_a_suite_that_is_wrong_or_reaches_beyond_its_uploads_is_refused(member, store, suite, cause):
+    response = member.send("/submit/suite", suite=suite, files=a_model())
+    assert response.status_code == 400
+    assert cause in unescape(response.text)
+    assert queued_jobs(store) == []
+
+
+def test_a_built_in_suite_runs_on_the_picked_targets(member, store):
+    assert member.send("/submit/suite", builtin="smoke", target="xla").location == "/runs/1"
+    jobs = queued_jobs(store)
+    assert {target.text for job in jobs for target in job.targets} == {"xla"}
+    assert jobs[0].command == f"opverify sweep --op {jobs[0].name}"
+
+
+def test_the_api_lists_ops_and_cases_that_can_be_submitted(api, store):
+    assert [op["name"] for op in api.get("/api/v1/ops?op=Floor*&per_page=2").json["items"]] == ["Floor", "FloorDiv"]
+    assert api.get("/api/v1/ops/conv2d").json["arguments"] == ["input", "filter"]
+    assert refusal(api.get("/api/v1/ops/Cnv2D"))[0] == 404
+    entries = [case["entry"] for case in api.get("/api/v1/ops/Conv2D/cases?per_page=500").json["items"]]
+    assert api.post("/api/v1/runs", data=f'{{"targets": ["xla"], "cases": [{",".join(entries)}]}}').status_code == 202
+    assert [job.case_id for job in queued_jobs(store)] == [case_id(case, 0) for case in cases_of(OPS["Conv2D"])]
+    assert "smoke" in [suite["name"] for suite in api.get("/api/v1/suites").json["items"]]
