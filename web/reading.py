@@ -30,7 +30,10 @@ def read_body(kind: type[Model]) -> Model:
         document = json.loads(request.get_data() or b"{}")
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"The body is not JSON: {error}.") from None
-    return validated(kind, document, "The body")
+    try:
+        return validated(kind, document, "The body")
+    except UnicodeEncodeError:
+        raise InvalidInput("The body holds an escape for half a character, such as \\ud83d. Remove it.") from None
 
 
 def _given(kind: type[BaseModel], given: MultiDict[str, str], source: str) -> dict[str, object]:

@@ -8,16 +8,11 @@ from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.rules import add_rule
-from opverify.pipeline.store.runs import list_runs
 from opverify.web.app import create_app
 from opverify.workers.lab import Lab
 from tests.support.lab import TANH_GRAPH, op_suite
 from tests.support.stores import a_ledger, results_of
-
-
-def refusal(response):
-    assert response.json["error"]["status"] == response.status_code
-    return response.status_code, response.json["error"]["message"]
+from tests.support.web import refusal
 
 
 def test_a_suite_is_accepted_followed_and_reported(api, store):
@@ -56,36 +51,6 @@ def test_an_upload_raw_or_as_a_form_can_be_named_as_a_model(api, store):
 def test_an_upload_needs_a_name_and_content(api, query, body, cause):
     status, message = refusal(api.post(f"/api/v1/uploads{query}", data=body))
     assert (status, cause in message) == (400, True)
-
-
-@pytest.mark.parametrize(
-    "naming",
-    [
-        lambda path: {"model": path},
-        lambda path: {"model": f"upload:{'0' * 64}/../../../{path}"},
-        lambda path: {"op": "Neg", "inputs": path},
-        lambda path: {"op": "Neg", "expected": path},
-        lambda path: {"op": "Neg", "data": {"x": {"file": path}}},
-        lambda path: {"op": "Neg", "data": {"x": {"images": {"path": path, "scale": 1}}}},
-        lambda path: {"op": "Neg", "targets": [f"recorded:outputs={path}"]},
-        lambda path: {"sweep": "Neg", "targets": [f"recorded:outputs={path}"]},
-    ],
-)
-def test_a_suite_cannot_name_a_file_on_the_server(api, store, tmp_path, naming):
-    (path := tmp_path / "private.npz").write_bytes(TANH_GRAPH)
-    status, message = refusal(api.post("/api/v1/runs", json={"cases": [naming(str(path))]}))
-    assert (status, "is not an upload" in message) == (400, True)
-    assert list_runs(store, 1) == []
-
-
-@pytest.mark.parametrize(
-    "naming", [lambda path: {"function": f"{path}:gelu"}, lambda path: {"model": path, "op_libraries": [path]}]
-)
-def test_an_upload_cannot_be_named_as_code(api, store, naming):
-    path = api.post("/api/v1/uploads?name=layers.py", data=b"def gelu(x): return x").json["path"]
-    status, message = refusal(api.post("/api/v1/runs", json={"cases": [naming(path)]}))
-    assert (status, "local" in message) == (400, True), message
-    assert list_runs(store, 1) == []
 
 
 @pytest.mark.parametrize(
