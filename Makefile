@@ -5,15 +5,20 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # Without compiled bytecode, TensorFlow takes twice as long to import.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraints constraints.txt
 
-.PHONY: demo test lint format constraints
+.PHONY: demo test benchmark lint format constraints
 
 demo: $(VENV)/.runtimes
-	$(BIN)/python examples/make_models.py build/demo
-	$(BIN)/opverify check build/demo/classifier.keras --html build/demo/report.html
+	$(BIN)/python examples/demo/make_models.py
+	$(BIN)/opverify run examples/demo/suite.yaml --diagnose --html build/demo.html
+	@echo "To see this run in the web app: $(BIN)/opverify serve"
 
 test: $(VENV)/.development
 	scripts/install-test-programs
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+benchmark: $(VENV)/.benchmarks
+	scripts/install-test-programs
+	$(BIN)/python -m benchmarks.speed
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check
@@ -36,6 +41,10 @@ $(BIN)/uv:
 
 $(VENV)/.runtimes: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable '.[all]'
+	touch $@
+
+$(VENV)/.benchmarks: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[benchmarks]'
 	touch $@
 
 $(VENV)/.development: pyproject.toml constraints.txt | $(BIN)/uv

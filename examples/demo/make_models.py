@@ -1,7 +1,6 @@
-"""Write a small image classifier to try opverify on: python examples/make_models.py FOLDER."""
+"""Write the two small networks that suite.yaml, beside this file, verifies."""
 
 import os
-import sys
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -26,7 +25,17 @@ def classifier() -> keras.Model:
     return model
 
 
+def segmenter() -> keras.Model:
+    """It brings coarse features back to the picture's size, as a feature pyramid does."""
+    keras.utils.set_random_seed(0)
+    image = keras.Input((30, 30, 3), name="image")
+    fine = x = layers.Conv2D(8, 1, activation="relu", name="fine")(image)
+    for depth in (1, 2):
+        x = layers.Conv2D(8, 3, strides=2, padding="same", activation="relu", name=f"down{depth}")(x)
+    x = layers.Resizing(30, 30, interpolation="nearest", name="enlarge")(x)
+    return keras.Model(image, layers.Conv2D(2, 1, name="mask")(layers.Add(name="merge")([fine, x])), name="segmenter")
+
+
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    folder.mkdir(parents=True, exist_ok=True)
-    classifier().save(folder / "classifier.keras")
+    for build in (classifier, segmenter):
+        build().save(Path(__file__).with_name(f"{build.__name__}.keras"))
