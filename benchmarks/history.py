@@ -67,23 +67,22 @@ def record(store: Store, night: Iterator[Result]) -> int:
     return run_id
 
 
-def repeat_the_first_night(store: Store, nights: int) -> None:
-    """Inside the server, with small documents, and with the indexes built afterwards."""
+def repeat_the_first_night(store: Store, nights: int, *, whole_documents: bool = False) -> None:
+    """Inside the server, by default with small documents, and with the indexes built afterwards."""
     document = Result.of(JOBS[0], TARGETS[0], Verdict.PASS, "", environment=Environment(versions={"runtime": "1"}))
     noisy = f"exp({TIMING_NOISE} * sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random()))"
-    made_up = {"run_id": "night", "median_ms": noisy, "document": ":document"}
+    made_up = {"run_id": "night", "median_ms": noisy, "document": "document" if whole_documents else ":document"}
     columns = [column.name for column in ResultRow.__table__.columns if column.name != "id"]
     statements = (
-        """INSERT INTO runs (name, state, total, done, process, created_at)
-           SELECT name, state, total, done, process, created_at FROM runs, generate_series(2, :nights)""",
-        "INSERT INTO reviews (run_id, counts, settled) SELECT id, true, true FROM runs",
+        """INSERT INTO runs (name, state, total, done, process, created_at, finished_at)
+           SELECT name, state, total, done, process, created_at, finished_at FROM runs, generate_series(2, :nights)""",
+        "INSERT INTO reviews (run_id, counts, settled) SELECT id, true, true FROM runs ON CONFLICT DO NOTHING",
         "SET LOCAL maintenance_work_mem = '512MB'",
-        "ALTER TABLE results DROP CONSTRAINT uq_results_run_id_pair, DROP CONSTRAINT fk_results_run_id",
+        "ALTER TABLE results DROP CONSTRAINT fk_results_run_id",
         *(f"DROP INDEX {index.name}" for index in ResultRow.__table__.indexes),
         f"""INSERT INTO results ({", ".join(columns)}) SELECT copy.* FROM generate_series(2, :nights) AS night, LATERAL
             (SELECT {", ".join(made_up.get(name, name) for name in columns)} FROM results OFFSET 0) AS copy""",
-        """ALTER TABLE results ADD CONSTRAINT uq_results_run_id_pair UNIQUE (run_id, pair),
-           ADD CONSTRAINT fk_results_run_id FOREIGN KEY (run_id) REFERENCES runs ON DELETE CASCADE""",
+        "ALTER TABLE results ADD CONSTRAINT fk_results_run_id FOREIGN KEY (run_id) REFERENCES runs ON DELETE CASCADE",
     )
     with store.engine.begin() as connection:
         for statement in statements:

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from opverify.pipeline.report import details
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.columns import storable
 from opverify.pipeline.store.tallies import findings_in
 
 # Each has a sign and a word as well as a colour.
@@ -31,6 +32,7 @@ def install(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.finalize = _printable
     app.jinja_env.globals.update(details=details, url_with=url_with, result_url=result_url)
+    app.url_defaults(_spell_out_surrogates)
     app.jinja_env.filters.update(
         sign=SIGNS.get,
         thousands=_thousands,
@@ -75,6 +77,11 @@ def percent(share: float | None) -> str:
 
 def _printable(value: object) -> object:
     return details.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _spell_out_surrogates(_endpoint: str, values: dict[str, object]) -> None:
+    """A file name that was not UTF-8 has them, and no URL can."""
+    values.update({key: storable(value) for key, value in values.items() if isinstance(value, str)})
 
 
 def _thousands(number: int) -> str:

@@ -1,6 +1,6 @@
 """The runs that a page offers in a list."""
 
-from opverify.pipeline.store.runs import Run, list_runs
+from opverify.pipeline.store.runs import Run, run_names
 from opverify.web.context import current_lab
 
 _LATEST = 40
@@ -8,8 +8,5 @@ _LATEST = 40
 
 def run_choices(*chosen: Run | None) -> list[tuple[int, str]]:
     """The latest, and those that are chosen, each with its label."""
-    runs = {run.id: run for run in (*list_runs(current_lab().store, _LATEST), *filter(None, chosen))}
-    return [
-        (number, f"#{number} {run.name[:40]} · {run.created_at:%d %b}")
-        for number, run in sorted(runs.items(), reverse=True)
-    ]
+    runs = {*run_names(current_lab().store, _LATEST), *((run.id, run.name, run.created_at) for run in chosen if run)}
+    return [(number, f"#{number} {name[:40]} · {time:%d %b}") for number, name, time in sorted(runs, reverse=True)]

@@ -152,9 +152,15 @@ def upgrade() -> None:
         sa.Column("document", sa.Text, nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_results_run_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name="pk_results"),
-        sa.UniqueConstraint("run_id", "pair", name="uq_results_run_id_pair"),
     )
     op.create_index("ix_results_order", "results", ["run_id", "position", "id"])
+    op.create_index(
+        "ix_results_pair",
+        "results",
+        ["run_id", "pair"],
+        unique=True,
+        postgresql_include=["id", "verdict", "units", "median_ms", "spread_ms"],
+    )
     op.create_index("ix_results_series", "results", ["series", "run_id"])
     op.create_index("ix_results_verdict", "results", ["run_id", "verdict", "position"])
     op.create_table(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from opverify.pipeline.history.changes import Change
 from opverify.pipeline.history.differences import differences
-from opverify.pipeline.history.flips import LEAST_SLOWDOWN, drift, failure, mended
+from opverify.pipeline.history.flips import LEAST_SLOWDOWN, LEAST_SPREADS, drift, failure, mended
 from opverify.pipeline.history.kinds import Kind
 from opverify.pipeline.history.series import TELLING, Point
 from opverify.pipeline.store.baselines import existing_run
@@ -15,7 +15,6 @@ from opverify.pipeline.store.pairing import pair_runs
 from opverify.pipeline.store.regressions import sides_by_id
 from opverify.pipeline.store.series import chunks, results_by_id
 
-_SPREADS = 3  # two timings have no history, so the scatter within each stands in for noise
 _GRAVITY = {kind: place for place, kind in enumerate((*Kind, None))}
 
 
@@ -70,5 +69,5 @@ def _verdict_change(before: Point, after: Point) -> Kind | None:
 def _slowed(old: Point, new: Point) -> bool:
     if not old.median_ms or not new.median_ms or (old.host, old.device) != (new.host, new.device):
         return False
-    scatter = _SPREADS * max(old.spread_ms or 0, new.spread_ms or 0)
+    scatter = LEAST_SPREADS * max(old.spread_ms or 0, new.spread_ms or 0)
     return new.median_ms > max(LEAST_SLOWDOWN * old.median_ms, old.median_ms + scatter)

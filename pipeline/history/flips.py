@@ -13,6 +13,7 @@ CLEARLY_WORSE = 4  # times the error: two bits
 LEAST_DRIFT_UNITS = 2  # below this, an error is what rounding alone gives
 BEYOND_THE_WORST = 1.5  # times the largest error that the series has had lately
 LEAST_SLOWDOWN = 1.15
+LEAST_SPREADS = 3  # two timings alone have no history, so the scatter within each stands in for noise
 FEWEST_TIMINGS = 5
 
 _DEVIATIONS = 2.75

@@ -8,14 +8,16 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.history.changes import Regression, group_key
+from opverify.pipeline.history.changes import Regression
 from opverify.pipeline.history.kinds import LIVE, Action, Kind, State
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule
+from opverify.pipeline.store.causes import RegressionFilter, regression_numbers
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import RegressionRow, TriageRow
 from opverify.pipeline.store.regressions import find_regression, read_regressions
 from opverify.pipeline.store.rules import add_rule
+from opverify.pipeline.store.series import chunks
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tracked import lock_history
 
@@ -23,17 +25,22 @@ _KNOWN_REGRESSION = re.compile(r"regression \d+, by ")
 
 
 def chosen_regressions(store: Store, numbers: Sequence[int], *, with_groups: bool = False) -> list[Regression]:
-    """Those with these numbers, which must be live, and perhaps the others in their groups."""
+    chosen = chosen_numbers(store, numbers, with_groups=with_groups)
     with store.reading() as session:
-        chosen = [find_regression(session, number) for number in dict.fromkeys(numbers)]
-        for each in chosen:
-            if not each.state.is_live:
-                raise InvalidInput(f"Regression {each.id} is closed: it was {each.state}.")
-        if not with_groups:
-            return chosen
-        groups = {(each.state, group_key(each.change)) for each in chosen}
-        live = read_regressions(session, RegressionRow.state.in_(LIVE))
-        return [each for each in live if (each.state, group_key(each.change)) in groups]
+        return [each for some in chunks(chosen) for each in read_regressions(session, RegressionRow.id.in_(some))]
+
+
+def chosen_numbers(store: Store, numbers: Sequence[int], *, with_groups: bool = False) -> list[int]:
+    """These, which must be of live regressions, and perhaps the others in their groups."""
+    chosen = set[int]()
+    with store.reading() as session:
+        for number in numbers:
+            if number not in chosen:
+                if not (state := find_regression(session, number).state).is_live:
+                    raise InvalidInput(f"Regression {number} is closed: it was {state}.")
+                group = RegressionFilter(state=state, group=number)
+                chosen.update(regression_numbers(session, group) if with_groups else [number])
+    return sorted(chosen)
 
 
 def acknowledge(store: Store, regressions: Sequence[Regression], *, author: str, reason: str = "") -> None:

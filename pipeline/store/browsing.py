@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import contains
+from opverify.pipeline.store.runs import Run
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tallies import SUBJECT
 
@@ -71,16 +72,18 @@ _LINE = [getattr(ResultRow, "case_name" if field.name == "case" else field.name)
 
 
 def browse_results(
-    session: Session, run_id: int, wanted: ResultFilter, *, skip: int, limit: int
+    session: Session, run: Run, wanted: ResultFilter, *, skip: int, limit: int
 ) -> tuple[list[ResultLine], int]:
     """One page with findings first, and how many there are."""
-    which = (ResultRow.run_id == run_id, *wanted.conditions)
+    which = (ResultRow.run_id == run.id, *wanted.conditions)
     if wanted.subject or wanted.cause or wanted.search:  # few match, and no index knows which: look only once
         order = case(*((ResultRow.verdict == verdict, place) for place, verdict in enumerate(_READING_ORDER)))
         found = session.scalars(select(ResultRow.id).where(*which).order_by(order, ResultRow.position)).all()
         return _lines(session, list(found[skip : skip + limit])), len(found)
-    counted = select(ResultRow.verdict, func.count()).where(*which).group_by(ResultRow.verdict)
-    counts, ids = dict(session.execute(counted).all()), list[int]()
+    counts, ids = run.verdicts, list[int]()
+    if wanted.conditions or run.pruned:
+        counted = select(ResultRow.verdict, func.count()).where(*which).group_by(ResultRow.verdict)
+        counts = dict(session.execute(counted).all())
     for verdict in filter(counts.get, _READING_ORDER):  # each is in order in an index, so nothing is sorted
         if skip < counts[verdict] and len(ids) < limit:
             query = select(ResultRow.id).where(*which, ResultRow.verdict == verdict).order_by(ResultRow.position)

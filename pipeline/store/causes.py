@@ -67,13 +67,13 @@ def browse_regressions(
     session: Session, wanted: RegressionFilter, *, skip: int, limit: int
 ) -> tuple[list[Regression], int]:
     """One page with the newest first, and how many there are."""
-    ids = session.scalars(_matching(session, wanted, RegressionRow.id).order_by(RegressionRow.id.desc())).all()
+    ids = regression_numbers(session, wanted)
     return read_regressions(session, RegressionRow.id.in_(ids[skip : skip + limit]))[::-1], len(ids)
 
 
-def count_regressions(session: Session, wanted: RegressionFilter) -> int:
-    count: int = session.execute(_matching(session, wanted, func.count())).scalar_one()
-    return count
+def regression_numbers(session: Session, wanted: RegressionFilter) -> list[int]:
+    """The newest first."""
+    return list(session.scalars(_matching(session, wanted, RegressionRow.id).order_by(RegressionRow.id.desc())))
 
 
 def regression_groups(session: Session, wanted: RegressionFilter) -> list[CauseGroup]:

@@ -8,11 +8,12 @@ from typing import NamedTuple, TypeAlias
 from sqlalchemy import ColumnElement, and_, case, exists, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
-from opverify.pipeline.history.flips import LEAST_DRIFT_UNITS, LEAST_SLOWDOWN
+from opverify.pipeline.history.flips import LEAST_DRIFT_UNITS, LEAST_SLOWDOWN, LEAST_SPREADS
 from opverify.pipeline.history.series import Point
+from opverify.pipeline.store.pair_digests import with_other_targets
 from opverify.pipeline.store.series import Results, point_columns, points_by_id
 from opverify.pipeline.store.tables import ResultRow
-from opverify.pipeline.store.tallies import run_totals
+from opverify.pipeline.store.tallies import targets_of
 
 _FEW_NAMES = 1000
 
@@ -70,18 +71,19 @@ def pair_runs(session: Session, before_id: int, after_id: int) -> Pairing:
 
 def _plain_match(session: Session, old: Results, new: Results, before_id: int, after_id: int) -> ColumnElement[bool]:
     """The same case on the same target or, where a run has only another pin of it, on that."""
-    olds, news = ({t.target: t.canonical_target for t in run_totals(session, run)} for run in (before_id, after_id))
+    olds, news = (targets_of(session, run_id) for run_id in (before_id, after_id))
     spare = {canonical: target for target, canonical in olds.items() if target not in news}
     repinned = {target: spare.pop(name) for target, name in news.items() if target not in olds and name in spare}
     if not repinned:
         return old.pair == new.pair
-    was = case(*((new.target == target, before) for target, before in repinned.items()), else_=new.target)
-    return and_(old.series == new.series, old.case_name == new.case_name, old.target == was)
+    return old.pair == with_other_targets(new.pair, repinned)
 
 
 def _may_differ(old: Results, new: Results) -> ColumnElement[bool]:
     less_accurate = and_(new.units > LEAST_DRIFT_UNITS, new.units > old.units)
-    return or_(old.verdict != new.verdict, less_accurate, new.median_ms > LEAST_SLOWDOWN * old.median_ms)
+    beyond_the_scatter = (new.median_ms - old.median_ms > LEAST_SPREADS * each.spread_ms for each in (old, new))
+    slower = and_(new.median_ms > LEAST_SLOWDOWN * old.median_ms, *beyond_the_scatter)
+    return or_(old.verdict != new.verdict, less_accurate, slower)
 
 
 def _size(session: Session, run_id: int) -> int:

@@ -1,7 +1,5 @@
 """Writing and reading the results of a run."""
 
-import hashlib
-import json
 import math
 from collections.abc import Iterable, Iterator
 
@@ -12,6 +10,7 @@ from opverify.pipeline.report.groups import likely_cause, urgency
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.documents import from_document, to_document
+from opverify.pipeline.store.pair_digests import pair_digest
 from opverify.pipeline.store.series_columns import series_columns
 from opverify.pipeline.store.tables import ResultRow, RunRow
 
@@ -54,7 +53,7 @@ def read_results(store: Store, run_id: int) -> Iterator[Result]:
 def _columns(result: Result) -> dict[str, object]:
     units = [output.metrics.units for output in result.outputs if output.metrics]
     return {
-        "pair": _digest(result.case, result.target),
+        "pair": pair_digest(result.case, result.canonical_target, result.target),
         "case_name": result.case,
         "case_id": result.case_id,
         "op": result.op,
@@ -72,10 +71,6 @@ def _columns(result: Result) -> dict[str, object]:
         **series_columns(result),
         "document": to_document(result),
     }
-
-
-def _digest(*names: str) -> str:
-    return hashlib.blake2b(json.dumps(names).encode(), digest_size=16).hexdigest()
 
 
 def _largest_finite(numbers: Iterable[float | None]) -> float | None:

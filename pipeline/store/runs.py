@@ -96,6 +96,15 @@ def list_runs(store: Store, limit: int) -> list[Run]:
         return _with_verdicts(session, session.scalars(query).all())
 
 
+def run_names(store: Store, limit: int) -> list[tuple[int, str, datetime]]:
+    """The newest first, with their numbers and times. Nothing is counted."""
+    with store.reading() as session:
+        rows = session.execute(
+            select(RunRow.id, RunRow.name, RunRow.created_at).order_by(RunRow.id.desc()).limit(limit)
+        )
+        return [(row.id, row.name, row.created_at) for row in rows]
+
+
 def browse_runs(
     store: Store, states: Collection[RunState] = (), search: str | None = None, *, skip: int, limit: int
 ) -> tuple[list[Run], int]:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import Double, ForeignKey, Index, MetaData, String, Text, UniqueConstraint
+from sqlalchemy import Double, ForeignKey, Index, MetaData, String, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from opverify.pipeline.spec.verdicts import Verdict
@@ -153,7 +153,14 @@ class ResultRow(Base):
     __tablename__ = "results"
     # Names can be longer than PostgreSQL's index entries, so the indexes hold digests of them.
     __table_args__ = (
-        UniqueConstraint("run_id", "pair"),
+        # It holds what a comparison of two runs needs, which then reads no rows with their documents.
+        Index(
+            "ix_results_pair",
+            "run_id",
+            "pair",
+            unique=True,
+            postgresql_include=["id", "verdict", "units", "median_ms", "spread_ms"],
+        ),
         Index("ix_results_order", "run_id", "position", "id"),
         Index("ix_results_verdict", "run_id", "verdict", "position"),
         Index("ix_results_series", "series", "run_id"),
@@ -162,7 +169,7 @@ class ResultRow(Base):
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     run_id: Mapped[int] = mapped_column(Id, ForeignKey("runs.id", ondelete="CASCADE"))
     position: Mapped[int]  # in the run's report
-    pair: Mapped[str] = mapped_column(String(32))  # of the case's name and the target as typed
+    pair: Mapped[str] = mapped_column(String(32))  # of the case's name and the target; see pair_digests.py
     series: Mapped[str] = mapped_column(String(32))  # of the case's id and the canonical target
     case_name: Mapped[str]
     case_id: Mapped[str]

@@ -101,6 +101,11 @@ def kept_tallies(session: Session, run_ids: Collection[int], subject: str | None
     return _read(session, TallyRow.subject_digest == _digest(subject), TallyRow.run_id.in_(run_ids))
 
 
+def targets_of(session: Session, run_id: int) -> dict[str, str]:
+    """The canonical one by each as it was typed."""
+    return {each.target: each.canonical_target for each in run_totals(session, run_id)}
+
+
 def subjects_of(session: Session, run_id: int) -> list[str]:
     return sorted(filter(None, session.scalars(select(TallyRow.subject).filter_by(run_id=run_id).distinct())))
 

@@ -71,4 +71,4 @@ def findings_page(run: Run, query: ResultsQuery) -> Page[FindingGroup]:
 
 def results_page(run: Run, query: ResultsQuery) -> Page[ResultLine]:
     with current_lab().store.reading() as session:
-        return query.answer(*browse_results(session, run.id, query, skip=query.skip, limit=query.per_page))
+        return query.answer(*browse_results(session, run, query, skip=query.skip, limit=query.per_page))

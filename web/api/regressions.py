@@ -14,8 +14,8 @@ from opverify.pipeline.store.causes import (
     Number,
     RegressionFilter,
     browse_regressions,
-    count_regressions,
     regression_groups,
+    regression_numbers,
 )
 from opverify.pipeline.store.regressions import find_regression, series_around
 from opverify.pipeline.store.roles import Role
@@ -44,9 +44,6 @@ class Choice(Spec):
     numbers: Annotated[tuple[Number, ...], Field(min_length=1, max_length=500)]
     group: bool = False
     """Also the others with the same likely cause."""
-
-    def regressions(self) -> list[changes.Regression]:
-        return triage.chosen_regressions(current_lab().store, self.numbers, with_groups=self.group)
 
 
 class Acknowledgement(Choice):
@@ -124,7 +121,7 @@ def regression_in_full(number: int) -> RegressionInFull:
     with current_lab().store.reading() as session:
         found = find_regression(session, number)
         series = [each.as_json() for each in series_around(session, found.change.before)]
-        group_size = count_regressions(session, RegressionFilter(state="all", group=number))
+        group_size = len(regression_numbers(session, RegressionFilter(state="all", group=number)))
     return RegressionInFull.model_validate(found.as_json() | {"series": series, "group_size": group_size})
 
 
@@ -133,7 +130,8 @@ def described(regressions: Sequence[changes.Regression]) -> list[Regression]:
 
 
 def carry_out(step: Acknowledgement | KnownRegression | Acceptance) -> Triaged:
-    store, chosen, rules = current_lab().store, step.regressions(), []
+    store, rules = current_lab().store, []
+    chosen = triage.chosen_regressions(store, step.numbers, with_groups=step.group)
     signed = {"author": current_user(), "reason": step.reason}
     match step:
         case Acknowledgement():

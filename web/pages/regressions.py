@@ -7,6 +7,7 @@ from flask.typing import ResponseReturnValue
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.history.kinds import Kind
+from opverify.pipeline.history.triage import chosen_numbers, chosen_regressions
 from opverify.pipeline.spec.reading import validated
 from opverify.pipeline.spec.rules import LIMITS, ToleranceRule
 from opverify.pipeline.store.causes import regression_counts, regression_groups, regression_targets
@@ -99,8 +100,8 @@ def triage() -> ResponseReturnValue:
 
 
 def _triage_page(choice: Choice, problem: str | None = None) -> str:
-    chosen = choice.regressions()
-    listed = {"listed": described(chosen[:_MOST_LISTED]), "total": len(chosen)}
+    numbers = chosen_numbers(store := current_lab().store, choice.numbers, with_groups=choice.group)
+    listed = {"listed": described(chosen_regressions(store, numbers[:_MOST_LISTED])), "total": len(numbers)}
     return render_template("regressions/triage.html", choice=choice, problem=problem, **listed)
 
 
