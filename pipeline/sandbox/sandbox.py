@@ -1,7 +1,9 @@
 """Run calls in a long-lived child, under a deadline and a memory cap."""
 
+import fcntl
 import itertools
 import math
+import os
 import pickle
 import select
 import signal
@@ -49,6 +51,7 @@ class Sandbox:
         self._child: _Child | None = None
         self._interrupted = False
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # tempfile drops it, and truncating would leave a hole
 
     @property
     def log(self) -> str:

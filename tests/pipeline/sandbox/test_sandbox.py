@@ -54,6 +54,7 @@ def test_the_log_holds_what_native_code_printed_in_the_last_call_alone(sandbox):
         sandbox.call(hazards.segfault, timeout=60)
     assert "last words from native code" in sandbox.log
     assert "earlier" not in sandbox.log
+    assert "\0" not in sandbox.log
 
 
 def test_an_exception_of_ours_is_an_error_with_its_traceback_in_the_log(sandbox):
