@@ -115,7 +115,7 @@ def _from_the_catalogue(result: Result) -> Job:
         raise lacking
     if rules_of(result):
         raise InvalidInput("The server does not know which tolerance rule it had.")
-    asked = {key: json.loads(result.setup[key]) for key in ("draws", "timeout") if key in result.setup}
+    asked = {key: json.loads(text) for key, text in result.setup.items() if key in ("draws", "timeout")}
     suite = Suite(targets=(result.target,), seed=result.seed, cases=(entry.model_copy(update=asked),))
     job = plan_suite(suite, locate=_no_file, default_targets=(), trusted=False).jobs[0]
     if job.case_id != result.case_id:

@@ -22,9 +22,14 @@ _EVERYDAY_OPS = (
 )
 
 
+def catalogue_case(name: str) -> OpCase | None:
+    op = OPS.get(name.partition("/")[0])
+    return next((case for case in cases_of(op) if case.name == name), None) if op else None
+
+
 def builtin_entry(name: str) -> OpCase | Sweep | None:
     """What stands in a suite for the one case of the built-in suites that has this name."""
-    if (op := OPS.get(name.partition("/")[0])) and any(case.name == name for case in cases_of(op)):
+    if catalogue_case(name):
         return Sweep(sweep=name)
     return next((case for case in layer_cases() if case.name == name), None)
 

@@ -9,6 +9,7 @@ from opverify.pipeline.spec.verdicts import Verdict
 
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _LOG_CHARACTERS = 8000
 _MOST_NODES = 12
 
@@ -16,6 +17,10 @@ _MOST_NODES = 12
 def printable(text: str) -> str:
     """XML forbids most control characters, even escaped, and UTF-8 forbids lone surrogates."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0]).strip("'"), _COLOUR_CODE.sub("", text))
+
+
+def power_of_ten(power: int) -> str:
+    return f"{10**power:g}" if -2 <= power <= 3 else "10" + str(power).translate(_SUPERSCRIPTS)
 
 
 def log_tail(result: Result) -> str:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from opverify.pipeline.judge.comparison import HEAT_LEVELS, HIGHEST_STEP, LOWEST_STEP, Bin, Comparison, HeatMap
+from opverify.pipeline.report.details import power_of_ten
 
 _MOST_TICKS = 6
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _TIMES = "\N{MULTIPLICATION SIGN}"
 
 HEAT_WORDS = ("none", *(f"up to {share:.0%}" for share in HEAT_LEVELS[1:-1]), f"over {HEAT_LEVELS[-2]:.0%}")
@@ -55,7 +55,7 @@ def histogram_of(output: Comparison) -> Histogram | None:
         return None
     has_budget = output.dtype.startswith(("float", "bfloat", "complex"))
     times = _TIMES * has_budget
-    first, last = min(bins[0].step, -1 if has_budget else 0), max(bins[-1].step, 3)
+    first, last = min(bins[0].step, -1 if has_budget else 0), max(bins[-1].step, 6)
     slot = 100 / (last - first + 1)
     top = math.floor(math.log10(max(each.accepted + each.wrong for each in bins))) + 1
 
@@ -76,8 +76,8 @@ def histogram_of(output: Comparison) -> Histogram | None:
     return Histogram(
         columns,
         width=round(0.9 * slot, 2),
-        ticks=[(right_of(step), _power(step // 2) + times) for step in steps],
-        levels=[(100 - height(10**power), _power(power)) for power in range(0, top + 1, math.ceil(top / 4))],
+        ticks=[(right_of(step), power_of_ten(step // 2) + times) for step in steps],
+        levels=[(100 - height(10**power), power_of_ten(power)) for power in range(0, top + 1, math.ceil(top / 4))],
         limit=right_of(0) if has_budget else None,
         identical=output.metrics.elements - output.metrics.wrong_special - sum(b.accepted + b.wrong for b in bins),
     )
@@ -106,7 +106,3 @@ def _told(each: Bin, has_budget: bool) -> str:
     low, high = (f"{10 ** (step / 2):.2g}" for step in (each.step - 1, each.step))
     span = {LOWEST_STEP: f"Up to {high}", HIGHEST_STEP: f"Over {low}"}.get(each.step, f"{low} to {high}")
     return f"{span}{' times the budget' * has_budget}: {each.wrong:,} wrong, {each.accepted:,} accepted"
-
-
-def _power(power: int) -> str:
-    return f"{10**power:g}" if -2 <= power <= 3 else "10" + str(power).translate(_SUPERSCRIPTS)

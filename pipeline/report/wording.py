@@ -17,7 +17,7 @@ _SENTENCES = {
     Verdict.SKIPPED: "The case did not run on {target}.",
 }
 _BY_CAUSE = {
-    "wrong shape or set of outputs": "{target} gives {subject} other shapes or outputs than TensorFlow does.",
+    "wrong shape or set of outputs": "{target} and TensorFlow disagree on the shapes or the outputs of {subject}.",
     "misplaced NaN or infinity": "{target} and TensorFlow disagree on where {subject} gives NaN or infinity.",
 }
 

@@ -79,7 +79,9 @@ class _Refused(Exception):
 def _refusal(problems: Iterable[Problem], source: str, text: str) -> InvalidInput:
     first = list(islice(problems, _MOST_PROBLEMS + 1))
     lines = [describe(source, line_of(text, each.place), each.place, each.text) for each in first[:_MOST_PROBLEMS]]
-    return InvalidInput("\n".join(lines + ["More problems follow these."] * (len(first) > _MOST_PROBLEMS)))
+    if len(first) > _MOST_PROBLEMS:
+        lines.append("More problems follow these.")
+    return InvalidInput("\n".join(lines))
 
 
 def _typed(value: object, slot: Slot, place: Place) -> object:

@@ -62,7 +62,7 @@ def find_result(store: Store, result_id: int) -> RecordedResult:
 
 
 def result_row(session: Session, result_id: int) -> ResultRow:
-    if row := 0 < result_id <= LARGEST_ID and session.get(ResultRow, result_id):
+    if 0 < result_id <= LARGEST_ID and (row := session.get(ResultRow, result_id)):
         return row
     raise NotFound(f"There is no result {result_id}. Old ones that nothing needs are pruned.")
 

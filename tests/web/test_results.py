@@ -105,6 +105,14 @@ def test_a_finding_links_to_its_regression_and_to_a_rule_of_its_scope(member, ap
     assert "/rules/new" not in member.get("/results/1").text
 
 
+def test_a_catalogue_case_is_spelled_out_and_opens_in_the_form(member, store):
+    recorded(store, Verdict.PASS, a_job("DepthwiseConv2dNative/float32-ordinary-c384d710", op="DepthwiseConv2dNative"))
+    page = member.get("/results/1").text
+    assert "<dt>padding</dt><dd>EXPLICIT</dd>" in page
+    form = member.get(unescape(re.search(r'href="(/submit/op.*?)"', page)[1])).text
+    assert "opverify sweep --op DepthwiseConv2dNative/float32-ordinary-c384d710" in form
+
+
 def test_a_member_asks_for_a_diagnosis_and_the_page_follows_it(member, viewer, api, store):
     by_the_lab(store, Verdict.CRASH)
     assert ">Diagnose<" in member.get("/results/1").text

@@ -12,10 +12,12 @@ from werkzeug.datastructures import MultiDict
 
 from opverify.cli import running
 from opverify.cli.main import main
+from opverify.pipeline.inspection import Inspected, Inspection, TensorInfo
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.identity import case_id
 from opverify.pipeline.ops.index import OPS
 from opverify.pipeline.plan import beside, located, paths_of, plan_suite, read_target
+from opverify.pipeline.store.documents import to_document
 from opverify.pipeline.store.references import Upload
 from opverify.web.submitting.form import Form
 from opverify.web.submitting.op import OpSubmission, filled_in
@@ -293,6 +295,31 @@ def test_a_built_in_suite_runs_on_the_picked_targets(member, store):
     jobs = queued_jobs(store)
     assert {target.text for job in jobs for target in job.targets} == {"xla"}
     assert jobs[0].command == f"opverify sweep --op {jobs[0].name}"
+
+
+def test_the_api_runs_a_built_in_suite_by_its_name(api, store):
+    assert api.post("/api/v1/suites/smoke/runs", json={"targets": "mnn", "seed": 3}).json == {"id": 1}
+    assert {(job.seed, job.targets[0].text) for job in queued_jobs(store)} == {(3, "mnn")}
+    assert refusal(api.post("/api/v1/suites/smok/runs"))[0] == 404
+
+
+def test_an_inspection_reaches_the_api_and_fills_the_form(api, member, store, tmp_path):
+    path = api.post("/api/v1/uploads?name=net.pbtxt", data=TANH_GRAPH).json["path"]
+    asked = api.post("/api/v1/inspections", json={"model": path})
+    assert (asked.status_code, asked.json["state"]) == (202, "waiting")
+    lease = (ledger := a_ledger(store)).claim("worker", None)
+    inputs = (TensorInfo("<x>", "float32", None, "shape"), TensorInfo("text", "string", (), "value"))
+    found = Inspection(inputs, (TensorInfo("y", "float32", (2,)),), {"Tanh": 1}, ("a shape", "a value"), ())
+    (answer := tmp_path / "answer").write_text(to_document(Inspected(model=found)))
+    ledger.forward(lease.ticket, ledger.deposit(lease.ticket, answer))
+    assert [each["lacks"] for each in api.get(asked.location).json["model"]["inputs"]] == ["shape", "value"]
+
+    refused = member.send("/submit/model", model=a_model(), target="xla")
+    assert 'Give "<x>" a shape' in error_beside("input-0-shape", refused)
+    assert 'Give "text" a value' in error_beside("input-1-value", refused)
+    assert "<x>" not in refused.text
+    assert ledger.claim("worker", None) is None
+    assert member.send("/submit/model", model=a_model(), inputs=a_model("data.npz"), target="xla").status_code == 303
 
 
 def test_the_api_lists_ops_and_cases_that_can_be_submitted(api, store):

@@ -2,11 +2,14 @@
 
 from flask import request
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.errors import InvalidInput, NotFound, suggest
 from opverify.pipeline.limits import SUITE_BYTES
+from opverify.pipeline.ops.builtin import BUILTIN_SUITES, builtin_suite
+from opverify.pipeline.spec.base import Spec
+from opverify.pipeline.spec.cases import Targets
 from opverify.pipeline.spec.reading import parse_suite
 from opverify.pipeline.spec.results import Record
-from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.spec.suites import DEFAULT_SEED, Seed, Suite
 from opverify.pipeline.store.roles import Role
 from opverify.web.api.accepting import KEY_HEADER, Accepted, accepted, idempotency_key
 from opverify.web.api.frame import JSON, api_routes, operation
@@ -16,6 +19,12 @@ from opverify.web.security import takes_up_to
 from opverify.workers.client import Selection
 
 routes = api_routes("submit")
+
+
+class SuiteChoices(Spec):
+    targets: Targets = ()
+    seed: Seed = DEFAULT_SEED
+    timing: bool = False
 
 
 class DefaultTargets(Record):
@@ -43,6 +52,15 @@ def suite(query: RunOptions) -> Accepted:
 def selection(query: RunOptions, body: Selection) -> Accepted:
     """Start a run of some of a suite's cases."""
     return _submitted(body, query)
+
+
+@routes.post("/suites/<name>/runs")
+@operation(Role.MEMBER, status=202, headers=KEY_HEADER)
+def built_in(name: str, query: RunOptions, body: SuiteChoices) -> Accepted:
+    """Start a run of a built-in suite."""
+    if (chosen := builtin_suite(name)) is None:
+        raise NotFound(f'There is no built-in suite "{name}". {suggest(name, BUILTIN_SUITES)}')
+    return _submitted(Selection(suite=chosen.model_copy(update=dict(body))), query)
 
 
 @routes.get("/default-targets")

@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from flask import Blueprint, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
+from opverify.pipeline.ops.builtin import catalogue_case
 from opverify.pipeline.report.templating import templates
 from opverify.pipeline.report.wording import in_one_sentence
+from opverify.pipeline.spec.hints import value_text
+from opverify.pipeline.spec.op_cases import OpCase
 from opverify.pipeline.store.one_result import PastResult, RecordedResult, find_result, history_around
 from opverify.pipeline.store.references import without_hashes
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.charts import Chart, Reading, chart_of
 from opverify.web.context import current_lab, current_user
+from opverify.web.submitting.inputs import rows_of
 from opverify.workers.diagnoses import ask_for_diagnosis, diagnosis_of
 
 routes = Blueprint("results", __name__)
@@ -26,10 +30,13 @@ def show(result_id: int) -> ResponseReturnValue:
     store = current_lab().store
     found = diagnosis_of(store, result_id)  # first, so that the result is no older than the state of its diagnosis
     result, history = find_result(store, result_id), history_around(store, result_id, _RUNS_DRAWN)
+    case = catalogue_case(result.case) if result.op else None
     return render_template(
         "results/show.html",
         result=result,
         sentence=in_one_sentence(result),
+        asked=_asked(result, case),
+        is_of_the_catalogue=case is not None,
         found=found,
         history=history,
         charts=_charts(result, history),
@@ -45,6 +52,18 @@ def diagnose(result_id: int) -> ResponseReturnValue:
     ask_for_diagnosis(current_lab().store, result_id, current_user())
     current_lab().wake()
     return redirect(url_for(".show", result_id=result_id), 303)
+
+
+def _asked(result: RecordedResult, case: OpCase | None) -> list[tuple[str, str]]:
+    """A catalogue case's name is only a hash, so its page spells it out."""
+    facts = {key.replace("_", " ").capitalize(): text for key, text in result.setup.items()}
+    if case:
+        facts |= {name: value_text(value) for name, value in case.attrs.items()}
+        for row in rows_of(case, ()):
+            shape = row.shape and f"[{row.shape.strip('[]')}]"
+            parts = (row.dtype, shape, row.value, row.data, row.constant and "constant")
+            facts[row.name] = " ".join(filter(None, parts))
+    return list(facts.items())
 
 
 def _rule_url(result: RecordedResult) -> str | None:
@@ -75,7 +94,8 @@ def _charts(result: RecordedResult, history: Sequence[PastResult]) -> list[Chart
     if any(each.units is not None for each in history):
         charts = [chart_of("Worst error", readings("units"), scale="log", unit="units", limit=limit)]
     else:
-        charts = [chart_of("Largest error", readings("largest_error"))]
+        is_measured = any(each.largest_error is not None for each in history)
+        charts = [chart_of("Largest error" if is_measured else "Verdict", readings("largest_error"))]
     if any(each.median_ms for each in history):
         charts.append(chart_of("Time of one run", readings("median_ms"), unit="ms"))
     return charts

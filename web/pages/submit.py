@@ -12,14 +12,14 @@ from opverify.pipeline.ops.builtin import BUILTIN_SUITES
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.index import FAMILIES, OPS, find_op
 from opverify.pipeline.ops.listing import summary_of
-from opverify.pipeline.spec.op_cases import DTYPES
 from opverify.pipeline.store.roles import Role
+from opverify.pipeline.tensors import DTYPES
 from opverify.web.access import needs
 from opverify.web.context import current_lab, current_user
 from opverify.web.security import takes_up_to
 from opverify.web.submitting.form import Form
 from opverify.web.submitting.model import ModelSubmission
-from opverify.web.submitting.op import OpSubmission, filled_in
+from opverify.web.submitting.op import OpSubmission, filled_in, in_brief
 from opverify.web.submitting.submission import Submission
 from opverify.web.submitting.suite import SuiteSubmission
 from opverify.workers.offers import online_targets
@@ -62,7 +62,7 @@ def op() -> ResponseReturnValue:
         op=known and summary_of(known.name),
         near=suggest(name, OPS) if name and not known else "",
         families=FAMILIES,
-        examples=examples,
+        examples=[(name, in_brief(case)) for name, case in examples.items()],
         example=example,
         dtypes=DTYPES,
     )

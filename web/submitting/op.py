@@ -1,6 +1,7 @@
 """The form for one case of an op."""
 
 import shlex
+from textwrap import shorten
 
 from werkzeug.datastructures import MultiDict
 
@@ -16,6 +17,8 @@ from opverify.pipeline.spec.suites import Suite
 from opverify.web.submitting.form import as_in_a_suite, checked
 from opverify.web.submitting.inputs import hints_of, rows_of, typed_rows
 from opverify.web.submitting.submission import Submission
+
+_LONGEST_BRIEF = 120
 
 
 class OpSubmission(Submission):
@@ -66,6 +69,14 @@ def filled_in(case: OpCase) -> MultiDict[str, str]:
     for number, row in enumerate(rows_of(case, op.arguments.split() if op else ())):
         typed.update({f"input-{number}-{key}": text for key, text in vars(row).items() if isinstance(text, str)})
     return typed
+
+
+def in_brief(case: OpCase) -> str:
+    """For a list to pick from."""
+    tensors = (f"{name} {list(shape)}" for name, shape in case.input_shapes.items())
+    settings = (f"{name}={value_text(value)}" for name, value in (case.values | case.attrs).items())
+    kind = f"{case.dtype}, {case.profile}{', gradient' * case.gradient}"
+    return shorten(f"{kind}: {' '.join([*tensors, *settings])}", _LONGEST_BRIEF, placeholder="…")
 
 
 def _in_the_catalogue(case: OpCase) -> Sweep | None:

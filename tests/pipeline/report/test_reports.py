@@ -2,13 +2,14 @@ import json
 import math
 import shutil
 
+import jsonschema
 import junitparser
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from opverify.pipeline.judge.comparison import Comparison, Metrics, WrongElement
 from opverify.pipeline.report.html import report_html
-from opverify.pipeline.report.json_report import report_json
+from opverify.pipeline.report.json_report import report_json, report_schema
 from opverify.pipeline.report.junit import report_junit
 from opverify.pipeline.spec.diagnoses import Diagnosis, Fault, Layer, LayerError, Refusal
 from opverify.pipeline.spec.results import Environment, Result
@@ -55,6 +56,12 @@ def test_json_has_the_documented_keys():
 def test_json_stays_strict_with_nan_and_any_log(log, wanted):
     (read,) = strict_json([finding(log=log)])["results"]
     assert (read["log"], read["outputs"][0]["metrics"]["cosine"], read["verdict"]) == (wanted, None, "mismatch")
+
+
+def test_json_keeps_to_its_schema():
+    report = strict_json([finding(), result("pass")])
+    assert report["groups"]
+    jsonschema.validate(report, report_schema())
 
 
 def test_json_is_streamed():
