@@ -4,13 +4,40 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from pydantic import Field
+from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import PydanticSerializationError, to_json
 
 from opverify.pipeline.report.groups import Group, Groups
-from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.op_cases import Profile
+from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.verdicts import Verdict
 
 SCHEMA = 1
+
+
+class ReportGroup(Record):
+    subject: str
+    """The op, or the model's case."""
+    target: str
+    cause: str
+    verdict: Verdict
+    profile: Profile | None
+    example: str
+    cases: list[str]
+
+
+class Report(Record):
+    """What `--json` writes."""
+
+    version: int = Field(alias="schema")
+    results: list[Result]
+    groups: list[ReportGroup]
+    counts: dict[Verdict, int]
+
+
+def report_schema() -> JsonSchemaValue:
+    return Report.model_json_schema(mode="serialization")
 
 
 def report_json(results: Iterable[Result]) -> Iterator[str]:

@@ -64,10 +64,12 @@ class RunningLab:
         self.home = Path(self._environment["OPVERIFY_HOME"])
         self.token = self.command("token", "create", "ci").stdout.removesuffix("\n")
 
-    def command(self, *arguments, status=0, cwd=None, **settings):
+    def command(self, *arguments, status=0, cwd=None, typed=None, **settings):
         """Run one to its end, as the operator would on the server."""
         environment = self._environment | _variables(settings)
-        done = subprocess.run([OPVERIFY, *arguments], env=environment, cwd=cwd, capture_output=True, text=True)
+        done = subprocess.run(
+            [OPVERIFY, *arguments], input=typed, env=environment, cwd=cwd, capture_output=True, text=True
+        )
         self.last_status = done.returncode
         assert status in (None, done.returncode), done.stdout + done.stderr
         return done

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field
 
 from flask import Response, abort, send_file
-from pydantic import Field
 
 from opverify.pipeline.history.standing import Standing, is_concluded, standing_of
+from opverify.pipeline.report.json_report import Report
 from opverify.pipeline.spec.base import Spec
-from opverify.pipeline.spec.results import Record, Result
-from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store.documents import to_document
 from opverify.pipeline.store.references import plain_file_name
 from opverify.pipeline.store.results import read_results
@@ -33,15 +32,6 @@ class Progress(Run):
     """`done` and `total` count results, one for each case and target."""
 
     waiting: list[Wait] = field(default_factory=list)
-
-
-class Report(Record):
-    """What `--json` writes."""
-
-    version: int = Field(alias="schema")
-    results: list[Result]
-    groups: list[dict[str, object]]
-    counts: dict[Verdict, int]
 
 
 class RunStanding(Record):
