@@ -49,7 +49,7 @@ def test_whatever_ends_a_child_ends_only_that_call(sandbox, hazard, timeout, fai
 
 
 def test_the_log_holds_what_native_code_printed_in_the_last_call_alone(sandbox):
-    sandbox.call(print, "an earlier case", timeout=60)
+    sandbox.call(os.write, 2, b"an earlier case", timeout=60)
     with pytest.raises(ChildDied):
         sandbox.call(hazards.segfault, timeout=60)
     assert "last words from native code" in sandbox.log
