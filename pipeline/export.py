@@ -6,7 +6,6 @@ from typing import Literal, TypeAlias
 
 from opverify.pipeline.data.files import Format, os_errors_reported, write_tensors
 from opverify.pipeline.data.mnn_folder import write_mnn_folder
-from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.prepared import Variant
 from opverify.pipeline.targets.base import Artifact
 
@@ -23,7 +22,10 @@ def export_variant(folder: Path, variant: Variant, format: ExportFormat) -> None
     for number, draw in enumerate(draws, start=1):
         for role, tensors in (("inputs", draw.inputs), ("expected", draw.expected)):
             write_tensors(folder / (f"{role}/{number}{suffix}" if len(draws) > 1 else role + suffix), tensors, format)
-    ports = {"inputs": list(map(_described, graph.inputs)), "outputs": list(map(_described, graph.outputs))}
+    ports = {
+        "inputs": [port.described() for port in graph.inputs],
+        "outputs": [port.described() for port in graph.outputs],
+    }
     with os_errors_reported("write", folder):
         (folder / "model.pb").write_bytes(graph.data)
         (folder / "tensors.json").write_text(json.dumps(ports, indent=2) + "\n", encoding="utf-8")
@@ -34,7 +36,3 @@ def export_artifact(folder: Path, artifact: Artifact) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in artifact.files.items():
             (folder / name).write_bytes(content)
-
-
-def _described(port: Port) -> dict[str, object]:
-    return {"name": port.name, "tensor": port.tensor, "dtype": port.dtype, "shape": port.shape}

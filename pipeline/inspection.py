@@ -46,7 +46,7 @@ class Inspected(Record):
 def inspect_model(case: ModelCase) -> Inspection:
     """Inside a sandbox child. No op of the model runs."""
     from opverify.pipeline.data.feeds import inference_value
-    from opverify.pipeline.graphs.loaders.nodes import every_node
+    from opverify.pipeline.graphs.nodes import every_node
     from opverify.pipeline.graphs.reference import Reference
     from opverify.pipeline.graphs.safety import refuse_side_effects
     from opverify.pipeline.prepare import open_case, with_test_folder

@@ -126,7 +126,7 @@ def _cases(suite: Suite) -> Iterator[Case]:
 def _case_id(suite: str, name: str, case: Case, seed: int) -> str:
     if not isinstance(case, OpCase):  # by name, so that a retrained model keeps its history
         return hashlib.sha256(repr((suite, name)).encode()).hexdigest()[:32]
-    from opverify.pipeline.ops.catalogue import case_id
+    from opverify.pipeline.ops.identity import case_id
 
     return case_id(case, seed)
 

@@ -11,6 +11,12 @@ Array: TypeAlias = NDArray[Any]
 Tensors: TypeAlias = Mapping[str, Array]
 Shape: TypeAlias = tuple[int, ...]
 
+DTYPES = (
+    *("float32", "float16", "float64", "bfloat16", "complex64", "complex128", "bool", "string"),
+    *("int32", "int64", "int8", "uint8", "int16", "uint16", "uint32", "uint64"),
+)
+TO_NCHW, TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
+
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """The NumPy dtype for one of TensorFlow's dtype names. Strings are arrays of `bytes` objects."""
@@ -35,6 +41,18 @@ def is_inexact(dtype: np.dtype[Any]) -> bool:
 def plain_name(name: str) -> str:
     """`x` and `x:0` are the same tensor."""
     return name.removesuffix(":0")
+
+
+def shapes_agree(one: Shape | None, other: Shape | None) -> bool:
+    """-1 agrees with any size, and None with any shape."""
+    if one is None or other is None:
+        return True
+    return len(one) == len(other) and all(a == b or -1 in (a, b) for a, b in zip(one, other, strict=True))
+
+
+def transposed(shape: Shape | None, axes: tuple[int, ...]) -> Shape | None:
+    """A shape of another rank stays as it is."""
+    return tuple(shape[axis] for axis in axes) if shape and len(shape) == len(axes) else shape
 
 
 def cast_losslessly(values: Array, dtype: np.dtype[Any]) -> Array | None:

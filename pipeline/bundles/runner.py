@@ -80,10 +80,5 @@ def _run(task: Task, sandbox: Sandbox, scratch: Path) -> tuple[Mapping[str, obje
     except OpverifyError as error:
         message = f"The runtime {error}." if isinstance(error, ChildDied | DeadlinePassed) else str(error)
         return {**record, "verdict": verdict_for(error), "message": message, "log": sandbox.log}, ()
-    return {
-        **record,
-        "device": ran.device,
-        "precision": ran.precision,
-        "notes": ran.notes,
-        "log": sandbox.log,
-    }, ran.outputs
+    used = {"device": ran.device, "precision": ran.precision, "notes": ran.notes, "log": sandbox.log}
+    return {**record, **used}, ran.outputs

@@ -88,10 +88,9 @@ def real_samples(case: GraphCase, feeds: Sequence[Feed], unused: Sequence[Port])
     counts = sorted({len(source) for source in sources})
     if len(set(counts) - {1}) > 1:
         raise InvalidInput(f"The inputs have different numbers of samples: {' and '.join(map(str, counts))}.")
-    return [
-        Sample(
-            max(sources, key=len)[index].label,
-            {name: values for source in sources for name, values in source[index % len(source)].tensors.items()},
-        )
-        for index in range(counts[-1] if counts else 0)
-    ]
+    longest = max(sources, key=len) if sources else []
+    merged = []
+    for index, labelled in enumerate(longest):
+        parts = [source[index % len(source)].tensors for source in sources]
+        merged.append(Sample(labelled.label, {name: values for part in parts for name, values in part.items()}))
+    return merged

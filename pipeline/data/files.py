@@ -17,7 +17,7 @@ from opverify.pipeline.data.npy import read_npy, read_npz, write_npy, write_npz
 from opverify.pipeline.data.text import read_text, write_text
 from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.limits import GIB, TENSOR_ELEMENTS, UNPACKED_BYTES
-from opverify.pipeline.tensors import Array, Shape, Tensors, dtype_name, is_inexact, numpy_dtype, plain_name
+from opverify.pipeline.tensors import DTYPES, Array, Shape, Tensors, dtype_name, is_inexact, numpy_dtype, plain_name
 
 Format: TypeAlias = Literal["npz", "npy", "bin", "text"]
 
@@ -27,10 +27,6 @@ FORMATS: dict[str, Format] = {
     **dict.fromkeys((".bin", ".raw"), "bin"),
     **dict.fromkeys((".txt", ".csv", ".tsv"), "text"),
 }
-_DTYPES = (
-    *("float32", "float64", "float16", "bfloat16", "bool", "string", "complex64", "complex128"),
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-)
 _LAYOUTS_FILE = ".tensors.json"  # what raw and text files cannot say; hidden from tools that take a whole folder
 _POSITIONAL_KEY = "arr_0"  # what np.savez calls a tensor that was given no name
 
@@ -182,8 +178,8 @@ def _layout_of(file: Path) -> _Layout | None:
 
 
 def _dtype(name: str) -> np.dtype[Any]:
-    if name not in _DTYPES:
-        raise InvalidInput(f'A tensor file cannot hold the dtype "{name}". {suggest(name, _DTYPES)}')
+    if name not in DTYPES:
+        raise InvalidInput(f'A tensor file cannot hold the dtype "{name}". {suggest(name, DTYPES)}')
     return numpy_dtype(name)
 
 

@@ -1,12 +1,13 @@
 """Giving stored values the dtype and shape of an input, or saying why they cannot have them."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.frozen import Port
-from opverify.pipeline.tensors import Array, Shape, cast_losslessly, dtype_name, is_inexact, numpy_dtype
+from opverify.pipeline.tensors import Array, Shape, cast_losslessly, dtype_name, is_inexact, numpy_dtype, shapes_agree
 
 
 def shape_for(count: int, shape: Shape | None) -> Shape | None:
@@ -28,10 +29,6 @@ def fit_input(values: Array, port: Port, source: str, *, flat: bool = False) -> 
     return _cast(_filled(values, port, source) if flat else _shaped(values, port, source), port, source)
 
 
-def _matches(actual: Shape, wanted: Shape) -> bool:
-    return len(actual) == len(wanted) and all(size in (given, -1) for given, size in zip(actual, wanted, strict=True))
-
-
 def _filled(values: Array, port: Port, source: str) -> Array:
     if (shape := shape_for(values.size, port.shape)) is not None:
         return values.reshape(shape)
@@ -46,13 +43,15 @@ def _filled(values: Array, port: Port, source: str) -> Array:
 
 
 def _shaped(values: Array, port: Port, source: str) -> Array:
-    if port.shape is None or _matches(values.shape, port.shape):
+    if port.shape is None or shapes_agree(values.shape, port.shape):
         return values
-    if _matches((1, *values.shape), port.shape):
+    if shapes_agree((1, *values.shape), port.shape):
         return values[np.newaxis]
     if values.size == math.prod(port.shape):
         way_out = "Transpose or reshape it."
-    elif values.ndim and (_matches(values.shape[1:], port.shape) or _matches((1, *values.shape[1:]), port.shape)):
+    elif values.ndim and (
+        shapes_agree(values.shape[1:], port.shape) or shapes_agree((1, *values.shape[1:]), port.shape)
+    ):
         way_out = "If these are several samples, save each to its own file in a folder."
     else:
         way_out = "Give data of that shape."
@@ -68,8 +67,14 @@ def _cast(values: Array, port: Port, source: str) -> Array:
     clash = f'{source} holds {held} values, but input "{port.name}" is {port.dtype}'
     if "string" in (held, port.dtype) or (values.dtype.kind == "c" and dtype.kind != "c"):
         raise InvalidInput(f"{clash}.")
-    with np.errstate(all="ignore"):
-        changed = values.ravel().astype(dtype).astype(values.dtype) != values.ravel()
-        example = values.ravel()[np.argmax(changed & (values == values).ravel()) if changed.any() else values.argmin()]
+    example = _one_that_changes(values.ravel(), dtype)
     loss = "would be rounded" if is_inexact(dtype) else "does not fit"
     raise InvalidInput(f'{clash}, and {example} {loss}. If that is fine, save array.astype("{port.dtype}") instead.')
+
+
+def _one_that_changes(values: Array, dtype: np.dtype[Any]) -> object:
+    with np.errstate(all="ignore"):
+        changed = values.astype(dtype).astype(values.dtype) != values
+    is_nan = values != values
+    # A negative value survives the way to an unsigned dtype and back.
+    return values[np.argmax(changed & ~is_nan) if changed.any() else values.argmin()]

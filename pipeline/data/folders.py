@@ -19,7 +19,7 @@ def entries_of(folder: Path) -> list[Path]:
         names = list(islice((entry.name for entry in entries if is_listed(entry.name)), SAMPLES + 1))
     if len(names) > SAMPLES:
         raise InvalidInput(f"{folder} is past the limit of {SAMPLES:,} files or samples. Give a part of it.")
-    return [folder / name for name in sorted(names, key=_natural)]
+    return [folder / name for name in sorted(names, key=lambda name: (natural_order(Path(name).stem.casefold()), name))]
 
 
 def files_under(folder: Path) -> list[Path]:
@@ -41,6 +41,7 @@ def is_listed(name: str) -> bool:
     return not folded.startswith(".") and folded not in _CLUTTER and folded.removesuffix(".txt") not in _NOTES
 
 
-def _natural(name: str) -> tuple[list[str | int], str]:
-    parts = re.split(r"([0-9]+)", Path(name).stem.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+def natural_order(name: str) -> list[str | int]:
+    """A sort key under which "output_2" comes before "output_10"."""
+    parts = re.split(r"([0-9]{1,100})", name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -34,9 +34,8 @@ def dimensions_of(port: Port, given: Dimensions | None) -> Dimensions | None:
 
 def example(port: Port) -> str:
     sizes = (1, 784) if port.shape is None else port.shape
-    return f"{port.name}:" + ",".join(
-        str(size) if size >= 0 else "SIZE" if axis else "1" for axis, size in enumerate(sizes)
-    )
+    shown = (str(size) if size >= 0 else ("SIZE" if axis else "1") for axis, size in enumerate(sizes))
+    return f"{port.name}:{','.join(shown)}"
 
 
 def is_open(dimensions: Dimensions) -> bool:
@@ -58,4 +57,7 @@ def candidates(dimensions: Mapping[str, Dimensions], *, large: bool) -> Iterator
 
 
 def _size(size: Dimension, guess: int, large: bool) -> int:
-    return size[large] if isinstance(size, tuple) else guess if size == ANY_SIZE else size
+    if isinstance(size, tuple):
+        low, high = size
+        return high if large else low
+    return guess if size == ANY_SIZE else size

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-_COPIES = ("Identity", "StopGradient", "Snapshot")
+from opverify.pipeline.graphs.frozen import PLAIN_COPIES
+
 _SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank")
 _NEVER_STATIC = ("Placeholder", "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
 _HEADS = ("While", "StatelessWhile", "LoopCond", "If", "StatelessIf", "Merge")  # what a compound part is called by
@@ -87,7 +88,7 @@ class Anatomy:
         return self.nodes[producer(tensor)].op
 
     def _is_copy(self, node: Node) -> bool:
-        return node.op in _COPIES and not node.controls and self.can_cut(node.inputs[0])
+        return node.op in PLAIN_COPIES and not node.controls and self.can_cut(node.inputs[0])
 
     def _static(self, output_nodes: Collection[str]) -> dict[str, frozenset[str]]:
         """The nodes that read no input's values, each with the tensors whose shapes it follows."""

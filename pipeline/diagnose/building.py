@@ -12,22 +12,22 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline.diagnose.anatomy import Anatomy, Node
-from opverify.pipeline.diagnose.slices import Recipe, Survey
+from opverify.pipeline.diagnose.slices import MOST_IN_A_SHAPE, Recipe, Survey
+from opverify.pipeline.graphs.attributes import attributes, output_types
 from opverify.pipeline.graphs.cut import Subgraph, cut, set_shape
 from opverify.pipeline.graphs.freeze import freeze
 from opverify.pipeline.graphs.frozen import FrozenGraph
-from opverify.pipeline.graphs.loaders.nodes import (
+from opverify.pipeline.graphs.model import Model
+from opverify.pipeline.graphs.nodes import (
     control_inputs,
     data_inputs,
-    endpoint,
     every_node,
     fresh_name,
+    full_name,
     node_name,
     op_def,
 )
-from opverify.pipeline.graphs.model import Model
 from opverify.pipeline.graphs.reference import Reference
-from opverify.pipeline.graphs.signatures import attributes, output_types
 from opverify.pipeline.graphs.trials import Trial
 from opverify.pipeline.graphs.user_code import load_op_libraries
 from opverify.pipeline.judge.precision import Precision
@@ -36,7 +36,6 @@ from opverify.pipeline.prepared import Draw, Variant
 from opverify.pipeline.tensors import Array, Tensors, dtype_name, plain_name
 
 _OF_THE_WHOLE_GRAPH = ("_class", "_output_shapes")  # attributes that need not be true of a slice
-_MOST_IN_A_SHAPE = 8  # integers beyond this many are data rather than a shape, axes or padding
 
 
 def survey(graph: FrozenGraph, inputs: Tensors) -> Survey:
@@ -69,7 +68,7 @@ def count_weights(graph: FrozenGraph) -> int:
     """The values in its constants, other than lone numbers and the like of shapes."""
     tensors = (node.attr["value"].tensor for node in every_node(GraphDef.FromString(graph.data)) if node.op == "Const")
     sizes = ((math.prod(each.size for each in tensor.tensor_shape.dim), tensor.dtype) for tensor in tensors)
-    return sum(size for size, dtype in sizes if size > (_MOST_IN_A_SHAPE if tf.as_dtype(dtype).is_integer else 1))
+    return sum(size for size, dtype in sizes if size > (MOST_IN_A_SHAPE if tf.as_dtype(dtype).is_integer else 1))
 
 
 def _node(node: NodeDef) -> Node:
@@ -81,7 +80,7 @@ def _node(node: NodeDef) -> Node:
     return Node(
         node.name,
         node.op,
-        tuple("{}:{}".format(*endpoint(reference)) for reference in data_inputs(node)),
+        tuple(map(full_name, data_inputs(node))),
         tuple(map(node_name, control_inputs(node))),
         frozenset(index for index, refused in enumerate(unfeedable) if refused),
         bool(definition and not definition.is_stateful and not any("func" in attr.type for attr in definition.attr)),

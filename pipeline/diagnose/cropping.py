@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opverify.pipeline.diagnose.slices import Recipe
+from opverify.pipeline.diagnose.slices import MOST_IN_A_SHAPE, Recipe
 from opverify.pipeline.judge.comparison import Comparison
 from opverify.pipeline.tensors import Array
 
 _LENGTHS = (1, 2, 4, 8, 16, 64)
-_MOST_IN_A_SHAPE = 8
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ def _focus(recipe: Recipe, axis: Axis, wrong: Comparison | None) -> int:
 
 
 def _is_data(values: Array) -> bool:
-    return values.dtype.kind != "i" or values.size > _MOST_IN_A_SHAPE
+    return values.dtype.kind != "i" or values.size > MOST_IN_A_SHAPE
 
 
 def _size(recipe: Recipe) -> int:

@@ -22,7 +22,6 @@ from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.base import Target
 from opverify.pipeline.targets.command.target import Command
-from opverify.pipeline.targets.graph_bytes import without_first_output_suffixes
 from opverify.pipeline.tensors import Tensors, plain_name
 
 _ANY_TARGET = "any_target.py.jinja"
@@ -56,7 +55,7 @@ class Reproducer:
         words = (self.result.case, self.spec.name, self.fault.ops[-1])
         folder = parent / "-".join([*map(_file_name, words), digest.hexdigest()[:8]])
         folder.mkdir(parents=True, exist_ok=True)
-        taps = without_first_output_suffixes(graph.taps) if self.target.name == "mnn" else b""
+        taps = graph.taps if self.target.name == "mnn" else b""
         (folder / "model.pb").write_bytes(graph.data + taps)
         _write_npz(folder / "inputs.npz", draw.inputs)
         _write_npz(folder / "expected.npz", draw.expected)

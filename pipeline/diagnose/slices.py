@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from opverify.pipeline.diagnose.anatomy import Anatomy, Node, producer
 from opverify.pipeline.tensors import Array, Tensors, plain_name
 
+MOST_IN_A_SHAPE = 8  # integers beyond this many are data rather than a shape, axes or padding
+
 
 @dataclass(frozen=True)
 class Survey:

@@ -8,24 +8,23 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.graphs.attributes import output_types
 from opverify.pipeline.graphs.ends import PLACEHOLDERS, is_pivot, natural_outputs, tensor_named
-from opverify.pipeline.graphs.frozen import Port
-from opverify.pipeline.graphs.loaders.nodes import (
+from opverify.pipeline.graphs.frozen import PLAIN_COPIES, Port
+from opverify.pipeline.graphs.model import Model
+from opverify.pipeline.graphs.nodes import (
+    LAST_PRODUCER_WITH_VAGUE_SHAPES,
     control_inputs,
     data_inputs,
     drop_uncalled_functions,
     endpoint,
     fresh_name,
+    full_name,
     node_name,
     op_def,
     upstream,
 )
-from opverify.pipeline.graphs.model import Model
-from opverify.pipeline.graphs.signatures import output_types
 from opverify.pipeline.tensors import Shape, plain_name
-
-_LAST_PRODUCER_WITHOUT_SCALAR_SHAPES = 21
-_COPIES = ("Identity", "StopGradient", "Snapshot")
 
 
 @dataclass(frozen=True)
@@ -93,10 +92,6 @@ def _stands_in_for_data(node: NodeDef, nodes: Mapping[str, NodeDef]) -> bool:
     )
 
 
-def _tensor(reference: str) -> str:
-    return "{}:{}".format(*endpoint(reference))
-
-
 def _needed(
     nodes: Mapping[str, NodeDef], outputs: Collection[str], inputs: Collection[str]
 ) -> tuple[dict[str, list[str]], set[str]]:
@@ -108,8 +103,8 @@ def _needed(
     while pending:
         reference = pending.pop()
         name = node_name(reference)
-        if not reference.startswith("^") and _tensor(reference) in inputs:
-            reached.add(_tensor(reference))
+        if not reference.startswith("^") and full_name(reference) in inputs:
+            reached.add(full_name(reference))
         elif name not in nodes:
             raise InvalidInput(f'The graph is damaged: it reads a node "{name}" that it does not have.')
         elif name not in kept:
@@ -136,7 +131,7 @@ def _assembled(
     for node in nodes:
         graph_def.node.append(node)
         copy = graph_def.node[-1]
-        data = [fed[_tensor(each)].node if _tensor(each) in fed else each for each in data_inputs(node)]
+        data = [fed[full_name(each)].node if full_name(each) in fed else each for each in data_inputs(node)]
         copy.input[:] = data + controls[node.name]
         copy.attr.pop("_class", None)  # it may name a node that was cut off
         if node.op in ("PlaceholderWithDefault", "Print"):
@@ -167,7 +162,7 @@ def _dtype(node: NodeDef, tensor: str) -> str:
 def _stated_shape(model: Model, node: NodeDef, tensor: str) -> Shape | None:
     if node.op in PLACEHOLDERS:
         shape = tf.TensorShape(node.attr["shape"].shape if "shape" in node.attr else None)
-        if shape.rank == 0 and model.graph_def.versions.producer <= _LAST_PRODUCER_WITHOUT_SCALAR_SHAPES:
+        if shape.rank == 0 and model.graph_def.versions.producer <= LAST_PRODUCER_WITH_VAGUE_SHAPES:
             return None
     else:
         try:
@@ -187,7 +182,7 @@ def _output(name: str, tensor: str, nodes: Mapping[str, NodeDef]) -> Port:
     dtype = _dtype(node, tensor) if op_def(node.op) else "unknown"  # an unknown op is refused later, by name
     if dtype in ("resource", "variant"):
         raise InvalidInput(f'"{name}" is a {dtype} handle, which has no values to compare. Name another with --output.')
-    while node.op in _COPIES and node.input and len(aliases) < len(nodes):
-        aliases.append(_tensor(node.input[0]))
+    while node.op in PLAIN_COPIES and node.input and len(aliases) < len(nodes):
+        aliases.append(full_name(node.input[0]))
         node = nodes[node_name(node.input[0])]
     return Port(name, tensor, dtype, None, tuple(aliases))

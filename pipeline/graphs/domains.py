@@ -22,21 +22,9 @@ _FLOAT_DOMAINS = (DEFAULT, *(DataSpec(uniform=bounds) for bounds in ((0.1, 2), (
 _INTEGER_DOMAINS = (DEFAULT, *(DataSpec(integers=bounds) for bounds in ((0, 9), (1, 9), (0, 1), (0, 0))))
 _MOST_COMBINED = 2
 _SPARSE = re.compile("Sparse(?!SoftmaxCross|Segment|MatMul)")
-_KEEPS_VALUES = frozenset(
-    [
-        "Identity",
-        "StopGradient",
-        "Cast",
-        "Reshape",
-        "ExpandDims",
-        "Squeeze",
-        "Transpose",
-        "StridedSlice",
-        "Slice",
-        "Unpack",
-        "Split",
-        "Tile",
-    ]
+_KEEPS_VALUES = (
+    *("Identity", "StopGradient", "Cast", "Reshape", "ExpandDims", "Squeeze", "Transpose"),
+    *("StridedSlice", "Slice", "Unpack", "Split", "Tile"),
 )
 # A NaN from these can vanish in a ReLU or an ArgMax, and runtimes then differ through no fault of theirs.
 _LIMITED = frozenset(["Log", "Log1p", "Sqrt", "Rsqrt", "Pow", "Asin", "Acos", "Acosh", "Atanh", "Xlogy", "Xlog1py"])
@@ -53,12 +41,19 @@ def _inferred(port: Port, tensor: Any) -> DataSpec:
     if port.dtype == "int64" and any(_SPARSE.match(node.type) for node, _ in uses):
         raise InvalidInput(f'Input "{port.name}" is part of a sparse tensor, which cannot be generated. Give --inputs.')
     if bounds := [bound for use in uses if (bound := _index_bound(*use))]:
-        ceiling = tensor.dtype.max if tensor.dtype.is_integer else 2048 if tensor.dtype.size == 2 else 1 << 24
-        return DEFAULT if tensor.dtype.is_bool else DataSpec(integers=(0, min(min(bounds) - 1, ceiling)))
+        if tensor.dtype.is_bool:
+            return DEFAULT
+        return DataSpec(integers=(0, min(min(bounds) - 1, _largest_exact_integer(tensor.dtype))))
     casts = [node.outputs[0].dtype for node, _ in uses if node.type == "Cast" and node.outputs[0].dtype.is_integer]
     if casts and tensor.dtype.is_floating:  # values near zero would all become zero
         return DataSpec(uniform=(0 if any(dtype.is_unsigned for dtype in casts) else -100, 100))
     return DEFAULT
+
+
+def _largest_exact_integer(dtype: Any) -> int:
+    if dtype.is_integer:
+        return int(dtype.max)
+    return 1 << 11 if dtype.size == 2 else 1 << 24
 
 
 def _uses(tensor: Any) -> Iterator[tuple[Any, int]]:
@@ -69,20 +64,23 @@ def _uses(tensor: Any) -> Iterator[tuple[Any, int]]:
         for node in current.consumers():
             for place in (place for place, each in enumerate(node.inputs) if each is current):
                 yield node, place
-                # Keras wraps negative indices around with a Select before it gathers.
-                passes = place > 0 if node.type.startswith("Select") else place == int(node.type == "Split")
-                if passes and (node.type in _KEEPS_VALUES or node.type.startswith("Select")) and node not in seen:
+                if _hands_on(node.type, place) and node not in seen:
                     seen.add(node)
                     pending += node.outputs
+
+
+def _hands_on(op: str, place: int) -> bool:
+    if op.startswith("Select"):  # Keras wraps negative indices around with one before it gathers
+        return place > 0
+    return op in _KEEPS_VALUES and place == (1 if op == "Split" else 0)
 
 
 def _index_bound(node: Any, place: int) -> int | None:
     if node.type in ("Gather", "GatherV2", "GatherNd") and place == 1 and node.inputs[0].shape.rank:
         sizes = node.inputs[0].shape.as_list()
         if node.type == "GatherNd":
-            return min(
-                filter(None, sizes[: node.inputs[1].shape[-1] if node.inputs[1].shape.rank else None]), default=None
-            )
+            depth = node.inputs[1].shape[-1] if node.inputs[1].shape.rank else None
+            return min(filter(None, sizes[:depth]), default=None)
         axis = tf.get_static_value(node.inputs[2]) if node.type == "GatherV2" else 0
         return None if axis is None else sizes[int(axis)]
     if (node.type, place) in (("OneHot", 0), ("UnsortedSegmentSum", 1)):

@@ -7,10 +7,10 @@ from tensorflow.core.framework import types_pb2 as types
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline.errors import InvalidInput, suggest
-from opverify.pipeline.graphs.loaders.nodes import VARIABLE_OPS, data_inputs, downstream, endpoint, node_name, op_def
+from opverify.pipeline.graphs.attributes import output_types
 from opverify.pipeline.graphs.model import Model
+from opverify.pipeline.graphs.nodes import VARIABLE_OPS, data_inputs, downstream, endpoint, node_name, op_def
 from opverify.pipeline.graphs.safety import refuse_side_effects
-from opverify.pipeline.graphs.signatures import output_types
 from opverify.pipeline.tensors import plain_name
 
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})

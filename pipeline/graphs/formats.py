@@ -66,10 +66,9 @@ _FOREIGN_CONTENT = (
     ),
     (re.compile(rb"....TFL3", re.DOTALL), _converted("a TFLite model", "litert")),
     (re.compile(rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a]"), _converted("an ONNX model", "onnxruntime")),
-    (re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<net\b"), _OPENVINO),
+    (re.compile(rb"\s*(<\?xml[^>]*>\s*)?<net\b"), _OPENVINO),
     (re.compile(rb"\x80[\x02-\x05]"), PYTORCH),
     (re.compile(rb"\x93NUMPY"), f"is a NumPy array, not a model. {_ACCEPTED} Data goes with --inputs."),
-    (re.compile(rb"\xff\xfe|\xfe\xff"), "is UTF-16 text. Save a text GraphDef as UTF-8."),
     (
         re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE),
         "is a web page, not a model. Download the model again from its direct link.",
@@ -79,7 +78,12 @@ _FOREIGN_CONTENT = (
         "is a model's description in JSON, without its weights. Save the whole model: model.save('model.keras')",
     ),
 )
-_FOREIGN_SUFFIXES = {".mnn": _MNN, ".xml": _OPENVINO, ".safetensors": PYTORCH}
+_FOREIGN_SUFFIXES = {
+    ".mnn": _MNN,
+    ".xml": _OPENVINO,
+    ".safetensors": PYTORCH,
+    ".pbtxt": "is not a TensorFlow model in UTF-8 text. Save it as UTF-8, or export the model again.",
+}
 
 
 def identify(path: Path) -> ModelFile | None:
@@ -119,9 +123,8 @@ def _from_head(path: Path, head: bytes) -> ModelFile | None:
         if field and field[1] in _TEXT_OPENINGS:
             return ModelFile(_TEXT_OPENINGS[field[1]], path, is_text=True)
         # A licence at the top can be longer than the head.
-        return (
-            ModelFile(Format.GRAPH_DEF, path, is_text=True) if head and not field and path.suffix == ".pbtxt" else None
-        )
+        is_only_comments = bool(head) and not field and path.suffix == ".pbtxt"
+        return ModelFile(Format.GRAPH_DEF, path, is_text=True) if is_only_comments else None
     if head[4:8] == b"TFL3":
         return None
     if path.name == "saved_model.pb" and head.startswith(b"\x12"):

@@ -7,20 +7,18 @@ from dataclasses import replace
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
+from opverify.pipeline.graphs.attributes import output_types
 from opverify.pipeline.graphs.cut import Subgraph, set_shape
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
-from opverify.pipeline.graphs.loaders.nodes import data_inputs, endpoint, fresh_name
-from opverify.pipeline.graphs.signatures import output_types
-from opverify.pipeline.tensors import Shape, Tensors
-
-_FIRST_PRODUCER_WITH_SCALAR_SHAPES = 22
+from opverify.pipeline.graphs.nodes import LAST_PRODUCER_WITH_VAGUE_SHAPES, data_inputs, endpoint, fresh_name, full_name
+from opverify.pipeline.tensors import Shape, Tensors, plain_name
 
 
 def freeze(subgraph: Subgraph, inputs: Tensors, constants: Collection[str], outputs: Sequence[Tensors]) -> FrozenGraph:
     """Fix the shapes to those of `inputs`, and put in the values of the `constants` among them."""
     graph_def = GraphDef()
     graph_def.CopyFrom(subgraph.graph_def)
-    graph_def.versions.producer = max(graph_def.versions.producer, _FIRST_PRODUCER_WITH_SCALAR_SHAPES)
+    graph_def.versions.producer = max(graph_def.versions.producer, LAST_PRODUCER_WITH_VAGUE_SHAPES + 1)
     ports = {port.node: port for port in subgraph.inputs}
     for node in graph_def.node:
         if (port := ports.get(node.name)) and port.name in constants:
@@ -54,15 +52,16 @@ def _taps(graph_def: GraphDef, outputs: Sequence[Port]) -> tuple[GraphDef, tuple
         tensor = port.tensor
         name, index = endpoint((tensor, *port.aliases)[-1])
         if nodes[name].op == "IdentityN":  # converters drop it, and MNN's would hand each tap its first input
-            tensor = "{}:{}".format(*endpoint(nodes[name].input[index]))
+            tensor = full_name(nodes[name].input[index])
             port = replace(port, aliases=(*port.aliases, tensor))
         chain = [endpoint(each) for each in (port.tensor, *port.aliases)]
         source = nodes[chain[-1][0]]
         shared = sum(readers[each] for each in chain) >= len(chain) or source.op == "Placeholder"
         if shared or (len(output_types(source)) > 1 and len(outputs) > 1) or chain[-1][1] > 0:
+            read = plain_name(tensor)  # MNN takes "x:0" for another tensor than "x", and would make an input of it
             dtype = {"T": {"type": tf.as_dtype(port.dtype).as_datatype_enum}}
-            shape = taps.node.add(name=fresh_name("tap/shape", taken), op="Shape", input=[tensor], attr=dtype)
+            shape = taps.node.add(name=fresh_name("tap/shape", taken), op="Shape", input=[read], attr=dtype)
             port = replace(port, tap=fresh_name("tap", taken))
-            taps.node.add(name=port.tap, op="Reshape", input=[tensor, shape.name], attr=dtype)
+            taps.node.add(name=port.tap, op="Reshape", input=[read, shape.name], attr=dtype)
         tapped.append(port)
     return taps, tuple(tapped)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from opverify.pipeline.tensors import Shape
 
+PLAIN_COPIES = ("Identity", "StopGradient", "Snapshot")  # the ops that converters drop
+
 
 @dataclass(frozen=True)
 class Port:
@@ -19,6 +21,10 @@ class Port:
     @property
     def node(self) -> str:
         return self.tensor.rpartition(":")[0]
+
+    def described(self) -> dict[str, object]:
+        """As tensors.json lists it."""
+        return {"name": self.name, "tensor": self.tensor, "dtype": self.dtype, "shape": self.shape}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.spec.op_cases import OpCase
+from opverify.pipeline.spec.shapes import fixed_sizes
 
 _UPSTREAM = "upstream"
 
@@ -42,7 +43,7 @@ def _is_differentiable(tensor: Any) -> bool:
 def _upstream(case: OpCase, name: str, output: Any) -> Any:
     shape = output.shape
     if name in case.input_shapes:
-        shape = shape.merge_with([s if isinstance(s, int) and s >= 0 else None for s in case.input_shapes[name]])
+        shape = shape.merge_with(fixed_sizes(case.input_shapes[name]))
     if not shape.is_fully_defined():
         way_out = f'Give every input a fixed shape, or give the shape of "{name}" under input_shapes.'
         raise InvalidInput(f"The gradient of {case.op} needs the shape of its output, which is {shape}. {way_out}")

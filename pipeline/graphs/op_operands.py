@@ -10,8 +10,9 @@ from opverify.pipeline.data.generate import filled, literal
 from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.graphs.op_gradient import is_upstream
 from opverify.pipeline.graphs.op_signature import Argument, Signature
-from opverify.pipeline.spec.op_cases import DTYPES, OpCase
-from opverify.pipeline.spec.shapes import ANY_RANK, format_shape
+from opverify.pipeline.spec.op_cases import OpCase
+from opverify.pipeline.spec.shapes import ANY_RANK, fixed_sizes, format_shape
+from opverify.pipeline.tensors import DTYPES
 
 
 def operands(case: OpCase, signature: Signature) -> dict[str, Any]:
@@ -100,4 +101,4 @@ def _node(case: OpCase, signature: Signature, name: str, dtype: str) -> Any:
         raise InvalidInput(f'{signature.name} needs the argument "{name}". {way_out}')
     if shape is None or shape == (ANY_RANK,):
         return tf.compat.v1.placeholder(dtype, None, name)
-    return tf.compat.v1.placeholder(dtype, [s if isinstance(s, int) and s >= 0 else None for s in shape], name)
+    return tf.compat.v1.placeholder(dtype, fixed_sizes(shape), name)

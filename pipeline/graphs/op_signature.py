@@ -12,7 +12,7 @@ from tensorflow.python.framework import op_def_registry
 
 from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.graphs.patterns import PATTERNS
-from opverify.pipeline.spec.op_cases import DTYPES
+from opverify.pipeline.tensors import DTYPES
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.cut import Subgraph, plain_shape
 from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.graphs.layout import runnable_on_cpu
-from opverify.pipeline.graphs.loaders.nodes import every_node, op_def
+from opverify.pipeline.graphs.nodes import every_node, op_def
 from opverify.pipeline.tensors import Array, Shape, Tensors, numpy_dtype
 
 _CONFIG = tf.compat.v1.ConfigProto(

@@ -70,9 +70,8 @@ class Trials:
     def given(self, samples: Sequence[Sample]) -> list[Size]:
         groups: dict[tuple[Shape | None, ...], list[int]] = {}
         for index, sample in enumerate(samples):
-            key = tuple(
-                each.shape if (each := sample.tensors.get(f.port.name)) is not None else None for f in self._feeds
-            )
+            given = (sample.tensors.get(feed.port.name) for feed in self._feeds)
+            key = tuple(None if values is None else values.shape for values in given)
             groups.setdefault(key, []).append(index)
         sizes = []
         for indices in groups.values():

@@ -14,6 +14,7 @@ import tensorflow as tf
 from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.graphs.model import Model
 from opverify.pipeline.spec.function_cases import FunctionCase, FunctionName
+from opverify.pipeline.spec.shapes import fixed_sizes
 from opverify.pipeline.tensors import Array, Tensors
 
 
@@ -33,7 +34,7 @@ def trace_function(case: FunctionCase) -> Model:
         raise InvalidInput(f"Give the arguments of {case.function.name} and their shapes under input_shapes.")
     specs = {
         name: tf.TensorSpec(
-            [size if isinstance(size, int) and size >= 0 else None for size in shape],
+            fixed_sizes(shape),
             case.dtypes.get(name, case.dtype),
             name,
         )

@@ -31,6 +31,7 @@ class Tally:
     relative: float = 0
     ulp: float = 0
     error_at_zero: float = 0  # no rtol can excuse it
+    # Dot products: expected², actual², expected·actual, error², and the actual and expected errors from the oracle².
     sums: Array = field(default_factory=lambda: np.zeros(6))
     worst: list[tuple[float, int, float | None]] = field(default_factory=list)  # severity, -place, units
 
@@ -73,12 +74,14 @@ class Tally:
 
     @property
     def snr_db(self) -> float:
-        return math.inf if self.sums[3] == 0 else float(10 * np.log10(self.sums[0] / self.sums[3]))
+        signal, noise = self.sums[0], self.sums[3]
+        return math.inf if noise == 0 else float(10 * np.log10(signal / noise))
 
     def metrics(self, limit: float | None, classes: "ClassAgreement | None") -> Metrics:
         measured = limit is not None
         numeric = self.expected.dtype.kind not in "OSU"
         excusable = numeric and not self.wrong_special
+        target_from_oracle, tensorflow_from_oracle = self.sums[4:]
         return Metrics(
             elements=self.expected.size,
             wrong_finite=self.wrong_finite,
@@ -96,7 +99,7 @@ class Tally:
             top5_agreement=classes.top5 if classes else None,
             passing_atol=_finite(self.absolute) if excusable else None,
             passing_rtol=_above(self.relative) if excusable and not self.error_at_zero else None,
-            nearer_than_tensorflow=bool(self.sums[4] < _CLEARLY_NEARER**2 * self.sums[5]),
+            nearer_than_tensorflow=bool(target_from_oracle < _CLEARLY_NEARER**2 * tensorflow_from_oracle),
         )
 
     def _element(self, place: int, units: float | None) -> WrongElement:

@@ -14,8 +14,6 @@ from opverify.pipeline.spec.cases import Entry
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase, Sweep
 
-__all__ = ["case_id", "expand", "matching_ops", "name_for"]
-
 
 def expand(entry: OpCase | Sweep) -> Iterator[OpCase]:
     """Every case that comes out has a name and no grid."""

@@ -19,6 +19,7 @@ from opverify.pipeline.oracle.oracle import first_nan, measure
 from opverify.pipeline.tensors import Array, Tensors, dtype_name, is_inexact
 
 _MOST_CONTRASTS = 4
+_REPEATS = 8
 _WIDE_SHARE = 0.1
 
 
@@ -31,10 +32,10 @@ class Expectations:
 
     @property
     def notes(self) -> list[str]:
-        kept = [
-            f"The oracle keeps {', '.join(sorted(self._without_float64))} in float32, for lack of a float64 kernel."
-        ]
-        return [*self._notes.values(), *(kept if self._without_float64 else ())]
+        notes = list(self._notes.values())
+        if kept := ", ".join(sorted(self._without_float64)):
+            notes.append(f"The oracle keeps {kept} in float32, for lack of a float64 kernel.")
+        return notes
 
     @cached_property
     def _program(self) -> Program:
@@ -87,9 +88,8 @@ class Expectations:
         """Dropout that keeps everything holds a random op and still repeats, so only running again can tell."""
         if not self._reference.may_be_random:
             return set()
-        again = (
-            (trial, self._reference.run(trial.inputs)[0]) for trial in itertools.islice(itertools.cycle(trials), 8)
-        )
+        repeats = itertools.islice(itertools.cycle(trials), _REPEATS)
+        again = ((trial, self._reference.run(trial.inputs)[0]) for trial in repeats)
         return {name for trial, outputs in again for name in outputs if not _same(outputs[name], trial.outputs[name])}
 
     def _all_nan(self, expectation: Expectation, trial: Trial) -> str | None:

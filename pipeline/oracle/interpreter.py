@@ -13,8 +13,8 @@ import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from opverify.pipeline.graphs.loaders.nodes import control_inputs, data_inputs, functions_by_name, node_name, op_def
-from opverify.pipeline.graphs.signatures import argument_types, attributes
+from opverify.pipeline.graphs.attributes import argument_types, attributes
+from opverify.pipeline.graphs.nodes import control_inputs, data_inputs, functions_by_name, node_name, op_def
 from opverify.pipeline.oracle.kernel import Kernel, NoOracle
 from opverify.pipeline.oracle.op_kinds import COPIES
 from opverify.pipeline.tensors import Array, Tensors, dtype_name

@@ -12,8 +12,8 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.python.eager import context, execute
 from tensorflow.python.framework.ops import EagerTensor
 
-from opverify.pipeline.graphs.loaders.nodes import op_def
-from opverify.pipeline.graphs.signatures import argument_types, attributes
+from opverify.pipeline.graphs.attributes import argument_types, attributes
+from opverify.pipeline.graphs.nodes import op_def
 from opverify.pipeline.oracle.tensor_arrays import TENSOR_ARRAY_OPS
 
 _CPU = "/job:localhost/replica:0/task:0/device:CPU:0"

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from opverify.pipeline.graphs.frozen import Port
-from opverify.pipeline.graphs.loaders.nodes import upstream
+from opverify.pipeline.graphs.nodes import upstream
 from opverify.pipeline.judge.budget import measured_budget, widened
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.precision import Precision, float_precision

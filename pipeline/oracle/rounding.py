@@ -65,7 +65,7 @@ def drift_of_a_plain_loop(kernel: Kernel, inputs: Sequence[Array], oracle: Array
         return None
     axes = sorted({int(axis) % inputs[0].ndim for axis in inputs[1].reshape(-1)})
     rows = np.moveaxis(inputs[0], axes, range(-len(axes), 0)).reshape(-1, terms)
-    total = np.cumsum(rows, axis=1, dtype=np.float32)[:, -1].reshape(oracle.shape) / (
-        terms if kernel.op == "Mean" else 1
-    )
+    total = np.cumsum(rows, axis=1, dtype=np.float32)[:, -1].reshape(oracle.shape)
+    if kernel.op == "Mean":
+        total /= terms
     return np.asarray(np.fmin(np.abs(total - oracle), _MOST_DRIFT * np.abs(oracle)))

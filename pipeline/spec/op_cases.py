@@ -10,14 +10,11 @@ from opverify.pipeline.errors import suggest
 from opverify.pipeline.limits import SUITE_CASES
 from opverify.pipeline.spec.base import OneOrMany, Spec, TensorName
 from opverify.pipeline.spec.cases import Entry, GraphCase, InputShapes
-from opverify.pipeline.spec.shapes import Dimension, ShapeSpec, format_shape
+from opverify.pipeline.spec.shapes import Dimension, ShapeSpec, as_written
+from opverify.pipeline.tensors import DTYPES
 
 Profile: TypeAlias = Literal["ordinary", "boundary", "special"]
 
-DTYPES = (
-    *("float32", "float16", "float64", "bfloat16", "complex64", "complex128", "bool", "string"),
-    *("int32", "int64", "int8", "uint8", "int16", "uint16", "uint32", "uint64"),
-)
 _OTHER_SPELLINGS = {"float": "float32", "half": "float16", "double": "float64"}
 
 
@@ -90,10 +87,7 @@ class OpCase(GraphCase):
     @field_serializer("input_shapes")
     def _ranges_as_text(self, shapes: dict[str, tuple[Dimension, ...]]) -> dict[str, list[int | str]]:
         # Written as pairs, ranges would be read back as a list of shapes.
-        return {
-            name: [size if isinstance(size, int) else format_shape((size,)) for size in shape]
-            for name, shape in shapes.items()
-        }
+        return {name: as_written(shape) for name, shape in shapes.items()}
 
 
 def _sets_of_shapes(shapes: object) -> object:

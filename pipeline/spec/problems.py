@@ -50,10 +50,16 @@ def _follow(details: ErrorDetails, data: Any, slot: Slot) -> tuple[Place, list[S
     for step in details["loc"]:
         if isinstance(step, str) and step in slot.kinds:
             slots.append(slot := slot.kinds[step])
-        elif step in data if isinstance(data, dict) else isinstance(data, list | tuple) and step in range(len(data)):
+        elif _holds(data, step):
             place, data = (*place, step), data[step]
             slots.append(slot := slot.child(step))
     return place, slots
+
+
+def _holds(data: object, step: str | int) -> bool:
+    if isinstance(data, list | tuple):
+        return step in range(len(data))
+    return isinstance(data, dict) and step in data
 
 
 def _problem(details: ErrorDetails, place: Place, slots: list[Slot]) -> Problem:

@@ -103,17 +103,22 @@ def _range(text: str, low: int, high: int) -> Dimension:
     return low if low == high else (low, high)
 
 
+def fixed_sizes(shape: tuple[Dimension, ...]) -> list[int | None]:
+    """As TensorFlow takes a shape: None for a range or any size."""
+    return [size if isinstance(size, int) and size >= 0 else None for size in shape]
+
+
 def format_shape(shape: tuple[Dimension, ...]) -> str:
     """The sizes as ATC spells them."""
-    return ",".join(map(str, _as_written(shape)))
+    return ",".join(map(str, as_written(shape)))
 
 
-def _as_written(shape: tuple[Dimension, ...]) -> list[int | str]:
+def as_written(shape: tuple[Dimension, ...]) -> list[int | str]:
     return [size if isinstance(size, int) else f"{size[0]}~{size[1]}" for size in shape]
 
 
 ShapeSpec = Annotated[
     tuple[Dimension, ...],
     BeforeValidator(parse_shape, json_schema_input_type=list[int | str | None] | str | int),
-    PlainSerializer(_as_written),
+    PlainSerializer(as_written),
 ]

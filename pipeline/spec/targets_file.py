@@ -107,7 +107,7 @@ def _problems(recipe: Recipe, folder: Path) -> Iterator[str]:
     for key, option in recipe.options.items():
         if not option:
             yield f"options.{key} has no value."
-    precisions = [each for kind in get_args(Precision) for each in get_args(kind) or [kind]]
+    precisions = get_args(Precision)
     if "precision" in recipe.options and not set(recipe.options["precision"]) <= set(precisions):
         yield f"options.precision is a list or table of some of {', '.join(precisions)}."
     if board := recipe.board:

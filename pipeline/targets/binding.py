@@ -9,7 +9,7 @@ import numpy as np
 from opverify.pipeline.errors import InvalidInput, OpverifyError, Unavailable, Unsupported
 from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.targets.base import Artifact
-from opverify.pipeline.tensors import Array, Shape, cast_losslessly, dtype_name, plain_name
+from opverify.pipeline.tensors import Array, Shape, cast_losslessly, dtype_name, plain_name, shapes_agree
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def bind_inputs(artifact: Artifact, slots: Sequence[Slot]) -> list[Port]:
     for index, slot in enumerate(slots):
         if index not in pairs:
             raise _unpaired(artifact, "input", [slot], artifact.inputs)
-        if artifact.supplied and not _fits(pairs[index], slot):
+        if artifact.supplied and not shapes_agree(pairs[index].shape, slot.shape):
             raise InvalidInput(
                 f'Input "{pairs[index].name}" has shape {list(slot.shape or ())} in the converted file, but the case '
                 f"feeds {list(pairs[index].shape or ())}. Give the shape that it was converted for with --input-shape."
@@ -88,7 +88,7 @@ def _pair(ports: Sequence[Port], slots: Sequence[Slot]) -> dict[int, Port]:
         lambda port, slot: any(name.startswith(tuple(f"{s}_" for s in _spellings(port))) for name in slot.names),
         # Each way to freeze a function puts its nodes under another prefix.
         lambda port, slot: _last_part(_source(port)) in map(_last_part, slot.names),
-        lambda port, slot: slot.shape is not None and _fits(port, slot),
+        lambda port, slot: slot.shape is not None and shapes_agree(port.shape, slot.shape),
         lambda port, slot: True,
     ]
     pairs: dict[int, Port] = {}
@@ -101,14 +101,6 @@ def _pair(ports: Sequence[Port], slots: Sequence[Slot]) -> dict[int, Port]:
 
 def _named(slot: Slot, spellings: Iterable[str]) -> bool:
     return not set(map(plain_name, slot.names)).isdisjoint(spellings)
-
-
-def _fits(port: Port, slot: Slot) -> bool:
-    if port.shape is None or slot.shape is None:
-        return True
-    return len(port.shape) == len(slot.shape) and all(
-        ours == theirs or -1 in (ours, theirs) for ours, theirs in zip(port.shape, slot.shape, strict=True)
-    )
 
 
 def _unpaired(artifact: Artifact, role: str, slots: Sequence[Slot], ports: Sequence[Port]) -> OpverifyError:

@@ -14,7 +14,6 @@ from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.targets.base import Artifact, Loaded, Target, excerpt, supplied_artifact, vendor_errors
 from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
-from opverify.pipeline.targets.graph_bytes import without_first_output_suffixes
 from opverify.pipeline.targets.host import has_float16_arithmetic
 from opverify.pipeline.tensors import Array, Tensors
 
@@ -53,8 +52,7 @@ class Mnn(Target):
         for port in (*graph.inputs, *graph.outputs):
             if port.dtype not in _DTYPES:
                 raise Unsupported(f'MNN has no {port.dtype} tensors, which "{port.name}" needs.')
-        # It takes "x:0" for another tensor than "x", and would make an input of it.
-        Path("model.pb").write_bytes(graph.data + without_first_output_suffixes(graph.taps))
+        Path("model.pb").write_bytes(graph.data + graph.taps)
         files = ["--modelFile", "model.pb", "--MNNModel", _MODEL]
         flags = ["--bizCode", "opverify", "--keepInputFormat=1", *_WEIGHT_FLAGS[self.weights]]
         with vendor_errors("MNN's converter", _DECLINES):

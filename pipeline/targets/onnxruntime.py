@@ -4,12 +4,11 @@ import gc
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
-from unittest.mock import patch
 
 import numpy as np
 
@@ -143,7 +142,8 @@ class OnnxRuntime(Target):
         return session
 
 
-def _frugal_optimizers() -> AbstractContextManager[object]:
+@contextmanager
+def _frugal_optimizers() -> Iterator[None]:
     """tf2onnx's own. It copies the graph for each, and uncollected those copies take 60 times the model's size."""
     from tf2onnx.optimizer import _get_optimizers
 
@@ -152,7 +152,12 @@ def _frugal_optimizers() -> AbstractContextManager[object]:
         return factory()
 
     factories = _get_optimizers()  # from_graph_def has no argument for them
-    return patch.dict(factories, {name: partial(after_collecting, factory) for name, factory in factories.items()})
+    own = dict(factories)
+    factories.update({name: partial(after_collecting, factory) for name, factory in own.items()})
+    try:
+        yield
+    finally:
+        factories.update(own)
 
 
 @contextmanager

@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 from opverify.pipeline.judge.budget import Scale
-from opverify.pipeline.spec.op_cases import DTYPES
 from opverify.pipeline.store.artifacts import MissingFile
 from opverify.pipeline.targets.halves import Execution
-from opverify.pipeline.tensors import numpy_dtype
+from opverify.pipeline.tensors import DTYPES, numpy_dtype
 from opverify.workers.parcels import Parcel
 
 KEY = ("../a case\0 \udc80", "mnn")

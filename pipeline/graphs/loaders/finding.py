@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from opverify.pipeline.data.folders import natural_order
 from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.graphs.formats import PYTORCH, Format, ModelFile, identify, why_no_model
 
@@ -33,11 +34,6 @@ def find_model(path: Path) -> ModelFile:
         return _from_prefix(path)
     hint = suggest(path.name, _names_in(path.parent)) if path.parent.is_dir() else "Check the path."
     raise InvalidInput(f'The model "{path}" does not exist. {hint}')
-
-
-def natural_order(name: str) -> list[tuple[int, str]]:
-    """A sort key under which "output_2" comes before "output_10"."""
-    return [(int(digits or -1), text) for digits, text in re.findall(r"([0-9]{0,100})([^0-9]*)", name)]
 
 
 def _from_file(path: Path) -> ModelFile:
@@ -107,7 +103,8 @@ def _choose(folder: Path, candidates: list[Path]) -> tuple[Path, str]:
     is_saved_model = candidates[0].name in _SAVED_MODEL_NAMES
     if len(candidates) == 1 or (is_saved_model and len(homes) == 1):
         return candidates[0], ""
-    if all(home.name.isdecimal() for home in homes) and len(homes) > 1 == len({home.parent for home in homes}):
+    side_by_side = len(homes) > 1 and len({home.parent for home in homes}) == 1
+    if side_by_side and all(home.name.isdecimal() for home in homes):
         newest = max(homes, key=lambda home: int(home.name))
         if len(inside := [path for path in candidates if path.parent == newest]) == 1 or is_saved_model:
             return inside[0], f", the highest of {len(homes)} versions"

@@ -9,13 +9,14 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline import limits
 from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.loaders.nodes import (
+from opverify.pipeline.graphs.nodes import (
     called_functions,
     control_inputs,
     data_inputs,
     drop_uncalled_functions,
     endpoint,
     fresh_name,
+    full_name,
     functions_by_name,
     node_name,
     op_def,
@@ -51,7 +52,7 @@ def inline_calls(graph_def: GraphDef, tensors: Iterable[str] = (), *, keep_call_
     scope = _Scope(graph_def.node, library, limits.GRAPH_NODES, arguments=None)
     scope.inline(keep_call_outputs=keep_call_outputs)
     drop_uncalled_functions(graph_def)
-    return ["{}:{}".format(*endpoint(scope.resolve(tensor))) for tensor in tensors]
+    return [full_name(scope.resolve(tensor)) for tensor in tensors]
 
 
 class _Scope:

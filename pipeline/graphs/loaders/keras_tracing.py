@@ -9,12 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.loaders.freezing import freeze
 from opverify.pipeline.graphs.loaders.inlining import inline_calls
-from opverify.pipeline.graphs.loaders.nodes import fresh_name, keep_only, upstream
 from opverify.pipeline.graphs.loaders.state import drop_writes
 from opverify.pipeline.graphs.loaders.tidying import drop_idle_control_inputs, tidy
+from opverify.pipeline.graphs.loaders.variables import freeze_variables
 from opverify.pipeline.graphs.model import Model
+from opverify.pipeline.graphs.nodes import fresh_name, keep_only, upstream
 from opverify.pipeline.spec.shapes import Dimension
 from opverify.pipeline.tensors import Array
 
@@ -44,7 +44,7 @@ def trace(model: Any, shapes: Mapping[str, tuple[Dimension, ...]]) -> Model:
     tidy(graph_def)
     inputs = [tensor.name for tensor in graph.inputs[: len(specs)]]
     outputs = inline_calls(graph_def, [tensor.name for tensor in graph.outputs])
-    freeze(graph_def, _captured_values(graph))
+    freeze_variables(graph_def, _captured_values(graph))
     notes = drop_writes(graph_def)
     drop_idle_control_inputs(graph_def)
     keep_only(graph_def, upstream(graph_def.node, inputs + outputs))

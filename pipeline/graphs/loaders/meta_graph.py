@@ -9,9 +9,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.formats import ModelFile
-from opverify.pipeline.graphs.loaders.freezing import freeze
 from opverify.pipeline.graphs.loaders.inlining import inline_calls
-from opverify.pipeline.graphs.loaders.nodes import VARIABLE_OPS, keep_only, node_name, upstream
 from opverify.pipeline.graphs.loaders.protos import read_proto
 from opverify.pipeline.graphs.loaders.saved_functions import add_signatures
 from opverify.pipeline.graphs.loaders.signatures import (
@@ -23,8 +21,10 @@ from opverify.pipeline.graphs.loaders.signatures import (
 from opverify.pipeline.graphs.loaders.state import drop_writes
 from opverify.pipeline.graphs.loaders.tidying import drop_idle_control_inputs, fill_default_attrs, tidy
 from opverify.pipeline.graphs.loaders.training import prediction_ends
+from opverify.pipeline.graphs.loaders.variables import freeze_variables
 from opverify.pipeline.graphs.loaders.weights import Checkpoint, Entry, saved_entries
 from opverify.pipeline.graphs.model import Model
+from opverify.pipeline.graphs.nodes import VARIABLE_OPS, keep_only, node_name, upstream
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.tensors import Array, plain_name
 
@@ -70,7 +70,7 @@ def _load(file: ModelFile, graphs: list[MetaGraphDef], prefix: Path, case: Model
     values = _values(variables, saved_entries(graph_def), object_ids, prefix, scratch) if variables else {}
 
     keep_only(graph_def, upstream(graph_def.node, ends + fed))
-    freeze(graph_def, values)
+    freeze_variables(graph_def, values)
     state_notes = drop_writes(graph_def)
     drop_idle_control_inputs(graph_def)
     keep_only(graph_def, upstream(graph_def.node, ends + fed))

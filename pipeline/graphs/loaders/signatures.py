@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import tensorflow as tf
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef, SignatureDef, TensorInfo
 
+from opverify.pipeline.data.folders import natural_order
 from opverify.pipeline.errors import InvalidInput, suggest
-from opverify.pipeline.graphs.loaders.finding import natural_order
-from opverify.pipeline.graphs.loaders.nodes import endpoint
+from opverify.pipeline.graphs.nodes import full_name
 
 _DEFAULT = "serving_default"
 
@@ -65,4 +65,4 @@ def tensors_by_name(infos: Mapping[str, TensorInfo]) -> dict[str, str]:
             tensors |= {f"{name}/{i}": part.name for i, part in enumerate(info.composite_tensor.components)}
         else:
             tensors[name] = info.name
-    return {name: "{}:{}".format(*endpoint(tensor)) for name, tensor in tensors.items()}
+    return {name: full_name(tensor) for name, tensor in tensors.items()}

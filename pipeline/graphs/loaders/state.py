@@ -3,7 +3,7 @@
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from opverify.pipeline.graphs.loaders.nodes import control_inputs, data_inputs, downstream, node_name
+from opverify.pipeline.graphs.nodes import control_inputs, data_inputs, downstream, node_name
 
 _HANDLE_WRITES = frozenset({"AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"})
 _REFERENCE_WRITES = {"Assign": "Identity", "AssignAdd": "Add", "AssignSub": "Sub"}

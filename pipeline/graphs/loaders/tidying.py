@@ -3,7 +3,8 @@
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from opverify.pipeline.graphs.loaders.nodes import (
+from opverify.pipeline.graphs.nodes import (
+    LAST_PRODUCER_WITH_VAGUE_SHAPES,
     VARIABLE_OPS,
     called_functions,
     control_inputs,
@@ -20,7 +21,6 @@ _STALE = frozenset(
     | {"_XlaCompile", "_XlaMustCompile", "_XlaScope"}
 )
 _LOWERED = "_lower_using_switch_merge"
-_LAST_PRODUCER_WITHOUT_PARTIAL_SHAPES = 21
 
 
 def tidy(graph_def: GraphDef) -> None:
@@ -43,7 +43,7 @@ def _keep_recorded_shape(node: NodeDef, producer: int) -> None:
     """Old graphs could not state a shape with an unknown size, and have it only among the recorded ones."""
     recorded, shape = node.attr["_output_shapes"].list.shape, node.attr.get("shape")
     is_stated = shape is not None and not shape.shape.unknown_rank
-    if is_stated and (shape.shape.dim or producer > _LAST_PRODUCER_WITHOUT_PARTIAL_SHAPES):
+    if is_stated and (shape.shape.dim or producer > LAST_PRODUCER_WITH_VAGUE_SHAPES):
         return
     if recorded:
         node.attr["shape"].shape.CopyFrom(recorded[0])

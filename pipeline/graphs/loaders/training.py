@@ -4,7 +4,7 @@ import re
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
-from opverify.pipeline.graphs.loaders.nodes import downstream, node_name
+from opverify.pipeline.graphs.nodes import downstream, node_name
 
 _SOURCE_OPS = re.compile(r"Placeholder.*|IteratorGetNext.*|QueueDequeue.*")
 _HOUSEKEEPING_OPS = re.compile(

@@ -13,8 +13,8 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
 from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.loaders.freezing import refuse_oversized_weights
-from opverify.pipeline.graphs.loaders.nodes import endpoint
+from opverify.pipeline.graphs.loaders.variables import refuse_oversized_weights
+from opverify.pipeline.graphs.nodes import endpoint
 from opverify.pipeline.tensors import Array
 
 _OBJECTS_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"

@@ -70,6 +70,12 @@ def reduction(name: str, edges: Sequence[e.Edge], dtypes: Sequence[str], domain:
     return Op(name, "input axis", AXES + more, dtypes, domain, edges, gradient=True, edges_on_every_typical_call=True)
 
 
+def position(name: str) -> Op:
+    return Op(
+        name, "input dimension", ALONG_ONE_AXIS, d.NUMBERS, d.RARELY_TIED, POSITIONS, edges_on_every_typical_call=True
+    )
+
+
 def mostly(value: bool) -> d.Domain:
     """So that over many elements, both answers still come up."""
     return d.Domain(booleans=DataSpec(choice=(value,) * 31 + (not value,)))
@@ -84,24 +90,8 @@ OPS = (
     reduction("EuclideanNorm", (e.LARGE, e.TINY, *e.RARE_SPECIALS), d.FLOATS),
     Op("All", "input axis", (*AXES, OF_NOTHING), d.BOOL, mostly(True)),
     Op("Any", "input axis", (*AXES, OF_NOTHING), d.BOOL, mostly(False)),
-    Op(
-        "ArgMax",
-        "input dimension",
-        ALONG_ONE_AXIS,
-        d.NUMBERS,
-        d.RARELY_TIED,
-        POSITIONS,
-        edges_on_every_typical_call=True,
-    ),
-    Op(
-        "ArgMin",
-        "input dimension",
-        ALONG_ONE_AXIS,
-        d.NUMBERS,
-        d.RARELY_TIED,
-        POSITIONS,
-        edges_on_every_typical_call=True,
-    ),
+    position("ArgMax"),
+    position("ArgMin"),
     Op("Cumsum", "x axis", (*SCANS, call((2, 1025), 1)), REAL, edges=SUMS, gradient=True),
     Op("Cumprod", "x axis", SCANS, REAL, d.NEAR_ONE, PRODUCTS, gradient=True),
     Op(

@@ -3,7 +3,7 @@
 import json
 import math
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from urllib.parse import quote
 
 import numpy as np
@@ -14,13 +14,12 @@ from opverify.pipeline.data.text import read_text, write_text
 from opverify.pipeline.errors import InvalidInput, Unsupported
 from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.targets.base import Artifact, BadOutputs
-from opverify.pipeline.targets.command.placeholders import fill, of_ports
+from opverify.pipeline.targets.command.placeholders import fill, of_graph, of_ports
 from opverify.pipeline.targets.command.recipe import Recipe
-from opverify.pipeline.tensors import Array, Tensors, numpy_dtype, plain_name
+from opverify.pipeline.tensors import TO_NCHW, TO_NHWC, Array, Tensors, numpy_dtype, plain_name, transposed
 
 MANIFEST = "tensors.json"
 RETURNED = "out"  # the folder that comes back from a board
-_TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 
 
 class Exchange:
@@ -34,6 +33,7 @@ class Exchange:
         self.inputs_path, self.outputs_path = ("inputs.npz", f"{RETURNED}/outputs.npz") if packed else ("in", RETURNED)
         self.input_files = [self.inputs_path if packed else f"in/{self._file(port)}" for port in self.inputs]
         self.output_files = [self.outputs_path if packed else f"{RETURNED}/{self._file(port)}" for port in self.outputs]
+        self._tensors = {"input": (self.inputs, self.input_files), "output": (self.outputs, self.output_files)}
         for port in (*self.inputs, *self.outputs):
             if port.dtype == "string" and self._format in ("bin", "text"):
                 raise Unsupported(f'A {self._format} file cannot hold the strings of "{port.name}".')
@@ -41,7 +41,7 @@ class Exchange:
     def write(self, folder: Path, tensors: Tensors) -> None:
         for name in ("in", RETURNED):
             (folder / name).mkdir(parents=True)
-        stored = {port.name: self._moved(tensors[port.name], _TO_NCHW) for port in self.inputs}
+        stored = {port.name: self._moved(tensors[port.name], TO_NCHW) for port in self.inputs}
         stored = {port.name: np.require(stored[port.name], numpy_dtype(port.dtype), "C") for port in self.inputs}
         if self._format == "npz":
             write_npz(folder / self.inputs_path, stored)
@@ -49,9 +49,26 @@ class Exchange:
             write = {"npy": write_npy, "text": write_text, "bin": _write_raw}[self._format]
             for values, file in zip(stored.values(), self.input_files, strict=True):
                 write(folder / file, values)
-        roles = {"inputs": (self.inputs, self.input_files), "outputs": (self.outputs, self.output_files)}
-        manifest = {role: list(map(_described, *pair)) for role, pair in roles.items()}
-        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+        (folder / MANIFEST).write_text(json.dumps(self.manifest(), indent=2), encoding="utf-8")
+
+    def manifest(self) -> dict[str, list[dict[str, object]]]:
+        return {
+            f"{role}s": [port.described() | {"file": file} for port, file in zip(ports, files, strict=True)]
+            for role, (ports, files) in self._tensors.items()
+        }
+
+    def placeholders(self, folder: PurePath) -> dict[str, str]:
+        """Those of the whole execution, whose folder the command knows as `folder`."""
+        return of_graph(self.inputs, self.outputs) | {
+            "inputs": str(folder / self.inputs_path),
+            "outputs": str(folder / self.outputs_path),
+            "manifest": str(folder / MANIFEST),
+            "input_files": ",".join(str(folder / file) for file in self.input_files),
+        }
+
+    def placeholders_of_each(self, role: str, folder: PurePath) -> list[dict[str, str]]:
+        ports, files = self._tensors[role]
+        return [facts | {role: str(folder / file)} for facts, file in zip(of_ports(role, ports), files, strict=True)]
 
     def read(self, folder: Path) -> Tensors:
         """What is missing is left out, for the judge to report."""
@@ -60,7 +77,7 @@ class Exchange:
         except InvalidInput as error:
             cause = str(error).replace(f"{folder}/", "")
             raise BadOutputs(f"The command ended well, but what it wrote cannot be read. {cause}") from None
-        return {name: self._moved(values, _TO_NHWC) for name, values in found.items()}
+        return {name: self._moved(values, TO_NHWC) for name, values in found.items()}
 
     def _packed(self, file: Path) -> dict[str, Array]:
         stored = {plain_name(key): values for key, values in read_npz(file).items()} if file.is_file() else {}
@@ -95,8 +112,8 @@ class Exchange:
             raise InvalidInput(f'{file} has {values.size:,} values, but "{port.name}" is {list(shape)}.') from None
 
     def _as_stored(self, port: Port) -> Port:
-        if self._recipe.layout == "NCHW" and port.shape and len(port.shape) == 4:
-            port = replace(port, shape=tuple(port.shape[axis] for axis in _TO_NCHW))
+        if self._recipe.layout == "NCHW":
+            port = replace(port, shape=transposed(port.shape, TO_NCHW))
         return replace(port, dtype=self._recipe.float_dtype or port.dtype) if port.dtype == "float32" else port
 
     def _moved(self, values: Array, axes: tuple[int, ...]) -> Array:
@@ -108,7 +125,3 @@ class Exchange:
 
 def _write_raw(file: Path, values: Array) -> None:
     file.write_bytes(values.tobytes())
-
-
-def _described(port: Port, file: str) -> dict[str, object]:
-    return {"name": port.name, "tensor": port.tensor, "dtype": port.dtype, "shape": port.shape, "file": file}

@@ -8,6 +8,8 @@ from opverify.pipeline.judge.precision import Precision
 Words: TypeAlias = tuple[str, ...]
 Template: TypeAlias = tuple[str | Words, ...]  # an inner list is repeated as a whole for each tensor
 
+_MODEL_NAMES = {"graphdef": "model.pb", "stablehlo": "model.mlir", "tflite": "model.tflite", "onnx": "model.onnx"}
+
 
 @dataclass(frozen=True)
 class Board:
@@ -47,3 +49,13 @@ class Recipe:
     options: dict[str, str | Words | dict[str, str]] = field(default_factory=dict)
     exclusive: bool | None = None
     board: Board | None = None
+
+    @property
+    def model_name(self) -> str:
+        """Of the file that `convert` reads."""
+        return _MODEL_NAMES[self.model_format]
+
+    @property
+    def artifact_name(self) -> str:
+        """Of the file that `run` reads."""
+        return self.artifact or ("artifact" if self.convert else self.model_name)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TypeVar
 
 from opverify.pipeline.errors import TargetFailure, Unavailable, Unsupported
@@ -18,7 +18,7 @@ from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import off_the_clock
 from opverify.pipeline.sandbox.processes import died_of
 from opverify.pipeline.targets.base import Artifact, BadOutputs, Loaded, Target, excerpt
-from opverify.pipeline.targets.command.exchange import MANIFEST, RETURNED, Exchange
+from opverify.pipeline.targets.command.exchange import RETURNED, Exchange
 from opverify.pipeline.targets.command.machines import ConnectionLost, Ended, Host, Remote
 from opverify.pipeline.targets.command.placeholders import fill, filled, of_graph, of_ports
 from opverify.pipeline.targets.command.recipe import Recipe, Words
@@ -27,7 +27,6 @@ from opverify.pipeline.targets.onnxruntime import OnnxRuntime
 from opverify.pipeline.targets.stablehlo import to_stablehlo
 from opverify.pipeline.tensors import Tensors
 
-_MODELS = {"graphdef": "model.pb", "stablehlo": "model.mlir", "tflite": "model.tflite", "onnx": "model.onnx"}
 _RETRY_AFTER_SECONDS = (0.5, 2)
 _QUESTION_SECONDS = 60
 
@@ -65,24 +64,34 @@ class Command(Target):
         return {self.label: next((line for line in lines if re.search(r"\d\.\d", line)), lines[0]).strip()[:100]}
 
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
-        recipe, model = self.recipe, Path(_MODELS[self.recipe.model_format]).absolute()
+        recipe, model = self.recipe, Path(self.recipe.model_name).absolute()
         for port in graph.inputs:
             if recipe.dtypes and port.dtype not in recipe.dtypes:
                 raise Unsupported(f'{self.label} takes no {port.dtype} inputs, such as "{port.name}".')
         if not recipe.convert:
-            return Artifact({recipe.artifact or model.name: self._model(graph, samples)}, graph.inputs, graph.outputs)
+            return Artifact({recipe.artifact_name: self._model(graph, samples)}, graph.inputs, graph.outputs)
         model.write_bytes(self._model(graph, samples))
         (folder := Path("converted").absolute()).mkdir()
-        artifact = folder / (recipe.artifact or "artifact")
-        values = {**self.common_values(), **of_graph(graph.inputs, graph.outputs), "model": str(model)}
-        values |= {"artifact": str(artifact), "artifact_stem": str(artifact.with_suffix(""))}
-        words = filled(recipe.convert, values, of_ports("input", graph.inputs), of_ports("output", graph.outputs))
-        ended = Host(self.environment()).run(words)
+        artifact = folder / recipe.artifact_name
+        ended = Host(self.environment()).run(self.convert_words(graph, model, artifact))
         self.raise_for("The converter", ended, artifact.exists())
         if not artifact.exists():
             raise TargetFailure(f"The converter ended well, but did not write {artifact.name}.")
         files = {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
         return Artifact(files, graph.inputs, graph.outputs)
+
+    def convert_words(self, graph: FrozenGraph, model: PurePath, artifact: PurePath) -> list[str]:
+        values = {**self._values_with(artifact), **of_graph(graph.inputs, graph.outputs), "model": str(model)}
+        return filled(self.recipe.convert, values, of_ports("input", graph.inputs), of_ports("output", graph.outputs))
+
+    def run_words(self, exchange: Exchange, files: PurePath, folder: PurePath) -> list[str]:
+        """`files` holds the artifact, and `folder` is the execution's."""
+        values = self._values_with(files / self.recipe.artifact_name) | exchange.placeholders(folder)
+        per_tensor = (exchange.placeholders_of_each(role, folder) for role in ("input", "output"))
+        return filled(self.recipe.run, values | {"files": str(files)}, *per_tensor)
+
+    def _values_with(self, artifact: PurePath) -> dict[str, str]:
+        return self._common_values() | {"artifact": str(artifact), "artifact_stem": str(artifact.with_suffix(""))}
 
     def _model(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> bytes:
         if self.recipe.model_format == "graphdef":
@@ -110,11 +119,11 @@ class Command(Target):
     def environment(self) -> dict[str, str]:
         return {name: fill(value, self.values) for name, value in self.recipe.environment.items()}
 
-    def common_values(self) -> dict[str, str]:
+    def _common_values(self) -> dict[str, str]:
         return {**self.values, "python": sys.executable}
 
     def ask(self, what: str, command: Words) -> str:
-        words = filled(command, self.common_values())
+        words = filled(command, self._common_values())
         with off_the_clock():
             ended = _retried(self.label, lambda: self.machine().run(words, seconds=_QUESTION_SECONDS))
         if ended.status:
@@ -142,11 +151,7 @@ class _Session:
         for name, content in artifact.files.items():
             (self._shared / name).parent.mkdir(parents=True, exist_ok=True)
             (self._shared / name).write_bytes(content)
-        recipe = target.recipe
-        self._artifact = self._shared / (
-            recipe.artifact or ("artifact" if recipe.convert else next(iter(artifact.files)))
-        )
-        for file in recipe.board.files if recipe.board else ():
+        for file in target.recipe.board.files if target.recipe.board else ():
             shutil.copy(Path(target.values["here"], file), self._shared)
 
     def run(self, tensors: Tensors) -> Tensors:
@@ -167,7 +172,8 @@ class _Session:
                         self._machine = self._target.machine()
                         self._machine.push(self._shared)
                     self._machine.push(folder)
-                ended = self._machine.run(self._words(self._machine, folder), folder)
+                files, there = self._machine.place_of(self._shared), self._machine.place_of(folder)
+                ended = self._machine.run(self._target.run_words(self._exchange, files, there), folder)
                 self._target.raise_for("The runtime", ended, delivered=True)
                 with off_the_clock():
                     self._machine.pull(folder / RETURNED)
@@ -179,21 +185,6 @@ class _Session:
         if not outputs:
             raise BadOutputs("The command ended well, but wrote no outputs: they are all missing.")
         return outputs
-
-    def _words(self, machine: Host, folder: Path) -> list[str]:
-        exchange, there, artifact = self._exchange, machine.place_of(folder), machine.place_of(self._artifact)
-        paths = {"inputs": there / exchange.inputs_path, "outputs": there / exchange.outputs_path}
-        paths |= {"manifest": there / MANIFEST, "files": machine.place_of(self._shared)}
-        paths |= {"artifact": artifact, "artifact_stem": artifact.with_suffix("")}
-        values = {**self._target.common_values(), **of_graph(exchange.inputs, exchange.outputs)}
-        values |= {key: str(path) for key, path in paths.items()}
-        values["input_files"] = ",".join(str(there / file) for file in exchange.input_files)
-        roles = (("input", exchange.inputs, exchange.input_files), ("output", exchange.outputs, exchange.output_files))
-        per_tensor = [
-            [facts | {role: str(there / file)} for facts, file in zip(of_ports(role, ports), files, strict=True)]
-            for role, ports, files in roles
-        ]
-        return filled(self._target.recipe.run, values, *per_tensor)
 
 
 def _retried(label: str, action: Callable[[], T]) -> T:

@@ -9,7 +9,8 @@ from opverify.pipeline.ops import edges
 from opverify.pipeline.ops.builtin import BUILTIN_SUITES, builtin_suite
 from opverify.pipeline.ops.calls import call
 from opverify.pipeline.ops.cases import cases_of
-from opverify.pipeline.ops.catalogue import case_id, expand
+from opverify.pipeline.ops.catalogue import expand
+from opverify.pipeline.ops.identity import case_id
 from opverify.pipeline.ops.index import FAMILIES, OPS
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase, Sweep
@@ -72,7 +73,8 @@ def test_a_hundred_cases_are_all_that_an_op_has(catalogue):
 def test_names_and_ids_are_the_same_in_another_process_that_never_loads_tensorflow():
     script = """if True:
         import sys
-        from opverify.pipeline.ops.catalogue import Sweep, case_id, expand
+        from opverify.pipeline.ops.catalogue import Sweep, expand
+        from opverify.pipeline.ops.identity import case_id
         print([(case.name, case_id(case, 7)) for case in expand(Sweep(sweep="Conv*"))], "tensorflow" in sys.modules)
     """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

@@ -14,7 +14,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 
 from opverify.pipeline import limits
 from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.loaders.nodes import (
+from opverify.pipeline.graphs.nodes import (
     control_inputs,
     data_inputs,
     drop_uncalled_functions,
@@ -43,7 +43,7 @@ def refuse_oversized_weights(size: int) -> None:
         )
 
 
-def freeze(graph_def: GraphDef, values: Mapping[str, Array]) -> None:
+def freeze_variables(graph_def: GraphDef, values: Mapping[str, Array]) -> None:
     """Make each node named in `values` a Const, and have its readers take the value instead of a handle."""
     refuse_oversized_weights(sum(value.nbytes for value in values.values()))
     frozen: _Frozen = {}

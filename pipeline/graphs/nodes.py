@@ -12,6 +12,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.op_def_pb2 import OpDef
 from tensorflow.python.framework import op_def_registry
 
+LAST_PRODUCER_WITH_VAGUE_SHAPES = 21  # until then, `shape {}` meant any shape that was not fully known
 VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 
 
@@ -27,6 +28,11 @@ def endpoint(reference: str) -> tuple[str, int]:
     """The node and the index of a tensor."""
     index = reference.partition(":")[2].rpartition(":")[2]
     return node_name(reference), int(index) if index.isdecimal() else 0
+
+
+def full_name(reference: str) -> str:
+    """A tensor as "node:index"."""
+    return "{}:{}".format(*endpoint(reference))
 
 
 def data_inputs(node: NodeDef) -> list[str]:
