@@ -12,7 +12,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
@@ -36,7 +36,7 @@ from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.rules import add_rule
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
 from opverify.pipeline.store.series import chunks
-from opverify.pipeline.store.tables import ResultRow, TallyRow
+from opverify.pipeline.store.tables import UNSEEN_RESULTS, ResultRow, TallyRow
 from opverify.pipeline.store.users import add_user
 from opverify.pipeline.targets.timing import Timing
 from opverify.web.app import create_app
@@ -110,16 +110,18 @@ def night(version: str, *, changed: bool, pin: str = "") -> Iterator[Result]:
             yield Result.of(job, target, verdict, message, log=log, **details)
 
 
-def record(store: Store, results: Iterator[Result], *, to_the_end: bool = True) -> int:
+def begin(store: Store, results: Sequence[Result]) -> int:
     job = Job(name="", case_id="", case=CASE, targets=TARGETS, seed=0)
-    run_id, arrived = start_run(store, Plan(name="nightly", jobs=(job,) * CASES)), list(results)
-    for some in chunks(arrived if to_the_end else arrived[:-1]):
+    run_id = start_run(store, Plan(name="nightly", jobs=(job,) * CASES))
+    for some in chunks(results):
         record_results(store, run_id, some)
-    if to_the_end:
-        finish_run(store, run_id)
-        review_run(store, run_id)
-        conclude(store, run_id)
     return run_id
+
+
+def record(store: Store, results: Iterator[Result]) -> None:
+    finish_run(store, run_id := begin(store, list(results)))
+    review_run(store, run_id)
+    conclude(store, run_id)
 
 
 def fill(store: Store, nights: int) -> None:
@@ -138,9 +140,11 @@ def fill(store: Store, nights: int) -> None:
     with store.engine.begin() as connection:  # those that earlier nights would have left
         copies = f"SELECT 'fixed', {', '.join(regression)} FROM regressions, generate_series(1, 5)"
         connection.execute(text(f"INSERT INTO regressions (state, {', '.join(regression)}) {copies}"))
+    going = list(night("3", changed=True))
+    run_id = begin(store, going[:-UNSEEN_RESULTS])
     with store.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-        connection.execute(text("VACUUM ANALYZE"))  # as autovacuum would have; it has not seen the run that is going
-    record(store, night("3", changed=True), to_the_end=False)
+        connection.execute(text("VACUUM ANALYZE"))  # as autovacuum would have, but for the latest results
+    record_results(store, run_id, going[-UNSEEN_RESULTS:-1])
     for number in range(50):
         add_rule(store, ToleranceRule(op=f"Op{number}", budget=2), author="someone", reason="for the benchmark")
     save_schedule(store, Schedule(name="yearly", cron="0 0 1 1 *", time_zone="UTC", suite="smoke"), "someone")

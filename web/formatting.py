@@ -76,7 +76,9 @@ def percent(share: float | None) -> str:
 
 
 def _printable(value: object) -> object:
-    return details.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    if isinstance(value, str) and not value.isprintable() and not isinstance(value, Markup):
+        return details.printable(value)
+    return value
 
 
 def _spell_out_surrogates(_endpoint: str, values: dict[str, object]) -> None:

@@ -152,6 +152,12 @@ def upgrade() -> None:
         sa.Column("document", sa.Text, nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_results_run_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name="pk_results"),
+        postgresql_with={
+            "autovacuum_analyze_scale_factor": 0,
+            "autovacuum_analyze_threshold": 10000,
+            "autovacuum_vacuum_insert_scale_factor": 0,
+            "autovacuum_vacuum_insert_threshold": 10000,
+        },
     )
     op.create_index("ix_results_order", "results", ["run_id", "position", "id"])
     op.create_index(

@@ -1,14 +1,15 @@
 """A run's results and groups of findings, filtered and a page at a time. No document is opened."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, case, cast, func, select
+from sqlalchemy import BigInteger, ColumnElement, Select, case, cast, func, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import contains
+from opverify.pipeline.store.history_tables import SightingRow
 from opverify.pipeline.store.runs import Run
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tallies import SUBJECT
@@ -55,6 +56,7 @@ class ResultLine:
     message: str
     units: float | None  # the worst error over the outputs, in budget units
     median_ms: float | None
+    regression: int | None  # one that it shows
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,11 @@ class FindingGroup:
     example: ResultLine  # that on the most ordinary data
 
 
-_LINE = [getattr(ResultRow, "case_name" if field.name == "case" else field.name) for field in fields(ResultLine)]
+_LINE: Select[*tuple[Any, ...]] = select(
+    *(ResultRow.id, ResultRow.case_name, ResultRow.op, ResultRow.target, ResultRow.verdict, ResultRow.known_issue),
+    *(ResultRow.message, ResultRow.units, ResultRow.median_ms),
+    select(func.min(SightingRow.regression_id)).where(SightingRow.result_id == ResultRow.id).scalar_subquery(),
+)
 
 
 def browse_results(
@@ -110,5 +116,5 @@ def finding_groups(
 
 
 def _lines(session: Session, ids: list[int]) -> list[ResultLine]:
-    found = {row.id: ResultLine(*row) for row in session.execute(select(*_LINE).where(ResultRow.id.in_(ids)))}
+    found = {row.id: ResultLine(*row) for row in session.execute(_LINE.where(ResultRow.id.in_(ids)))}
     return [found[each] for each in ids if each in found]  # retention may be at work

@@ -71,6 +71,7 @@ def _postgresql(url: URL, lease_seconds: float) -> Engine:
     def configure(connection: Any, _: object) -> None:
         # A worker that is frozen inside a transaction must not keep others from taking over its batch.
         connection.execute(f"SET idle_in_transaction_session_timeout = {idle_milliseconds}")
+        connection.execute("SET jit = off")  # compiling takes longer than any of our queries
         connection.commit()
 
     return engine

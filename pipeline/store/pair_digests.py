@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 
-from sqlalchemy import ColumnElement, String, case, func
+from sqlalchemy import ColumnElement, String, func
 from sqlalchemy.orm import QueryableAttribute
 
 from opverify.pipeline.store.columns import storable
@@ -22,9 +22,10 @@ def pair_digest(case_name: str, canonical_target: str, target: str) -> str:
 
 def with_other_targets(pair: QueryableAttribute[str], others: Mapping[str, str]) -> ColumnElement[str]:
     """The digest that a result would have if its target were replaced by another pin of it."""
-    tail = func.substr(pair, _CASE_DIGITS + 1)
-    replaced = case({_target_part(one): _target_part(other) for one, other in others.items()}, value=tail, else_=tail)
-    return func.substr(pair, 1, _CASE_DIGITS, type_=String).concat(replaced)
+    digest = pair.expression
+    for one, other in others.items():
+        digest = func.replace(digest, _target_part(one), _target_part(other), type_=String)
+    return digest
 
 
 def _target_part(target: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from sqlalchemy import ColumnElement, and_, case, exists, func, or_, select
+from sqlalchemy import ColumnElement, and_, case, exists, func, or_, select, text
 from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.history.flips import LEAST_DRIFT_UNITS, LEAST_SLOWDOWN, LEAST_SPREADS
@@ -43,6 +43,8 @@ class Pairing:
 
 def pair_runs(session: Session, before_id: int, after_id: int) -> Pairing:
     """Most results have a plain counterpart that says the same. The database counts those, and the rest come here."""
+    if session.get_bind().dialect.name == "postgresql":  # it takes new runs for empty, and would loop over them
+        session.execute(text("SET LOCAL enable_nestloop = off"))
     old, new = aliased(ResultRow), aliased(ResultRow)
     plain = _plain_match(session, old, new, before_id, after_id)
     of_runs = (old.run_id == before_id, new.run_id == after_id)
@@ -74,8 +76,6 @@ def _plain_match(session: Session, old: Results, new: Results, before_id: int, a
     olds, news = (targets_of(session, run_id) for run_id in (before_id, after_id))
     spare = {canonical: target for target, canonical in olds.items() if target not in news}
     repinned = {target: spare.pop(name) for target, name in news.items() if target not in olds and name in spare}
-    if not repinned:
-        return old.pair == new.pair
     return old.pair == with_other_targets(new.pair, repinned)
 
 

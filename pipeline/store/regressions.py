@@ -39,6 +39,16 @@ def regressions_shown_by(store: Store, run_id: int) -> list[Regression]:
         return read_regressions(session, RegressionRow.id.in_(unexpected))
 
 
+def places_of_sightings(session: Session, run_id: int) -> dict[int, list[tuple[str, str]]]:
+    """By a regression's id, the cases and targets that show it, as this run names them."""
+    query = select(SightingRow.regression_id, ResultRow.case_name, ResultRow.target)
+    query = query.join(ResultRow, ResultRow.id == SightingRow.result_id).where(SightingRow.run_id == run_id)
+    places: dict[int, list[tuple[str, str]]] = {}
+    for regression_id, case, target in session.execute(query):
+        places.setdefault(regression_id, []).append((case, target))
+    return places
+
+
 def news_of(session: Session, run_id: int) -> list[Change]:
     """The regressions that a run made certain, and its fixes."""
     told = select(SightingRow.regression_id).where(SightingRow.run_id == run_id, SightingRow.news.is_not(None))

@@ -77,10 +77,19 @@ def peers_of(session: Session, points: Sequence[Point], only_run: int | None = N
     return peers
 
 
+def count_first_findings(session: Session, run_id: int) -> int:
+    """The run's findings that are no known issue, and before which their series has no result."""
+    now, other = aliased(ResultRow), aliased(ResultRow)
+    earlier = select(other.id).where(_is_peer(now, other), other.run_id < run_id).exists()
+    is_finding = now.verdict.in_([verdict for verdict in Verdict if verdict.is_finding])
+    query = select(func.count(now.id)).where(now.run_id == run_id, is_finding, ~now.known_issue, ~earlier)
+    return session.scalar(query) or 0
+
+
 def points_by_id(session: Session, ids: Collection[int]) -> dict[int, Point]:
-    query = select(*point_columns(ResultRow))
-    rows = (row for some in chunks(list(ids)) for row in session.execute(query.where(ResultRow.id.in_(some))))
-    return {row.id: Point._make(row) for row in rows}
+    query, connection = select(*point_columns(ResultRow)), session.connection()
+    batches = (connection.execute(query.where(ResultRow.id.in_(some))).all() for some in chunks(sorted(ids)))
+    return {point.id: point for rows in batches for point in map(Point._make, rows)}
 
 
 def results_by_id(session: Session, ids: Collection[int]) -> dict[int, Result]:

@@ -10,6 +10,8 @@ from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import AnyText, Id, UtcTime, named
 from opverify.pipeline.store.roles import Role
 
+UNSEEN_RESULTS = 10_000
+
 
 class RunState(StrEnum):
     QUEUED = "queued"
@@ -164,6 +166,16 @@ class ResultRow(Base):
         Index("ix_results_order", "run_id", "position", "id"),
         Index("ix_results_verdict", "run_id", "verdict", "position"),
         Index("ix_results_series", "series", "run_id"),
+        # By default PostgreSQL looks at a table again when it has grown by a tenth, and until then plans as if the
+        # latest runs, which are read the most, were empty.
+        {
+            "postgresql_with": {
+                "autovacuum_analyze_scale_factor": 0,
+                "autovacuum_analyze_threshold": UNSEEN_RESULTS,
+                "autovacuum_vacuum_insert_scale_factor": 0,
+                "autovacuum_vacuum_insert_threshold": UNSEEN_RESULTS,
+            }
+        },
     )
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)

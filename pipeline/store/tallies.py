@@ -8,9 +8,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import timedelta
 from functools import lru_cache
-from typing import Any, TypeAlias
+from itertools import starmap
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Row, func, insert, select, update
+from sqlalchemy import ColumnElement, func, insert, select, update
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.spec.verdicts import Verdict
@@ -20,7 +21,7 @@ from opverify.pipeline.store.tables import ResultRow, RunRow, TallyRow
 
 SUBJECT = func.coalesce(ResultRow.op, ResultRow.case_name)
 
-_Group: TypeAlias = Row[*tuple[Any, ...]]
+_FINDINGS = frozenset(verdict for verdict in Verdict if verdict.is_finding)
 _UNTRIED = (Verdict.INVALID, Verdict.ERROR, Verdict.SKIPPED)
 _STALE = timedelta(days=30)
 _FEW_SUBJECTS = 20  # for more, it is quicker to read the whole latest state
@@ -43,11 +44,28 @@ class Tally:
     mean_ms: float | None  # of the median times of the results that were timed
 
 
+class _Group(NamedTuple):
+    """Results that the database has counted together."""
+
+    results: int
+    units: float | None
+    ms: float | None
+    timed: int
+    target: str
+    canonical_target: str
+    device: str | None
+    version: str | None
+    verdict: Verdict
+    known_issue: bool
+    subject: str | None = None
+    op: str | None = None
+
+
 _COLUMNS = [getattr(TallyRow, field.name) for field in fields(Tally)]
 
 
 def findings_in(verdicts: Mapping[Verdict, int]) -> int:
-    return sum(count for verdict, count in verdicts.items() if verdict.is_finding)
+    return sum(count for verdict, count in verdicts.items() if verdict in _FINDINGS)
 
 
 def pass_rate(verdicts: Mapping[Verdict, int]) -> float | None:
@@ -57,10 +75,11 @@ def pass_rate(verdicts: Mapping[Verdict, int]) -> float | None:
 
 
 def added_up(counts: Iterable[Mapping[Verdict, int]]) -> dict[Verdict, int]:
-    total: Counter[Verdict] = Counter()
+    total: dict[Verdict, int] = {}
     for each in counts:
-        total.update(each)
-    return _in_order(total)
+        for verdict, count in each.items():
+            total[verdict] = total.get(verdict, 0) + count
+    return dict(sorted(total.items(), key=lambda item: item[0].precedence))
 
 
 def write_tallies(session: Session, run_id: int, *, as_latest: bool) -> None:
@@ -121,39 +140,28 @@ def verdicts_of(session: Session, run_ids: Sequence[int]) -> dict[int, dict[Verd
     return {run_id: added_up(counts[run_id]) for run_id in run_ids}
 
 
-def _groups(session: Session, run_id: int, *, by_subject: bool) -> Sequence[_Group]:
-    subject = (SUBJECT.label("subject"), ResultRow.op) if by_subject else ()
+def _groups(session: Session, run_id: int, *, by_subject: bool) -> list[_Group]:
     place = (ResultRow.target, ResultRow.canonical_target, ResultRow.device, ResultRow.runtime_version)
-    keys = (*subject, *place, ResultRow.verdict, ResultRow.known_issue)
-    figures = (
-        func.count().label("results"),
-        func.max(ResultRow.units).label("units"),
-        func.sum(ResultRow.median_ms).label("ms"),
-        func.count(ResultRow.median_ms).label("timed"),
-    )
-    return session.connection().execute(select(*keys, *figures).where(ResultRow.run_id == run_id).group_by(*keys)).all()
+    keys = (*place, ResultRow.verdict, ResultRow.known_issue, *((SUBJECT, ResultRow.op) if by_subject else ()))
+    figures = (func.count(), func.max(ResultRow.units), func.sum(ResultRow.median_ms), func.count(ResultRow.median_ms))
+    query = select(*figures, *keys).where(ResultRow.run_id == run_id).group_by(*keys)
+    return list(starmap(_Group, session.connection().execute(query).all()))
 
 
 def _tallies(run_id: int, groups: Sequence[_Group], *, by_subject: bool) -> list[Tally]:
     members: dict[tuple[str, str | None], list[_Group]] = defaultdict(list)
-    devices: dict[str, Counter[str]] = defaultdict(Counter)
-    versions: dict[str, Counter[str]] = defaultdict(Counter)
+    devices: dict[str, Counter[str | None]] = defaultdict(Counter)
+    versions: dict[str, Counter[str | None]] = defaultdict(Counter)
     for group in groups:
         members[group.target, group.subject if by_subject else None].append(group)
-        if group.device:
-            devices[group.target][group.device] += group.results
-        if group.runtime_version:
-            versions[group.target][group.runtime_version] += group.results
+        devices[group.target][group.device] += group.results
+        versions[group.target][group.version] += group.results
     # A runtime that died or declined did not say where it ran, so the target's usual device and version stand for all.
-    return [
-        _tally(run_id, subject, each, _commonest(devices[target]), _commonest(versions[target]))
-        for (target, subject), each in sorted(members.items())
-    ]
+    usual = {target: (_commonest(devices[target]), _commonest(versions[target])) for target in devices}
+    return [_tally(run_id, subject, each, *usual[target]) for (target, subject), each in sorted(members.items())]
 
 
-def _tally(
-    run_id: int, subject: str | None, groups: Sequence[_Group], device: str | None, version: str | None
-) -> Tally:
+def _tally(run_id: int, subject: str | None, groups: list[_Group], device: str | None, version: str | None) -> Tally:
     timed = sum(each.timed for each in groups)
     errors = [each.units for each in groups if each.verdict is Verdict.PASS and each.units is not None]
     return Tally(
@@ -196,7 +204,7 @@ def _take_over(session: Session, run_id: int, cells: Sequence[Tally]) -> set[tup
 
 
 def _read(session: Session, *which: ColumnElement[bool]) -> list[Tally]:
-    rows = session.connection().execute(select(*_COLUMNS).where(*which).order_by(TallyRow.run_id, TallyRow.id))
+    rows = session.connection().execute(select(*_COLUMNS).where(*which).order_by(TallyRow.run_id, TallyRow.id)).all()
     return [
         Tally(run_id, subject, is_op, target, canonical, device, version, dict(_counts(verdicts)), known, units, ms)
         for run_id, subject, is_op, target, canonical, device, version, verdicts, known, units, ms in rows
@@ -212,12 +220,8 @@ def _tried(verdicts: Mapping[Verdict, int]) -> int:
     return sum(count for verdict, count in verdicts.items() if verdict not in _UNTRIED)
 
 
-def _in_order(counts: Mapping[Verdict, int]) -> dict[Verdict, int]:
-    return {verdict: counts[verdict] for verdict in sorted(counts, key=lambda each: each.precedence)}
-
-
-def _commonest(counts: Counter[str]) -> str | None:
-    return max(counts, key=lambda name: (counts[name], name), default=None)
+def _commonest(counts: Counter[str | None]) -> str | None:
+    return max(filter(None, counts), key=lambda name: (counts[name], name), default=None)
 
 
 def _digest(subject: str | None) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 
 import numpy as np
 import tensorflow as tf
@@ -14,30 +13,11 @@ from opverify.pipeline.settings import Settings
 from opverify.pipeline.store.database import database_time, open_store
 from opverify.pipeline.store.history_tables import ScheduleRow
 from opverify.pipeline.targets.host import installed_version
-from tests.support.history import webhook
+from tests.support.history import negator, webhook
 from tests.support.lab import running_lab
 from tests.support.servers import wait_until
 from tests.support.stores import a_plan
 from tests.support.verifying import job_of, write_arrays, write_graph
-
-# A runtime that negates, as its `build` file says: rightly, wrongly, or not at all.
-NEGATOR = """
-import pathlib, sys
-import numpy as np
-build = pathlib.Path(__file__).with_name("build").read_text()
-if build == "declines":
-    sys.exit("no such op")
-np.savez(sys.argv[2], y=-np.load(sys.argv[1])["x"] + (build == "wrong"))
-"""
-
-
-def negator(folder):
-    """Its targets file."""
-    (folder / "negator.py").write_text(NEGATOR)
-    (folder / "build").write_text("right")
-    run = json.dumps([sys.executable, str(folder / "negator.py"), "{inputs}", "{outputs}"])
-    (folder / "targets.toml").write_text(f'[targets.negator]\nrun = {run}\nunsupported = ["no such op"]\n')
-    return folder / "targets.toml"
 
 
 def listed(lab, *command):

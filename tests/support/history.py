@@ -1,6 +1,7 @@
-"""Made-up results for the history, and a webhook on loopback."""
+"""Made-up results for the history, a runtime that can be rebuilt, and a webhook on loopback."""
 
 import json
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -75,6 +76,28 @@ class Nights:
 
     def states(self):
         return [(each.change.kind, each.state) for each in self.regressions()]
+
+
+# A runtime that negates, as its `build` file says: rightly, wrongly, or not at all. A file `hold` makes it wait.
+NEGATOR = """
+import pathlib, sys, time
+import numpy as np
+while pathlib.Path(__file__).with_name("hold").exists():
+    time.sleep(0.1)
+build = pathlib.Path(__file__).with_name("build").read_text()
+if build == "declines":
+    sys.exit("no such op")
+np.savez(sys.argv[2], y=-np.load(sys.argv[1])["x"] + (build == "wrong"))
+"""
+
+
+def negator(folder):
+    """Its targets file."""
+    (folder / "negator.py").write_text(NEGATOR)
+    (folder / "build").write_text("right")
+    run = json.dumps([sys.executable, str(folder / "negator.py"), "{inputs}", "{outputs}"])
+    (folder / "targets.toml").write_text(f'[targets.negator]\nrun = {run}\nunsupported = ["no such op"]\n')
+    return folder / "targets.toml"
 
 
 @contextmanager

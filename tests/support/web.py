@@ -1,6 +1,7 @@
 """Clients of the Flask app."""
 
 import re
+from html import unescape
 
 import pytest
 
@@ -39,3 +40,15 @@ def a_program(app, token):
 def refusal(response):
     assert response.json["error"]["status"] == response.status_code
     return response.status_code, response.json["error"]["message"]
+
+
+def words_of(response):
+    """A page's main text, on one line."""
+    main = response.text.partition("<main")[2].partition(">")[2]
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", main)).split())
+
+
+def link_to(response, text):
+    """The address of the first link that has this text."""
+    links = re.findall(r'<a [^>]*?href="([^"]+)"[^>]*>(.*?)</a>', response.text, re.DOTALL)
+    return next(unescape(url) for url, inner in links if text in " ".join(re.sub(r"<[^>]*>", "", inner).split()))

@@ -1,8 +1,9 @@
 """Ops and models by targets."""
 
 from typing import NamedTuple
+from urllib.parse import quote
 
-from flask import Blueprint, render_template
+from flask import Blueprint, g, render_template
 from flask.typing import ResponseReturnValue
 
 from opverify.pipeline.history.matrix import MatrixCell
@@ -26,6 +27,7 @@ class CellLook(NamedTuple):
     text: str
     aside: str
     title: str
+    target: str  # as a value in a query
 
 
 @routes.get("/matrix")
@@ -38,15 +40,22 @@ def show() -> ResponseReturnValue:
 
 @routes.app_template_filter()
 def cell_look(cell: MatrixCell) -> CellLook:
+    looks: dict[object, CellLook] = g.setdefault("cell_looks", {})  # of thousands of cells, most are alike
+    key = (cell.run_id, cell.target, cell.known, *cell.verdicts.items(), None, *cell.changes.items())
+    return looks.get(key) or looks.setdefault(key, _look(cell))
+
+
+def _look(cell: MatrixCell) -> CellLook:
     gravest, compared = next(iter(cell.verdicts)), cell.passes + cell.findings
     counts = [f"{count:,} {verdict}" for verdict, count in cell.verdicts.items()]
     changes = [f"{count:,} {kind.label}" for kind, count in cell.changes.items()]
     origin = f"Run {cell.run_id}, version {cell.version}" if cell.version else f"Run {cell.run_id}"
     title = f"{origin}: {', '.join(counts + changes)}"
+    target = quote(cell.target, safe="@")
     if not compared:
-        return CellLook("ours" if gravest in _OURS else "neutral", f"{SIGNS[gravest]} {gravest}", "", title)
+        return CellLook("ours" if gravest in _OURS else "neutral", f"{SIGNS[gravest]} {gravest}", "", title, target)
     tone = "good" if not cell.findings else "doubtful" if cell.passes > cell.findings else "bad"
     others = [f"{SIGNS[each]}{count:,}" for each, count in cell.verdicts.items() if each in _BESIDE]
     aside = " ".join(others + [f"{cell.known:,} known"] * bool(cell.known))
     sign = SIGNS[gravest if cell.findings else Verdict.PASS]
-    return CellLook(tone, f"{sign} {cell.passes:,} / {compared:,}", aside, title)
+    return CellLook(tone, f"{sign} {cell.passes:,} / {compared:,}", aside, title, target)

@@ -5,21 +5,26 @@ import { showLocalTimes } from "./controls.js";
 const LEAST_PAUSE_MS = 1000;
 const PAUSES_PER_ANSWER = 10; // so that open pages never keep a slow server busy
 
-// What has not changed stays as it is: open, focused or selected.
+// What is still there stays as it is: open, focused or selected. Children go by their id, or else by their order.
 function update(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
-  if (old.nodeName !== fresh.nodeName || old.nodeType !== Node.ELEMENT_NODE || old.id !== fresh.id) {
-    old.replaceWith(fresh);
-    return;
-  }
+  if (old.isEqualNode(fresh)) return old;
+  if (old.nodeName !== fresh.nodeName || old.nodeType !== Node.ELEMENT_NODE) return fresh;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     if (name === "open") continue;
     if (fresh.hasAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
     else old.removeAttribute(name);
   }
-  const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
-  freshes.forEach((child, index) => (olds[index] ? update(olds[index], child) : old.append(child)));
-  olds.slice(freshes.length).forEach((child) => child.remove());
+  const named = new Map([...old.children].map((child) => [child.id, child]));
+  const unnamed = [...old.childNodes].filter((child) => !child.id);
+  const wanted = [...fresh.childNodes].map((child) => {
+    const mine = child.id ? named.get(child.id) : unnamed.shift();
+    return mine ? update(mine, child) : child;
+  });
+  for (const child of [...old.childNodes]) if (!wanted.includes(child)) child.remove();
+  wanted.forEach((child, index) => {
+    if (old.childNodes[index] !== child) old.insertBefore(child, old.childNodes[index] ?? null);
+  });
+  return old;
 }
 
 async function refresh() {

@@ -1,0 +1,85 @@
+from datetime import timedelta
+
+from sqlalchemy import update
+
+from opverify.pipeline.settings import Settings
+from opverify.pipeline.spec.rules import KnownIssue
+from opverify.pipeline.store.backups import back_up
+from opverify.pipeline.store.database import database_time, open_store
+from opverify.pipeline.store.retention import prune
+from opverify.pipeline.store.runs import find_run
+from opverify.pipeline.store.tables import RunRow
+from opverify.pipeline.store.tallies import latest_cells, pass_rate, run_cells, run_totals
+from tests.support.history import Nights, a_result
+
+MIXED = (
+    a_result("pass", "a", units=1.5, ms=1.0),
+    a_result("pass", "b", units=0.25, ms=3.0),
+    a_result("mismatch", "c", known_issue=KnownIssue(reason="old")),
+    a_result("crash", "d", device=None),
+    a_result("unsupported", "net.pb", op=None, device=None),
+    a_result("pass", "a", "xla"),
+)
+
+
+def tallies(store, run_id):
+    with store.reading() as session:
+        return run_totals(session, run_id), run_cells(session, run_id)
+
+
+def latest(store):
+    with store.reading() as session:
+        return {(each.subject, each.target, each.device): each.run_id for each in latest_cells(session)}
+
+
+def passes(count, **more):
+    return [a_result("pass", str(number), **more) for number in range(count)]
+
+
+def test_a_run_is_counted_alike_while_it_goes_and_once_it_is_concluded(store):
+    nights = Nights(store)
+    going = tallies(store, (started := nights.start(*MIXED))[0])
+    nights.finish(started)
+    assert tallies(store, nights.last) == going
+    (mnn, xla), cells = going
+    assert list(mnn.verdicts.items()) == [("crash", 1), ("mismatch", 1), ("pass", 2), ("unsupported", 1)]
+    assert (mnn.known, mnn.units, mnn.mean_ms, pass_rate(mnn.verdicts), xla.mean_ms) == (1, 1.5, 2.0, 0.5, None)
+    assert [(each.subject, each.is_op, each.target, each.device) for each in cells] == [
+        ("Neg", True, "mnn", "cpu"),
+        ("net.pb", False, "mnn", "cpu"),
+        ("Neg", True, "xla", "cpu"),
+    ]
+
+
+def test_tallies_outlive_retention_and_are_in_a_backup(store, tmp_path):
+    nights = Nights(store)
+    nights.run(*MIXED), nights.run(*MIXED)
+    before = tallies(store, 1), find_run(store, 1).verdicts, latest(store)
+    assert prune(store, keep_days=0).results == 4
+    back_up(store, tmp_path / "backup")
+    with open_store(Settings(home=tmp_path / "backup", database_url=None)) as backup:
+        for each in (store, backup):
+            assert (tallies(each, 1), find_run(each, 1).verdicts, latest(each)) == before
+
+
+def test_the_latest_state_is_not_hidden_by_a_few_cases_errors_a_cancelled_run_or_a_late_one(store):
+    nights = Nights(store)
+    late = nights.start(*passes(4))
+    nights.run(*passes(4), a_result("pass", "abs", op="Abs"))
+    nights.finish(late)
+    nights.run(*passes(1))
+    nights.run(*(a_result("error", str(number)) for number in range(4)))
+    nights.run(*passes(4), cancelled=True)
+    assert latest(store) == {("Neg", "mnn", "cpu"): 2, ("Abs", "mnn", "cpu"): 2}
+    nights.run(*passes(2, target="mnn@3.4.0"))
+    nights.run(*passes(1, device="npu"))
+    assert latest(store) == {("Neg", "mnn@3.4.0", "cpu"): 6, ("Abs", "mnn", "cpu"): 2, ("Neg", "mnn", "npu"): 7}
+
+
+def test_a_stale_state_gives_way_to_any_run(store):
+    nights = Nights(store)
+    nights.run(*passes(4))
+    with store.writing() as session:
+        session.execute(update(RunRow).values(created_at=database_time(session) - timedelta(days=31)))
+    nights.run(*passes(1))
+    assert latest(store) == {("Neg", "mnn", "cpu"): 2}

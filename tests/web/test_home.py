@@ -1,0 +1,50 @@
+from opverify.pipeline.store.history_tables import ScheduledRunRow
+from opverify.workers.coordinator import Coordinator
+from opverify.workers.database_ledger import DatabaseLedger
+from opverify.workers.schedules import Schedule, save_schedule
+from tests.support.history import Nights, a_result
+from tests.support.lab import op_suite
+from tests.support.stores import a_ledger, a_worker
+from tests.support.web import ON_BOTH_DATABASES, words_of
+
+
+def test_one_click_in_an_empty_lab_starts_the_smoke_suite(api, member, viewer):
+    assert ["Run the smoke suite" in each.get("/").text for each in (member, viewer)] == [True, False]
+    assert member.send("/smoke").location == "/runs/1"
+    (run,) = api.get("/api/v1/overview").json["going"]
+    assert (run["name"], run["submitted_by"]) == ("smoke", "member")
+    assert "Running #1 smoke queued" in words_of(member.get("/"))
+
+
+@ON_BOTH_DATABASES
+def test_last_night_comes_first_and_stands_against_the_night_before_and_not_a_fresh_seed(api, viewer, store):
+    save_schedule(store, Schedule(name="each night", cron="@daily", time_zone="UTC", suite="smoke"), "me")
+    nights = Nights(store)
+    for verdict, seed in (("pass", 0), ("crash", 7), ("mismatch", 0), ("crash", 8)):
+        nights.run(a_result(verdict, seed=seed), a_result("pass", "other", seed=seed), name="nightly")
+        with store.writing() as session:
+            session.add(ScheduledRunRow(run_id=nights.last, schedule_id=1, twin_id=nights.last - 1 if seed else None))
+    nights.run(a_result("pass", "by hand"), name="later")
+
+    overview = api.get("/api/v1/overview").json
+    assert [(n["run"]["id"], n["previous_run"], n["news"]) for n in overview["nights"]] == [
+        (3, 1, {"broke": 1}),
+        (5, None, {}),
+    ]
+    assert (overview["untriaged"], overview["health"]["next_schedule"]) == (1, "each night")
+    assert "100% → 50.0% 1 +1" in words_of(viewer.get("/"))
+
+
+def test_the_labs_problems_are_named(api, store):
+    def problems():
+        return api.get("/api/v1/overview").json["health"]["problems"]
+
+    assert problems() == ["No worker is ready. Start one with: opverify worker"]
+    a_ledger(store)
+    assert problems() == []
+    DatabaseLedger(store, 600).check_in(a_worker("board", is_device=True), "its canary is wrong")
+    api.post("/api/v1/runs?device=absent", json=op_suite(2))
+    Coordinator(store, None, 600, 0).step()
+    sick, waiting = problems()
+    assert sick == 'Worker "board" is quarantined: its canary is wrong'
+    assert waiting.startswith("2 waiting. No worker")
