@@ -151,3 +151,19 @@ def test_a_worker_on_the_database_inspects_models_and_diagnoses_a_command_s_find
         expect(page.get_by_text("of the error budget")).to_be_visible()
         page.get_by_role("button", name="List its layers").click()
         expect(page.get_by_role("img", name="Error and time of each layer")).to_be_visible(timeout=PATIENCE_MS)
+
+
+def test_a_device_s_finding_is_diagnosed_later_with_slices_on_that_device(page, tmp_path, redis_server):
+    with running_lab(tmp_path, broker_url=redis_server.url) as lab:
+        lab.serve()
+        lab.worker("--target", "xla")
+        board = lab.worker("--device", "board-9", "--target", "mnn", environment=lab.elsewhere("board"))
+        page.goto(lab.sign_in_link)
+        page.goto(f"{lab.url}/submit/op?op=LRN")
+        pick_only(page, "mnn")
+        page.get_by_label("Device").select_option("board-9")
+        page.get_by_role("button", name="Verify").click()
+        open_the_first_result(page)
+        page.get_by_role("button", name="Diagnose").click()
+        expect(page.get_by_role("link", name="Download the reproducer")).to_be_visible(timeout=PATIENCE_MS)
+        assert "Took a batch to slice" in board.output

@@ -115,6 +115,8 @@ LEAST_ROLES = {
         POST /api/v1/schedules/{schedule_id}/resume
         POST /api/v1/schedules/{schedule_id}/run
         POST /api/v1/selections
+        POST /api/v1/suites/{name}/runs
+        POST /api/v1/suites/{name}/runs
         POST /api/v1/uploads
     """,
     "admin": """
