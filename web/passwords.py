@@ -15,7 +15,8 @@ def _address() -> str:
 
 
 def _account() -> str:
-    return user_name(request.form.get("name", ""))[:64] if request.endpoint == "access.sign_in" else str(g.user)
+    name = user_name(request.form.get("name", "")) if request.endpoint == "access.sign_in" else g.user
+    return f"user {name[:64]}"  # never empty, for which the limiter would log an error
 
 
 limiter = Limiter(_address, storage_uri="memory://", strategy="moving-window", headers_enabled=True)

@@ -1,5 +1,6 @@
 """The application on uvicorn, which hands a request over before its body, so that a stranger's is never stored."""
 
+import asyncio
 import ipaddress
 import secrets
 import socket
@@ -16,7 +17,18 @@ from opverify.workers.lab import Lab
 
 _LOOPBACK_ADDRESSES = ("127.0.0.1", "::1")
 _IDLE_SECONDS = 75  # longer than clients and proxies keep a connection, or they would use one as it closes
-_STOP_SECONDS = 5
+_STOP_SECONDS = 3
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """A long transfer ends as if its client had left. uvicorn's own deadline would end it with a traceback."""
+        asyncio.get_running_loop().call_later(_STOP_SECONDS, self._hang_up)
+        await super().shutdown(sockets)
+
+    def _hang_up(self) -> None:
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
 class WebServer:
@@ -34,7 +46,7 @@ class WebServer:
         self.sign_in_link = f"{self.url}/sign-in" + ("" if has_an_admin(lab.store) else f"?key={key}")
         hosts = [name, address, "localhost", *_LOOPBACK_ADDRESSES, *more_hosts]
         app = create_app(lab, hosts=hosts + (_own_addresses() if everywhere else []), sign_in_key=key)
-        self._config = uvicorn.Config(
+        config = uvicorn.Config(
             Streaming(app),
             lifespan="off",
             ws="none",
@@ -43,12 +55,12 @@ class WebServer:
             server_header=False,
             forwarded_allow_ips=believed,
             timeout_keep_alive=_IDLE_SECONDS,
-            timeout_graceful_shutdown=_STOP_SECONDS,
         )
+        self._server = _Server(config)
 
     def run(self) -> None:
         """Until KeyboardInterrupt."""
-        uvicorn.Server(self._config).run([self._listener])
+        self._server.run([self._listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,6 +1,9 @@
 """The real commands, servers and runtimes, used through the API."""
 
 import signal
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -38,7 +41,11 @@ def test_the_embedded_server_verifies_uploads_and_stops_on_ctrl_c(tmp_path):
         second = lab.start("serve", "--port", lab.url.rpartition(":")[2])
         assert (second.process.wait(60), "Choose another --port" in second.output) == (3, True)
 
-        assert server.end(signal.SIGINT) == 0
+        with closing(HTTPConnection(urlsplit(lab.url).netloc)) as unfinished:
+            headers = {"Authorization": f"Bearer {lab.token}", "Content-Length": "9"}
+            unfinished.request("POST", "/api/v1/uploads?name=half.pb", b"half", headers)
+            wait_until(lambda: any((lab.home / "artifacts/incoming").iterdir()), "the upload to begin")
+            assert server.end(signal.SIGINT) == 0
         assert "Traceback" not in server.output
 
 

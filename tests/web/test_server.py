@@ -8,7 +8,6 @@ from http.client import HTTPResponse
 
 import httpx
 import pytest
-import uvicorn
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.web import streaming
@@ -23,11 +22,10 @@ MIB = 1 << 20
 def server(store, store_settings, monkeypatch):
     monkeypatch.setattr(streaming, "SILENT_SECONDS", 2)
     web = WebServer(Lab(store_settings, store, 0), "127.0.0.1", 0, ())
-    running = uvicorn.Server(web._config)
-    thread = threading.Thread(target=running.run, args=([web._listener],))
+    thread = threading.Thread(target=web.run)
     thread.start()
     yield web
-    running.should_exit = True
+    web._server.should_exit = True
     thread.join()
 
 
