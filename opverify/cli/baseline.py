@@ -2,14 +2,18 @@
 
 import click
 
-from opverify.cli.exporting import say
-from opverify.cli.listing import command_store, print_table
-from opverify.cli.rules import author_option
+from opverify.cli.options import author_option, json_option
+from opverify.cli.printing import print_table, say
+from opverify.cli.store import command_store
+from opverify.cli.writing import write_json
 
 
 @click.group()
 def baseline() -> None:
-    """Compare a suite's runs with a pinned run, instead of each with the one before."""
+    """Compare a suite's runs with a pinned run.
+
+    Without one, each run is compared with the one before.
+    """
 
 
 @baseline.command()
@@ -32,9 +36,15 @@ def unpin(run: int) -> None:
 
 
 @baseline.command("list")
-def list_() -> None:
+@json_option
+def list_(json_file: str | None) -> None:
     """List the pinned runs."""
+    from opverify.pipeline.history.changes import moment
     from opverify.pipeline.store.baselines import list_baselines
 
-    rows = ((each.run_id, each.name, each.author, each.created_at) for each in list_baselines(command_store()))
-    print_table(("Run", "Name", "Pinned by", "Date"), rows, "No baselines. Pin one: opverify baseline pin RUN")
+    rows = [(each.run_id, each.name, each.author, each.created_at) for each in list_baselines(command_store())]
+    if json_file:
+        listed = [{"run": run, "name": name, "author": by, "created_at": moment(at)} for run, name, by, at in rows]
+        write_json(json_file, {"baselines": listed})
+    if json_file != "-":
+        print_table(("Run", "Name", "Pinned by", "Date"), rows, "No baselines. Pin one: opverify baseline pin RUN")

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from opverify.cli.listing import json_option, print_table, write_json
-from opverify.cli.options import model_options, seed_option, tolerance_options
+from opverify.cli.options import case_options, json_option, model_options, seed_option, suite_option, tolerance_options
+from opverify.cli.printing import print_table
+from opverify.cli.sections import SectionedCommand
 from opverify.cli.targets_file import targets_file_option
+from opverify.cli.writing import check_output_files, write_json
 from opverify.pipeline.errors import InvalidInput, Unavailable
 
 if TYPE_CHECKING:
@@ -15,19 +17,20 @@ if TYPE_CHECKING:
     from opverify.pipeline.spec.results import Result
 
 
-@click.command()
+@click.command(cls=SectionedCommand)
 @click.argument("case", metavar="MODEL")
 @click.option("--target", required=True, metavar="SPEC", help="A runtime and its options, without a version.")
 @click.option("--versions", required=True, multiple=True, metavar="A,B,...", help="Releases, in any order.")
 @click.option("--every", is_flag=True, help="Try every version, also when there are more than eight.")
-@click.option("--suite", type=click.Path(path_type=Path), help="The suite file that has the case.")
+@suite_option
 @model_options
+@case_options
 @seed_option
 @tolerance_options
 @targets_file_option
 @json_option
 def bisect(case: str, target: str, suite: Path | None, json_file: str | None, **flags: Any) -> None:
-    """Find the releases of a runtime at which the verdict changes.
+    """Find the releases at which the verdict changes.
 
     MODEL may also be the name of a catalogue case, or with --suite the name of a case in it. Old releases stay out of
     the history. The exit status is 0 if two versions or more could be compared.
@@ -42,12 +45,13 @@ def bisect(case: str, target: str, suite: Path | None, json_file: str | None, **
     from opverify.pipeline.store.rules import active_rules
     from opverify.pipeline.verify import Verifier
 
+    check_output_files()
     name, colon, options = target.partition(":")
     if "@" in name:
         raise InvalidInput(f'Leave the version out of "{target}"; --versions gives them.')
     versions = search.in_order(",".join(flags["versions"]).split(","))
     specs = {each: read_target(f"{name}@{each}{colon}{options}", beside(Path())) for each in versions}
-    job, settings = single_job(case, suite, flags["seed"], flags), read_settings()
+    job, settings = single_job(case, suite, flags), read_settings()
     with open_store(settings) as store:
         rules = (*tolerance_rules(flags), *job.tolerances, *active_rules(store))
     interrupt_on_signals()
@@ -78,7 +82,7 @@ def _report(found: "Bisection", versions: list[str], json_file: str | None) -> N
         return
     rows = {version: (result.verdict.value, result.message) for version, result in results.items()}
     rows |= {version: ("skipped", cause) for version, cause in found.skipped.items()}
-    print_table(("Version", "Verdict", "Detail"), ((each, *rows.get(each, ("not tried", ""))) for each in versions), "")
+    print_table(("Version", "Verdict", "Detail"), ((each, *rows.get(each, ("not tried", ""))) for each in versions))
     for change in changes:
         click.echo("It changes from {from} to {to} between {before} and {after}.".format_map(change))
     if not changes and len(results) > 1:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from opverify.cli.options import PATH, REPORT, model_options, seed_option, tolerance_options
+from opverify.cli.options import PATH, case_options, model_options, report_options, seed_option, tolerance_options
+from opverify.cli.sections import SectionedCommand
 from opverify.cli.targets_file import targets_file_option
 
 if TYPE_CHECKING:
@@ -15,15 +16,19 @@ if TYPE_CHECKING:
 
 @click.group()
 def bundle() -> None:
-    """Verify on a host that has no network: export, run the file there, judge."""
+    """Verify on a host that has no network.
+
+    Export the cases here, run the file there, and judge what it writes here.
+    """
 
 
-@bundle.command()
+@bundle.command(cls=SectionedCommand)
 @click.argument("what")
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--target", "targets", multiple=True, metavar="SPEC", help="By default the suite's.")
-@click.option("--cases", type=click.IntRange(1), metavar="N", help="At most so many for each op of a glob.")
+@click.option("--target", "targets", multiple=True, metavar="SPEC", help="Repeatable. By default the suite's.")
+@click.option("--cases", type=click.IntRange(1), metavar="N", help="At most this many cases of each op of a glob.")
 @model_options
+@case_options
 @seed_option
 @tolerance_options
 @targets_file_option
@@ -33,6 +38,7 @@ def export(what: str, file: Path, **flags: Any) -> None:
     WHAT is a suite file, a built-in suite, a model, or a glob of catalogue ops.
     """
     from opverify.cli.flags import tolerance_rules
+    from opverify.cli.selection import seeded
     from opverify.cli.service import interrupt_on_signals
     from opverify.pipeline.bundles.packing import pack
     from opverify.pipeline.plan import beside, plan_suite, read_target
@@ -44,7 +50,7 @@ def export(what: str, file: Path, **flags: Any) -> None:
     settings, (suite, folder) = read_settings(), _suite(what, flags)
     with open_store(settings) as store:
         plan = plan_suite(
-            suite if flags["seed"] is None else suite.model_copy(update={"seed": flags["seed"]}),
+            seeded(suite, flags),
             locate=beside(folder),
             default_targets=(),
             chosen_targets=[read_target(text, beside(Path())) for text in flags["targets"]],
@@ -60,47 +66,32 @@ def export(what: str, file: Path, **flags: Any) -> None:
 
 
 def _suite(what: str, flags: dict[str, Any]) -> tuple["Suite", Path]:
-    from opverify.cli.flags import model_case
+    from opverify.cli.selection import model_suite, sweep_suite, with_case_flags
     from opverify.pipeline.ops.builtin import builtin_suite
-    from opverify.pipeline.spec.op_cases import Sweep
     from opverify.pipeline.spec.reading import read_suite
-    from opverify.pipeline.spec.suites import Suite
 
     path = Path(what)
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
-        return read_suite(path), path.parent
+        return with_case_flags(read_suite(path), flags), path.parent
     if path.exists() or path.suffix:
-        return Suite(name="check", cases=(model_case(path, flags),)), Path()
-    return builtin_suite(what) or Suite(name="sweep", cases=(Sweep(sweep=what, cases=flags["cases"]),)), Path()
+        return model_suite(path, flags), Path()
+    built_in = builtin_suite(what)
+    return with_case_flags(built_in, flags) if built_in else sweep_suite([what], flags["cases"], flags), Path()
 
 
-@bundle.command()
+@bundle.command(cls=SectionedCommand)
 @click.argument("file", metavar="RESULTS", type=PATH)
-@click.option("--json", "json_file", type=REPORT, help="Write the JSON report; - prints it.")
-@click.option("--junit", "junit_file", type=REPORT, help="Write a JUnit report.")
-@click.option("--html", "html_file", type=REPORT, help="Write a self-contained HTML report.")
-def judge(file: Path, **reports: Path | None) -> None:
+@report_options
+def judge(file: Path, **flags: Any) -> None:
     """Judge and record what a bundle's runner wrote."""
-    from opverify.cli.running import write_report
-    from opverify.pipeline.bundles.judging import judge_bundle
-    from opverify.pipeline.report import html, json_report, junit
-    from opverify.pipeline.report.exit_status import exit_status
-    from opverify.pipeline.report.terminal import new_console, print_results
+    from opverify.cli.reporting import report_and_exit
+    from opverify.cli.store import command_store
+    from opverify.cli.writing import check_output_files
+    from opverify.pipeline.bundles.recording import record_bundle
+    from opverify.pipeline.history.standing import standing_of
     from opverify.pipeline.settings import read_settings
-    from opverify.pipeline.store.database import open_store
-    from opverify.pipeline.store.runs import finish_run, record_results, start_run
 
-    settings = read_settings()
-    plan, results = judge_bundle(file, settings.home)
-    with open_store(settings) as store:
-        run_id = start_run(store, plan)
-        record_results(store, run_id, results)
-        finish_run(store, run_id)
-    if path := reports["json_file"]:
-        write_report(path, json_report.report_json(results))
-    if path := reports["junit_file"]:
-        write_report(path, junit.report_junit(results, plan.name))
-    if path := reports["html_file"]:
-        write_report(path, html.report_html(results, plan.name))
-    print_results(new_console(stderr=Path("-") in reports.values()), results, plan.named_targets)
-    click.get_current_context().exit(exit_status(results, plan.named_targets))
+    check_output_files()
+    store = command_store()
+    run_id, plan, results = record_bundle(store, file, read_settings().home)
+    report_and_exit(plan, results, standing_of(store, run_id), flags)

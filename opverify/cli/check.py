@@ -5,27 +5,23 @@ from typing import Any
 
 import click
 
-from opverify.cli.options import PATH, model_options, run_options
+from opverify.cli.options import PATH, case_options, model_options, verifying_options
+from opverify.cli.sections import SectionedCommand
 
 
-@click.command()
+@click.command(cls=SectionedCommand)
 @click.argument("model", type=PATH)
 @model_options
-@run_options
+@verifying_options
+@case_options
 def check(model: Path, **flags: Any) -> None:
     """Verify one model.
 
     MODEL is a GraphDef, a SavedModel, a Keras file, a checkpoint, or an archive of one of them.
     """
-    from opverify.cli.flags import model_case, spelled_flags
+    from opverify.cli.flags import case_keys, spelled_flags
     from opverify.cli.running import command, verify_suite
-    from opverify.pipeline.spec.suites import Suite
+    from opverify.cli.selection import model_suite
 
-    case = model_case(model, flags)
-    of_the_case = {
-        parameter.name: parameter.opts[0]
-        for parameter in check.params
-        if parameter.name in flags and parameter.name in type(case).model_fields and parameter.name != "targets"
-    }
-    again = f"{command('check', model)} {spelled_flags(flags, of_the_case)}".strip()
-    verify_suite(Suite(name="check", cases=(case,)), Path(), flags, lambda _: again)
+    again = f"{command('check', model)} {spelled_flags(case_keys(flags))}".strip()
+    verify_suite(model_suite(model, flags), Path(), flags, lambda _: again)

@@ -5,16 +5,17 @@ from typing import Any
 
 import click
 
-from opverify.cli.options import PATH, REPORT, tolerance_options
+from opverify.cli.options import PATH, json_option, tolerance_options
+from opverify.cli.sections import SectionedCommand
 
 
-@click.command()
+@click.command(cls=SectionedCommand)
 @click.argument("expected", type=PATH)
 @click.argument("actual", type=PATH)
 @click.option("--dtype", help="Of raw and text files, when the other side does not tell.")
-@click.option("--shape", metavar="SIZES", help="Likewise.")
+@click.option("--shape", metavar="SIZES", help="Of such files, as in 1,1000.")
 @click.option("--precision", default="float32", show_default=True, help="What ACTUAL was computed in.")
-@click.option("--json", "json_file", type=REPORT, help="Write the JSON report; - prints it.")
+@json_option
 @tolerance_options
 def compare(
     expected: Path,
@@ -22,7 +23,7 @@ def compare(
     dtype: str | None,
     shape: str | None,
     precision: str,
-    json_file: Path | None,
+    json_file: str | None,
     **flags: Any,
 ) -> None:
     """Compare two tensor files or folders.
@@ -31,25 +32,21 @@ def compare(
     `check MODEL --inputs FILE --target recorded:outputs=ACTUAL`.
     """
     from opverify.cli.flags import tolerance_rules
-    from opverify.cli.running import refuse_unwritable, write_report
-    from opverify.pipeline.comparing import compare_tensors, read_pair
+    from opverify.cli.writing import prints_a_file, write_text
+    from opverify.pipeline.comparing import compare_files
     from opverify.pipeline.errors import InvalidInput
     from opverify.pipeline.report.exit_status import exit_status
     from opverify.pipeline.report.json_report import report_json
     from opverify.pipeline.report.terminal import new_console, print_comparisons
     from opverify.pipeline.spec.shapes import parse_shape
 
-    if json_file:
-        refuse_unwritable(json_file)
     try:
         sizes = None if shape is None else tuple(size if isinstance(size, int) else -1 for size in parse_shape(shape))
     except ValueError as error:
         raise InvalidInput(f"--shape is wrong: {error}.") from None
-    pair = read_pair(expected, actual, dtype, sizes)
-    result = compare_tensors(
-        *pair, precision=precision, rules=tolerance_rules(flags), names=(str(expected), str(actual))
-    )
+    rules = tolerance_rules(flags)
+    result = compare_files(expected, actual, precision=precision, rules=rules, dtype=dtype, shape=sizes)
     if json_file:
-        write_report(json_file, report_json([result]))
-    print_comparisons(new_console(stderr=json_file == Path("-")), result)
+        write_text(json_file, report_json([result]))
+    print_comparisons(new_console(stderr=prints_a_file()), result)
     click.get_current_context().exit(exit_status([result], ()))

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from opverify.cli.listing import command_store
+from opverify.cli.options import user_name
+from opverify.cli.store import command_store
 
 if TYPE_CHECKING:
     from opverify.workers.client import LabClient
@@ -19,14 +20,12 @@ _server_option = click.option("--server", metavar="URL", help="Ask this lab, wit
 @_server_option
 def cancel(run_id: int, server: str | None) -> None:
     """Stop a run of the lab. What is left becomes `skipped`."""
-    import getpass
-
     from opverify.workers.control import cancel_run
 
     if server:
         _client(server).cancel(run_id)
     else:
-        cancel_run(command_store(), run_id, getpass.getuser())
+        cancel_run(command_store(), run_id, user_name())
     click.echo(f"Run {run_id} is over.")
 
 
@@ -34,12 +33,10 @@ def cancel(run_id: int, server: str | None) -> None:
 @_run_argument
 @_server_option
 def retry(run_id: int, server: str | None) -> None:
-    """Queue a new run of only those cases and targets that gave `error`."""
-    import getpass
-
+    """Queue a run's `error` results again, as a new run."""
     from opverify.workers.control import retry_run
 
-    new_id = _client(server).retry(run_id) if server else retry_run(command_store(), run_id, getpass.getuser())
+    new_id = _client(server).retry(run_id) if server else retry_run(command_store(), run_id, user_name())
     click.echo(f"Run {new_id} repeats the errors of run {run_id}.")
 
 

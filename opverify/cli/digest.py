@@ -4,8 +4,10 @@ import sys
 
 import click
 
-from opverify.cli.exporting import say
-from opverify.cli.listing import command_store, json_option, print_table, write_json
+from opverify.cli.options import json_option
+from opverify.cli.printing import print_table, say
+from opverify.cli.store import command_store
+from opverify.cli.writing import write_json
 from opverify.pipeline.errors import InvalidInput, Unavailable
 
 _LONGEST_NAME = 100
@@ -13,7 +15,7 @@ _LONGEST_NAME = 100
 
 @click.group()
 def digest() -> None:
-    """Choose where the digests of runs go, and see whether they arrived."""
+    """Send what a run changed to a webhook, chat or e-mail."""
 
 
 @digest.command()

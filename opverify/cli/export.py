@@ -5,22 +5,24 @@ from typing import Any
 
 import click
 
-from opverify.cli.options import model_options, seed_option
+from opverify.cli.options import case_options, model_options, seed_option, suite_option
+from opverify.cli.sections import SectionedCommand
 from opverify.cli.targets_file import targets_file_option
 from opverify.pipeline.errors import InvalidInput
 
 
-@click.command()
+@click.command(cls=SectionedCommand)
 @click.argument("case")
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--format", type=click.Choice(["npz", "npy", "bin", "text", "mnn"]), default="npz", show_default=True)
 @click.option("--target", "targets", multiple=True, metavar="SPEC", help="Also convert, and write the converted model.")
-@click.option("--suite", type=click.Path(path_type=Path), help="The suite file that has CASE.")
+@suite_option
 @seed_option
 @model_options
+@case_options
 @targets_file_option
-def export(case: str, folder: Path, format: Any, suite: Path | None, seed: int | None, **flags: Any) -> None:
-    """Write a case's frozen graph, inputs and expected outputs to FOLDER.
+def export(case: str, folder: Path, format: Any, suite: Path | None, **flags: Any) -> None:
+    """Write a case's graph, inputs and expected outputs.
 
     CASE is a model, the name of a catalogue case, or with --suite the name of a case in it. One draw is written
     unless --draws or --inputs gives more. The mnn format is the folder that MNN's --testdir reads.
@@ -35,7 +37,7 @@ def export(case: str, folder: Path, format: Any, suite: Path | None, seed: int |
     if folder.is_dir() and any(folder.iterdir()):
         raise InvalidInput(f"{folder} is not empty. Name a new folder, so that old files do not mix with these.")
     specs = [read_target(text, beside(Path())) for text in flags["targets"]]
-    job = single_job(case, suite, seed, flags)
+    job = single_job(case, suite, flags)
     job = job.model_copy(update={"case": job.case.model_copy(update={"draws": flags["draws"] or 1})})
     with Verifier(read_settings(), slots=1) as verifier:
         stages = verifier.slots[0]

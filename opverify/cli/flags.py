@@ -1,9 +1,11 @@
 """From flags to the specs that a suite would hold."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
+
+import click
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.spec.cases import ModelCase
@@ -16,9 +18,16 @@ from opverify.pipeline.tensors import plain_name
 T = TypeVar("T")
 
 
+def case_keys(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that were given and stand for a key of a case. --target stands for the suite's key."""
+    keys = ModelCase.model_fields.keys() - {"targets"}
+    return {key: value for key, value in flags.items() if key in keys and value not in (None, ())}
+
+
 def model_case(model: Path, flags: Mapping[str, Any]) -> ModelCase:
-    given = {key: value for key, value in flags.items() if key in ModelCase.model_fields and value not in (None, ())}
-    given.pop("targets", None)
+    if model.suffix.lower() in (".yaml", ".yml"):
+        raise InvalidInput(f"{model} is a suite file, not a model. Run it: opverify run {shlex.quote(str(model))}")
+    given = case_keys(flags)
     shapes = (pair for text in flags["input_shapes"] for pair in parse_input_shapes(text).items())
     given["input_shapes"] = _once("--input-shape", shapes)
     given["values"] = _once("--value", ((name, read_value(text)) for name, text in _pairs("--value", flags["values"])))
@@ -33,12 +42,13 @@ def tolerance_rules(flags: Mapping[str, Any]) -> tuple[ToleranceRule, ...]:
     return (validated(ToleranceRule, {**limits, "origin": FROM_FLAGS}, FROM_FLAGS),) if limits else ()
 
 
-def spelled_flags(flags: Mapping[str, Any], names: Mapping[str, str]) -> str:
-    """The flags as they can be typed again. `names` gives the flag for each key."""
-    words = []
-    for key, flag in names.items():
-        for value in flags[key] if isinstance(flags[key], tuple) else [flags[key]]:
-            words += [] if value is None else [flag, str(value)]
+def spelled_flags(keys: Collection[str]) -> str:
+    """These flags of the current command, as they can be typed again."""
+    context, words = click.get_current_context(), []
+    for parameter in context.command.params:
+        given = context.params[parameter.name] if parameter.name in keys else None
+        for value in given if isinstance(given, tuple) else [given]:
+            words += [] if value is None else [parameter.opts[0], str(value)]
     return shlex.join(words)
 
 

@@ -6,20 +6,22 @@ from typing import Any
 
 import click
 
-from opverify.cli.listing import json_option, print_table, write_json
-from opverify.cli.options import PATH, model_options
+from opverify.cli.options import PATH, json_option, model_options, timeout_option
+from opverify.cli.printing import print_table, say
+from opverify.cli.sections import SectionedCommand
+from opverify.cli.writing import write_json
 
 
-@click.command()
+@click.command(cls=SectionedCommand)
 @click.argument("model", type=PATH)
 @model_options
+@timeout_option
 @json_option
 def inspect(model: Path, json_file: str | None, **flags: Any) -> None:
-    """Show a model's inputs, outputs and ops, and the hints that it still needs."""
+    """Show a model's inputs, outputs, ops and needed hints."""
     from opverify.cli.flags import model_case
     from opverify.pipeline.inspection import inspect_model
     from opverify.pipeline.plan import beside, located
-    from opverify.pipeline.report.details import printable
     from opverify.pipeline.settings import read_settings
     from opverify.pipeline.verify import Verifier
 
@@ -35,7 +37,7 @@ def inspect(model: Path, json_file: str | None, **flags: Any) -> None:
         for role, tensors in (("input", found.inputs), ("output", found.outputs))
         for each in tensors
     ]
-    print_table(("", "Name", "Dtype", "Shape"), rows, "")
+    print_table(("", "Name", "Dtype", "Shape"), rows)
     lines = ["", f"{sum(found.ops.values()):,} nodes: " + ", ".join(f"{n} {op}" for op, n in found.ops.items()), ""]
     lines += [*found.notes, *(f"Needed: {hint}" for hint in found.needed)]
-    click.echo(printable("\n".join(lines if found.needed else [*lines, "No hints are needed."])))
+    say("\n".join(lines if found.needed else [*lines, "No hints are needed."]))

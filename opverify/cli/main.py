@@ -32,43 +32,28 @@ from opverify.cli.worker import worker
 from opverify.cli.workers import workers
 from opverify.pipeline.errors import InvalidInput, OpverifyError
 
-COMMANDS = (
-    check,
-    run,
-    sweep,
-    compare,
-    bisect,
-    tune,
-    bundle,
-    inspect,
-    export,
-    ops,
-    targets,
-    runs,
-    diff,
-    regressions,
-    baseline,
-    schedule,
-    digest,
-    rules,
-    schema,
-    serve,
-    worker,
-    workers,
-    user,
-    token,
-    cancel,
-    retry,
-    migrate,
-    prune,
-    backup,
-    restore,
-)
+_SECTIONS = {
+    "Verify": (check, run, sweep, compare, bisect, tune, bundle),
+    "Look things up": (inspect, export, ops, targets, schema),
+    "History": (runs, diff, regressions, baseline, rules, digest),
+    "Lab": (serve, worker, workers, schedule, cancel, retry, user, token),
+    "Upkeep": (migrate, prune, backup, restore),
+}
+_COMMANDS = [command for commands in _SECTIONS.values() for command in commands]
 
 
 class _Opverify(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for heading, commands in _SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{each.name:{width}}", each.get_short_help_str(64)) for each in commands])
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        is_a_guess = cmd_name == "verify" or "." in cmd_name or "/" in cmd_name
+        if is_a_guess and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {cmd_name!r}. Verify a model with `check MODEL`, or a suite with `run SUITE`.")
+        return super().get_command(ctx, cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -81,10 +66,12 @@ class _Opverify(click.Group):
             ctx.exit(3)  # click's own 1 would read as a finding
 
 
-@click.group(cls=_Opverify, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Opverify, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="opverify")
 def main() -> None:
     """Does a TensorFlow op or model compute the same on another runtime?
+
+    Start with: opverify check MODEL
 
     Exit status: 0 all is well, 1 a finding, 2 bad usage or an invalid case, 3 something was not compared.
     """

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from opverify.cli.listing import json_option, print_table, write_json
+from opverify.cli.options import json_option
+from opverify.cli.printing import print_table
+from opverify.cli.writing import write_json
 
 if TYPE_CHECKING:
     from opverify.pipeline.spec.op_cases import OpCase
@@ -35,13 +37,13 @@ def ops(globs: tuple[str, ...], list_cases: bool, json_file: str | None) -> None
     if json_file == "-":
         return
     if list_cases:
-        print_table(("Case", "Tensors", "Values and attributes", "Data"), map(_case_row, every_case), "")
+        print_table(("Case", "Tensors", "Values and attributes", "Data"), map(_case_row, every_case))
     else:
         rows = (
             (name, FAMILY_OF[name], len(cases[name]), "yes" if op.gradient else "", " ".join(summary_of(name).dtypes))
             for name, op in chosen.items()
         )
-        print_table(("Op", "Family", "Cases", "Gradient", "Dtypes"), rows, "")
+        print_table(("Op", "Family", "Cases", "Gradient", "Dtypes"), rows)
     click.echo(f"\nOps: {len(records['ops'])}. Fused patterns: {len(records['patterns'])}. Cases: {len(every_case):,}.")
 
 

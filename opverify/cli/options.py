@@ -1,84 +1,113 @@
 """Flags that several commands share."""
 
-from collections.abc import Callable
+import getpass
 from pathlib import Path
-from typing import Any, TypeVar
 
 import click
 
+from opverify.cli.sections import F, section
 from opverify.cli.targets_file import targets_file_option
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 PATH = click.Path(path_type=Path)
-REPORT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+_OUTPUT_FILE = click.Path(dir_okay=False, allow_dash=True)
 
 
-def _all(*options: Callable[[Any], Any]) -> Callable[[F], F]:
-    def decorate(command: F) -> F:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name; the store then asks for an author
+        return ""
 
 
-# Each is named after its key in a suite.
-model_options = _all(
+author_option = click.option("--author", metavar="NAME", default=user_name, help="By default your user name.")
+json_option = click.option("--json", "json_file", type=_OUTPUT_FILE, help="Write JSON to FILE; - prints it.")
+csv_option = click.option("--csv", "csv_file", type=_OUTPUT_FILE, help="Write CSV to FILE; - prints it.")
+suite_option = click.option("--suite", type=PATH, metavar="FILE", help="The suite file that has the case.")
+seed_option = click.option(
+    "--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="For generated data; by default the suite's, or 0."
+)
+
+# These are named after their keys in a suite.
+model_options = section(
+    "Inputs and outputs of a model (a flag that names a tensor can be repeated)",
     click.option("--input-shape", "input_shapes", multiple=True, metavar="NAME:SIZES", help="Such as x:1,224,224,3."),
+    click.option("--inputs", type=PATH, help="Real data: a tensor file, a folder of samples or an MNN test folder."),
+    click.option("--expected", type=PATH, help="Outputs for --inputs, which must agree with TensorFlow's."),
     click.option("--value", "values", multiple=True, metavar="NAME=VALUE", help="Fill an input with a value."),
     click.option("--data", multiple=True, metavar="NAME=KIND:ARGS", help="Such as x=uniform:0,1 or ids=integers:0,99."),
     click.option("--constant", "constants", multiple=True, metavar="NAME", help="Freeze an input into the graph."),
     click.option("--output", "outputs", multiple=True, metavar="NAME", help="Any tensor; by default the model's own."),
-    click.option("--inputs", type=PATH, help="Real data: a tensor file, a folder of samples or an MNN test folder."),
-    click.option("--expected", type=PATH, help="Outputs for --inputs, which must agree with TensorFlow's."),
-    click.option("--signature", help="Of a SavedModel."),
-    click.option("--tag", "tags", multiple=True, help="Of a SavedModel."),
-    click.option("--name", help="What the case is called; by default the model's file name."),
-    click.option("--draws", type=int, help="Sets of generated inputs for each size.  [default: 3]"),
-    click.option("--timeout", type=float, help="Seconds, for each of convert and execute.  [default: 120]"),
+    click.option("--signature", metavar="NAME", help="Of a SavedModel."),
+    click.option("--tag", "tags", multiple=True, metavar="TAG", help="Of a SavedModel; repeatable."),
 )
+name_option = click.option("--name", metavar="NAME", help="What a model's case is called; by default its file name.")
+draws_option = click.option(
+    "--draws", type=int, metavar="N", help="Sets of generated inputs for each size.  [default: 3]"
+)
+timeout_option = click.option(
+    "--timeout", type=float, metavar="SECONDS", help="For each of convert and execute.  [default: 120]"
+)
+case_options = section("Options", name_option, draws_option, timeout_option)
 
-tolerance_options = _all(
-    click.option("--atol", type=float, help="Accept this absolute error instead of the budget."),
-    click.option("--rtol", type=float, help="Accept this relative error instead of the budget."),
-    click.option("--budget", type=float, help="Accept this multiple of the budget."),
+tolerance_options = section(
+    "A tolerance rule, which replaces the error budget",
+    click.option("--atol", type=float, help="Accept this absolute error."),
+    click.option("--rtol", type=float, help="Accept this relative error."),
+    click.option("--budget", type=float, help="Accept this multiple of the error budget."),
     click.option("--cosine", type=float, help="Accept this cosine similarity or more."),
     click.option("--outliers", type=float, help="Accept this share of wrong elements."),
     click.option("--of-largest", type=float, help="Accept this share of the largest value, as MNN does with 0.01."),
 )
 
-seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="For generated data.")
-
-lab_options = _all(
-    click.option("--server", metavar="URL", help="Have this lab do the work; it needs OPVERIFY_TOKEN."),
-    click.option("--device", metavar="NAME", help="With --server: execute on this device, or on `any`."),
-    click.option("--label", help="With --server: execute on a worker with this label."),
+run_options = section(
+    "Options",
     click.option(
-        "--priority",
-        type=click.Choice(["interactive", "background"], case_sensitive=False),
-        help="With --server: background lets other runs overtake it.",
+        "--target",
+        "targets",
+        multiple=True,
+        metavar="SPEC",
+        help="Such as mnn or litert:precision=float16; repeatable. By default every installed runtime.",
     ),
-)
-
-run_options = _all(
-    click.option("--target", "targets", multiple=True, metavar="SPEC", help="By default every installed runtime."),
     targets_file_option,
     seed_option,
     click.option("--timing", is_flag=True, help="Also time conversion, loading and execution."),
-    click.option("--diagnose", is_flag=True, help="Name the nodes behind each finding, and write reproducers."),
-    click.option("--layers", is_flag=True, help="List each layer's error, alone and accumulated, and its time."),
-    click.option("--diagnose-seconds", type=float, metavar="N", help="Time budget for each result.  [default: 600]"),
-    click.option("--reproducers", type=PATH, metavar="FOLDER", help="By default reproducers/ in OPVERIFY_HOME."),
+)
+
+report_options = section(
+    "Reports and exit status",
+    click.option("--json", "json_file", type=_OUTPUT_FILE, help="Write the JSON report; - prints it."),
+    click.option("--junit", "junit_file", type=_OUTPUT_FILE, help="Write a JUnit report."),
+    click.option("--html", "html_file", type=_OUTPUT_FILE, help="Write a self-contained HTML report."),
     click.option(
         "--fail-on",
         type=click.Choice(["finding", "regression"], case_sensitive=False),
         default="finding",
-        help="With regression, findings that were always there do not give exit status 1.",
+        show_default=True,
+        help="With regression, only what got worse since earlier runs fails.",
     ),
-    click.option("--json", "json_file", type=REPORT, help="Write the JSON report; - prints it."),
-    click.option("--junit", "junit_file", type=REPORT, help="Write a JUnit report."),
-    click.option("--html", "html_file", type=REPORT, help="Write a self-contained HTML report."),
-    tolerance_options,
-    lab_options,
 )
+
+diagnosis_options = section(
+    "Diagnosis",
+    click.option("--diagnose", is_flag=True, help="Name the nodes behind each finding, and write reproducers."),
+    click.option("--layers", is_flag=True, help="List each layer's error, alone and accumulated, and its time."),
+    click.option("--diagnose-seconds", type=float, metavar="N", help="Time limit for each result.  [default: 600]"),
+    click.option("--reproducers", type=PATH, metavar="FOLDER", help="By default reproducers/ in OPVERIFY_HOME."),
+)
+
+lab_options = section(
+    "In a lab",
+    click.option("--server", metavar="URL", help="Have this lab do the work; it needs OPVERIFY_TOKEN."),
+    click.option("--device", metavar="NAME", help="Execute on this device worker, or on `any`."),
+    click.option("--label", metavar="LABEL", help="Execute on a worker with this label."),
+    click.option(
+        "--priority",
+        type=click.Choice(["interactive", "background"], case_sensitive=False),
+        help="Other runs overtake a background run.",
+    ),
+)
+
+
+def verifying_options(command: F) -> F:
+    """Those that `check`, `run` and `sweep` share."""
+    return run_options(report_options(diagnosis_options(tolerance_options(lab_options(command)))))

@@ -5,19 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from opverify.cli.diff import CHANGE_COLUMNS, MOST_OF_A_GROUP, change_cells, say_the_rest
-from opverify.cli.exporting import export_csv, export_options, prints_an_export, say
-from opverify.cli.listing import command_store, json_option, print_table, write_json
-from opverify.cli.options import tolerance_options
-from opverify.cli.rules import author_option
+from opverify.cli.changes import CHANGE_COLUMNS, change_cells, print_changes
+from opverify.cli.options import author_option, csv_option, json_option, tolerance_options
+from opverify.cli.printing import local_time, print_table, say
+from opverify.cli.store import command_store
+from opverify.cli.writing import prints_a_file, write_csv, write_json
 
 if TYPE_CHECKING:
     from opverify.pipeline.history.changes import Regression
 
 
 @click.group(invoke_without_command=True)
-@click.option("--all", "everything", is_flag=True, help="Also those that are unconfirmed, flaky, fixed or accepted.")
-@export_options
+@click.option("--all", "everything", is_flag=True, help="Also those that are suspected, flaky, fixed or accepted.")
+@json_option
+@csv_option
 @click.pass_context
 def regressions(context: click.Context, everything: bool, json_file: str | None, csv_file: str | None) -> None:
     """List the open regressions, grouped by their likely cause."""
@@ -26,14 +27,13 @@ def regressions(context: click.Context, everything: bool, json_file: str | None,
     from opverify.pipeline.history.kinds import State
     from opverify.pipeline.store.regressions import list_regressions
 
-    quiet = prints_an_export(json_file, csv_file)
     found = list_regressions(command_store(), list(State) if everything else [State.OPEN])
     if json_file:
         write_json(json_file, {"regressions": [each.as_json() for each in found]})
     if csv_file:
         headings = ("id", "state", *CHANGE_COLUMNS, "last_good_run", "first_bad_run", "opened_at", "closed_at", "link")
-        export_csv(csv_file, headings, map(_cells, found))
-    if not quiet:
+        write_csv(csv_file, headings, map(_cells, found))
+    if not prints_a_file():
         _print_groups(found)
 
 
@@ -54,19 +54,18 @@ def show(number: int, json_file: str | None) -> None:
     _print_groups([regression])
     change = regression.change
     for name, side in (("Last good", change.before), ("First bad", change.after)):
-        say(f"{name}: run {side.run_id}, {side.recorded_at.astimezone():%Y-%m-%d %H:%M}, {side.target}")
+        say(f"{name}: run {side.run_id}, {local_time(side.recorded_at)}, {side.target}")
     for difference in change.differences:
         say(f"Differs: {difference}")
     for step in regression.triage:
         said = "; ".join(filter(None, (step.reason, step.link, f"rule {step.rule_id}" if step.rule_id else "")))
-        when = f"{step.created_at.astimezone():%Y-%m-%d %H:%M}"
-        say(f"{step.action.capitalize()} by {step.author}, {when}{': ' * bool(said)}{said}")
+        say(f"{step.action.capitalize()} by {step.author}, {local_time(step.created_at)}{': ' * bool(said)}{said}")
     say("")
     rows = (
         (s.run_id, s.recorded_at, s.runtime_version or "", s.verdict, _figure(s.units), _figure(s.median_ms))
         for s in series
     )
-    print_table(("Run", "Recorded", "Version", "Verdict", "Units", "Run, ms"), rows, "")
+    print_table(("Run", "Recorded", "Version", "Verdict", "Units", "Run, ms"), rows)
 
 
 def _triage(command: Callable[..., None]) -> Callable[..., None]:
@@ -119,7 +118,7 @@ def accept(numbers: tuple[int, ...], group: bool, author: str, reason: str, **ke
     rule_ids = triage.accept(store, chosen, rule, author=author, reason=reason)
     _report(chosen, "accepted")
     if rule_ids:
-        say(f"Stored as rule {', '.join(map(str, rule_ids.values()))}. See: opverify rules list")
+        say(f"Stored as rule {', '.join(map(str, rule_ids.values()))}. See: opverify rules")
 
 
 def _report(chosen: Sequence["Regression"], done: str) -> None:
@@ -128,17 +127,11 @@ def _report(chosen: Sequence["Regression"], done: str) -> None:
 
 
 def _print_groups(found: Sequence["Regression"]) -> None:
-    from opverify.pipeline.history.changes import group_changes
-
-    by_change = {each.change: each for each in found}
-    for group in group_changes(by_change):
-        say(f"{group.label.upper()}  {group}")
-        for change in group.changes[:MOST_OF_A_GROUP]:
-            regression = by_change[change]
-            fixed = f" in run {regression.closed_in}" if regression.closed_in else ""
-            since = f"since run {change.after.run_id}, {regression.standing}{fixed}"
-            say(f"  #{regression.id}  {change.after.case_name} ({since}): {change.detail}")
-        say_the_rest(len(group.changes))
+    titles = {}
+    for each in found:
+        fixed, after = f" in run {each.closed_in}" if each.closed_in else "", each.change.after
+        titles[each.change] = f"#{each.id}  {after.case_name} (since run {after.run_id}, {each.standing}{fixed})"
+    print_changes(titles, titles.__getitem__)
     if not found:
         say("No regressions.")
 

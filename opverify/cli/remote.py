@@ -9,10 +9,10 @@ from typing import Any
 import click
 from rich.progress import MofNCompleteColumn
 
-from opverify.cli.bars import progress_bars
 from opverify.cli.flags import tolerance_rules
+from opverify.cli.progress import progress_bars
 from opverify.pipeline.errors import InvalidInput, Unavailable
-from opverify.pipeline.history.standing import Standing
+from opverify.pipeline.history.standing import Shown, Standing
 from opverify.pipeline.plan import Locate, beside, located, plan_suite, read_target
 from opverify.pipeline.report.details import printable
 from opverify.pipeline.settings import Settings
@@ -28,7 +28,6 @@ from opverify.workers.client import LabClient
 
 _NEWS_SECONDS = 5  # how long the history's news is waited for, where the exit status does not depend on it
 _AS_TYPED = {"target", "canonical_target", "again"}
-_NO_NEWS = Standing(news=(), regressions=(), suspects=())
 
 
 def verified_by_a_lab(
@@ -52,7 +51,8 @@ def verified_by_a_lab(
         run_id = lab.submit(sender.suite(suite, whole, plan, tuple(rules), tuple(targets)), only, options)
         finished = follow(lab, run_id)
         results = sender.as_typed(plan, lab.results(run_id, flags["reproducers"] or settings.home / "reproducers"))
-        return plan, results, _standing(lab, run_id, flags["fail_on"] == "regression") if finished else _NO_NEWS
+        standing = _standing(lab, run_id, flags["fail_on"] == "regression") if finished else Standing()
+        return plan, results, sender.standing_as_typed(plan, standing)
 
 
 def follow(lab: LabClient, run_id: int) -> bool:
@@ -87,7 +87,7 @@ def _standing(lab: LabClient, run_id: int, is_needed: bool) -> Standing:
     deadline = time.monotonic() + _NEWS_SECONDS
     while (standing := lab.about(run_id, "standing")["standing"]) is None:
         if not is_needed and time.monotonic() > deadline:
-            return _NO_NEWS
+            return Standing()
         time.sleep(0.2)
     return Standing.model_validate(standing)
 
@@ -121,6 +121,16 @@ class _Sender:
         paths = [key for key in spec.options if key in known and known[key].is_path]
         uploads = {key: self._lab.upload(Path(spec.options[key])) for key in paths}
         return spelled(spec.text.partition(":")[0], {**spec.options, **uploads}) if uploads else spec.text
+
+    def standing_as_typed(self, plan: Plan, standing: Standing) -> Standing:
+        specs = {target.text: target for job in plan.jobs for target in job.targets}
+        typed = {self.target(spec): text for text, spec in specs.items()}
+
+        def renamed(shown: Iterable[Shown]) -> tuple[Shown, ...]:
+            return tuple(each.model_copy(update={"target": typed.get(each.target, each.target)}) for each in shown)
+
+        lists = {"regressions": renamed(standing.regressions), "suspects": renamed(standing.suspects)}
+        return standing.model_copy(update=lists)
 
     def as_typed(self, plan: Plan, results: Iterable[Result]) -> Spool:
         spool, jobs = Spool(plan), {job.name: job for job in plan.jobs}

@@ -1,12 +1,15 @@
 """`opverify rules`."""
 
-import getpass
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from opverify.cli.listing import command_store, json_option, print_table, write_json
+from opverify.cli.options import author_option, json_option, tolerance_options
+from opverify.cli.printing import print_table
+from opverify.cli.sections import SectionedCommand, section
+from opverify.cli.store import command_store
+from opverify.cli.writing import write_json
 
 if TYPE_CHECKING:
     from opverify.pipeline.spec.rules import ToleranceRule
@@ -19,56 +22,33 @@ _SELECTORS = {
     "dtype": "Only outputs of this dtype.",
     "output": "Only outputs with this name.",
 }
-_LIMITS = {
-    "atol": "Absolute tolerance.",
-    "rtol": "Relative tolerance.",
-    "budget": "A multiple of the error budget.",
-    "cosine": "The least cosine similarity.",
-    "outliers": "The share of elements that may be beyond the other limits.",
-    "of_largest": "A share of the largest expected magnitude.",
-}
-_KEYS = [key.replace("_", "-") for key in _SELECTORS | _LIMITS]
-
-
-def _rule_options(command: Callable[..., None]) -> Callable[..., None]:
-    for key, meaning in reversed((_SELECTORS | _LIMITS).items()):
-        kind, shown = (float, "NUMBER") if key in _LIMITS else (str, "GLOB")
-        command = click.option(f"--{key.replace('_', '-')}", type=kind, metavar=shown, help=meaning)(command)
-    return command
-
-
-def author_option(command: Callable[..., None]) -> Callable[..., None]:
-    return click.option("--author", help="Default: your user name.", default=_user_name)(command)
+_LIMITS = ("atol", "rtol", "budget", "cosine", "outliers", "of_largest")
+_KEYS = [key.replace("_", "-") for key in (*_SELECTORS, *_LIMITS)]
+_selector_options = section(
+    "What it applies to", *(click.option(f"--{key}", metavar="GLOB", help=text) for key, text in _SELECTORS.items())
+)
 
 
 def _signed(command: Callable[..., None]) -> Callable[..., None]:
     return click.option("--reason", required=True, help="Why; results and the history show it.")(author_option(command))
 
 
-def _user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name; the store then asks for an author
-        return ""
-
-
-@click.group()
-def rules() -> None:
-    """Manage the tolerance rules that apply to every run."""
-
-
-@rules.command("list")
+@click.group(invoke_without_command=True)
 @click.option("--all", "retired_too", is_flag=True, help="Retired rules too.")
 @json_option
-def list_(retired_too: bool, json_file: str | None) -> None:
-    """List the rules that are in force."""
+@click.pass_context
+def rules(context: click.Context, retired_too: bool, json_file: str | None) -> None:
+    """List or change the tolerance rules of every run."""
+    if context.invoked_subcommand:
+        return
     from opverify.pipeline.store.rules import list_rules
 
     _show(list_rules(command_store(), retired_too=retired_too), json_file, "rules")
 
 
-@rules.command()
-@_rule_options
+@rules.command(cls=SectionedCommand)
+@_selector_options
+@tolerance_options
 @_signed
 def add(author: str, reason: str, **keys: Any) -> None:
     """Add a rule. It replaces the error budget where it matches."""
@@ -77,9 +57,10 @@ def add(author: str, reason: str, **keys: Any) -> None:
     _show([add_rule(command_store(), _rule(keys), author=author, reason=reason)])
 
 
-@rules.command()
+@rules.command(cls=SectionedCommand)
 @click.argument("number", type=int)
-@_rule_options
+@_selector_options
+@tolerance_options
 @click.option("--unset", multiple=True, type=click.Choice(_KEYS), metavar="KEY", help="Take a selector or limit away.")
 @_signed
 def change(number: int, unset: tuple[str, ...], author: str, reason: str, **keys: Any) -> None:

@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
-from opverify.cli.exporting import say
-from opverify.cli.listing import command_store, json_option, print_table, write_json
-from opverify.cli.rules import author_option
+from opverify.cli.options import author_option, json_option
+from opverify.cli.printing import print_table, say
+from opverify.cli.store import command_store
+from opverify.cli.writing import write_json
 
 
 @click.group()
@@ -29,7 +30,7 @@ def schedule() -> None:
 @author_option
 def add(suite: str, device: str | None, label: str | None, replace: bool, author: str, **keys: Any) -> None:
     """Schedule a built-in suite, or a copy of a suite file and its models."""
-    from opverify.cli.run import named_suite
+    from opverify.cli.selection import named_suite
     from opverify.pipeline.ops.builtin import BUILTIN_SUITES
     from opverify.pipeline.spec.reading import validated
     from opverify.workers.scheduler import add_schedule

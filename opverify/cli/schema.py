@@ -8,7 +8,7 @@ import click
 @click.command()
 @click.argument("of", type=click.Choice(["suite", "report"]), default="suite")
 def schema(of: str) -> None:
-    """Print the JSON Schema of suite files, for editors and linters, or that of the JSON report."""
+    """Print the JSON Schema of suite files or of the JSON report."""
     from opverify.pipeline.report.json_report import report_schema
     from opverify.pipeline.spec.schema import suite_schema
 

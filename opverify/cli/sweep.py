@@ -5,18 +5,27 @@ from typing import Any
 
 import click
 
-from opverify.cli.options import run_options
+from opverify.cli.options import draws_option, timeout_option, verifying_options
+from opverify.cli.sections import SectionedCommand
+from opverify.pipeline.errors import InvalidInput
 
 
-@click.command()
-@click.option("--op", "ops", multiple=True, metavar="GLOB", help="Catalogue ops, or one case by its name or id.")
+@click.command(cls=SectionedCommand, context_settings={"allow_extra_args": True})
+@click.option("--op", "ops", multiple=True, metavar="GLOB", help="Ops, or one case by its name or id; repeatable.")
 @click.option("--cases", type=click.IntRange(min=1), metavar="N", help="At most this many cases of each op.")
-@run_options
+@verifying_options
+@draws_option
+@timeout_option
 def sweep(ops: tuple[str, ...], cases: int | None, **flags: Any) -> None:
-    """Verify catalogue ops; by default every case of every op."""
-    from opverify.cli.running import command, verify_suite
-    from opverify.pipeline.spec.op_cases import Sweep
-    from opverify.pipeline.spec.suites import Suite
+    """Verify ops of the catalogue.
 
-    suite = Suite(name="sweep", cases=tuple(Sweep(sweep=glob, cases=cases) for glob in ops or ["*"]))
-    verify_suite(suite, Path(), flags, lambda job: command("sweep", "--op", job.name))
+    By default every case of every op, which `opverify ops` lists.
+    """
+    from opverify.cli.flags import case_keys, spelled_flags
+    from opverify.cli.running import command, verify_suite
+    from opverify.cli.selection import sweep_suite
+
+    if stray := [*click.get_current_context().args, *(glob for glob in ops if "," in glob)]:
+        raise InvalidInput(f"Cannot place \"{stray[0]}\". Give each op its own --op, as in: --op Relu --op 'Conv*'")
+    suite, again = sweep_suite(ops or ["*"], cases, flags), spelled_flags(case_keys(flags))
+    verify_suite(suite, Path(), flags, lambda job: f"{command('sweep', '--op', job.name)} {again}".strip())

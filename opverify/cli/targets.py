@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from opverify.cli.listing import json_option, print_table, write_json
+from opverify.cli.options import json_option
+from opverify.cli.printing import say
 from opverify.cli.targets_file import targets_file_option
+from opverify.cli.writing import write_json
 from opverify.pipeline.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -21,18 +23,18 @@ def targets(json_file: str | None) -> None:
     from opverify.pipeline.targets.host import installed_versions
     from opverify.pipeline.targets.registry import definition_of, is_installed, options_of, target_names
 
-    listed, rows = [], []
+    listed, blocks = [], []
     for name in target_names():
         try:
             target, options = definition_of(name), options_of(name).values()
         except Unavailable as error:  # a broken plugin must not hide the rest
             click.echo(error, err=True)
             continue
-        versions, installed, extra, state = {}, None, None, "by its commands or interpreter"
+        versions, installed, extra, state = {}, None, None, ""
         if isinstance(target, type):
             versions = installed_versions([*target.runtime_packages, *target.converter_packages])
             installed, extra = is_installed(target), target.extra
-            state = ", ".join(f"{package} {version}" for package, version in versions.items()) or "built in"
+            state = ", ".join(f"{package} {version}" for package, version in versions.items())
         listed.append(
             {
                 "name": name,
@@ -49,12 +51,17 @@ def targets(json_file: str | None) -> None:
                 },
             }
         )
-        state = f'not installed: pip install ".[{extra}]"' if installed is False else state
-        rows.append((name, target.summary or "", state, " ".join(map(_spelled, options))))
+        if installed is False:
+            state = "Not installed" + (f': pip install ".[{extra}]"' if extra else "")
+        elif state:
+            state = f"Installed: {state}"
+        title = f"{name}: {target.summary or 'A target of the targets file'}"
+        blocks.append("\n  ".join(filter(None, (title, state, *map(_spelled, options)))))
     if json_file:
         write_json(json_file, {"targets": listed})
     if json_file != "-":
-        print_table(("Target", "What it is", "Installed", "Options, each with its default first"), rows, "")
+        say("\n\n".join(blocks))
+        say("\nAn option's default comes first. To choose others: --target mnn:weights=float16,threads=2")
 
 
 def _spelled(option: "Option") -> str:

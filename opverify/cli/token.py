@@ -2,7 +2,8 @@
 
 import click
 
-from opverify.cli.listing import command_store, print_table
+from opverify.cli.printing import print_table
+from opverify.cli.store import command_store
 from opverify.cli.user import ROLES
 
 

@@ -7,32 +7,37 @@ from typing import Any
 
 import click
 
-from opverify.cli.listing import json_option, print_table, write_json
-from opverify.cli.options import model_options, seed_option, tolerance_options
+from opverify.cli.options import case_options, json_option, model_options, seed_option, tolerance_options
+from opverify.cli.printing import print_table
+from opverify.cli.sections import SectionedCommand
 from opverify.cli.targets_file import targets_file_option
+from opverify.cli.writing import check_output_files, write_json
 from opverify.pipeline.errors import InvalidInput
 
 _MOST_COMBINATIONS = 1000
 
 
-@click.command()
+@click.command(cls=SectionedCommand)
 @click.argument("case", metavar="MODEL")
 @click.option("--target", required=True, metavar="SPEC", help="Options in it are kept in every combination.")
-@click.option("--option", "options", multiple=True, required=True, metavar="KEY=A,B", help="Values to try.")
+@click.option("--option", "options", multiple=True, required=True, metavar="KEY=A,B", help="Values to try; repeatable.")
 @model_options
+@case_options
 @seed_option
 @tolerance_options
 @json_option
 @targets_file_option
 def tune(case: str, target: str, options: tuple[str, ...], json_file: str | None, **flags: Any) -> None:
-    """Verify and time every combination of a target's options, and name the fastest that passes.
+    """Find a target's fastest options that pass.
 
-    MODEL may also be the name of a catalogue case. The exit status is 0 if some combination passes.
+    Every combination is verified and timed. MODEL may also be the name of a catalogue case.
+    The exit status is 0 if some combination passes.
     """
     from opverify.cli.running import verified
     from opverify.cli.selection import single_suite
     from opverify.pipeline.report.exit_status import exit_status
 
+    check_output_files()
     suite = single_suite(case, flags).model_copy(update={"timing": True})
     plan, spooled, _ = verified(suite, Path(), {**flags, "targets": _combinations(target, options)})
     results = list(spooled)
@@ -53,7 +58,7 @@ def tune(case: str, target: str, options: tuple[str, ...], json_file: str | None
             )
             for each in results
         ]
-        print_table(("Target", "Verdict", "Run, ms", "Detail"), rows, "")
+        print_table(("Target", "Verdict", "Run, ms", "Detail"), rows)
         click.echo(f"\nFastest that passes: {fastest}" if fastest else "\nNo combination passes.")
     click.get_current_context().exit(0 if fastest else exit_status(results, plan.named_targets) or 3)
 

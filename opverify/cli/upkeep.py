@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from opverify.cli.listing import command_store
+from opverify.cli.store import command_store
 
 _folder_argument = click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 
 
 @click.command()
 def migrate() -> None:
-    """Bring the database to this version's schema, and do nothing else."""
+    """Bring the database to this version's schema."""
     from opverify.pipeline.store.engines import describe
     from opverify.pipeline.store.schema import REVISION
 
@@ -19,9 +19,12 @@ def migrate() -> None:
 
 
 @click.command()
-@click.option("--keep-days", type=click.FloatRange(0, 36_500), metavar="N", help="Default: OPVERIFY_KEEP_DAYS.")
+@click.option("--keep-days", type=click.FloatRange(0, 36_500), metavar="N", help="By default OPVERIFY_KEEP_DAYS.")
 def prune(keep_days: float | None) -> None:
-    """Drop old results and files, but none that a finding, a regression or a baseline needs."""
+    """Drop old results and files.
+
+    What a finding, a regression or a baseline needs is kept.
+    """
     import math
 
     from opverify.pipeline.errors import InvalidInput
@@ -51,7 +54,7 @@ def backup(folder: Path) -> None:
 @click.command()
 @_folder_argument
 def restore(folder: Path) -> None:
-    """Fill an empty database, of either kind, and its home from a backup."""
+    """Fill an empty database and its home from a backup."""
     from opverify.pipeline.store.backups import restore_backup
 
     copied = restore_backup(folder, command_store())

@@ -4,8 +4,10 @@ import sys
 
 import click
 
-from opverify.cli.exporting import say
-from opverify.cli.listing import command_store, json_option, print_table, write_json
+from opverify.cli.options import json_option
+from opverify.cli.printing import print_table, say
+from opverify.cli.store import command_store
+from opverify.cli.writing import write_json
 
 ROLES = click.Choice(["viewer", "member", "admin"], case_sensitive=False)
 

@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--target", "targets", multiple=True, metavar="SPEC", help="Serve this. Default: what is installed.")
+@click.option("--target", "targets", multiple=True, metavar="SPEC", help="Repeatable. By default what is installed.")
 @click.option("--device", metavar="NAME", help="Be the worker of this device: only execute and judge.")
 @click.option("--device-class", metavar="NAME", help="What kind of device it is; histories are kept by class.")
 @click.option("--label", "labels", multiple=True, help="Something that a run may ask for.")
-@click.option("--name", help="Of a CPU worker. Default: the host's name.")
-@click.option("--slots", type=click.IntRange(1, 256), metavar="N", help="Batches at a time. Default: one a core.")
+@click.option("--name", help="Of a CPU worker. By default the host's name.")
+@click.option("--slots", type=click.IntRange(1, 256), metavar="N", help="Batches at a time. By default one a core.")
 @targets_file_option
 def worker(
     targets: tuple[str, ...],
@@ -65,7 +65,7 @@ def worker(
 def _ledger(settings: "Settings") -> "Ledger":
     from importlib.util import find_spec
 
-    from opverify.cli.listing import command_store
+    from opverify.cli.store import command_store
     from opverify.pipeline.errors import InvalidInput
     from opverify.pipeline.limits import GIB
     from opverify.workers.http_ledger import HttpLedger

@@ -2,7 +2,10 @@
 
 import click
 
-from opverify.cli.listing import command_store, json_option, print_table, write_json
+from opverify.cli.options import json_option
+from opverify.cli.printing import print_table
+from opverify.cli.store import command_store
+from opverify.cli.writing import write_json
 
 
 @click.group(invoke_without_command=True)

@@ -4,7 +4,7 @@ import pickle
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -42,7 +42,7 @@ class _Record(BaseModel):
     message: str = ""
 
 
-def judge_bundle(file: Path, home: Path) -> tuple[Plan, list[Result]]:
+def judge_bundle(file: Path, home: Path, adjust: Callable[[Plan], Plan]) -> tuple[Plan, list[Result]]:
     try:
         with os_errors_reported("read", file), zipfile.ZipFile(file) as archive:
             if "__main__.py" in archive.namelist():
@@ -50,7 +50,7 @@ def judge_bundle(file: Path, home: Path) -> tuple[Plan, list[Result]]:
             if any(member.file_size > UNPACKED_BYTES for member in archive.infolist()):
                 raise InvalidInput(f"{file} has a member past the limit of {UNPACKED_BYTES // GIB} GiB.")
             kept = home / "bundles" / _Identity.model_validate_json(archive.read(IDENTITY)).bundle
-            plan: Plan = _kept(kept / "plan")
+            plan = adjust(_kept(kept / "plan"))
             judged = (_judge(archive, number, job, _kept(kept / str(number))) for number, job in enumerate(plan.jobs))
             return plan, [result for results in judged for result in results]
     except (zipfile.BadZipFile, zlib.error, KeyError, ValidationError):

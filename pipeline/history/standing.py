@@ -1,33 +1,73 @@
 """How a run stands against the history, for whoever started it."""
 
 from collections.abc import Collection, Iterable
+from functools import cached_property
 
 from opverify.pipeline.history.changes import some_of
 from opverify.pipeline.history.digest import change_lines, one_line
-from opverify.pipeline.history.kinds import State
+from opverify.pipeline.history.kinds import Kind, State
+from opverify.pipeline.report import junit
 from opverify.pipeline.report.exit_status import ExitStatus, exit_status
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.rules import KnownIssue
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.history_tables import ReviewRow
-from opverify.pipeline.store.regressions import news_of, regressions_shown_by
+from opverify.pipeline.store.regressions import news_of, places_of_sightings, regressions_shown_by
+from opverify.pipeline.store.series import count_first_findings
 
 _OLD = KnownIssue(reason="It is no regression.")
 
 
+class Shown(Record):
+    """A regression, with the case and target under which this run shows it."""
+
+    id: int
+    kind: Kind
+    case: str
+    target: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"regression #{self.id}: {self.detail}"
+
+
 class Standing(Record):
-    news: tuple[str, ...]
+    news: tuple[str, ...] = ()
     """A line for each group of changes."""
-    regressions: tuple[int, ...]
+    regressions: tuple[Shown, ...] = ()
     """The confirmed ones that the run shows, new or not, without those that are known issues."""
-    suspects: tuple[int, ...]
+    suspects: tuple[Shown, ...] = ()
     """Those on which the re-run said nothing."""
+    first_findings: int = 0
+    """How many findings have no earlier result in their series, and so cannot be regressions."""
 
     @property
     def lines(self) -> list[str]:
         shown = (("Regressions in this run", self.regressions), ("Not confirmed by a re-run", self.suspects))
-        listed = [f"{what}: {some_of(f'#{number}' for number in numbers)}" for what, numbers in shown if numbers]
+        listed = [f"{what}: {some_of(f'#{each.id}' for each in some)}" for what, some in shown if some]
         return [*self.news, *(f"{line}. See: opverify regressions show NUMBER" for line in listed)]
+
+    def excuses(self, results: Iterable[Result]) -> list[str]:
+        """Why findings do not fail a run that fails only on regressions. A history that was lost must show."""
+        count = sum(each.fails_the_run and (each.case, each.target) not in self._outcomes for each in results)
+        if not count:
+            return []
+        first = f" With no earlier result to compare with: {self.first_findings:,}." if self.first_findings else ""
+        return [f"Findings that are no regression, and do not fail the run: {count:,}.{first}"]
+
+    def outcome_of(self, result: Result) -> junit.Outcome | None:
+        """The usual one in JUnit, with regressions in the place of findings."""
+        if outcome := self._outcomes.get((result.case, result.target)):
+            return outcome
+        if result.fails_the_run:
+            return junit.Outcome("skipped", f"no regression ({result.verdict}: {result.message})")
+        return junit.outcome_of(result)
+
+    @cached_property
+    def _outcomes(self) -> dict[tuple[str, str], junit.Outcome]:
+        suspected = ((each, junit.Outcome("error", f"suspected {each}", each.kind.value)) for each in self.suspects)
+        confirmed = ((each, junit.Outcome("failure", str(each), each.kind.value)) for each in self.regressions)
+        return {(each.case, each.target): outcome for each, outcome in (*suspected, *confirmed)}
 
     def exit_status(self, results: Iterable[Result], named_targets: Collection[str]) -> ExitStatus:
         """The usual one, with regressions in the place of findings."""
@@ -46,11 +86,21 @@ def is_concluded(store: Store, run_id: int) -> bool:
 
 def standing_of(store: Store, run_id: int) -> Standing:
     with store.reading() as session:
-        news = news_of(session, run_id)
+        news, places = news_of(session, run_id), places_of_sightings(session, run_id)
+        first_findings = count_first_findings(session, run_id)
     shown = [each for each in regressions_shown_by(store, run_id) if not each.is_known]
+
+    def in_state(*states: State) -> tuple[Shown, ...]:
+        return tuple(
+            Shown(id=each.id, kind=each.change.kind, case=case, target=target, detail=each.change.detail)
+            for each in shown
+            for case, target in places[each.id]
+            if each.state in states and each.change.kind
+        )
+
     return Standing(
         news=tuple(map(one_line, change_lines(news))),
-        # One that another run has fixed meanwhile is still in this one.
-        regressions=tuple(each.id for each in shown if each.state in (State.OPEN, State.FIXED)),
-        suspects=tuple(each.id for each in shown if each.state is State.SUSPECTED),
+        regressions=in_state(State.OPEN, State.FIXED),  # one that another run has fixed meanwhile is still in this one
+        suspects=in_state(State.SUSPECTED),
+        first_findings=first_findings,
     )

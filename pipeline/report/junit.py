@@ -2,13 +2,33 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
 from opverify.pipeline.report.details import circumstances, figures, heading, is_known, log_tail, now_passes, printable
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
+
+
+class Outcome(NamedTuple):
+    """Of a test that did not pass."""
+
+    tag: Literal["failure", "error", "skipped"]
+    message: str
+    type: str | None = None
+
+
+def outcome_of(result: Result) -> Outcome | None:
+    message = f"{result.verdict}: {result.message}"
+    if result.fails_the_run:
+        return Outcome("failure", message, result.verdict.value)
+    if result.verdict in (Verdict.INVALID, Verdict.ERROR):
+        return Outcome("error", message, result.verdict.value)
+    if is_known(result):
+        return Outcome("skipped", f"known issue: {_known_issue(result)} ({message})")
+    return None if result.verdict is Verdict.PASS else Outcome("skipped", message)
 
 
 class _Group:
@@ -20,12 +40,14 @@ class _Group:
         self.seconds = 0.0
 
 
-def report_junit(results: Iterable[Result], name: str) -> Iterator[str]:
+def report_junit(
+    results: Iterable[Result], name: str, decide: Callable[[Result], Outcome | None] = outcome_of
+) -> Iterator[str]:
     groups: defaultdict[str, _Group] = defaultdict(_Group)
     for result in results:
-        group = groups[result.target]
-        group.tests.append(printable(tostring(_test_case(result, name), encoding="unicode")) + "\n")
-        group.outcomes[_outcome(result)] += 1
+        group, outcome = groups[result.target], decide(result)
+        group.tests.append(printable(tostring(_test_case(result, name, outcome), encoding="unicode")) + "\n")
+        group.outcomes[outcome.tag if outcome else None] += 1
         group.seconds += _seconds(result)
     outcomes: Counter[str | None] = sum((group.outcomes for group in groups.values()), Counter())
     seconds = sum(group.seconds for group in groups.values())
@@ -49,33 +71,25 @@ def _seconds(result: Result) -> float:
     return result.seconds if math.isfinite(result.seconds) else 0
 
 
-def _outcome(result: Result) -> str | None:
-    if result.fails_the_run:
-        return "failure"
-    if result.verdict in (Verdict.INVALID, Verdict.ERROR):
-        return "error"
-    return None if result.verdict is Verdict.PASS else "skipped"
-
-
-def _test_case(result: Result, name: str) -> Element:
+def _test_case(result: Result, name: str, outcome: Outcome | None) -> Element:
     # CI servers read the dots of a class name as packages, and versions and paths are full of them.
     group = ".".join(part.replace(".", "_") for part in (name, result.target))
     test = Element("testcase", classname=group, name=result.case, time=f"{_seconds(result):.3f}")
-    issue = result.known_issue
-    known = " ".join(filter(None, (issue.reason, issue.link))) if issue else ""
-    message = f"{result.verdict}: {result.message}"
-    if outcome := _outcome(result):
-        element = SubElement(
-            test, outcome, message=f"known issue: {known} ({message})" if is_known(result) else message
-        )
+    if outcome:
+        element = SubElement(test, outcome.tag, message=outcome.message)
         element.text = "\n".join(_details(result))
-        if outcome != "skipped":
-            element.set("type", result.verdict.value)
+        if outcome.type:
+            element.set("type", outcome.type)
         if result.log:
             SubElement(test, "system-err").text = log_tail(result)
     elif now_passes(result):
-        SubElement(test, "system-out").text = f"This known issue now passes: {known}"
+        SubElement(test, "system-out").text = f"This known issue now passes: {_known_issue(result)}"
     return test
+
+
+def _known_issue(result: Result) -> str:
+    issue = result.known_issue
+    return " ".join(filter(None, (issue.reason, issue.link))) if issue else ""
 
 
 def _details(result: Result) -> Iterator[str]:
@@ -88,5 +102,7 @@ def _details(result: Result) -> Iterator[str]:
     yield ""
     yield from (f"Note: {note}" for note in result.notes)
     yield from (f"{label}: {value}" for label, value in circumstances(result))
+    yield from (f"Culprit: {node}" for node in result.culprits)
+    yield from (f"Reproducer: {folder}" for folder in result.reproducers)
     if result.again:
         yield f"Again: {result.again}"

@@ -94,12 +94,12 @@ def _say(console: Console, text: Text | str) -> None:
     console.print(Text(printable(text)) if isinstance(text, str) else text, soft_wrap=True)
 
 
-def _table(*headings: str) -> Table:
+def new_table(*headings: str) -> Table:
     return Table(*(Column(each, overflow="fold") for each in headings), box=None, pad_edge=False)
 
 
 def _rows(results: Sequence[Result]) -> Table:
-    table, last_case = _table("Case", "Target", "Verdict", "Detail"), None
+    table, last_case = new_table("Case", "Target", "Verdict", "Detail"), None
     for column in table.columns[1:3]:
         column.min_width = min(12, max(len(result.target) for result in results) + 5)
     for result in results:
@@ -114,7 +114,7 @@ def _rows(results: Sequence[Result]) -> Table:
 
 def _counts(counts: Counter[tuple[str, Verdict]]) -> Table:
     verdicts = sorted({verdict for _, verdict in counts}, key=lambda each: (each is not Verdict.PASS, each.precedence))
-    table = _table("Target", *verdicts)
+    table = new_table("Target", *verdicts)
     for column in table.columns[1:]:
         column.justify = "right"
     for target in dict.fromkeys(target for target, _ in counts):
@@ -137,7 +137,7 @@ def _print_notes(console: Console, results: Sequence[Result]) -> None:
 
 
 def _print_timings(console: Console, timed: Iterable[tuple[str, str, Timing]]) -> None:
-    table = _table("Case", "Target", "Convert, ms", "Load, ms", "Run, ms", "Slowest node")
+    table = new_table("Case", "Target", "Convert, ms", "Load, ms", "Run, ms", "Slowest node")
     for case, target, timing in timed:
         slowest = next((f"{node} ({ms:.3g} ms)" for node, ms in timing.nodes_ms.items()), "")
         run = f"{timing.median_ms:.3g} ± {timing.spread_ms:.2g}"
@@ -157,9 +157,8 @@ def _what_was_tried(result: Result) -> list[str]:
 
 def _print_group(console: Console, group: Group, diagnosed: Iterable[Result]) -> None:
     result = group.example
-    versions = list(result.environment.versions.items())
-    built = f" {versions[0][1]}" if versions and not result.target.startswith("recorded") else ""
-    built += " (tf2onnx {})".format(dict(versions)["tf2onnx"]) if "tf2onnx" in dict(versions) else ""
+    built = f" {result.runtime_version}" if result.runtime_version else ""
+    built += f" (tf2onnx {converter})" if (converter := result.environment.versions.get("tf2onnx")) else ""
     count = f": {group.cause}, {len(group.cases)} cases" if len(group.cases) > 1 else ""
     title = f"  {group.subject if count else result.case} on {result.target}{built}{count}"
     _say(console, Text.assemble("\n", verdict_text(result.verdict, result.verdict.upper()), printable(title)))
@@ -191,7 +190,7 @@ def _print_diagnosis(console: Console, result: Result) -> None:
 def _print_layers(console: Console, result: Result) -> None:
     if not result.layers:
         return
-    table = _table("Layer", "Op", "Shape", "Alone", "Accumulated", "Time, ms")
+    table = new_table("Layer", "Op", "Shape", "Alone", "Accumulated", "Time, ms")
     for column in table.columns[3:]:
         column.justify = "right"
     for layer in result.layers:
@@ -209,7 +208,7 @@ def _print_layers(console: Console, result: Result) -> None:
 
 
 def _group_rows(groups: Sequence[Group]) -> Table:
-    table = _table("More findings", "Target", "Verdict", "Likely cause", "Cases", "For example")
+    table = new_table("More findings", "Target", "Verdict", "Likely cause", "Cases", "For example")
     if diagnosed := any(group.example.reproducers for group in groups):
         table.add_column("Reproducer", overflow="fold")
     for group in groups:

@@ -88,6 +88,12 @@ class Result(Record):
         return self.model_copy(update={"notes": (*self.notes, *notes)})
 
     @property
+    def runtime_version(self) -> str | None:
+        """None for a target that states none: the first version is then the reference's."""
+        package, version = next(iter(self.environment.versions.items()), (None, None))
+        return None if package == "tensorflow" and self.canonical_target.partition(":")[0] != "xla" else version
+
+    @property
     def fails_the_run(self) -> bool:
         return self.verdict.is_finding and self.known_issue is None
 

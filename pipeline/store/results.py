@@ -60,7 +60,7 @@ def _columns(result: Result) -> dict[str, object]:
         "target": result.target,
         "canonical_target": result.canonical_target,
         "device": result.environment.device,
-        "runtime_version": next(iter(result.environment.versions.values()), None),
+        "runtime_version": result.runtime_version,
         "verdict": result.verdict,
         "known_issue": result.known_issue is not None,
         "message": result.message,

@@ -80,7 +80,7 @@ def retire_rule(store: Store, rule_id: int, *, author: str, reason: str) -> Revi
 def _find(session: Session, rule_id: int, *, lock: bool) -> RuleRow:
     head = session.get(RuleRow, rule_id, with_for_update=lock) if 0 < rule_id <= LARGEST_ID else None
     if head is None:
-        raise NotFound(f"There is no rule {rule_id}. See: opverify rules list --all")
+        raise NotFound(f"There is no rule {rule_id}. See: opverify rules --all")
     return head
 
 

@@ -76,7 +76,7 @@ def test_triage_keeps_who_and_when_and_only_a_known_issue_stops_failing_runs(opv
     opverify("regressions acknowledge 3 --author first")
     opverify("regressions known 1 --group --link https://example.com/7 --author second")
     nights.run(*broken())
-    assert standing_of(store, nights.last).regressions == (3,)
+    assert [each.id for each in standing_of(store, nights.last).regressions] == [3]
     steps = [each["triage"][0] for each in json.loads(opverify("regressions --json -"))["regressions"]]
     assert [(step["action"], step["author"]) for step in steps] == [("known", "second")] * 2 + [
         ("acknowledged", "first")
@@ -162,3 +162,10 @@ def test_a_schedule_keeps_copies_of_its_suites_files(opverify, store, tmp_path):
 )
 def test_a_mistake_gets_a_message(opverify, nights, line, cause):
     assert cause in opverify(line, 2)
+
+
+def test_baselines_are_listed_as_json_in_a_folder_that_is_made_for_it(opverify, nights, tmp_path):
+    opverify("baseline pin 1 --author me")
+    opverify(f"baseline list --json {tmp_path}/new/baselines.json")
+    (pinned,) = json.loads((tmp_path / "new/baselines.json").read_text())["baselines"]
+    assert (pinned["run"], pinned["author"]) == (1, "me")

@@ -85,16 +85,16 @@ def test_runs_are_listed_as_plain_text_and_as_json(output_of, store, tmp_path):
     (listed,) = json.loads((tmp_path / "runs.json").read_text())["runs"]
     assert (listed["id"], listed["state"], listed["verdicts"]) == (run_id, "finished", {"pass": 2})
     with pytest.raises(InvalidInput, match="Cannot write"):
-        output_of(runs, f"--json {tmp_path}/missing/runs.json")
+        output_of(runs, f"--json {tmp_path}/runs.json/inner.json")
 
 
 def test_a_rule_is_added_changed_and_retired_and_its_history_tells_it_all(output_of):
     output_of(rules, "add --target mnn --op 'Conv*' --of-largest 0.01 --reason Winograd --author first")
     output_of(rules, "change 1 --unset of-largest --budget 8 --reason tighter --author second")
-    assert "target mnn, op Conv*  budget 8.0" in output_of(rules, "list")
+    assert "target mnn, op Conv*  budget 8.0" in output_of(rules)
     output_of(rules, "retire 1 --reason fixed --author third")
-    assert "No stored rules" in output_of(rules, "list")
-    assert "3 (retired)" in output_of(rules, "list --all")
+    assert "No stored rules" in output_of(rules)
+    assert "3 (retired)" in output_of(rules, "--all")
     history = json.loads(output_of(rules, "history 1 --json -"))["revisions"]
     assert [(step["author"], step["reason"], step.get("of_largest"), step.get("budget")) for step in history] == [
         ("first", "Winograd", 0.01, None),

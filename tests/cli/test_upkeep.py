@@ -56,7 +56,8 @@ def test_a_backup_brings_back_what_was_pruned(opverify, store, tmp_path):
     assert "--keep-days" in opverify("prune", status=2)
     assert "Dropped 1 results" in opverify("prune", "--keep-days", 0)
     assert "Restored 2 runs" in opverify("restore", tmp_path / "backup", home="new")
-    assert [opverify("runs", home=home).count("1 pass") for home in ("home", "new")] == [1, 2]
+    reports = (json.loads(opverify("runs", "show", 1, "--json", "-", home=home)) for home in ("home", "new"))
+    assert [len(report["results"]) for report in reports] == [0, 1]
 
 
 def test_an_event_is_one_line_with_its_ids_whatever_a_case_is_called():

@@ -17,6 +17,7 @@ from click.testing import CliRunner
 
 import opverify
 from opverify.cli.main import main
+from tests.support.history import negator
 from tests.support.servers import wait_until
 from tests.support.verifying import write_arrays, write_graph
 
@@ -105,7 +106,7 @@ def test_inspect_tells_which_hints_are_needed():
         tf.exp(tf.compat.v1.placeholder(tf.float32, None, "X"), "scores")
     Path("shapeless.pb").write_bytes(graph.as_graph_def().SerializeToString())
     found = json.loads(run("inspect", "shapeless.pb", "--json", "-").stdout)
-    assert found["inputs"] == [{"name": "X", "dtype": "float32", "shape": None}]
+    assert found["inputs"] == [{"name": "X", "dtype": "float32", "shape": None, "lacks": "shape", "usual_value": None}]
     assert (found["outputs"][0]["name"], found["ops"]) == ("scores", {"Placeholder": 1, "Exp": 1})
     assert "--input-shape X:" in found["needed"][0]
 
@@ -148,10 +149,22 @@ def test_tune_names_the_fastest_combination_that_passes():
         (["check", "net.pb", "--json", "net.pb"], "would overwrite"),
         (["check", "net.pb", "--target", "recorded:outputs=right.npz", "--json", "right.npz"], "would overwrite"),
         (["compare", "right.npz", "wrong.npz", "--json", "wrong.npz"], "would overwrite"),
-        (["check", "net.pb", "--data", "x={uniform: 2020-13-45}"], "not a YAML mapping"),
+        (["check", "net.pb", "--data", "x={uniform: 2020-13-45}"], "expected a list"),
         (["run", "smoek"], 'Did you mean "smoke"'),
         (["run", "none.yaml"], "none.yaml"),
         (["sweep", "--op", "Conv2d_"], "Conv2D"),
+        (["sweep", "Relu"], "its own --op"),
+        (["sweep", "--op", "Relu,Abs"], "its own --op"),
+        (["sweep", "--op", "Relu", "--timeout", "0"], "timeout"),
+        (["net.pb"], "`check MODEL`"),
+        (["verify", "net.pb"], "`check MODEL`"),
+        (["run", "net.pb"], "opverify check net.pb"),
+        (["check", "suite.yaml"], "opverify run suite.yaml"),
+        (["check", "net.pb", "--json", "r", "--junit", "./r"], "--json and --junit both write"),
+        (["inspect", "net.pb", "--json", "net.pb"], "would overwrite"),
+        (["tune", "net.pb", "--target", "mnn", "--option", "threads=1", "--json", "net.pb"], "would overwrite"),
+        (["runs", "--csv", "net.pb/runs.csv"], "Cannot write"),
+        (["export", "Relu", "out", "--input-shape", "features:2"], "--input-shape features:2 applies only to a model"),
         (["export", "net.pb", "."], "not empty"),
         (["compare", "right.npz", "none.npz"], "none.npz does not exist"),
     ],
@@ -179,6 +192,52 @@ def test_the_python_api_takes_arrays_and_raises_only_for_wrong_arguments():
     assert [result.verdict for result in results] == [opverify.Verdict.PASS, opverify.Verdict.MISMATCH]
     with pytest.raises(opverify.InvalidInput, match='Did you mean "input_shapes"'):
         opverify.verify("net.pb", input_shape={"x": [4]})
+
+
+def test_help_puts_every_command_and_flag_under_a_heading():
+    listed = run("--help").stdout
+    assert [name for name in main.commands if f"\n  {name} " not in listed] == []
+    options, _, diagnosis = run("check", "--help").stdout.partition("\nDiagnosis:\n")
+    assert ("--target SPEC" in options, "--layers" in options, "--layers" in diagnosis) == (True, False, True)
+
+
+def test_the_list_of_targets_fits_a_terminal():
+    lines = run("targets").stdout.splitlines()
+    assert "  precision=float32|float16|int8-weights|int8" in lines
+    assert max(map(len, lines)) <= 100
+
+
+def test_a_sweep_takes_a_number_of_draws_and_the_command_to_repeat_keeps_it():
+    done = run(
+        "sweep", "--op", "Relu", "--cases", "1", "--draws", "5", "--timeout", "60", "--target", "mnn", "--json", "-"
+    )
+    (result,) = json.loads(done.stdout)["results"]
+    assert (result["draws"], "--draws 5 --timeout 60" in result["again"]) == ({"pass": 5}, True)
+
+
+def test_a_command_target_is_told_where_its_script_is_and_borrows_no_version():
+    Path("runtime.py").touch()
+    Path("targets.toml").write_text('[targets.mine]\nrun = ["{python}", "runtime.py"]')
+    said = run("check", "net.pb", "--targets-file", "targets.toml", "--target", "mine").stdout
+    assert "CRASH  net.pb on mine\n" in said
+    assert '"{here}/runtime.py"' in said
+
+
+def test_bundles_move_the_history_and_honour_its_triage(folder):
+    write_graph(Path("neg.pb"), lambda x: -x, x=X)
+    target = ["--targets-file", str(negator(folder)), "--target", "negator"]
+    assert run("bundle", "export", "neg.pb", "b.zip", *target).exit_code == 0
+
+    def judged(build, *flags):
+        Path("build").write_text(build)
+        Path("b-results.zip").unlink(missing_ok=True)
+        subprocess.run([sys.executable, "-I", "b.zip"], check=True, capture_output=True)
+        return run("bundle", "judge", "b-results.zip", *flags).exit_code
+
+    # Nothing can be run again here, so it takes a second bundle to confirm a regression.
+    assert [judged(build, "--fail-on", "regression") for build in ("right", "wrong", "wrong")] == [0, 3, 1]
+    assert run("regressions", "known", "1", "--link", "https://example.com/1", "--author", "me").exit_code == 0
+    assert judged("wrong") == 0
 
 
 def test_help_loads_nothing_heavy():

@@ -1,6 +1,7 @@
 """A target that is made of an operator's commands."""
 
 import fcntl
+import os
 import re
 import shutil
 import sys
@@ -138,7 +139,17 @@ class Command(Target):
             if refusal := re.search(pattern, ended.log, re.MULTILINE):
                 raise Unsupported(f"{who} declines the graph: {excerpt(ended.log, refusal.start())}")
         if ended.status:
-            raise TargetFailure(f"{who} ended with status {ended.status}. {_complaint(ended.log)}".strip())
+            complaint = _complaint(ended.log) + self._misplaced_file(ended.log)
+            raise TargetFailure(f"{who} ended with status {ended.status}. {complaint}".strip())
+
+    def _misplaced_file(self, log: str) -> str:
+        """The usual first mistake: a path that is relative to the targets file."""
+        for word in (*(self.recipe.convert or ()), *self.recipe.run):
+            if isinstance(word, str) and "." in word and word in log and not Path(word).is_absolute():
+                beside = Path(self.values["here"], word)
+                if not self.recipe.board and os.path.isfile(beside):  # noqa: PTH113  (a word may be too long for a path)
+                    return f' Commands run in a fresh folder, so write "{{here}}/{word}" in the targets file.'
+        return ""
 
 
 class _Session:

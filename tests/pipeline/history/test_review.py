@@ -118,7 +118,7 @@ def test_a_late_break_that_is_already_fixed_is_no_news_but_fails_its_own_run(nig
     slow = nights.start("mismatch")
     nights.run("pass")
     assert (nights.finish(slow), nights.states()) == ([], [("broke", "fixed")])
-    assert standing_of(nights.store, slow[0]).regressions == (1,)
+    assert [each.id for each in standing_of(nights.store, slow[0]).regressions] == [1]
 
 
 def test_a_late_pass_shows_that_a_finding_was_a_regression(nights_anywhere):
@@ -180,7 +180,7 @@ def test_a_suspect_whose_rerun_fails_waits_for_the_next_run(nights):
     nights.run("pass")
     assert nights.run("unsupported", again=[a_result("error")]) == []
     standing = standing_of(nights.store, nights.last)
-    assert (standing.suspects, standing.exit_status([a_result("pass")], ())) == ((1,), 3)
+    assert ([each.id for each in standing.suspects], standing.exit_status([a_result("pass")], ())) == ([1], 3)
     assert nights.run("unsupported") == ["lost_support"]
 
 

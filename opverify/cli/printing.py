@@ -1,0 +1,32 @@
+"""Lines and tables that hold users' names or vendors' messages."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import click
+
+
+def say(text: str) -> None:
+    from opverify.pipeline.report.details import printable
+
+    click.echo(printable(text))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str = "") -> None:
+    from rich.text import Text
+
+    from opverify.pipeline.report import terminal
+    from opverify.pipeline.report.details import printable
+
+    table = terminal.new_table(*headings)
+    for row in rows:
+        cells = (local_time(cell) if isinstance(cell, datetime) else str(cell) for cell in row)
+        table.add_row(*(Text(printable(cell)) for cell in cells))
+    if table.row_count:
+        terminal.print_table(terminal.new_console(), table)
+    else:
+        say(if_empty)
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"

@@ -1,0 +1,16 @@
+"""The store of the command that is running."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from opverify.pipeline.store.database import Store
+
+
+def command_store() -> "Store":
+    """It stays open until the command ends."""
+    from opverify.pipeline.settings import read_settings
+    from opverify.pipeline.store.database import open_store
+
+    return click.get_current_context().with_resource(open_store(read_settings()))
