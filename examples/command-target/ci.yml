@@ -1,0 +1,27 @@
+# For GitHub Actions: copy it to .github/workflows/. The tests run its `verify` step; it has not run on GitHub.
+name: Gate merges on regressions
+on:
+  push: {branches: [main]}
+  pull_request:
+env:
+  OPVERIFY_HOME: ${{ github.workspace }}/.opverify
+jobs:
+  verify:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with: {python-version: "3.12"}
+      # OPVERIFY_GIT_URL is a repository variable: where you clone opverify from.
+      - run: pip install "opverify @ git+${{ vars.OPVERIFY_GIT_URL }}"
+      # Every job starts from the history of main, and only main adds to it.
+      - uses: actions/cache/restore@v4
+        with: {path: .opverify, key: "opverify-${{ github.run_id }}", restore-keys: opverify-}
+      - id: verify
+        run: opverify run suite.yaml --targets-file targets.toml --fail-on regression --junit reports/junit.xml
+      - uses: actions/cache/save@v4
+        if: always() && github.ref == 'refs/heads/main'
+        with: {path: .opverify, key: "opverify-${{ github.run_id }}"}
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with: {name: reports, path: reports}
