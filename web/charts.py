@@ -85,12 +85,15 @@ def chart_of(
         if value is not None or reading.verdict not in (None, Verdict.PASS)
     ]
     measured = [dot for dot in dots if dot.text]
+    names = [f"{100 * each:g}%" if scale == "percent" else _short(each) for each in levels]
+    if scale == "log" and any(each is not None and each < levels[0] for each in values):
+        names[0] = f"≤{names[0]}"
     return Chart(
         title,
         latest=dots[-1].text,
         dots=dots,
         path=" ".join(f"{dot.x},{dot.y}" for dot in measured),
-        levels=[Tick(height(each), f"{100 * each:g}%" if scale == "percent" else _short(each)) for each in levels],
+        levels=[Tick(height(level), name) for level, name in zip(levels, names, strict=True)],
         dates=_dates(places, readings),
         changes=list(_changes(places, readings))[::-1],
         limit=Tick(height(limit), f"allowed: {text(limit)}") if limit is not None else None,
@@ -115,7 +118,8 @@ def _places(readings: Sequence[Reading]) -> list[float]:
 def _axis(values: Sequence[float], scale: Scale) -> tuple[list[float], Callable[[float], float]]:
     """Round levels that span the values, and how far from the top a value stands."""
     if scale == "log" and (powers := [math.log10(each) for each in values if each > 0]):
-        top = min(math.ceil(max(powers)), 300)
+        powers += [min(powers) - 1] * (0 in values)  # a zero stands clearly below the rest
+        top = min(max(math.ceil(max(powers)), -250), 300)
         step = max(math.ceil(min(top - math.floor(min(powers)), _DECADES_SHOWN) / _MOST_STEPS), 1)
         steps = min(max(math.ceil((top - min(powers)) / step), 1), _MOST_STEPS)
         levels = [10.0 ** (top - step * index) for index in range(steps, -1, -1)]
