@@ -118,7 +118,7 @@ def _places(readings: Sequence[Reading]) -> list[float]:
 def _axis(values: Sequence[float], scale: Scale) -> tuple[list[float], Callable[[float], float]]:
     """Round levels that span the values, and how far from the top a value stands."""
     if scale == "log" and (powers := [math.log10(each) for each in values if each > 0]):
-        powers += [min(powers) - 1] * (0 in values)  # a zero stands clearly below the rest
+        powers += [min(min(powers) - 1, 0)] * (0 in values)  # a zero stands clearly below the rest
         top = min(max(math.ceil(max(powers)), -250), 300)
         step = max(math.ceil(min(top - math.floor(min(powers)), _DECADES_SHOWN) / _MOST_STEPS), 1)
         steps = min(max(math.ceil((top - min(powers)) / step), 1), _MOST_STEPS)
