@@ -1,19 +1,20 @@
 """What is shipped works outside the checkout."""
 
+import contextlib
 import json
 import os
 import shutil
-import site
+import signal
 import subprocess
 import sys
 import venv
 import zipfile
 from pathlib import Path
 
+import httpx
 import pytest
-import tensorflow as tf
 
-from tests.support.verifying import write_graph
+from tests.support.lab import TANH_GRAPH, Command
 
 ROOT = Path(__file__).parents[2]
 
@@ -38,25 +39,42 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_checks_a_model_outside_the_checkout(repository, tmp_path, route):
-    source = f"git+file://{repository}"
-    if route == "wheel":  # by way of the sdist
-        call(sys.executable, "-m", "build", "--installer", "uv", "--outdir", tmp_path, repository)
-        (source,) = tmp_path.glob("*.whl")
-        assert {name.partition("/")[0].partition("-")[0] for name in zipfile.ZipFile(source).namelist()} == {"opverify"}
-    venv.create(environment := tmp_path / "environment")
-    call(sys.executable, "-m", "uv", "pip", "install", "--python", environment / "bin/python", "--no-deps", source)
-    # It borrows our dependencies. A path added so has its .pth files ignored, which keeps the checkout out of reach.
-    (packages,) = environment.glob("lib/*/site-packages")
-    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+@pytest.fixture(scope="module")
+def sources(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    call(sys.executable, "-m", "build", "--installer", "uv", "--outdir", folder, repository)
+    [wheel], [sdist] = folder.glob("*.whl"), folder.glob("*.tar.gz")
+    return {"wheel": wheel, "sdist": sdist, "git": f"git+file://{repository}"}
 
-    (work := tmp_path / "work").mkdir()
-    write_graph(work / "net.pb", lambda x: tf.tanh(x), x=(5,))
-    options = {"cwd": work, "env": {"PATH": os.defpath, "OPVERIFY_HOME": str(tmp_path / "home")}}
-    origin = call(environment / "bin/python", "-c", "import opverify.pipeline as p; print(p.__file__)", **options)
+
+def test_the_wheel_takes_no_import_name_but_ours(sources):
+    names = zipfile.ZipFile(sources["wheel"]).namelist()
+    assert {name.partition("/")[0].partition("-")[0] for name in names} == {"opverify"}
+
+
+@pytest.mark.parametrize("route", ["wheel", "sdist", "git"])
+def test_a_copy_in_an_empty_environment_checks_and_serves_beside_a_users_own_modules(sources, tmp_path, route):
+    venv.create(environment := tmp_path / "environment")
+    install = ("install", "--python", environment / "bin/python", "--constraints", ROOT / "constraints.txt")
+    call(sys.executable, "-m", "uv", "pip", *install, sources[route])
+    (tmp_path / "web").mkdir()
+    for own in ("pipeline.py", "web/__init__.py"):
+        (tmp_path / own).write_text("raise SystemExit('The module of the user was imported.')")
+    (tmp_path / "net.pbtxt").write_bytes(TANH_GRAPH)
+
+    opverify, variables = environment / "bin/opverify", {"PATH": os.defpath, "OPVERIFY_HOME": str(tmp_path / "home")}
     report = call(
-        environment / "bin/opverify", "check", "net.pb", "--target=xla", "--html=r.html", "--json=-", **options
+        opverify, "check", "net.pbtxt", "--input-shape=x:5", "--html=r.html", "--json=-", cwd=tmp_path, env=variables
     )
-    assert origin.startswith(str(packages))
-    assert json.loads(report)["results"][0]["verdict"] == "pass"
+    assert [(each["target"], each["verdict"]) for each in json.loads(report)["results"]] == [("xla", "pass")]
+
+    with contextlib.chdir(tmp_path):
+        server = Command([opverify, "serve", "--port", "0"], variables, tmp_path / "serve.log")
+    try:
+        link = httpx.URL(server.wait_for(r"Sign in: (\S+)\n")[1])
+        with httpx.Client(follow_redirects=True, trust_env=False) as browser:
+            pages = [browser.get(link.join(path)) for path in ("", "/results/1", "/static/style.css")]
+        assert [page.status_code for page in pages] == [200] * 3
+        assert "net.pbtxt" in pages[1].text
+    finally:
+        server.end(signal.SIGTERM)
