@@ -1,18 +1,21 @@
 """The calls that a sandbox child makes for any target."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from opverify.pipeline.errors import Unavailable
 from opverify.pipeline.graphs.frozen import FrozenGraph
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import poisoned_heap
-from opverify.pipeline.targets.base import Artifact, Target
+from opverify.pipeline.targets.base import Artifact, Loaded, Target
 from opverify.pipeline.targets.host import installed_version, processor
 from opverify.pipeline.tensors import Tensors
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ def convert(target: Target, graph: FrozenGraph, samples: Sequence[Tensors]) -> A
 
         load_op_libraries(map(Path, graph.op_libraries))
     with _imports_checked():
-        return target.convert(graph, samples)
+        return _returned(target.convert(graph, samples), Artifact, f"{target.name}'s convert()")
 
 
 def compile_artifact(target: Target, artifact: Artifact) -> Artifact:
@@ -46,13 +49,22 @@ def versions(target: Target) -> dict[str, str]:
 def execute(target: Target, artifact: Artifact, samples: Sequence[Tensors]) -> Execution:
     _require(target, target.runtime_packages)
     with _imports_checked():
-        loaded = target.load(artifact)
+        loaded = _returned(target.load(artifact), Loaded, f"{target.name}'s load()")
     with closing(loaded), poisoned_heap():
         outputs = tuple(loaded.run(sample) for sample in samples)
+    for each in outputs:
+        _returned(each, Mapping, f"{target.name}'s run()")
     notes = loaded.notes
     if loaded.precision != target.declared_precision:
         notes += (f"{target.declared_precision} was asked for, but this device computes in {loaded.precision}.",)
     return Execution(outputs, loaded.precision, loaded.device or processor(), notes)
+
+
+def _returned(value: T, kind: type, by: str) -> T:
+    """A mistake in a plugin's glue is no finding against its runtime."""
+    if not isinstance(value, kind):
+        raise Unavailable(f"{by} returned {type(value).__name__}, where {kind.__name__} is needed.")
+    return value
 
 
 @contextmanager
@@ -66,5 +78,7 @@ def _imports_checked() -> Iterator[None]:
 def _require(target: Target, packages: Sequence[str]) -> None:
     for package in () if target.build.python else packages:  # a build tree has no package metadata
         if installed_version(package) is None:
+            if not target.__module__.startswith("opverify."):
+                raise Unavailable(f"{package} is not installed, and the plugin {target.name} needs it.")
             extra = f'".[{target.extra}]"' if target.extra else "."
             raise Unavailable(f"{package} is not installed. In opverify's folder, run: pip install {extra}")

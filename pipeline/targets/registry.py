@@ -1,5 +1,6 @@
 """The targets that there are, and how a spec becomes one."""
 
+import inspect
 import re
 from dataclasses import MISSING, dataclass, fields, replace
 from fnmatch import fnmatchcase
@@ -79,6 +80,10 @@ def definition_of(name: str) -> type[Target] | Recipe | Alias:
         raise Unavailable(f'The plugin "{name}" ({entry.value}) does not load: {error!r}') from None
     if not (isinstance(target, type) and issubclass(target, Target)):
         raise Unavailable(f'The plugin "{name}" ({entry.value}) is not a class derived from opverify.plugin.Target.')
+    if lacking := [*(key for key in ("name", "summary") if not hasattr(target, key)), *target.__abstractmethods__]:
+        raise Unavailable(f'The plugin "{name}" ({entry.value}) must also define: {", ".join(sorted(lacking))}.')
+    if "__dataclass_fields__" not in vars(target) and inspect.get_annotations(target):
+        raise Unavailable(f'The plugin "{name}" ({entry.value}) needs @dataclass(frozen=True), or it has no options.')
     return target
 
 
