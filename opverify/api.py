@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opverify.pipeline.comparing import compare_tensors
+from opverify.pipeline.comparing import compare_files, compare_tensors
 from opverify.pipeline.data.files import read_tensors, write_tensors
 from opverify.pipeline.diagnose.request import requested_diagnosis
 from opverify.pipeline.errors import InvalidInput, OpverifyError
@@ -102,10 +102,12 @@ def compare(
     given = {"atol": atol, "rtol": rtol, "budget": budget, "cosine": cosine, "outliers": outliers}
     limits = {name: limit for name, limit in (given | {"of_largest": of_largest}).items() if limit is not None}
     rules = [validated(ToleranceRule, limits, "opverify.compare")] if limits else []
+    if isinstance(expected, str | os.PathLike) and isinstance(actual, str | os.PathLike):
+        return compare_files(Path(expected), Path(actual), precision=precision, rules=rules)
     ours, theirs = _tensors(expected), _tensors(actual)
     if len(ours) == len(theirs) == 1 and _LONE in (*ours, *theirs):
         theirs = dict(zip(ours, theirs.values(), strict=True))
-    return compare_tensors(ours, theirs, precision=precision, rules=rules, names=("expected", "actual"))
+    return compare_tensors(ours, theirs, precision=precision, rules=rules)
 
 
 def _tensors(given: File | ArrayLike | Mapping[str, ArrayLike]) -> Tensors:

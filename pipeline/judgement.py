@@ -37,12 +37,17 @@ def judge_variant(job: Job, target: TargetSpec, variant: Variant, execution: Exe
         _judge_draw(job, target, draw, execution, actual, variant.graph.nodes <= _FEW_NODES)
         for draw, actual in zip(variant.draws, execution.outputs, strict=True)
     ]
+    return Outcome(*overall(draws), "judge", draws=draws, execution=execution)
+
+
+def overall(draws: Sequence[Sequence[Comparison]]) -> tuple[Verdict, str]:
+    """The verdict that decides, and its message."""
     worst = worst_of([comparison for draw in draws for comparison in draw])
     message = f"{worst.output}: {worst.message}"
     if worst.verdict.is_finding and len(draws) > 1:
         failed = sum(verdict.is_finding * count for verdict, count in draw_verdicts(draws).items())
         message += f", in {worst.draw} ({failed} of {len(draws)} fail)"
-    return Outcome(worst.verdict, message, "judge", draws=draws, execution=execution)
+    return worst.verdict, message
 
 
 def worst_of(comparisons: Sequence[Comparison]) -> Comparison:
