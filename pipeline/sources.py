@@ -13,9 +13,20 @@ _MOST_FILES = 200_000
 
 def hash_sources(paths: Iterable[Path]) -> dict[str, str]:
     try:
-        return {str(path): _hash(path) for path in paths}
+        return {str(path): _hash(_whole_model(path)) for path in paths}
     except OSError as error:
         raise InvalidInput(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+
+def _whole_model(path: Path) -> Path:
+    """The loaders take any part of a SavedModel for all of it, so a change to another part must change its hash."""
+    if path.name in ("keras_metadata.pb", "fingerprint.pb"):
+        folder = path.parent
+    elif path.name.partition(".")[0] == "variables" and not path.is_dir():
+        folder = path.absolute().parent.parent
+    else:
+        return path
+    return next((file for file in sorted(folder.glob("saved_model.pb*")) if file.is_file()), path)
 
 
 def _hash(path: Path) -> str:

@@ -1,6 +1,8 @@
 import os
 import threading
 
+import pytest
+
 from opverify.pipeline.cache import Cache
 from opverify.pipeline.exclusion import MachineLock
 from opverify.pipeline.prepared import Prepared
@@ -53,3 +55,14 @@ def test_a_timing_waits_for_other_work_to_end(tmp_path):
         events.append("worked")
     thread.join()
     assert events == ["worked", "timed"]
+
+
+@pytest.mark.parametrize("part", ["keras_metadata.pb", "fingerprint.pb", "variables/variables.index"])
+@pytest.mark.parametrize("changed", ["saved_model.pb", "variables/variables.data-00000-of-00001"])
+def test_a_part_that_names_a_saved_model_has_the_hash_of_all_of_it(tmp_path, part, changed):
+    (tmp_path / "variables").mkdir()
+    for name in ("saved_model.pb", part, changed):
+        (tmp_path / name).write_text("old")
+    before = hash_sources([tmp_path / part])
+    (tmp_path / changed).write_text("new")
+    assert hash_sources([tmp_path / part]) != before

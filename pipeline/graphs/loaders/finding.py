@@ -42,6 +42,9 @@ def _from_file(path: Path) -> ModelFile:
     if file := identify(path):
         is_part = path.name in ("keras_metadata.pb", "fingerprint.pb") and _own_model(path.parent)
         return _from_folder(path.parent) if is_part else file
+    if path.name == "checkpoint" and (metas := sorted(path.parent.glob("*.meta"))):
+        latest = _latest_checkpoint(metas)  # and not a frozen graph beside it, which a folder would prefer
+        return replace(_exactly(latest), notes=(f"Took {latest.name}, the latest of {len(metas)} checkpoints.",))
     if path.name in ("checkpoint", "keras_metadata.pb", "fingerprint.pb"):
         return _from_folder(path.parent)
     if Path(f"{path}.meta").is_file():  # before TensorFlow 0.12 the prefix was itself a file

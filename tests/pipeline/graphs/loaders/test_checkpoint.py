@@ -5,6 +5,7 @@ from numpy.testing import assert_array_equal
 
 from opverify.pipeline.graphs.safety import refuse_side_effects
 from tests.support.loading import load, refusal, run
+from tests.support.verifying import write_graph
 
 v1 = tf.compat.v1
 X = np.array([[1.0, -2.0]], np.float32)
@@ -99,3 +100,9 @@ def test_a_variable_read_within_a_v1_loop_is_frozen(tmp_path):
     graph_def = load(prefix).graph_def
     refuse_side_effects(graph_def)
     assert_array_equal(run(graph_def, "y:0", {"x:0": X}), expected)
+
+
+def test_the_state_file_names_a_checkpoint_even_beside_a_frozen_graph(tmp_path):
+    train(tmp_path)
+    write_graph(tmp_path / "frozen.pb", lambda x: {"logits": x * 0}, x=X)
+    assert factor_of(load(tmp_path / "checkpoint")) == 10
