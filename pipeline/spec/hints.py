@@ -5,8 +5,8 @@ import math
 
 import yaml
 
-from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.spec.data import DataSpec
+from opverify.pipeline.spec.reading import parse_mapping
 
 _RANGES = ("uniform", "log_uniform", "normal", "integers")
 
@@ -27,10 +27,7 @@ def value_text(value: object) -> str:
 def read_data(text: str) -> dict[str, object]:
     """`KIND:ARGUMENTS`, or a mapping as in a suite."""
     if text.lstrip().startswith("{"):
-        try:
-            return dict(yaml.safe_load(text))
-        except (yaml.YAMLError, ValueError, RecursionError):
-            raise InvalidInput(f'Cannot read the data "{text[:200]}": it is not a YAML mapping.') from None
+        return parse_mapping(text, DataSpec, f'The data "{text[:200]}"')
     kind, _, arguments = (part.strip() for part in text.partition(":"))
     if kind in ("file", "constant"):
         return {kind: arguments if kind == "file" else read_value(arguments)}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -53,14 +53,18 @@ def parse_suite(text: str, source: str) -> Suite:
     if isinstance(cases := document.get("cases"), list) and len(cases) > SUITE_CASES:
         raise InvalidInput(f"{source} has {len(cases):,} cases, past the limit of {SUITE_CASES:,}. Split it.")
     wanted = {key: value for key, value in document.items() if not IGNORED_KEYS.match(key)}
-    try:
-        data = _typed(wanted, slot_of(Suite), ())
-    except _Refused as refused:
-        raise _refusal([refused.problem], source, text) from None
+    data = _typed_mapping(wanted, Suite, source, text)
     try:
         return Suite.model_validate(data)
     except ValidationError as error:
         raise _refusal(problems_in(error, data, slot_of(Suite)), source, text) from None
+
+
+def parse_mapping(text: str, model_class: type[BaseModel], source: str) -> dict[str, object]:
+    """Some keys of a `model_class`, written as in a suite and within its limits. They are not validated yet."""
+    if not isinstance(document := load_document(text, source), dict):
+        raise InvalidInput(f"{source} is not a YAML mapping.")
+    return _typed_mapping(document, model_class, source, text)
 
 
 def validated(model_class: type[M], data: object, source: str) -> M:
@@ -82,6 +86,15 @@ def _refusal(problems: Iterable[Problem], source: str, text: str) -> InvalidInpu
     if len(first) > _MOST_PROBLEMS:
         lines.append("More problems follow these.")
     return InvalidInput("\n".join(lines))
+
+
+def _typed_mapping(
+    mapping: dict[str, object], model_class: type[BaseModel], source: str, text: str
+) -> dict[str, object]:
+    try:
+        return cast(dict[str, object], _typed(mapping, slot_of(model_class), ()))
+    except _Refused as refused:
+        raise _refusal([refused.problem], source, text) from None
 
 
 def _typed(value: object, slot: Slot, place: Place) -> object:
