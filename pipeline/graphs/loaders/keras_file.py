@@ -14,6 +14,7 @@ from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.formats import Format, ModelFile
 from opverify.pipeline.graphs.loaders.hdf5 import open_hdf5
 from opverify.pipeline.graphs.loaders.keras_config import custom_object_message, refuse_unsafe
+from opverify.pipeline.graphs.loaders.keras_shards import SHARD_INDEX, join_shards
 from opverify.pipeline.graphs.loaders.keras_tracing import trace
 from opverify.pipeline.graphs.model import Model
 from opverify.pipeline.spec.cases import ModelCase
@@ -53,6 +54,9 @@ def _failures_explained(path: Path) -> Iterator[None]:
 def _vet_folder(folder: Path, scratch: Path) -> tuple[Path, str]:
     """A .keras file with only what was vetted, and the version of Keras that wrote the model."""
     config, metadata, weights = (folder / name for name in ("config.json", "metadata.json", "model.weights.h5"))
+    if not weights.is_file() and (folder / SHARD_INDEX).is_file():
+        weights = scratch / weights.name
+        join_shards(folder / SHARD_INDEX, weights)
     for part in (metadata, weights):
         if not part.is_file():
             raise InvalidInput(f'"{folder}" is not a whole Keras model: it has no {part.name}. Save the model again.')
@@ -67,7 +71,8 @@ def _vet_folder(folder: Path, scratch: Path) -> tuple[Path, str]:
     vetted = scratch / "model.keras"
     with open_hdf5(weights), zipfile.ZipFile(vetted, "w", strict_timestamps=False) as archive:
         archive.writestr(config.name, json.dumps(settings))
-        for part in (metadata, weights, *folder.glob("assets/**/*")):
+        archive.write(weights, weights.name)
+        for part in (metadata, *folder.glob("assets/**/*")):
             archive.write(part, part.relative_to(folder))
     return vetted, str(json.loads(metadata.read_bytes()).get("keras_version"))
 

@@ -253,3 +253,19 @@ def test_a_truncated_file_is_explained(tmp_path, suffix):
     path = saved(dense(keras), tmp_path / f"m{suffix}")
     path.write_bytes(path.read_bytes()[:-2000])
     assert "truncated" in refusal(path)
+
+
+def test_sharded_weights_are_read_and_a_missing_or_foreign_shard_is_named(tmp_path):
+    model = dense(keras, layers.Dense(40, bias_initializer="normal"), layers.ReLU(), layers.Dense(4))
+    folder = tmp_path / "sharded"
+    model.save(str(folder), zipped=False)
+    (folder / "model.weights.h5").unlink()
+    model.save_weights(folder / "model.weights.json", max_shard_size=645 / 2**30)  # it parts a kernel from its bias
+    shards = sorted(folder.glob("model_*.weights.h5"))
+    assert len(shards) > 2
+    assert_allclose(outputs_of(folder, {"x": draw(2, 3)})["y"], model(draw(2, 3)), atol=1e-6)
+    shards[1].rename(tmp_path / shards[1].name)
+    assert f"{shards[1].name}', which is not beside it" in refusal(folder)
+    index = folder / "model.weights.json"
+    index.write_text(index.read_text().replace(shards[1].name, f"../{shards[1].name}"))
+    assert "which is not beside it" in refusal(folder)
