@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from http.client import HTTPConnection
 from pathlib import Path
@@ -14,7 +14,7 @@ from urllib.parse import urlencode, urlsplit
 
 import psutil
 
-from tests.support.servers import wait_until
+from tests.support.servers import is_alive, wait_until
 
 OPVERIFY = Path(sys.executable).with_name("opverify")
 
@@ -52,7 +52,7 @@ class Command:
         family = self.process.children(recursive=True)
         self.process.send_signal(signal_number)
         status = self.process.wait(60)
-        wait_until(lambda: not any(map(_is_alive, family)), "its children to end", seconds=30)
+        wait_until(lambda: not any(is_alive(each.pid) for each in family), "its children to end", seconds=30)
         return status
 
 
@@ -145,9 +145,3 @@ def running_lab(folder, **settings):
 
 def _variables(settings):
     return {f"OPVERIFY_{name.upper()}": str(value) for name, value in settings.items()}
-
-
-def _is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False

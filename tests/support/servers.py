@@ -12,6 +12,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import psycopg
 import redis
 
@@ -31,6 +32,13 @@ def wait_until(condition, what, seconds=120):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
         time.sleep(0.1)
     return value
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 class Server:

@@ -5,14 +5,13 @@ import getpass
 import json
 import os
 import shutil
-import socket
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from opverify.contract.suite import TargetContract
+from tests.support.servers import free_port, wait_until
 
 
 class WarmContract(TargetContract):
@@ -25,18 +24,6 @@ def toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{json.dumps(key)} = {toml(each)}" for key, each in value.items()) + "}"
     return json.dumps(value, default=str, ensure_ascii=False)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @contextlib.contextmanager
@@ -53,7 +40,9 @@ def ssh_board(folder):
     sshd = [shutil.which("sshd") or "/usr/sbin/sshd", "-D", "-f", "/dev/null", "-E", log, "-h", folder / "host"]
     with subprocess.Popen([*sshd, *(f"-o{each}" for each in settings)]) as server:
         try:
-            eventually(lambda: server.poll() is not None or (log.exists() and "listening" in log.read_text()))
+            wait_until(
+                lambda: server.poll() is not None or (log.exists() and "listening" in log.read_text()), "sshd", 30
+            )
             assert server.poll() is None, log.read_text()
             arguments = ["-F", "/dev/null", "-p", str(port), "-i", folder / "user", "-oIdentitiesOnly=yes"]
             arguments.append(f"-oUserKnownHostsFile={folder}/known")

@@ -11,7 +11,7 @@ from opverify.pipeline.errors import Unavailable
 from opverify.pipeline.sandbox.forkserver import ForkServer
 from opverify.pipeline.sandbox.sandbox import ChildDied, DeadlinePassed, OutOfMemory, Sandbox
 from tests.support import hazards
-from tests.support.servers import wait_until
+from tests.support.servers import is_alive, wait_until
 
 ROOT = Path(__file__).parents[3]
 
@@ -102,14 +102,7 @@ def test_a_killed_owner_leaves_no_process_and_no_file(tmp_path, how):
     environment = os.environ | {"PYTHONPATH": str(ROOT), "TMPDIR": str(scratch)}
     with subprocess.Popen([sys.executable, "-c", OWNER, pids], env=environment) as owner:
         wait_until(lambda: pids.exists() and pids.read_text().endswith("\n"), "the hang")
-        family = [psutil.Process(int(pid)) for pid in pids.read_text().split()]
+        family = [int(pid) for pid in pids.read_text().split()]
         owner.send_signal(how)
     wait_until(lambda: not any(map(is_alive, family)), "the end of every child")
     assert list(scratch.iterdir()) == []
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

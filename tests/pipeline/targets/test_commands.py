@@ -4,7 +4,6 @@ import sys
 import tomllib
 from pathlib import Path
 
-import psutil
 import pytest
 
 from opverify.pipeline.errors import InvalidInput
@@ -12,7 +11,8 @@ from opverify.pipeline.plan import beside, plan_suite
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.verify import Verifier
-from tests.support.targets import WarmContract, eventually, free_port
+from tests.support.servers import free_port, is_alive, wait_until
+from tests.support.targets import WarmContract
 from tests.support.verifying import job_of, write_graph
 
 ROOT = Path(__file__).parents[3]
@@ -40,14 +40,9 @@ def attempt(define, verify_case, case, notes):
     return attempt
 
 
-def have_ended(notes):
-    def is_alive(pid):
-        try:
-            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return lambda: not any(map(is_alive, json.loads(notes.read_text())["pids"]))
+def wait_for_the_end(notes):
+    pids = json.loads(notes.read_text())["pids"]
+    wait_until(lambda: not any(map(is_alive, pids)), "the command to end", 30)
 
 
 @pytest.mark.parametrize("tensors", ["npz", "npy", "bin", "text"])
@@ -76,7 +71,7 @@ def test_each_way_to_fail_has_its_verdict(attempt, mood, verdict, cause):
 
 def test_a_hang_ends_the_command_and_even_its_daemons(attempt, notes):
     assert attempt("hang", "daemon", timeout=1.5).verdict == "timeout"
-    eventually(have_ended(notes))
+    wait_for_the_end(notes)
 
 
 def test_the_memory_cap_counts_the_command(define, case, notes, tmp_path):
@@ -112,7 +107,7 @@ def test_a_board_tells_a_crash_from_a_lost_connection(attempt, board, notes):
 
 def test_a_hang_on_a_board_is_ended_there(attempt, board, notes):
     assert attempt("hang", timeout=2, board=board).verdict == "timeout"
-    eventually(have_ended(notes))
+    wait_for_the_end(notes)
 
 
 def program(folder, name, body):
