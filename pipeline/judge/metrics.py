@@ -42,8 +42,9 @@ class Tally:
         self.error_at_zero = max(self.error_at_zero, error.max(initial=0, where=size == 0))
         if chunk.units is not None:
             own = FORMATS[dtype_name(self.expected.dtype)]
-            spacing = np.maximum(np.ldexp(own.roundoff, np.frexp(size)[1]) * (size > 0), own.underflow)
-            self.ulp, self.units = max(self.ulp, (error / spacing).max()), max(self.units, chunk.units.max())
+            spacing = np.maximum(np.ldexp(own.roundoff, np.frexp(size)[1]), own.underflow)
+            self.ulp = max(self.ulp, (error / spacing).max(initial=0, where=size > 0))  # 0 has no last place
+            self.units = max(self.units, chunk.units.max())
         pairs = [(size, size), (chunk.actual, chunk.actual), (chunk.expected, chunk.actual), (error, error)]
         if chunk.oracle is not None:
             pairs += [(each - chunk.oracle,) * 2 for each in (chunk.actual, chunk.expected)]

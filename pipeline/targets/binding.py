@@ -9,7 +9,18 @@ import numpy as np
 from opverify.pipeline.errors import InvalidInput, OpverifyError, Unavailable, Unsupported
 from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.targets.base import Artifact
-from opverify.pipeline.tensors import Array, Shape, cast_losslessly, dtype_name, plain_name, shapes_agree
+from opverify.pipeline.tensors import (
+    TO_NCHW,
+    Array,
+    Shape,
+    cast_losslessly,
+    dtype_name,
+    plain_name,
+    shapes_agree,
+    transposed,
+)
+
+_KEEP_THE_LAYOUT = "Convert it with the model's own layout."
 
 
 @dataclass(frozen=True)
@@ -20,17 +31,14 @@ class Slot:
     shape: Shape | None = None  # -1 where any size goes
 
 
-def bind_inputs(artifact: Artifact, slots: Sequence[Slot]) -> list[Port]:
+def bind_inputs(artifact: Artifact, slots: Sequence[Slot], *, if_channels_first: str = _KEEP_THE_LAYOUT) -> list[Port]:
     """The port that feeds each slot. A converter may drop an input that it has folded away."""
     pairs = _pair(artifact.inputs, slots)
     for index, slot in enumerate(slots):
         if index not in pairs:
             raise _unpaired(artifact, "input", [slot], artifact.inputs)
         if artifact.supplied and not shapes_agree(pairs[index].shape, slot.shape):
-            raise InvalidInput(
-                f'Input "{pairs[index].name}" has shape {list(slot.shape or ())} in the converted file, but the case '
-                f"feeds {list(pairs[index].shape or ())}. Give the shape that it was converted for with --input-shape."
-            )
+            raise _wrong_shape(pairs[index], slot, if_channels_first)
     return [pairs[index] for index in range(len(slots))]
 
 
@@ -101,6 +109,16 @@ def _pair(ports: Sequence[Port], slots: Sequence[Slot]) -> dict[int, Port]:
 
 def _named(slot: Slot, spellings: Iterable[str]) -> bool:
     return not set(map(plain_name, slot.names)).isdisjoint(spellings)
+
+
+def _wrong_shape(port: Port, slot: Slot, if_channels_first: str) -> InvalidInput:
+    way_out = "Give the shape that it was converted for with --input-shape."
+    if shapes_agree(transposed(port.shape, TO_NCHW), slot.shape):
+        way_out = f"The file takes channels first. {if_channels_first}"
+    return InvalidInput(
+        f'Input "{port.name}" has shape {list(slot.shape or ())} in the converted file, but the case '
+        f"feeds {list(port.shape or ())}. {way_out}"
+    )
 
 
 def _unpaired(artifact: Artifact, role: str, slots: Sequence[Slot], ports: Sequence[Port]) -> OpverifyError:

@@ -42,13 +42,8 @@ class Iree(Target):
     def declared_precision(self) -> Precision:
         return self.precision
 
-    def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
-        for port in (*graph.inputs, *graph.outputs):
-            if port.dtype == "bfloat16":
-                raise Unsupported(f'IREE\'s runner cannot exchange the bfloat16 tensor "{port.name}".')
-        return Artifact({_SOURCE: to_stablehlo(graph).encode()}, graph.inputs, graph.outputs)
-
-    def compile(self, artifact: Artifact) -> Artifact:
+    @property
+    def compiler_flags(self) -> list[str]:
         # Left alone, it computes float64 as float32.
         flags = ["--iree-input-type=stablehlo", "--iree-input-demote-f64-to-f32=false"]
         if self.device == "cpu":
@@ -57,12 +52,25 @@ class Iree(Target):
             flags.append(f"--iree-hal-target-device={self.device}")
         if self.device == "cpu" or self.architecture != "generic":
             flags.append(f"--iree-{_ARCHITECTURES[self.device]}={self.architecture}")
-        _call("IREE's compiler", [_compiler(), str(artifact.write(_SOURCE)), *flags, "-o", _MODEL])
+        return flags
+
+    @property
+    def driver(self) -> str:
+        return _DRIVERS[self.device]
+
+    def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
+        for port in (*graph.inputs, *graph.outputs):
+            if port.dtype == "bfloat16":
+                raise Unsupported(f'IREE\'s runner cannot exchange the bfloat16 tensor "{port.name}".')
+        return Artifact({_SOURCE: to_stablehlo(graph).encode()}, graph.inputs, graph.outputs)
+
+    def compile(self, artifact: Artifact) -> Artifact:
+        _call("IREE's compiler", [_compiler(), str(artifact.write(_SOURCE)), *self.compiler_flags, "-o", _MODEL])
         return replace(artifact, files={_MODEL: Path(_MODEL).read_bytes()})
 
     def load(self, artifact: Artifact) -> Loaded:
         # The runner serves every device, while the Python API fails on Vulkan's alignment of buffers.
-        runner, driver = _runner(), _DRIVERS[self.device]
+        runner, driver = _runner(), self.driver
         device = None if self.device == "cpu" else _first_device(runner, driver)
         command = [runner, f"--module={artifact.write(_MODEL)}", f"--device={driver}", "--function=main"]
         command += [f"--input=@in{index}.npy" for index in range(len(artifact.inputs))]

@@ -47,6 +47,10 @@ class LiteRt(Target):
     def declared_precision(self) -> Precision:
         return self.precision
 
+    @property
+    def resolver(self) -> str:
+        return _RESOLVERS[self.kernels]
+
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
         if self.model:
             return supplied_artifact(graph, {_MODEL: self.model})
@@ -86,7 +90,7 @@ class LiteRt(Target):
             interpreter = Interpreter(
                 model_content=artifact.files[_MODEL],
                 num_threads=self.threads,
-                experimental_op_resolver_type=OpResolverType[_RESOLVERS[self.kernels]],
+                experimental_op_resolver_type=OpResolverType[self.resolver],
             )
         takes, gives = interpreter.get_input_details(), interpreter.get_output_details()
         keys = _signature_keys(interpreter)
@@ -110,13 +114,14 @@ class LiteRt(Target):
                 interpreter.invoke()
                 return {name: _read(interpreter, gives[index]) for name, index in outputs.items()}
 
-        flattered = self.precision == "int8" and not (self.calibration or artifact.supplied)
-        notes: tuple[str, ...] = (
-            ("It was calibrated on the case's own inputs, which flatters it.",) if flattered else ()
-        )
+        return Loaded(run, self.precision, notes=self._notes(interpreter, artifact))
+
+    def _notes(self, interpreter: Any, artifact: Artifact) -> tuple[str, ...]:
+        if self.precision == "int8" and not (self.calibration or artifact.supplied):
+            return ("It was calibrated on the case's own inputs, which flatters it.",)
         if artifact.supplied and self.precision == "float32" and (stored := _stored_precision(interpreter, artifact)):
-            notes = narrow_file_note(stored, f"precision={stored}")
-        return Loaded(run, self.precision, notes=notes)
+            return narrow_file_note(stored, f"precision={stored}")
+        return ()
 
 
 def _stored_precision(interpreter: Any, artifact: Artifact) -> Precision | None:

@@ -12,9 +12,18 @@ from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, U
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import read_log
-from opverify.pipeline.targets.base import Artifact, Loaded, Target, excerpt, supplied_artifact, vendor_errors
+from opverify.pipeline.targets.base import (
+    Artifact,
+    Loaded,
+    Target,
+    excerpt,
+    narrow_file_note,
+    supplied_artifact,
+    vendor_errors,
+)
 from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
 from opverify.pipeline.targets.host import has_float16_arithmetic
+from opverify.pipeline.targets.mnn_file import narrow_weights
 from opverify.pipeline.tensors import Array, Tensors
 
 _MODEL = "model.mnn"
@@ -41,6 +50,10 @@ class Mnn(Target):
     def declared_precision(self) -> Precision:
         return self._with_weights(self.precision)
 
+    @property
+    def converter_flags(self) -> list[str]:
+        return ["--keepInputFormat=1", *_WEIGHT_FLAGS[self.weights]]
+
     def _with_weights(self, arithmetic: Precision) -> Precision:
         return "int8-weights" if self.weights == "int8" else "float16" if self.weights == "float16" else arithmetic
 
@@ -54,9 +67,8 @@ class Mnn(Target):
                 raise Unsupported(f'MNN has no {port.dtype} tensors, which "{port.name}" needs.')
         Path("model.pb").write_bytes(graph.data + graph.taps)
         files = ["--modelFile", "model.pb", "--MNNModel", _MODEL]
-        flags = ["--bizCode", "opverify", "--keepInputFormat=1", *_WEIGHT_FLAGS[self.weights]]
         with vendor_errors("MNN's converter", _DECLINES):
-            _tools.mnnconvert(["mnnconvert", "-f", "TF", *files, *flags])
+            _tools.mnnconvert(["mnnconvert", "-f", "TF", *files, "--bizCode", "opverify", *self.converter_flags])
         if not Path(_MODEL).exists():  # it raises nothing
             raise _failure("MNN's converter", "wrote no model")
         return Artifact({_MODEL: Path(_MODEL).read_bytes()}, graph.inputs, graph.outputs)
@@ -93,7 +105,9 @@ class Mnn(Target):
 
         honoured = self.device != "cpu" or has_float16_arithmetic()
         precision = self._with_weights(self.precision if honoured else "float32")
-        return Loaded(run, precision, None if self.device == "cpu" else f"{self.device} device")
+        stored = narrow_weights(artifact.files[_MODEL]) if artifact.supplied and precision == "float32" else None
+        notes = narrow_file_note(stored, f"weights={stored}") if stored else ()
+        return Loaded(run, precision, None if self.device == "cpu" else f"{self.device} device", notes)
 
     def _open(self, artifact: Artifact, inputs: list[str], outputs: list[str]) -> tuple[Any, Any]:
         from MNN import expr, nn

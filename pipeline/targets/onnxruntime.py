@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -18,7 +18,7 @@ from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.targets.base import Artifact, Loaded, Target, narrow_file_note, supplied_artifact, vendor_errors
 from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
-from opverify.pipeline.tensors import Array, Tensors
+from opverify.pipeline.tensors import TO_NCHW, TO_NHWC, Array, Tensors, shapes_agree, transposed
 
 _MODEL = "model.onnx"
 _CONVERTER_DECLINES = (
@@ -56,16 +56,23 @@ class OnnxRuntime(Target):
     optimize: Literal["none", "basic", "all"] = "all"
     threads: int = 1
     model: Path | None = None
+    layout: Literal["NHWC", "NCHW"] = "NHWC"
 
     @property
     def declared_precision(self) -> Precision:
         return self.precision
+
+    @property
+    def optimization_level(self) -> str:
+        return _LEVELS[self.optimize]
 
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
         if self.model:
             return supplied_artifact(graph, {_MODEL: self.model})
         if self.precision == "int8":
             raise InvalidInput("onnxruntime:precision=int8 only declares a quantised file. Name one with model=FILE.")
+        if self.layout == "NCHW":
+            raise InvalidInput("onnxruntime:layout=NCHW only declares a converted file's. Name one with model=FILE.")
         import tensorflow as tf
         import tf2onnx
 
@@ -102,7 +109,10 @@ class OnnxRuntime(Target):
 
     def _loaded(self, artifact: Artifact, session: Any) -> Loaded:
         takes = session.get_inputs()
-        inputs = bind_inputs(artifact, [_slot(argument) for argument in takes])
+        slots = [_slot(argument) for argument in takes]
+        if self.layout == "NCHW":
+            slots = [replace(slot, shape=transposed(slot.shape, TO_NHWC)) for slot in slots]
+        inputs = bind_inputs(artifact, slots, if_channels_first="If that is meant, add the option layout=NCHW.")
         outputs = bind_outputs(artifact, [_slot(argument) for argument in session.get_outputs()])
 
         def run(tensors: Tensors) -> Tensors:
@@ -112,13 +122,12 @@ class OnnxRuntime(Target):
             return {name: np.asarray(results[index]) for name, index in outputs.items()}
 
         provider = session.get_providers()[0]
-        notes: tuple[str, ...] = ()
-        if artifact.supplied and self.precision == "float32":
-            if re.search(rb"(De[qQ]|Q)uantizeLinear|MatMulInteger", artifact.files[_MODEL]):
-                notes = narrow_file_note("quantised", "precision=int8")
-            elif any(argument.type == "tensor(float16)" for argument in (*takes, *session.get_outputs())):
-                notes = narrow_file_note("float16", "precision=float16")
-        return Loaded(run, self.precision, None if provider == "CPUExecutionProvider" else provider, notes)
+        return Loaded(
+            _channels_first(run, artifact) if self.layout == "NCHW" else run,
+            self.precision,
+            None if provider == "CPUExecutionProvider" else provider,
+            _narrow_file_notes(artifact, session) if artifact.supplied and self.precision == "float32" else (),
+        )
 
     def _session(self, artifact: Artifact, profiling: bool = False) -> Any:
         import onnxruntime as ort
@@ -130,7 +139,7 @@ class OnnxRuntime(Target):
         options = ort.SessionOptions()
         options.enable_profiling = profiling
         options.intra_op_num_threads = self.threads
-        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, _LEVELS[self.optimize])
+        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, self.optimization_level)
         if wanted != "cpu":
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         provider = (available[wanted], {"use_tf32": "0"} if wanted == "cuda" else {})
@@ -140,6 +149,30 @@ class OnnxRuntime(Target):
             raise Unavailable(f"ONNX Runtime could not start {available[wanted]}, and would run on the CPU instead.")
         session.disable_fallback()
         return session
+
+
+def _channels_first(run: Callable[[Tensors], Tensors], artifact: Artifact) -> Callable[[Tensors], Tensors]:
+    """tf2onnx moves the channels of inputs and of outputs separately, so an output's shape must show that it did."""
+    shapes = {port.name: port.shape for port in artifact.outputs}
+
+    def restored(name: str, values: Array) -> Array:
+        was_moved = not shapes_agree(values.shape, shapes[name])
+        fits = shapes_agree(transposed(values.shape, TO_NHWC), shapes[name])
+        return values.transpose(TO_NHWC) if was_moved and fits else values
+
+    def run_moved(tensors: Tensors) -> Tensors:
+        moved = {name: values.transpose(TO_NCHW) if values.ndim == 4 else values for name, values in tensors.items()}
+        return {name: restored(name, values) for name, values in run(moved).items()}
+
+    return run_moved
+
+
+def _narrow_file_notes(artifact: Artifact, session: Any) -> tuple[str, ...]:
+    if re.search(rb"(De[qQ]|Q)uantizeLinear|MatMulInteger", artifact.files[_MODEL]):
+        return narrow_file_note("quantised", "precision=int8")
+    if any(argument.type == "tensor(float16)" for argument in (*session.get_inputs(), *session.get_outputs())):
+        return narrow_file_note("float16", "precision=float16")
+    return ()
 
 
 @contextmanager

@@ -50,6 +50,10 @@ class OpenVino(Target):
     def declared_precision(self) -> Precision:
         return self._with_weights(self.precision)
 
+    @property
+    def precision_hint(self) -> str:
+        return _HINTS[self.precision]
+
     def _with_weights(self, arithmetic: Precision) -> Precision:
         return self.weights if arithmetic == "float32" else arithmetic
 
@@ -92,7 +96,7 @@ class OpenVino(Target):
             model = core.read_model(artifact.write(_XML))
         inputs = bind_inputs(artifact, [_slot(each) for each in model.inputs])
         outputs = bind_outputs(artifact, [_slot(each) for each in model.outputs])
-        config["INFERENCE_PRECISION_HINT"] = _HINTS[self.precision]
+        config["INFERENCE_PRECISION_HINT"] = self.precision_hint
         if device == "CPU":
             # Pinning would put the children of every slot on the same core.
             config |= {"INFERENCE_NUM_THREADS": self.threads, "ENABLE_CPU_PINNING": False}

@@ -136,6 +136,12 @@ def test_the_figures_are_those_of_the_whole_tensor():
     assert metrics.cosine == pytest.approx(np.vdot(ours, theirs) / np.linalg.norm(ours) / np.linalg.norm(theirs), 1e-12)
 
 
+def test_an_expected_zero_counts_for_the_absolute_error_but_not_for_ulp():
+    expected = np.float32([0, 1, 2])
+    metrics = compare(expectation_of(expected), np.float32([0.5, 1 + 3 * 2**-23, 2])).metrics
+    assert (metrics.max_ulp, metrics.max_absolute, metrics.wrong_finite) == (3, 0.5, 1)
+
+
 @given(st.integers(0, 1000), st.sampled_from(["atol", "rtol"]))
 def test_the_smallest_passing_tolerance_passes_and_a_smaller_one_does_not(seed, limit):
     expected, actual = np.random.default_rng(seed).normal(size=(2, 20)).astype(np.float32)

@@ -91,7 +91,8 @@ def converted(tmp_path_factory):
             openvino.save_model(openvino.convert_model("saved"), name, compress_to_fp16=half)
         frozen = convert_variables_to_constants_v2(tf.saved_model.load("saved").signatures["serving_default"])
         (folder / "m.pb").write_bytes(frozen.graph.as_graph_def().SerializeToString())
-        _tools.mnnconvert(["mnnconvert", "-f", "TF", "--modelFile", "m.pb", "--MNNModel", "m.mnn", "--bizCode", "x"])
+        for name, flags in (("m.mnn", []), ("half.mnn", ["--fp16"]), ("int8.mnn", ["--weightQuantBits", "8"])):
+            _tools.mnnconvert(["mnnconvert", "-f", "TF", "--modelFile", "m.pb", "--MNNModel", name, *flags])
         converter = tf.lite.TFLiteConverter.from_saved_model("saved")
         (folder / "m.tflite").write_bytes(converter.convert())
         samples = np.random.default_rng(1).uniform(-4, 4, (20, 2, 1, 64)).astype("float32")
@@ -108,6 +109,7 @@ def test_a_supplied_file_passes_unless_it_is_stale_or_damaged(verify_case, conve
     spec = f"{target}:model={converted / FILES[target]}"
     (fresh,), (stale,) = (verify_case({"model": converted / model}, spec) for model in ("saved", "retrained"))
     assert (fresh.verdict, stale.verdict) == ("pass", "mismatch"), fresh.message
+    assert "judged as float32" not in str(fresh.notes)
     (tmp_path / "m.bin").touch()
     whole, foreign = (converted / name for name in (FILES[target], "m.onnx" if target == "litert" else "m.tflite"))
     for content in (whole.read_bytes()[:300], b"", foreign.read_bytes()):
@@ -118,10 +120,40 @@ def test_a_supplied_file_passes_unless_it_is_stale_or_damaged(verify_case, conve
 
 @pytest.mark.parametrize(
     ("target", "file", "option"),
-    [("litert", "int8.tflite", "precision=int8"), ("openvino", "half.xml", "weights=float16")],
+    [
+        ("litert", "int8.tflite", "precision=int8"),
+        ("openvino", "half.xml", "weights=float16"),
+        ("mnn", "half.mnn", "weights=float16"),
+        ("mnn", "int8.mnn", "weights=int8"),
+    ],
 )
 def test_a_narrow_file_gets_a_note_on_how_to_declare_it(verify_case, converted, target, file, option):
     spec = f"{target}:model={converted / file}"
     plain, declared = verify_case({"model": converted / "saved"}, spec, f"{spec},{option}")
     assert (plain.verdict.is_finding, option in str(plain.notes)) == (True, True)
     assert (declared.verdict, option in str(declared.notes)) == ("pass", False), declared.message
+
+
+@pytest.mark.parametrize("moved_outputs", [None, ["y:0"]])
+def test_an_onnx_file_with_channels_first_is_verified_once_that_is_declared(verify_case, tmp_path, moved_outputs):
+    import tf2onnx
+
+    def network(x, gain, factor=1):
+        return tf.nn.conv2d(x, WEIGHTS[:3, :4].reshape(1, 1, 3, 4) * factor, 1, "SAME") * gain
+
+    shapes = {"x": (1, 5, 6, 3), "gain": (4,)}
+    model = write_graph(tmp_path / "m.pb", network, **shapes)
+    tf2onnx.convert.from_graph_def(
+        tf.compat.v1.GraphDef.FromString(model.read_bytes()),
+        input_names=["x:0", "gain:0"],
+        output_names=["y:0"],
+        inputs_as_nchw=["x:0"],
+        outputs_as_nchw=moved_outputs,
+        output_path=str(tmp_path / "m.onnx"),
+    )
+    spec = f"onnxruntime:model={tmp_path / 'm.onnx'}"
+    plain, declared, no_file = verify_case({"model": model}, spec, f"{spec},layout=NCHW", "onnxruntime:layout=NCHW")
+    assert (plain.verdict, declared.verdict, no_file.verdict) == ("invalid", "pass", "invalid"), declared.message
+    assert "layout=NCHW" in plain.message
+    retrained = write_graph(tmp_path / "new.pb", lambda x, gain: network(x, gain, 2), **shapes)
+    assert verify_case({"model": retrained}, f"{spec},layout=NCHW")[0].verdict == "mismatch"
