@@ -13,6 +13,7 @@ from opverify.pipeline.targets.registry import definition_of, refuse_unless_allo
 LATEST = "latest"
 
 _LOOK_UP_SECONDS = 120
+_ANY_RELEASE = "999999.0"  # only NAME@* allows it
 
 
 def with_latest_looked_up(suite: Suite) -> Suite:
@@ -23,7 +24,6 @@ def with_latest_looked_up(suite: Suite) -> Suite:
         spec = parse_target(text)
         if (spec.version or "").lower() != LATEST:
             return text
-        _refuse_unless_it_may_follow(spec.name, release_of(spec.name))
         _, colon, options = text.partition(":")
         return f"{spec.name}@{release_of(spec.name)}{colon}{options}"
 
@@ -37,6 +37,7 @@ def latest_release(runtime: str) -> str:
 
     if not (packages := getattr(definition_of(runtime), "runtime_packages", ())):
         raise InvalidInput(f"{runtime} is no Python package, so it has no releases to follow. Leave @{LATEST} out.")
+    _refuse_unless_it_may_follow(runtime)
     package = packages[0]
     choices = ["--no-deps", "--only-binary", ":all:", "--refresh", "--no-header", "--python", sys.executable]
     try:
@@ -54,10 +55,10 @@ def latest_release(runtime: str) -> str:
     raise Unavailable(f"Cannot look up the latest {package}: {' '.join(answer.stderr.split())}")
 
 
-def _refuse_unless_it_may_follow(runtime: str, release: str) -> None:
+def _refuse_unless_it_may_follow(runtime: str) -> None:
     """Also while the latest is the installed one, so that this does not first show on the night of a release."""
     try:
-        refuse_unless_allowed(parse_target(f"{runtime}@{release}.1"))
+        refuse_unless_allowed(parse_target(f"{runtime}@{_ANY_RELEASE}"))
     except InvalidInput:
         raise InvalidInput(
             f"To follow {runtime}@{LATEST}, the lab must be allowed to install its releases. "
