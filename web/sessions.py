@@ -13,7 +13,7 @@ from flask import Flask, current_app, request, session
 from flask.sessions import SecureCookieSessionInterface
 
 from opverify.pipeline.store.roles import Role
-from opverify.pipeline.store.users import OPERATOR, User, has_an_admin, user_of_session
+from opverify.pipeline.store.users import OPERATOR, User, end_sessions, has_an_admin, user_of_session
 from opverify.web.context import Caller, current_lab
 
 
@@ -34,6 +34,7 @@ def install(app: Flask, home: Path, sign_in_key: str) -> None:
     app.config.update(
         SECRET_KEY=secret,
         SIGN_IN_KEY=sign_in_key,
+        LINK_SESSION_KEY=secrets.token_hex(32),
         PERMANENT_SESSION_LIFETIME=timedelta(days=14),
         SESSION_REFRESH_EACH_REQUEST=False,  # or a page that is still polling would sign its user back in
         SESSION_PROTECTION=None,  # it goes by the address, and laptops move between networks
@@ -53,12 +54,18 @@ def begin_session(user: User) -> None:
 
 
 def begin_session_by_link(key: str) -> bool:
-    if login := _login_by_link(_digest(key)):
+    login = _login_by_link() if _is_same(key, current_app.config["SIGN_IN_KEY"]) else None
+    if login:
         _begin(login)
     return login is not None
 
 
 def end_session() -> None:
+    """In every browser, since a copy of this one's cookie cannot be told from the others."""
+    if (caller := signed_in()) and caller.has_account:
+        end_sessions(current_lab().store, caller.name)
+    elif caller:
+        current_app.config["LINK_SESSION_KEY"] = secrets.token_hex(32)
     flask_login.logout_user()
     session.clear()
 
@@ -70,21 +77,24 @@ def _begin(login: _Login) -> None:
 
 
 def _load(key: str) -> _Login | None:
-    user = user_of_session(current_lab().store, key)
-    return _login_of(user) if user else _login_by_link(key)
+    if user := user_of_session(current_lab().store, key):
+        return _login_of(user)
+    return _login_by_link() if _is_same(key, current_app.config["LINK_SESSION_KEY"]) else None
 
 
 def _login_of(user: User) -> _Login:
     return _Login(user.session_key, Caller(user.name, user.role, has_account=True))
 
 
-def _login_by_link(digest: str) -> _Login | None:
+def _login_by_link() -> _Login | None:
     """The link is in the server's log, so it holds only until the lab has an admin."""
-    if hmac.compare_digest(digest, _digest(current_app.config["SIGN_IN_KEY"])) and not has_an_admin(
-        current_lab().store
-    ):
-        return _Login(digest, Caller(OPERATOR, Role.ADMIN, has_account=False))
-    return None
+    if has_an_admin(current_lab().store):
+        return None
+    return _Login(current_app.config["LINK_SESSION_KEY"], Caller(OPERATOR, Role.ADMIN, has_account=False))
+
+
+def _is_same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(_digest(given), _digest(secret))
 
 
 def _digest(text: str) -> str:

@@ -55,6 +55,11 @@ def change_user(store: Store, name: str, *, role: Role | None = None, password: 
         return _user(row)
 
 
+def end_sessions(store: Store, name: str) -> None:
+    with store.writing() as session:
+        user_row(session, name).session_key = _new_key()
+
+
 def remove_user(store: Store, name: str) -> None:
     """With their sessions and tokens. Their name stays on their runs, rules and triage."""
     with store.writing() as session:

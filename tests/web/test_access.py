@@ -49,6 +49,18 @@ def test_only_the_printed_link_signs_in(visitor):
     assert not is_signed_in(visitor)
 
 
+@pytest.mark.parametrize("by_link", [False, True])
+def test_signing_out_also_ends_a_copy_of_the_cookie(app, visitor, member, viewer, by_link):
+    visitor.get("/sign-in?key=the-key")
+    browser, copy, name = visitor if by_link else member, a_browser(app), app.config["SESSION_COOKIE_NAME"]
+    copy.set_cookie(name, browser.get_cookie(name).value)
+    assert is_signed_in(copy)
+    browser.send("/sign-out")
+    assert (is_signed_in(copy), is_signed_in(viewer)) == (False, True)
+    copy.get("/sign-in?key=the-key")
+    assert is_signed_in(copy)
+
+
 def test_the_link_and_its_sessions_end_when_the_lab_gets_an_admin(app, visitor):
     visitor.get("/sign-in?key=the-key")
     visitor.send("/settings/users", name="bo", role="member", password=PASSWORD)
