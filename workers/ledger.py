@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from opverify.pipeline.errors import OpverifyError
+from opverify.pipeline.inspection import Inspected
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Record, Result
 from opverify.workers.routing import Need, Profile
@@ -50,6 +51,10 @@ class Lease(Record):
 class SliceState(Record):
     is_over: bool
     answer: str | None = None  # the digest of a parcel; None if no device gave one
+
+
+class InspectionAnswer(Inspected):
+    failure: str | None = None  # of the worker or its files, which says nothing about the model
 
 
 class Ledger(Protocol):

@@ -10,8 +10,10 @@ from opverify.pipeline.diagnose.selection import without_excuses
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import database_time
+from opverify.pipeline.store.documents import from_document
 from opverify.pipeline.store.results import replace_result, result_at
 from opverify.pipeline.store.tables import BatchRow, BatchState, ErrandRow, ResultRow, RunRow
+from opverify.workers.ledger import InspectionAnswer
 from opverify.workers.locked_batch import LockedBatch
 from opverify.workers.routing import Need, Step, read_need
 
@@ -48,7 +50,7 @@ class LockedErrand:
         self.close()
 
     def answer(self, document: str) -> None:
-        self._errand.answer = document
+        self._errand.answer, self._errand.failure = document, from_document(InspectionAnswer, document).failure
         self.close()
 
     def give_up(self, _: Verdict, message: str) -> None:

@@ -60,7 +60,8 @@ def _queue_rerun(store: Store, run_id: int) -> bool:
     plan = rerun_plan(run_id, whole_jobs(batches), devices)
     rerun = NewRun(store, plan, "opverify", Priority.INTERACTIVE, placement)
     with store.writing() as session:
-        if session.get_one(ReviewRow, run_id, with_for_update=True).rerun_id is None:
+        review = session.get_one(ReviewRow, run_id, with_for_update=True)
+        if review.rerun_id is None and not review.settled:
             note_rerun(session, run_id, rerun_id := rerun.add_to(session).id)
             log.info("Run %d repeats its %d suspects.", rerun_id, plan.total, extra={"run": run_id})
     return True

@@ -7,7 +7,7 @@ from functools import partial
 
 from opverify.pipeline.diagnose.stopwatch import Stopwatch
 from opverify.pipeline.errors import InvalidInput, OpverifyError, TargetFailure, Unavailable, Unsupported
-from opverify.pipeline.inspection import Inspected, inspect_model
+from opverify.pipeline.inspection import inspect_model
 from opverify.pipeline.prepared import Draw, Variant
 from opverify.pipeline.sandbox.sandbox import DeadlinePassed
 from opverify.pipeline.spec.cases import ModelCase
@@ -21,6 +21,7 @@ from opverify.pipeline.targets.failures import verdict_for
 from opverify.pipeline.targets.halves import Execution
 from opverify.pipeline.targets.registry import build_target
 from opverify.workers.canary import pack_canary, unpack_canary
+from opverify.workers.ledger import InspectionAnswer
 from opverify.workers.pairs import results_for
 from opverify.workers.parcels import Cargo, Failure, Parcel, Slice
 from opverify.workers.reproducers import with_reproducers_deposited
@@ -153,9 +154,11 @@ def _inspect(workspace: Workspace, stages: SplitStages) -> Iterator[Result]:
     try:
         case = workspace.local(workspace.lease.jobs[0]).case
         assert isinstance(case, ModelCase)
-        answer = Inspected(model=stages.with_tensorflow(inspect_model, case, timeout=case.timeout))
+        answer = InspectionAnswer(model=stages.with_tensorflow(inspect_model, case, timeout=case.timeout))
+    except Unavailable as outage:
+        answer = InspectionAnswer(failure=str(outage))
     except OpverifyError as error:
-        answer = Inspected(problem=str(error))
+        answer = InspectionAnswer(problem=str(error))
     workspace.stop_if_interrupted()  # a child that we ended says nothing about the model
     (path := workspace.new_file()).write_text(to_document(workspace.as_the_user_knows_it(answer)))
     workspace.leave(path)

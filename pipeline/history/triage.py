@@ -1,13 +1,14 @@
 """What people say about regressions: acknowledged, a known issue, or accepted."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.errors import InvalidInput, about
 from opverify.pipeline.history.changes import Regression
 from opverify.pipeline.history.kinds import LIVE, Action, Kind, State
 from opverify.pipeline.spec.jobs import Job, Plan
@@ -16,7 +17,7 @@ from opverify.pipeline.store.causes import RegressionFilter, regression_numbers
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import RegressionRow, TriageRow
 from opverify.pipeline.store.regressions import find_regression, read_regressions
-from opverify.pipeline.store.rules import add_rule
+from opverify.pipeline.store.rules import insert_rule
 from opverify.pipeline.store.series import chunks
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tracked import lock_history
@@ -36,8 +37,8 @@ def chosen_numbers(store: Store, numbers: Sequence[int], *, with_groups: bool = 
     with store.reading() as session:
         for number in numbers:
             if number not in chosen:
-                if not (state := find_regression(session, number).state).is_live:
-                    raise InvalidInput(f"Regression {number} is closed: it was {state}.")
+                state = find_regression(session, number).state
+                _refuse_if_closed(number, state)
                 group = RegressionFilter(state=state, group=number)
                 chosen.update(regression_numbers(session, group) if with_groups else [number])
     return sorted(chosen)
@@ -45,16 +46,17 @@ def chosen_numbers(store: Store, numbers: Sequence[int], *, with_groups: bool = 
 
 def acknowledge(store: Store, regressions: Sequence[Regression], *, author: str, reason: str = "") -> None:
     _require("an author", author)
-    with store.writing() as session:
+    with _while_live(store, regressions) as session:
         for each in regressions:
             _sign(session, each, Action.ACKNOWLEDGED, author, reason)
 
 
 def mark_known(store: Store, regressions: Sequence[Regression], link: str, *, author: str, reason: str = "") -> None:
     _require("an author", author)
-    if not _is_web_address(link := link.strip()):
-        raise InvalidInput(f'The link "{link}" is not a web address. Begin it with https:// or http://.')
-    with store.writing() as session:
+    with about("link"):
+        if not _is_web_address(link := link.strip()):
+            raise InvalidInput(f'The link "{link}" is not a web address. Begin it with https:// or http://.')
+    with _while_live(store, regressions) as session:
         for each in regressions:
             _sign(session, each, Action.KNOWN, author, reason, link=link)
 
@@ -64,17 +66,14 @@ def accept(
 ) -> Mapping[int, int]:
     """Close them. The rule is stored for each one's case and target; returns those rules' numbers by regression."""
     _require("an author", author)
-    _require("a reason", reason)
+    with about("reason"):
+        _require("a reason", reason)
     rule_ids = {}
-    if rule:
+    with _while_live(store, regressions) as session:
         for each in regressions:
-            _refuse_a_useless_rule(store, each)
-        for each in regressions:
-            scope = {"case": each.change.after.case_name, "target": each.change.after.canonical_target}
-            rule_ids[each.id] = add_rule(store, rule.model_copy(update=scope), author=author, reason=reason).rule_id
-    with store.writing() as session:
-        lock_history(session)
-        for each in regressions:
+            if rule:
+                scoped = _scoped_to(session, each, rule)
+                rule_ids[each.id] = insert_rule(session, scoped, author=author, reason=reason).rule_id
             row = session.get_one(RegressionRow, each.id)
             row.state, row.closed_at = State.ACCEPTED, database_time(session)
             _sign(session, each, Action.ACCEPTED, author, reason, rule_id=rule_ids.get(each.id))
@@ -112,6 +111,24 @@ def without_known_regressions(job: Job) -> Job:
     return job.model_copy(update={"known_issues": own})
 
 
+@contextmanager
+def _while_live(store: Store, regressions: Sequence[Regression]) -> Iterator[Session]:
+    """Since they were chosen, a run may have fixed them or someone else accepted them."""
+    with store.writing() as session:
+        lock_history(session)
+        for ids in chunks([each.id for each in regressions]):
+            query = select(RegressionRow.id, RegressionRow.state).where(RegressionRow.id.in_(ids))
+            states = dict(session.execute(query).all())
+            for number in ids:
+                _refuse_if_closed(number, states.get(number))
+        yield session
+
+
+def _refuse_if_closed(number: int, state: State | None) -> None:
+    if state not in LIVE:
+        raise InvalidInput(f"Regression {number} is closed: it was {state or 'only noise'}.")
+
+
 def _sign(session: Session, regression: Regression, action: Action, author: str, reason: str, **more: object) -> None:
     signed = {"author": author.strip(), "reason": reason.strip(), "created_at": database_time(session)}
     session.add(TriageRow(regression_id=regression.id, action=action, **signed, **more))
@@ -130,11 +147,12 @@ def _is_web_address(link: str) -> bool:
     return parts.scheme in ("http", "https") and bool(parts.netloc) and link.isprintable()
 
 
-def _refuse_a_useless_rule(store: Store, regression: Regression) -> None:
-    with store.reading() as session:
-        error = session.scalar(select(ResultRow.largest_error).where(ResultRow.id == regression.change.after.id))
+def _scoped_to(session: Session, regression: Regression, rule: ToleranceRule) -> ToleranceRule:
+    bad = regression.change.after
+    error = session.scalar(select(ResultRow.largest_error).where(ResultRow.id == bad.id))
     if error is None or regression.change.kind is Kind.SLOWED:
         raise InvalidInput(
             f"No tolerance covers regression {regression.id} ({regression.change.detail}). "
             "Accept it without limits, or mark it as a known issue."
         )
+    return rule.model_copy(update={"case": bad.case_name, "target": bad.canonical_target})

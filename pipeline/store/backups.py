@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +32,8 @@ def back_up(store: Store, folder: Path) -> Copied:
     if folder.exists() and any(folder.iterdir()):
         raise InvalidInput(f"{folder} is not empty. Give each backup a new folder.")
     with _opened(folder) as backup:
+        with suppress(PermissionError):  # a mounted folder may be someone else's
+            folder.chmod(0o700)  # it will hold password hashes, webhooks' secrets and unreleased models
         runs, problems = _copy_rows(store, backup), []
         digests = named_files(backup)
         for digest in digests:

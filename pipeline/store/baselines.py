@@ -11,6 +11,7 @@ from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import BaselineRow, ReviewRow
 from opverify.pipeline.store.tables import RunRow, RunState
+from opverify.pipeline.store.tracked import lock_history
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ def is_in_history(session: Session, run_id: int) -> bool:
 def pin_baseline(store: Store, run_id: int, author: str) -> Baseline:
     """It replaces the baseline that the run's name had."""
     with store.writing() as session:
+        lock_history(session)  # or two who pin at once would each miss the other's row
         run = existing_run(session, run_id)
         if not is_in_history(session, run_id):
             what = "is no part of the history" if run.state is RunState.FINISHED else f"is {run.state}"

@@ -54,10 +54,13 @@ def prune(store: Store, keep_days: float | None) -> Dropped:
 
 
 def _old_runs(store: Store, before: datetime) -> list[int]:
-    awaits_a_rerun = exists().where(ReviewRow.run_id == RunRow.id, ~ReviewRow.settled)
+    """But for those that the history has still to review, confirm and count."""
+    awaits_a_review = RunRow.process.is_(None) & ~exists().where(ReviewRow.run_id == RunRow.id)
+    is_unsettled = exists().where(~ReviewRow.settled, RunRow.id.in_((ReviewRow.run_id, ReviewRow.rerun_id)))
     is_pinned = exists().where(BaselineRow.run_id == RunRow.id)
+    old = select(RunRow.id).where(RunRow.finished_at < before, ~awaits_a_review, ~is_unsettled, ~is_pinned)
     with store.reading() as session:
-        return list(session.scalars(select(RunRow.id).where(RunRow.finished_at < before, ~awaits_a_rerun, ~is_pinned)))
+        return list(session.scalars(old))
 
 
 def _thin_out(store: Store, run_id: int) -> int:

@@ -56,10 +56,14 @@ def rule_history(store: Store, rule_id: int) -> list[Revision]:
 
 def add_rule(store: Store, rule: ToleranceRule, *, author: str, reason: str) -> Revision:
     with store.writing() as session:
-        head = RuleRow(revision=0)
-        session.add(head)
-        session.flush()
-        return _append(session, head, rule, author, reason, retired=False)
+        return insert_rule(session, rule, author=author, reason=reason)
+
+
+def insert_rule(session: Session, rule: ToleranceRule, *, author: str, reason: str) -> Revision:
+    head = RuleRow(revision=0)
+    session.add(head)
+    session.flush()
+    return _append(session, head, rule, author, reason, retired=False)
 
 
 def change_rule(

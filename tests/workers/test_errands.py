@@ -19,6 +19,7 @@ from opverify.pipeline.store.artifacts import MissingFile
 from opverify.pipeline.store.database import database_time
 from opverify.pipeline.store.documents import to_document
 from opverify.pipeline.store.one_result import find_result
+from opverify.pipeline.store.references import Upload
 from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.runs import finish_run, list_runs, record_results, start_run
 from opverify.pipeline.store.tables import BatchRow, ErrandRow
@@ -27,7 +28,9 @@ from opverify.workers.batches import submit_run
 from opverify.workers.coordinator import MOST_LOSSES, Coordinator
 from opverify.workers.diagnoses import ask_for_diagnosis, diagnosis_of
 from opverify.workers.inspections import ask_for_inspection, find_inspection
+from opverify.workers.presence import Presence
 from opverify.workers.routing import ANY_DEVICE, Placement, Step
+from opverify.workers.slot import Slot
 from tests.support.stores import a_job, a_ledger, a_plan, a_worker, results_of
 
 FOUND = Diagnosis(faults=[Fault(nodes=["y"], ops=["Neg"], verdict="mismatch", message="off")])
@@ -99,6 +102,24 @@ def test_an_inspection_that_kills_its_workers_is_given_up_and_later_forgotten(st
         find_inspection(store, asked.id)
     with store.reading() as session:
         assert session.scalar(select(func.count(BatchRow.id))) == 1
+
+
+def test_a_damaged_copy_fails_an_inspection_and_is_not_remembered_as_the_models_problem(store, store_settings, model):
+    store.artifacts.path_of(Upload.parse(model.model).digest).write_bytes(b"rot")
+    asked = ask_for_inspection(store, model, "ann")
+    presence = Presence(store_settings, a_ledger(store), a_worker(is_only_worker=True))
+    slot = Slot(presence)
+    try:
+        assert slot.claim_and_run()
+    finally:
+        slot.end_children()
+        presence.stop()
+    failed = find_inspection(store, asked.id)
+    assert (failed.state, failed.problem, "Upload it again" in failed.reason) == ("failed", None, True)
+
+    with store.writing() as session:
+        session.execute(update(ErrandRow).values(finished_at=database_time(session) - timedelta(minutes=2)))
+    assert ask_for_inspection(store, model, "ann").state == "queued"
 
 
 def test_a_diagnosis_joins_its_result_and_leaves_the_run_as_it_was(store):

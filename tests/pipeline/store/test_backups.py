@@ -1,3 +1,4 @@
+import stat
 from io import BytesIO
 
 import pytest
@@ -8,9 +9,11 @@ from opverify.pipeline.store.artifacts import MissingFile
 from opverify.pipeline.store.backups import back_up, restore_backup
 from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.results import read_results
+from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.runs import find_run, list_runs
 from opverify.pipeline.store.tokens import create_token, valid_token
 from opverify.pipeline.store.uploads import locate_upload, save_upload
+from opverify.pipeline.store.users import add_user, user_with_password
 from opverify.workers.batches import submit_run
 from tests.support.history import Nights
 from tests.support.stores import a_job, a_ledger, a_plan, results_of
@@ -39,6 +42,16 @@ def test_a_restored_lab_has_its_history_files_and_tokens_and_carries_on(store, o
     ledger.report(ledger.claim("worker", None).ticket, results_of([a_job()]))
     assert find_run(other_store, queued).state == "finished"
     assert submit_run(other_store, a_plan([a_job()]), "ci") == queued + 1
+
+
+def test_accounts_are_restored_and_only_the_backups_owner_can_read_them(store, other_store, tmp_path):
+    add_user(store, "ada", Role.MEMBER, "a few words")
+    token = create_token(store, "laptop", owner="ada")
+    (folder := tmp_path / "backup").mkdir(mode=0o755)
+    back_up(store, folder)
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    restore_backup(folder, other_store)
+    assert user_with_password(other_store, "ada", "a few words").name == valid_token(other_store, token).owner == "ada"
 
 
 def test_nothing_is_overwritten_and_a_backup_that_was_cut_short_is_refused(store, tmp_path):

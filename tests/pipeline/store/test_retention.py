@@ -1,13 +1,17 @@
 import os
 from io import BytesIO
 
+from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.baselines import pin_baseline
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.run_files import add_run_files
 from opverify.pipeline.store.runs import find_run
 from opverify.pipeline.store.uploads import save_upload
+from opverify.workers.batches import submit_run
+from opverify.workers.reviews import review_finished_runs
 from tests.support.history import Nights, a_result
+from tests.support.stores import a_job, a_ledger, a_plan, results_of
 
 
 def left(store, nights):
@@ -37,6 +41,14 @@ def test_a_baseline_is_kept_whole(store):
     pin_baseline(store, runs[0], "me")
     prune(store, keep_days=0)
     assert left(store, runs) == [["pass"], [], ["pass"]]
+
+
+def test_a_run_of_the_lab_is_kept_whole_until_the_history_has_counted_it(store):
+    run_id, ledger = submit_run(store, a_plan([a_job()]), "ci"), a_ledger(store)
+    ledger.report(ledger.claim("worker", None).ticket, results_of([a_job()], Verdict.ERROR))
+    assert prune(store, keep_days=0).results == 0
+    review_finished_runs(store)
+    assert (prune(store, keep_days=0).results, find_run(store, run_id).verdicts) == (1, {"error": 1})
 
 
 def test_a_file_goes_once_no_finding_and_no_unfinished_run_needs_it(store):
