@@ -20,7 +20,7 @@ from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 from flask import Flask
 from sqlalchemy import func, select, text
 
-from benchmarks.history import CASE, CASES, TARGETS, TIMING_NOISE, repeat_the_first_night
+from benchmarks.history import CASE, CASES, TARGETS, TIMING_NOISE, cpu_seconds, repeat_the_first_night
 from opverify.pipeline.history.conclusion import conclude
 from opverify.pipeline.history.review import review_run
 from opverify.pipeline.judge.comparison import Comparison, Metrics
@@ -184,16 +184,20 @@ def measure(url: str, sign_in_link: str, pages: list[str], nights: int) -> float
     """The highest 95th percentile. No request is left out as a warm-up."""
     browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
     browser.open(sign_in_link).read()
-    print(f"{'median':>6} {'p95':>6}  ms", flush=True)
+    print(
+        f"{'median':>6} {'p95':>6} {'CPU':>6}  ms; CPU is the mean, of the server, the database and this client",
+        flush=True,
+    )
     worst = 0.0
     for page in pages:
-        times = []
+        times, cpu_before = [], cpu_seconds()
         for address in addresses(page, nights):
             start = time.perf_counter()
             browser.open(url + address).read()  # raises for any status but a success
             times.append(1000 * (time.perf_counter() - start))
         worst = max(worst, p95 := statistics.quantiles(times, n=20, method="inclusive")[-1])
-        print(f"{statistics.median(times):6.0f} {p95:6.0f}  {page}{'  TOO SLOW' * (p95 >= LIMIT_MS)}", flush=True)
+        figures = (statistics.median(times), p95, 1000 * (cpu_seconds() - cpu_before) / REQUESTS)
+        print(*(f"{each:6.0f}" for each in figures), "", page, "TOO SLOW" * (p95 >= LIMIT_MS), flush=True)
     return worst
 
 
