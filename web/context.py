@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flask import abort, current_app, g, request
+from flask import current_app, g, request
 
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.runs import Run, find_run
@@ -44,4 +44,4 @@ def is_for_a_program() -> bool:
 
 
 def run_or_404(run_id: int) -> Run:
-    return find_run(current_lab().store, run_id) or abort(404, f"There is no run {run_id}.")
+    return find_run(current_lab().store, run_id)

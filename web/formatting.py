@@ -12,19 +12,6 @@ from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import storable
 from opverify.pipeline.store.tallies import findings_in
 
-# Each has a sign and a word as well as a colour.
-SIGNS = {
-    Verdict.PASS: "✓",
-    Verdict.IMPRECISE: "≈",
-    Verdict.MISMATCH: "≠",
-    Verdict.CRASH: "✕",
-    Verdict.TIMEOUT: "∞",
-    Verdict.UNSUPPORTED: "∅",
-    Verdict.INCONCLUSIVE: "?",
-    Verdict.INVALID: "!",
-    Verdict.ERROR: "!",
-    Verdict.SKIPPED: "»",
-}
 _THINNEST_SHARE = 0.01  # one failure among thousands still shows in a bar
 
 
@@ -34,7 +21,7 @@ def install(app: Flask) -> None:
     app.jinja_env.globals.update(details=details, url_with=url_with, result_url=result_url)
     app.url_defaults(_spell_out_surrogates)
     app.jinja_env.filters.update(
-        sign=SIGNS.get,
+        sign=details.SIGNS.get,
         thousands=_thousands,
         counted=counted,
         figure=figure,

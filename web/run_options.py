@@ -9,17 +9,22 @@ from opverify.pipeline.spec.diagnoses import DEFAULT_SECONDS, DiagnosisRequest
 from opverify.workers.routing import Name, Placement, Priority
 
 
-class RunOptions(Spec):
+class PlacementOptions(Spec):
     device: Name | None = None
+    """Execute on this device worker, or on `any`."""
     label: Name | None = None
-    priority: Literal["interactive", "background"] = "interactive"
-    diagnose: bool = False
-    layers: bool = False
-    diagnose_seconds: Annotated[float, Field(gt=0, le=86_400)] = DEFAULT_SECONDS
+    """Execute on a worker with this label."""
 
     @property
     def placement(self) -> Placement:
         return Placement(device=self.device, label=self.label)
+
+
+class RunOptions(PlacementOptions):
+    priority: Literal["interactive", "background"] = "interactive"
+    diagnose: bool = False
+    layers: bool = False
+    diagnose_seconds: Annotated[float, Field(gt=0, le=86_400)] = DEFAULT_SECONDS
 
     @property
     def urgency(self) -> Priority:

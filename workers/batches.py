@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,13 +17,14 @@ from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.plan import relocated
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.jobs import Job, Plan
+from opverify.pipeline.spec.pairs import pairs_of
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.documents import to_document
 from opverify.pipeline.store.references import Upload
 from opverify.pipeline.store.run_files import add_run_files
 from opverify.pipeline.store.runs import add_run, end_run
-from opverify.pipeline.store.tables import BatchRow, BatchState, RunRow, RunState
-from opverify.workers.pairs import Pair, pairs_of
+from opverify.pipeline.store.tables import RunRow, RunState
+from opverify.workers.batch_rows import new_batch
 from opverify.workers.routing import ANYWHERE, Need, Placement, Priority, Step, wanted_as
 
 RESULTS_PER_BATCH = 100  # some ten seconds of work, where the cases are ops
@@ -101,23 +102,6 @@ class NewRun:
         if not self._batches:
             end_run(session, run, RunState.FINISHED)
         return run
-
-
-def new_batch(need: Need, priority: int, jobs: Sequence[Job], positions: Mapping[Pair, int]) -> BatchRow:
-    batch = BatchRow(state=BatchState.QUEUED, need=need.text, priority=priority, attempt=0, losses=0)
-    batch.jobs = "\n".join(map(to_document, jobs))
-    if need.step is not Step.DIAGNOSE and any(job.diagnosis for job in jobs):
-        batch.diagnose_at = to_document(need.placement)
-    write_places(batch, {pair: positions[pair] for pair in pairs_of(jobs)})
-    return batch
-
-
-def read_places(batch: BatchRow) -> dict[Pair, int]:
-    return {(case, target): position for case, target, position in json.loads(batch.places)}
-
-
-def write_places(batch: BatchRow, places: Mapping[Pair, int]) -> None:
-    batch.places, batch.remaining = json.dumps([(*pair, position) for pair, position in places.items()]), len(places)
 
 
 def split(jobs: Sequence[Job], bytes_of: Callable[[Job], int]) -> Iterator[list[Job]]:

@@ -63,7 +63,8 @@ class LabClient:
         return f"{self._server.url}/runs/{run_id}"
 
     def default_targets(self, options: Mapping[str, str]) -> list[str]:
-        return list(self._server.ask("GET", "default-targets", params=options)["targets"])
+        where = {key: options[key] for key in ("device", "label") if key in options}
+        return list(self._server.ask("GET", "default-targets", params=where)["targets"])
 
     def submit(self, suite: Suite, only: Sequence[str] | None, options: Mapping[str, str]) -> int:
         body = to_document(Selection(suite=suite, only=None if only is None else tuple(only)))

@@ -18,8 +18,9 @@ from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.rules import active_rules, is_stored
 from opverify.pipeline.store.runs import Run, find_run, lock_run
 from opverify.pipeline.store.tables import BatchRow, BatchState, RunRow
+from opverify.workers.batch_rows import all_jobs, whole_jobs
 from opverify.workers.batches import IdempotencyKey, submit_run
-from opverify.workers.locked_batch import LockedBatch, all_jobs, whole_jobs
+from opverify.workers.locked_batch import LockedBatch
 from opverify.workers.routing import Placement, Priority
 
 
@@ -100,8 +101,7 @@ def _as_submitted(store: Store, run_id: int) -> tuple[Sequence[BatchRow], Placem
 
 
 def _lab_run(store: Store, run_id: int) -> Run:
-    if (run := find_run(store, run_id)) is None:
-        raise InvalidInput(f"There is no run {run_id}. `opverify runs` lists them.")
+    run = find_run(store, run_id)
     if run.submitted_by is None:
         raise InvalidInput(f"Run {run_id} is not the lab's: a command carried it out itself.")
     return run

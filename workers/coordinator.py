@@ -11,7 +11,8 @@ from sqlalchemy import ColumnElement, func, select, tuple_, update
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.tables import BatchRow, BatchState
-from opverify.workers.locked_batch import LockedBatch, requeue
+from opverify.workers.batch_rows import requeue
+from opverify.workers.locked_batch import LockedBatch
 from opverify.workers.locked_errand import lock_batch
 from opverify.workers.roster import Member, members, ready_ones, why_unmet
 from opverify.workers.routing import Need, Profile, Step, read_need

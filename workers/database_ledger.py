@@ -14,14 +14,13 @@ from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.documents import to_document
 from opverify.pipeline.store.run_files import add_run_files, run_has_file
 from opverify.pipeline.store.tables import BatchRow, BatchState, DrainRow, RunRow, RunState, WorkerRow
-from opverify.workers.batches import new_batch, uploads_of
+from opverify.workers.batch_rows import UNFINISHED, all_jobs, new_batch, open_jobs, requeue
+from opverify.workers.batches import uploads_of
 from opverify.workers.ledger import Lease, Orders, SliceState, Ticket
-from opverify.workers.locked_batch import all_jobs, finding_of, open_jobs, requeue
+from opverify.workers.locked_batch import finding_of
 from opverify.workers.locked_errand import LockedErrand, lock_batch, run_served_by, subject_of
 from opverify.workers.roster import members, ready_ones
 from opverify.workers.routing import Priority, Profile, Step, read_need
-
-_UNFINISHED = BatchRow.state.in_((BatchState.QUEUED, BatchState.LEASED))
 
 
 class DatabaseLedger:
@@ -36,7 +35,7 @@ class DatabaseLedger:
                 row = {"id": worker.id, "name": worker.name, "profile": to_document(worker), **news}
                 session.execute(insert_new(session, WorkerRow).values(row))
             drained = session.get(DrainRow, worker.name) is not None
-            needs = list(map(read_need, session.scalars(select(BatchRow.need).where(_UNFINISHED).distinct())))
+            needs = list(map(read_need, session.scalars(select(BatchRow.need).where(UNFINISHED).distinct())))
         # A device is told of work that is still being converted, so that it listens by the time that it comes.
         needs += [need.then(Step.EXECUTE) for need in needs if need.step is Step.CONVERT]
         queues = {need.queue for need in needs if need.is_met_by(worker)}

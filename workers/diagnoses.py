@@ -12,6 +12,7 @@ from opverify.pipeline.ops.builtin import builtin_entry
 from opverify.pipeline.plan import plan_suite
 from opverify.pipeline.spec.diagnoses import DEFAULT_SECONDS, Diagnosis, Layer
 from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.pairs import jobs_for
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.database import Store
@@ -19,10 +20,9 @@ from opverify.pipeline.store.one_result import result_row
 from opverify.pipeline.store.results import result_at
 from opverify.pipeline.store.series_columns import rules_of
 from opverify.pipeline.store.tables import BatchRow, ErrandRow, ResultRow, RunRow
-from opverify.workers.batches import new_batch
+from opverify.workers.batch_rows import all_jobs, new_batch
 from opverify.workers.errands import Errand, add_errand, described, latest_errand
-from opverify.workers.locked_batch import all_jobs, where_it_ran
-from opverify.workers.pairs import jobs_for
+from opverify.workers.locked_batch import where_it_ran
 from opverify.workers.routing import ANYWHERE, Need, Placement, Priority, Step, read_need
 
 _NOTHING_TO_FIND = "There is nothing more that a diagnosis of this result could find."

@@ -18,7 +18,7 @@ from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.documents import from_document
 from opverify.pipeline.store.tables import ErrandRow
 from opverify.pipeline.store.uploads import locate_upload
-from opverify.workers.batches import new_batch
+from opverify.workers.batch_rows import new_batch
 from opverify.workers.errands import Errand, add_errand, described, latest_errand
 from opverify.workers.routing import Need, Priority, Step
 

@@ -5,27 +5,21 @@ import threading
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Self
 
-from opverify.pipeline.commands import with_commands
 from opverify.pipeline.errors import InvalidInput, suggest
-from opverify.pipeline.history.triage import with_known_issues
-from opverify.pipeline.plan import Locate, plan_suite
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.retention import prune
-from opverify.pipeline.store.rules import active_rules
-from opverify.pipeline.store.uploads import locate_upload
-from opverify.pipeline.targets.registry import installed_runtimes
 from opverify.workers.batches import IdempotencyKey, run_with_key, submit_run
 from opverify.workers.coordinator import Coordinator
 from opverify.workers.database_ledger import DatabaseLedger
 from opverify.workers.history import history_loops
 from opverify.workers.loops import Loop
+from opverify.workers.planning import plan_for_the_lab
 from opverify.workers.presence import Presence
 from opverify.workers.profiles import cpu_worker
-from opverify.workers.roster import targets_served
 from opverify.workers.routing import ANYWHERE, Placement, Priority
 from opverify.workers.slot import Slot
 
@@ -67,24 +61,12 @@ class Lab:
         key: IdempotencyKey | None = None,
         only: Collection[str] | None = None,
     ) -> int:
-        """Queue a suite from someone who may run no code here and name no file but uploads."""
         if key and (earlier := run_with_key(self.store, submitted_by, key)):
             return earlier
-        plan = self.plan(suite, placement)
+        plan = plan_for_the_lab(self.store, suite, placement)
         if only is not None:
             plan = _selected(plan, set(only))
         return self.queue(plan.with_diagnosis(diagnosis), submitted_by, priority, placement, key)
-
-    def plan(self, suite: Suite, placement: Placement, attached: Locate = lambda path: path) -> Plan:
-        """`attached` gives the upload that a path of the suite stands for."""
-        plan = plan_suite(
-            suite,
-            locate=lambda path: locate_upload(self.store, attached(path)),
-            default_targets=self.default_targets(placement),
-            stored_rules=active_rules(self.store),
-            trusted=False,
-        )
-        return with_known_issues(self.store, with_commands(plan, suite))
 
     def queue(
         self, plan: Plan, submitted_by: str, priority: Priority, placement: Placement, key: IdempotencyKey | None = None
@@ -92,9 +74,6 @@ class Lab:
         run_id = submit_run(self.store, plan, submitted_by, priority, placement, key)
         self.wake()
         return run_id
-
-    def default_targets(self, placement: Placement) -> list[str]:
-        return targets_served(self.store, placement) or installed_runtimes()
 
     def wake(self) -> None:
         for loop in self._eager:

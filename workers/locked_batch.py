@@ -8,20 +8,17 @@ from sqlalchemy.orm import Session, undefer
 
 from opverify.pipeline.diagnose.selection import needs_diagnosis, stand_ins
 from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.pairs import Pair, jobs_for, results_for
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.documents import from_document, to_document
 from opverify.pipeline.store.results import add_results, replace_result, result_at
 from opverify.pipeline.store.runs import end_run, lock_run
 from opverify.pipeline.store.tables import BatchRow, BatchState, ResultRow, RunRow, RunState, WorkerRow
-from opverify.workers.batches import by_target, new_batch, read_places, write_places
-from opverify.workers.pairs import Pair, jobs_for, results_for
+from opverify.workers.batch_rows import all_jobs, new_batch, open_jobs, read_places, write_places
+from opverify.workers.batches import by_target
 from opverify.workers.roster import members
 from opverify.workers.routing import ANY_DEVICE, ANYWHERE, Need, Placement, Profile, Step, read_need
-
-
-def requeue(batch: BatchRow) -> None:
-    batch.state, batch.lease_until, batch.sent_at = BatchState.QUEUED, None, None
 
 
 class LockedBatch:
@@ -139,24 +136,6 @@ def where_it_ran(session: Session, batch: BatchRow) -> Placement:
         return Placement(device_class=worker.device_class)
     # Only its operator can say that another device is of the same kind.
     return Placement(device=ANY_DEVICE if worker.device_class else worker.name, device_class=worker.device_class)
-
-
-def all_jobs(batch: BatchRow) -> list[Job]:
-    return [from_document(Job, line) for line in batch.jobs.splitlines()]
-
-
-def whole_jobs(batches: Sequence[BatchRow]) -> list[Job]:
-    """A job whose targets went to different workers is in several batches."""
-    jobs: dict[str, Job] = {}
-    for job in (job for batch in batches for job in all_jobs(batch)):
-        targets = {each.text: each for each in (*jobs.get(job.name, job).targets, *job.targets)}
-        jobs[job.name] = job.model_copy(update={"targets": tuple(targets.values())})
-    return list(jobs.values())
-
-
-def open_jobs(batch: BatchRow) -> list[Job]:
-    """What earlier attempts have left to do."""
-    return jobs_for(all_jobs(batch), read_places(batch))
 
 
 def finding_of(session: Session, batch: BatchRow) -> Result | None:

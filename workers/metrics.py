@@ -12,7 +12,8 @@ from sqlalchemy import func, select
 
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store, database_time
-from opverify.pipeline.store.tables import BatchRow, BatchState, ResultRow, RunRow, RunState
+from opverify.pipeline.store.tables import BatchRow, ResultRow, RunRow, RunState
+from opverify.workers.batch_rows import UNFINISHED
 from opverify.workers.roster import WorkerState, list_workers
 from opverify.workers.routing import Step, read_need
 
@@ -33,16 +34,15 @@ class LabCollector(Collector):
             yield _single("broker_up", "Whether the server reaches Redis", self._broker_is_up)
 
     def _work(self) -> list[GaugeMetricFamily]:
-        unfinished = BatchRow.state.in_((BatchState.QUEUED, BatchState.LEASED))
         kind = (BatchRow.need, BatchRow.state, BatchRow.problem)
-        sums = (func.count(), func.sum(BatchRow.remaining), func.sum(BatchRow.losses))
+        sums = (func.count(), func.sum(BatchRow.remaining).label("pending"), func.sum(BatchRow.losses).label("losses"))
         latest = select(ResultRow.verdict).order_by(ResultRow.id.desc()).limit(_LATEST_RESULTS).subquery()
         with self._store.reading() as session:
             runs = dict(session.execute(select(RunRow.state, func.count()).group_by(RunRow.state)).all())
-            groups = session.execute(select(*kind, *sums).where(unfinished).group_by(*kind)).all()
+            groups = session.execute(select(*kind, *sums).where(UNFINISHED).group_by(*kind)).all()
             verdicts = dict(session.execute(select(latest.c.verdict, func.count()).group_by(latest.c.verdict)).all())
             recorded = session.scalar(select(func.sum(RunRow.done)))
-            oldest = session.scalar(select(func.min(RunRow.created_at)).join(BatchRow).where(unfinished))
+            oldest = session.scalar(select(func.min(RunRow.created_at)).join(BatchRow).where(UNFINISHED))
             age = (database_time(session) - oldest).total_seconds() if oldest else 0
         batches = Counter({(step, state): 0 for step in Step for state in ("queued", "unserved", "leased")})
         for need, state, problem, count, _, _ in groups:
@@ -53,8 +53,8 @@ class LabCollector(Collector):
             _gauge("batches", "Unfinished batches", ("step", "state"), batches),
             _gauge("latest_results", f"The verdicts of the latest {_LATEST_RESULTS} results", ("verdict",), by_verdict),
             _single("results_recorded", "Results of all runs; it only grows", recorded or 0),
-            _single("results_pending", "Results that are still to come", sum(group[4] for group in groups)),
-            _single("lost_leases", "Leases that ran out on unfinished batches", sum(group[5] for group in groups)),
+            _single("results_pending", "Results that are still to come", sum(group.pending for group in groups)),
+            _single("lost_leases", "Leases that ran out on unfinished batches", sum(group.losses for group in groups)),
             _single("oldest_run_seconds", "The age of the oldest unfinished run", age),
         ]
 

@@ -14,7 +14,8 @@ from opverify.pipeline.store.causes import CauseGroup, RegressionFilter, news_co
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.runs import Run, browse_runs, find_run
 from opverify.pipeline.store.suites import runs_of_suite, suite_names
-from opverify.pipeline.store.tables import BatchRow, BatchState, RunState
+from opverify.pipeline.store.tables import BatchRow, RunState
+from opverify.workers.batch_rows import UNFINISHED
 from opverify.workers.lab import Lab
 from opverify.workers.roster import WorkerState, list_workers
 from opverify.workers.schedules import list_schedules
@@ -63,7 +64,7 @@ def overview_of(lab: Lab) -> Overview:
         latest = [run_id for name in suite_names(session)[:_SUITES] for run_id in runs_of_suite(session, name, 1)]
     going, all_going = browse_runs(lab.store, skip=0, limit=_RUNS, states=(RunState.QUEUED, RunState.RUNNING))
     recent, _ = browse_runs(lab.store, skip=0, limit=_RUNS, states=(RunState.FINISHED, RunState.CANCELLED))
-    nights = [_night(lab.store, run) for run_id in latest if (run := find_run(lab.store, run_id))]
+    nights = [_night(lab.store, find_run(lab.store, run_id)) for run_id in latest]
     return Overview(
         sum(each.cases for each in groups), groups[:_GROUPS], nights, going, all_going, recent, _health(lab)
     )
@@ -79,22 +80,22 @@ def _health(lab: Lab) -> LabHealth:
     workers, schedules = list_workers(lab.store), list_schedules(lab.store)
     states, free = Counter(each.state for each in workers), shutil.disk_usage(lab.settings.home).free
     broker_is_up = lab.broker.is_up() if lab.broker else None
-    unfinished = BatchRow.state.in_((BatchState.QUEUED, BatchState.LEASED))
     with lab.store.reading() as session:
-        query = select(BatchRow.problem, func.sum(BatchRow.remaining)).where(unfinished).group_by(BatchRow.problem)
+        query = select(BatchRow.problem, func.sum(BatchRow.remaining)).where(UNFINISHED).group_by(BatchRow.problem)
         pending = dict(session.execute(query.order_by(BatchRow.problem)).all())
-    problems = [
-        *["The broker does not answer, so no work reaches the workers."] * (broker_is_up is False),
-        *["No worker is ready. Start one with: opverify worker"] * (not states[WorkerState.READY]),
-        *(
-            f'Worker "{each.profile.name}" is {each.state}{f": {each.sickness}" if each.sickness else "."}'
-            for each in workers
-            if each.state in (WorkerState.QUARANTINED, WorkerState.SILENT)
-        ),
-        *(f"{count:,} waiting. {problem}" for problem, count in pending.items() if problem),
-        *(f'Schedule "{each.schedule.name}": {each.note}' for each in schedules if each.note),
-        *["The server's disk is nearly full. Free space with: opverify prune"] * (free < _LITTLE_DISK),
-    ]
+    problems = []
+    if broker_is_up is False:
+        problems.append("The broker does not answer, so no work reaches the workers.")
+    if not states[WorkerState.READY]:
+        problems.append("No worker is ready. Start one with: opverify worker")
+    for each in workers:
+        if each.state in (WorkerState.QUARANTINED, WorkerState.SILENT):
+            ending = f": {each.sickness}" if each.sickness else "."
+            problems.append(f'Worker "{each.profile.name}" is {each.state}{ending}')
+    problems += [f"{count:,} waiting. {problem}" for problem, count in pending.items() if problem]
+    problems += [f'Schedule "{each.schedule.name}": {each.note}' for each in schedules if each.note]
+    if free < _LITTLE_DISK:
+        problems.append("The server's disk is nearly full. Free space with: opverify prune")
     due, name = min(((each.next_due, each.schedule.name) for each in schedules if each.next_due), default=(None, None))
     counts = {state: states[state] for state in WorkerState if states[state]}
     return LabHealth(problems, counts, sum(pending.values()), broker_is_up, free, name, due)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Self
 
 from opverify.pipeline.errors import OpverifyError, Unavailable
+from opverify.pipeline.spec.pairs import pairs_of
 from opverify.pipeline.spec.results import Result
 from opverify.workers.ledger import Lease, Ledger, heartbeat_seconds
-from opverify.workers.pairs import pairs_of
 
 log = logging.getLogger(__name__)
 

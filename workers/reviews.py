@@ -11,8 +11,8 @@ from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.documents import from_document
 from opverify.pipeline.store.history_tables import ReviewRow, ScheduledRunRow
 from opverify.pipeline.store.tables import BatchRow, RunRow, RunState
+from opverify.workers.batch_rows import whole_jobs
 from opverify.workers.batches import NewRun
-from opverify.workers.locked_batch import whole_jobs
 from opverify.workers.roster import members
 from opverify.workers.routing import ANY_DEVICE, Placement, Priority
 

@@ -110,9 +110,14 @@ class Placement(Record):
 
     @property
     def wording(self) -> str:
-        device = " on a device" if self.device == ANY_DEVICE else f' on the device "{self.device}"'
-        label, kind = f' with the label "{self.label}"', f' in the class "{self.device_class}"'
-        return device * bool(self.device) + label * bool(self.label) + kind * bool(self.device_class)
+        text = ""
+        if self.device:
+            text += " on a device" if self.device == ANY_DEVICE else f' on the device "{self.device}"'
+        if self.label:
+            text += f' with the label "{self.label}"'
+        if self.device_class:
+            text += f' in the class "{self.device_class}"'
+        return text
 
 
 ANYWHERE = Placement()

@@ -8,12 +8,12 @@ from functools import partial
 from typing import cast
 
 from opverify.pipeline.errors import OpverifyError, Unavailable
+from opverify.pipeline.spec.pairs import jobs_for, pairs_of, results_for
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.verify import Verifier
 from opverify.workers.canary import Sick
 from opverify.workers.ledger import Lease
-from opverify.workers.pairs import jobs_for, pairs_of, results_for
 from opverify.workers.presence import Presence
 from opverify.workers.reporter import Reporter
 from opverify.workers.routing import Step

@@ -12,6 +12,7 @@ from opverify.pipeline.prepared import Draw, Variant
 from opverify.pipeline.sandbox.sandbox import DeadlinePassed
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.pairs import results_for
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.artifacts import MissingFile
@@ -22,7 +23,6 @@ from opverify.pipeline.targets.halves import Execution
 from opverify.pipeline.targets.registry import build_target
 from opverify.workers.canary import pack_canary, unpack_canary
 from opverify.workers.ledger import InspectionAnswer
-from opverify.workers.pairs import results_for
 from opverify.workers.parcels import Cargo, Failure, Parcel, Slice
 from opverify.workers.reproducers import with_reproducers_deposited
 from opverify.workers.routing import Step

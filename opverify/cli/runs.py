@@ -42,7 +42,6 @@ def runs(context: click.Context, limit: int, json_file: str | None, csv_file: st
 @csv_option
 def show(number: int, json_file: str | None, csv_file: str | None) -> None:
     """Say what a run changed. The exports hold its results."""
-    from opverify.pipeline.errors import InvalidInput
     from opverify.pipeline.history.standing import is_concluded, standing_of
     from opverify.pipeline.report.csv_export import RESULT_HEADINGS, result_cells
     from opverify.pipeline.report.json_report import report_json
@@ -50,8 +49,7 @@ def show(number: int, json_file: str | None, csv_file: str | None) -> None:
     from opverify.pipeline.store.runs import find_run
 
     store = command_store()
-    if (run := find_run(store, number)) is None:
-        raise InvalidInput(f"There is no run {number}. See: opverify runs")
+    run = find_run(store, number)
     if json_file:
         write_text(json_file, report_json(read_results(store, number)))
     if csv_file:

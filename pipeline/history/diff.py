@@ -9,10 +9,10 @@ from opverify.pipeline.history.differences import differences
 from opverify.pipeline.history.flips import LEAST_SLOWDOWN, LEAST_SPREADS, drift, failure, mended
 from opverify.pipeline.history.kinds import Kind
 from opverify.pipeline.history.series import TELLING, Point
-from opverify.pipeline.store.baselines import existing_run
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.pairing import pair_runs
 from opverify.pipeline.store.regressions import sides_by_id
+from opverify.pipeline.store.runs import existing_run
 from opverify.pipeline.store.series import chunks, results_by_id
 
 _GRAVITY = {kind: place for place, kind in enumerate((*Kind, None))}

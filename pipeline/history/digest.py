@@ -9,14 +9,13 @@ from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.history.changes import Change, group_changes, some_of
 from opverify.pipeline.report.details import printable
-from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
 from opverify.pipeline.store.history_tables import ScheduledRunRow
 from opverify.pipeline.store.regressions import news_of
 from opverify.pipeline.store.tables import ResultRow, RunRow, RunState
 
 _MOST_GROUPS = 5
 _LONGEST_LINE = 400
-_FINDINGS = [each for each in Verdict if each.is_finding]
 
 
 @dataclass(frozen=True)
@@ -82,11 +81,11 @@ def _only_with_this_seed(session: Session, run: RunRow) -> list[str]:
         ScheduledRunRow.twin_id.is_not(None),
         ScheduledRunRow.run_id < run.id,
     )
-    told = select(earlier.pair).where(earlier.run_id.in_(earlier_runs), earlier.verdict.in_(_FINDINGS))
+    told = select(earlier.pair).where(earlier.run_id.in_(earlier_runs), earlier.verdict.in_(FINDINGS))
     query = (
         select(ResultRow.case_name, ResultRow.target)
         .join(fixed, (fixed.run_id == scheduled.twin_id) & (fixed.pair == ResultRow.pair))
-        .where(ResultRow.run_id == run.id, ResultRow.verdict.in_(_FINDINGS), ~ResultRow.known_issue)
+        .where(ResultRow.run_id == run.id, ResultRow.verdict.in_(FINDINGS), ~ResultRow.known_issue)
         .where(fixed.verdict == Verdict.PASS, ResultRow.pair.not_in(told))
     )
     return [f"{case} on {target}" for case, target in session.execute(query.order_by(ResultRow.position))]

@@ -8,9 +8,9 @@ from typing import Literal
 from opverify.pipeline.history.kinds import Kind
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.baselines import existing_run
 from opverify.pipeline.store.causes import Number, fixes_by_cell, regressions_by_cell
 from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.runs import existing_run
 from opverify.pipeline.store.tallies import Tally, added_up, findings_in, latest_cells, pass_rate, run_cells
 
 
@@ -64,13 +64,14 @@ def matrix_of(store: Store, wanted: MatrixFilter) -> Matrix:
         regressions = regressions_by_cell(session, wanted.run)
 
     def changes(tally: Tally) -> dict[Kind, int]:
-        target, fixed = (
-            tally.target if wanted.run else tally.canonical_target,
-            fixes.get((tally.run_id, tally.subject, tally.target)),
-        )
-        devices = regressions.get((tally.subject, target), {})
-        worse = (counts for device, counts in devices.items() if wanted.run or device in (None, tally.device))
-        return dict(sum(worse, Counter())) | ({Kind.FIXED: fixed} if fixed else {}) if devices or fixed else {}
+        target = tally.target if wanted.run else tally.canonical_target
+        found: dict[Kind, int] = {}
+        if devices := regressions.get((tally.subject, target)):
+            worse = (counts for device, counts in devices.items() if wanted.run or device in (None, tally.device))
+            found.update(sum(worse, Counter()))
+        if fixed := fixes.get((tally.run_id, tally.subject, tally.target)):
+            found[Kind.FIXED] = fixed
+        return found
 
     columns = _by_column(tallies, as_typed=wanted.run is not None)
     part, rows = (wanted.search or "").casefold(), []

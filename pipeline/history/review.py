@@ -9,6 +9,7 @@ from opverify.pipeline.history.kinds import Kind, State
 from opverify.pipeline.history.series import TELLING, Point, comparable
 from opverify.pipeline.history.tracking import Fix, Sighting, Tracker, settle
 from opverify.pipeline.spec.jobs import Job, Plan
+from opverify.pipeline.spec.pairs import Pair, jobs_for
 from opverify.pipeline.store.baselines import baseline_for
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow, SightingRow
@@ -36,7 +37,7 @@ def review_run(store: Store, run_id: int) -> None:
         session.add(ReviewRow(run_id=run_id, counts=counts, settled=False))
 
 
-def suspects(store: Store, run_id: int) -> dict[tuple[str, str], str | None]:
+def suspects(store: Store, run_id: int) -> dict[Pair, str | None]:
     """The cases and targets that need a re-run, as the run names them, each with its device."""
     query = _suspected(run_id).join(ResultRow, ResultRow.id == SightingRow.result_id)
     with store.reading() as session:
@@ -44,9 +45,8 @@ def suspects(store: Store, run_id: int) -> dict[tuple[str, str], str | None]:
         return {(case, target): device for case, target, device in rows}
 
 
-def rerun_plan(run_id: int, jobs: Iterable[Job], pairs: Collection[tuple[str, str]]) -> Plan:
-    narrowed = ((job, tuple(each for each in job.targets if (job.name, each.text) in pairs)) for job in jobs)
-    again = (job.model_copy(update={"targets": targets, "diagnosis": None}) for job, targets in narrowed if targets)
+def rerun_plan(run_id: int, jobs: Iterable[Job], pairs: Collection[Pair]) -> Plan:
+    again = (job.model_copy(update={"diagnosis": None}) for job in jobs_for(jobs, pairs))
     return Plan(name=f"re-run to confirm run {run_id}", jobs=tuple(again))
 
 

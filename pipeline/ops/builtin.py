@@ -1,5 +1,6 @@
 """The suites that `opverify run` knows by name."""
 
+from opverify.pipeline.errors import NotFound, suggest
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.index import OPS
 from opverify.pipeline.ops.layers import layer_cases
@@ -47,3 +48,9 @@ def builtin_suite(name: str) -> Suite | None:
     else:
         return None
     return Suite(name=name, cases=tuple(cases))
+
+
+def find_builtin_suite(name: str) -> Suite:
+    if (suite := builtin_suite(name)) is None:
+        raise NotFound(f'There is no built-in suite "{name}". {suggest(name, BUILTIN_SUITES)}')
+    return suite

@@ -1,4 +1,4 @@
-"""How the JUnit and HTML reports word the parts of a result."""
+"""How reports and pages word the parts of a result."""
 
 import re
 
@@ -7,6 +7,19 @@ from opverify.pipeline.spec.diagnoses import Fault, LayerError, Refusal
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 
+# Each has a sign and a word as well as a colour.
+SIGNS = {
+    Verdict.PASS: "✓",
+    Verdict.IMPRECISE: "≈",
+    Verdict.MISMATCH: "≠",
+    Verdict.CRASH: "✕",
+    Verdict.TIMEOUT: "∞",
+    Verdict.UNSUPPORTED: "∅",
+    Verdict.INCONCLUSIVE: "?",
+    Verdict.INVALID: "!",
+    Verdict.ERROR: "!",
+    Verdict.SKIPPED: "»",
+}
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")

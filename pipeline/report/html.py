@@ -24,14 +24,6 @@ _SECTIONS = {
     "uncompared": "Not compared",
     "passed": "Passed",
 }
-_SYMBOLS = {
-    **dict.fromkeys((Verdict.CRASH, Verdict.TIMEOUT, Verdict.MISMATCH), "✕"),
-    **dict.fromkeys((Verdict.INVALID, Verdict.ERROR), "!"),
-    **dict.fromkeys((Verdict.SKIPPED, Verdict.UNSUPPORTED), "\N{EN DASH}"),
-    Verdict.IMPRECISE: "≈",
-    Verdict.INCONCLUSIVE: "?",
-    Verdict.PASS: "✓",
-}
 
 
 @dataclass(slots=True)
@@ -87,7 +79,7 @@ def report_html(results: Iterable[Result], name: str) -> Iterator[str]:
     counts: Counter[Verdict] = sum(by_target.values(), Counter())
     order = list(_SECTIONS)
     rows = sorted(table.items(), key=lambda row: (min(order.index(cell.section) for cell in row[1].values()), row[0]))
-    template = templates().get_template("report.html", globals={"symbols": _SYMBOLS})
+    template = templates().get_template("report.html", globals={"symbols": details.SIGNS})
     stream = template.stream(
         name=name,
         sections=sections,

@@ -28,6 +28,7 @@ class Verdict(StrEnum):
         return _PRECEDENCE[self]
 
 
+FINDINGS = tuple(verdict for verdict in Verdict if verdict.is_finding)
 _PRECEDENCE = {verdict: place for place, verdict in enumerate(Verdict)}
 
 

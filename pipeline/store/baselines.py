@@ -7,9 +7,9 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.errors import InvalidInput, NotFound
-from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import BaselineRow, ReviewRow
+from opverify.pipeline.store.runs import existing_run
 from opverify.pipeline.store.tables import RunRow, RunState
 from opverify.pipeline.store.tracked import lock_history
 
@@ -57,9 +57,3 @@ def list_baselines(store: Store) -> list[Baseline]:
     query = select(RunRow.id, RunRow.name, BaselineRow.author, BaselineRow.created_at).join(BaselineRow)
     with store.reading() as session:
         return [Baseline(*row) for row in session.execute(query.order_by(RunRow.id))]
-
-
-def existing_run(session: Session, run_id: int) -> RunRow:
-    if (run := session.get(RunRow, run_id) if 0 < run_id <= LARGEST_ID else None) is None:
-        raise NotFound(f"There is no run {run_id}. See: opverify runs")
-    return run

@@ -7,14 +7,13 @@ from sqlalchemy import BigInteger, ColumnElement, Select, case, cast, func, sele
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.spec.base import Spec
-from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
 from opverify.pipeline.store.columns import contains
 from opverify.pipeline.store.history_tables import SightingRow
 from opverify.pipeline.store.runs import Run
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tallies import SUBJECT
 
-_FINDINGS = [verdict for verdict in Verdict if verdict.is_finding]
 # What needs attention comes first, and a pass last.
 _READING_ORDER = sorted(Verdict, key=lambda verdict: (verdict is Verdict.PASS, verdict.precedence))
 _IDS = 1 << 48  # an urgency times this, plus an id, sorts by both
@@ -105,7 +104,7 @@ def finding_groups(
     keys = (SUBJECT, ResultRow.target, ResultRow.cause)
     most_urgent = func.min(cast(ResultRow.urgency, BigInteger) * _IDS + ResultRow.id)
     query = select(*keys, func.count(), most_urgent).group_by(*keys).where(ResultRow.run_id == run_id)
-    rows = session.execute(query.where(ResultRow.verdict.in_(_FINDINGS), ~ResultRow.known_issue, *wanted.conditions))
+    rows = session.execute(query.where(ResultRow.verdict.in_(FINDINGS), ~ResultRow.known_issue, *wanted.conditions))
     groups: list[tuple[Any, ...]] = sorted((rank // _IDS, *key, count, rank % _IDS) for *key, count, rank in rows)
     shown = groups[skip : skip + limit]
     examples = _lines(session, [group[-1] for group in shown])

@@ -148,9 +148,8 @@ def _conditions(session: Session, wanted: RegressionFilter) -> Iterable[ColumnEl
     if wanted.triage:
         said = exists().where(TriageRow.regression_id == RegressionRow.id)
         known = or_(said.where(TriageRow.action == Action.KNOWN), ResultRow.known_issue)
-        yield from {"none": (~said, ~ResultRow.known_issue), "acknowledged": (said, ~known), "known": (known,)}[
-            wanted.triage
-        ]
+        by_triage = {"none": (~said, ~ResultRow.known_issue), "acknowledged": (said, ~known), "known": (known,)}
+        yield from by_triage[wanted.triage]
     if wanted.kind:
         yield RegressionRow.kind == wanted.kind
     if wanted.target:

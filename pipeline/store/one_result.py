@@ -70,7 +70,7 @@ def result_row(session: Session, result_id: int) -> ResultRow:
 def history_of(store: Store, result_id: int, skip: int, limit: int) -> tuple[list[PastResult], int]:
     """The results that answer the same question, the latest first, and how many there are."""
     with store.reading() as session:
-        alike = _alike(result_row(session, result_id))
+        alike = same_question(result_row(session, result_id))
         return _past(session, alike, skip, limit), session.scalar(select(func.count()).where(alike)) or 0
 
 
@@ -78,12 +78,14 @@ def history_around(store: Store, result_id: int, most: int) -> list[PastResult]:
     """The latest or, for an old result, those on both sides of it; the earliest first."""
     with store.reading() as session:
         row = result_row(session, result_id)
-        later = select(ResultRow.run_id).where(_alike(row), ResultRow.run_id > row.run_id).order_by(ResultRow.run_id)
+        later = (
+            select(ResultRow.run_id).where(same_question(row), ResultRow.run_id > row.run_id).order_by(ResultRow.run_id)
+        )
         last = max(session.scalars(later.limit(most // 2)), default=row.run_id)
-        return _past(session, _alike(row) & (ResultRow.run_id <= last), 0, most)[::-1]
+        return _past(session, same_question(row) & (ResultRow.run_id <= last), 0, most)[::-1]
 
 
-def _alike(row: ResultRow) -> ColumnElement[bool]:
+def same_question(row: ResultRow) -> ColumnElement[bool]:
     same = (ResultRow.series == row.series) & (ResultRow.setup == row.setup)
     return same & ((ResultRow.device == row.device) | ResultRow.device.is_(None)) if row.device else same
 

@@ -9,6 +9,7 @@ from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.store.artifacts import DIGEST
 
 _REFERENCE = re.compile(rf"upload:(?P<digest>{DIGEST.pattern})/(?P<name>[^/]+)(?:/(?P<member>.+))?")
+_HASH = re.compile(f"upload:{DIGEST.pattern}/")
 _LONGEST_NAME_BYTES = 200
 
 
@@ -41,7 +42,7 @@ class Upload:
 
 def without_hashes(text: str) -> str:
     """With each upload that it names called by its file's name."""
-    return re.sub(f"upload:{DIGEST.pattern}/", "", text)
+    return _HASH.sub("", text)
 
 
 def plain_file_name(name: str) -> str:

@@ -13,6 +13,7 @@ from opverify.pipeline.history.kinds import Kind, State
 from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow, TriageRow
+from opverify.pipeline.store.one_result import result_row, same_question
 from opverify.pipeline.store.series import DEPTH, chunks
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tracked import stored_differences
@@ -64,10 +65,7 @@ def news_of(session: Session, run_id: int) -> list[Change]:
 
 def series_around(session: Session, side: Side) -> list[Side]:
     """The latest results that answer the same question, with errors and re-runs; the earliest first."""
-    series, setup = session.execute(select(ResultRow.series, ResultRow.setup).where(ResultRow.id == side.id)).one()
-    query = select(*_SIDE).where(ResultRow.series == series, ResultRow.setup == setup)
-    if side.device:
-        query = query.where((ResultRow.device == side.device) | ResultRow.device.is_(None))
+    query = select(*_SIDE).where(same_question(result_row(session, side.id)))
     return [Side(*row) for row in session.execute(query.order_by(ResultRow.run_id.desc()).limit(DEPTH))][::-1]
 
 

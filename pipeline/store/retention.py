@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, delete, exists, func, or_, select, update
 from sqlalchemy.orm import aliased
 
 from opverify.pipeline.history.series import TELLING
-from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.spec.verdicts import FINDINGS
 from opverify.pipeline.store.artifacts import DIGEST
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import BaselineRow, ReviewRow, ScheduleRow
@@ -23,7 +23,6 @@ from opverify.pipeline.store.tables import (
     WorkerRow,
 )
 
-_FINDINGS = [verdict for verdict in Verdict if verdict.is_finding]
 _SETTLING_SECONDS = 600  # a file is stored before the row that names it
 _SILENT_WORKERS_KEPT = timedelta(days=7)
 _ERRANDS_KEPT = timedelta(days=1)
@@ -67,12 +66,12 @@ def _thin_out(store: Store, run_id: int) -> int:
     """The run itself stays, with the count of what is gone."""
     of_run = ResultRow.run_id == run_id
     with store.writing() as session:
-        unneeded = delete(ResultRow).where(of_run, ResultRow.verdict.not_in(_FINDINGS), _superseded(), ~_mentioned())
+        unneeded = delete(ResultRow).where(of_run, ResultRow.verdict.not_in(FINDINGS), _superseded(), ~_mentioned())
         if count := session.connection().execute(unneeded).rowcount:
             session.execute(update(RunRow).filter_by(id=run_id).values(pruned=func.coalesce(RunRow.pruned, 0) + count))
         session.execute(delete(BatchRow).filter_by(run_id=run_id))
         # A finding needs its model and its reproducers, and a regression the model that still passed.
-        needs_files = exists().where(of_run, or_(ResultRow.verdict.in_(_FINDINGS), _mentioned()))
+        needs_files = exists().where(of_run, or_(ResultRow.verdict.in_(FINDINGS), _mentioned()))
         if not session.scalar(select(needs_files)):
             session.execute(delete(RunFileRow).filter_by(run_id=run_id))
     return count

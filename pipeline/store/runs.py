@@ -11,6 +11,7 @@ import psutil
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from opverify.pipeline.errors import NotFound
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
@@ -81,12 +82,15 @@ def end_run(session: Session, run: RunRow, state: RunState) -> None:
         run.state, run.finished_at = state, database_time(session)
 
 
-def find_run(store: Store, run_id: int) -> Run | None:
-    if not 0 < run_id <= LARGEST_ID:
-        return None
+def existing_run(session: Session, run_id: int) -> RunRow:
+    if 0 < run_id <= LARGEST_ID and (run := session.get(RunRow, run_id)):
+        return run
+    raise NotFound(f"There is no run {run_id}. See: opverify runs")
+
+
+def find_run(store: Store, run_id: int) -> Run:
     with store.reading() as session:
-        row = session.get(RunRow, run_id)
-        return _with_verdicts(session, [row])[0] if row else None
+        return _with_verdicts(session, [existing_run(session, run_id)])[0]
 
 
 def list_runs(store: Store, limit: int) -> list[Run]:
@@ -135,16 +139,16 @@ def _with_verdicts(session: Session, rows: Sequence[RunRow]) -> list[Run]:
     verdicts = verdicts_of(session, [row.id for row in rows])
     return [
         Run(
-            r.id,
-            r.name,
-            _state(r),
-            r.done,
-            r.total,
-            verdicts[r.id],
-            r.submitted_by,
-            r.created_at,
-            r.finished_at,
-            r.pruned or 0,
+            id=row.id,
+            name=row.name,
+            state=_state(row),
+            done=row.done,
+            total=row.total,
+            verdicts=verdicts[row.id],
+            submitted_by=row.submitted_by,
+            created_at=row.created_at,
+            finished_at=row.finished_at,
+            pruned=row.pruned or 0,
         )
-        for r in rows
+        for row in rows
     ]

@@ -11,7 +11,7 @@ from opverify.pipeline.history.flips import LEAST_DRIFT_UNITS, LEAST_SLOWDOWN_OF
 from opverify.pipeline.history.kinds import LIVE
 from opverify.pipeline.history.series import TELLING, Point
 from opverify.pipeline.spec.results import Result
-from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
 from opverify.pipeline.store.documents import from_document
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow
 from opverify.pipeline.store.tables import ResultRow, RunRow
@@ -81,7 +81,7 @@ def count_first_findings(session: Session, run_id: int) -> int:
     """The run's findings that are no known issue, and before which their series has no result."""
     now, other = aliased(ResultRow), aliased(ResultRow)
     earlier = select(other.id).where(_is_peer(now, other), other.run_id < run_id).exists()
-    is_finding = now.verdict.in_([verdict for verdict in Verdict if verdict.is_finding])
+    is_finding = now.verdict.in_(FINDINGS)
     query = select(func.count(now.id)).where(now.run_id == run_id, is_finding, ~now.known_issue, ~earlier)
     return session.scalar(query) or 0
 

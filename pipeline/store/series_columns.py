@@ -2,19 +2,18 @@
 
 import hashlib
 import json
-import re
 from pathlib import PurePath
 
 from opverify.pipeline.spec.results import Result
-
-_UPLOADED = re.compile(r"upload:[0-9a-f]{64}/")  # a target's file that is sent again has another hash
+from opverify.pipeline.store.references import without_hashes
 
 
 def series_columns(result: Result) -> dict[str, object]:
     asked = {key: value for key, value in result.setup.items() if key != "timeout"}  # it changes no answer
+    target = without_hashes(result.canonical_target)  # its file has another hash each time that it is sent
     rules = rules_of(result)
     return {
-        "series": _digest(result.case_id, _UPLOADED.sub("", result.canonical_target), size=16),
+        "series": _digest(result.case_id, target, size=16),
         "setup": _digest(result.seed, asked),
         "model": _model(result),
         "rules": _digest(rules) if rules else None,

@@ -14,14 +14,13 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, func, insert, select, update
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
 from opverify.pipeline.store.columns import storable
 from opverify.pipeline.store.series import chunks
 from opverify.pipeline.store.tables import ResultRow, RunRow, TallyRow
 
 SUBJECT = func.coalesce(ResultRow.op, ResultRow.case_name)
 
-_FINDINGS = frozenset(verdict for verdict in Verdict if verdict.is_finding)
 _UNTRIED = (Verdict.INVALID, Verdict.ERROR, Verdict.SKIPPED)
 _STALE = timedelta(days=30)
 _FEW_SUBJECTS = 20  # for more, it is quicker to read the whole latest state
@@ -65,7 +64,7 @@ _COLUMNS = [getattr(TallyRow, field.name) for field in fields(Tally)]
 
 
 def findings_in(verdicts: Mapping[Verdict, int]) -> int:
-    return sum(count for verdict, count in verdicts.items() if verdict in _FINDINGS)
+    return sum(count for verdict, count in verdicts.items() if verdict in FINDINGS)
 
 
 def pass_rate(verdicts: Mapping[Verdict, int]) -> float | None:

@@ -67,7 +67,7 @@ def progress(run_id: int) -> Progress:
 @operation(Role.MEMBER)
 def cancel(run_id: int) -> Progress:
     """Cancel a run. What is left becomes `skipped`."""
-    cancel_run(current_lab().store, run_or_404(run_id).id, current_user())
+    cancel_run(current_lab().store, run_id, current_user())
     return _progress(run_id)
 
 
@@ -75,7 +75,7 @@ def cancel(run_id: int) -> Progress:
 @operation(Role.MEMBER, status=202, headers=KEY_HEADER)
 def retry(run_id: int) -> Accepted:
     """Start a new run of a run's `error` results."""
-    new_id = retry_run(current_lab().store, run_or_404(run_id).id, current_user(), idempotency_key())
+    new_id = retry_run(current_lab().store, run_id, current_user(), idempotency_key())
     current_lab().wake()
     return accepted(new_id)
 
@@ -87,7 +87,7 @@ def repeat(run_id: int) -> Accepted:
 
     It is judged by the stored rules and known regressions of today.
     """
-    new_id = repeat_run(current_lab().store, run_or_404(run_id).id, current_user(), idempotency_key())
+    new_id = repeat_run(current_lab().store, run_id, current_user(), idempotency_key())
     current_lab().wake()
     return accepted(new_id)
 

@@ -2,9 +2,9 @@
 
 from flask import request
 
-from opverify.pipeline.errors import InvalidInput, NotFound, suggest
+from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.limits import SUITE_BYTES
-from opverify.pipeline.ops.builtin import BUILTIN_SUITES, builtin_suite
+from opverify.pipeline.ops.builtin import find_builtin_suite
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.cases import Targets
 from opverify.pipeline.spec.reading import parse_suite
@@ -14,9 +14,10 @@ from opverify.pipeline.store.roles import Role
 from opverify.web.api.accepting import KEY_HEADER, Accepted, accepted, idempotency_key
 from opverify.web.api.frame import JSON, api_routes, operation
 from opverify.web.context import current_lab, current_user
-from opverify.web.run_options import RunOptions
+from opverify.web.run_options import PlacementOptions, RunOptions
 from opverify.web.security import takes_up_to
 from opverify.workers.client import Selection
+from opverify.workers.planning import default_targets
 
 routes = api_routes("submit")
 
@@ -58,18 +59,18 @@ def selection(query: RunOptions, body: Selection) -> Accepted:
 @operation(Role.MEMBER, status=202, headers=KEY_HEADER)
 def built_in(name: str, query: RunOptions, body: SuiteChoices) -> Accepted:
     """Start a run of a built-in suite."""
-    if (chosen := builtin_suite(name)) is None:
-        raise NotFound(f'There is no built-in suite "{name}". {suggest(name, BUILTIN_SUITES)}')
-    return _submitted(Selection(suite=chosen.model_copy(update=dict(body))), query)
+    return _submitted(Selection(suite=find_builtin_suite(name).model_copy(update=dict(body))), query)
 
 
 @routes.get("/default-targets")
 @operation(Role.VIEWER)
-def default_targets(query: RunOptions) -> DefaultTargets:
+def defaults(query: PlacementOptions) -> DefaultTargets:
     """The targets that a suite gets if it names none."""
-    return DefaultTargets(targets=current_lab().default_targets(query.placement))
+    return DefaultTargets(targets=default_targets(current_lab().store, query.placement))
 
 
 def _submitted(chosen: Selection, asked: RunOptions) -> Accepted:
-    how = (asked.urgency, asked.placement, asked.diagnosis, idempotency_key(), chosen.only)
-    return accepted(current_lab().submit(chosen.suite, current_user(), *how))
+    run_id = current_lab().submit(
+        chosen.suite, current_user(), asked.urgency, asked.placement, asked.diagnosis, idempotency_key(), chosen.only
+    )
+    return accepted(run_id)

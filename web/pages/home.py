@@ -3,7 +3,7 @@
 from flask import Blueprint, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from opverify.pipeline.ops.builtin import builtin_suite
+from opverify.pipeline.ops.builtin import find_builtin_suite
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.context import current_lab, current_user
@@ -21,6 +21,5 @@ def show() -> ResponseReturnValue:
 @routes.post("/smoke")
 @needs(Role.MEMBER)
 def start_smoke() -> ResponseReturnValue:
-    suite = builtin_suite("smoke")
-    assert suite
+    suite = find_builtin_suite("smoke")
     return redirect(url_for("runs.show", run_id=current_lab().submit(suite, current_user())), 303)

@@ -7,12 +7,12 @@ from flask import Blueprint, g, render_template
 from flask.typing import ResponseReturnValue
 
 from opverify.pipeline.history.matrix import MatrixCell
+from opverify.pipeline.report.details import SIGNS
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.api.matrix import MatrixQuery, matrix_page
 from opverify.web.context import run_or_404
-from opverify.web.formatting import SIGNS
 from opverify.web.reading import read_query
 from opverify.web.run_choices import run_choices
 

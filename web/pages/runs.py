@@ -59,14 +59,14 @@ def download(run_id: int) -> ResponseReturnValue:
 @routes.post("/runs/<int:run_id>/cancel")
 @needs(Role.MEMBER)
 def cancel(run_id: int) -> ResponseReturnValue:
-    cancel_run(current_lab().store, run_or_404(run_id).id, current_user())
+    cancel_run(current_lab().store, run_id, current_user())
     return _to(run_id)
 
 
 @routes.post("/runs/<int:run_id>/retry")
 @needs(Role.MEMBER)
 def retry(run_id: int) -> ResponseReturnValue:
-    new_id = retry_run(current_lab().store, run_or_404(run_id).id, current_user())
+    new_id = retry_run(current_lab().store, run_id, current_user())
     current_lab().wake()
     return _to(new_id)
 
@@ -74,7 +74,7 @@ def retry(run_id: int) -> ResponseReturnValue:
 @routes.post("/runs/<int:run_id>/repeat")
 @needs(Role.MEMBER)
 def repeat(run_id: int) -> ResponseReturnValue:
-    new_id = repeat_run(current_lab().store, run_or_404(run_id).id, current_user())
+    new_id = repeat_run(current_lab().store, run_id, current_user())
     current_lab().wake()
     return _to(new_id)
 

@@ -23,6 +23,7 @@ from opverify.web.submitting.op import OpSubmission, filled_in, in_brief
 from opverify.web.submitting.submission import Submission
 from opverify.web.submitting.suite import SuiteSubmission
 from opverify.workers.offers import online_targets
+from opverify.workers.planning import default_targets
 from opverify.workers.routing import ANYWHERE
 
 routes = Blueprint("submit", __name__)
@@ -79,8 +80,9 @@ def suite() -> ResponseReturnValue:
 def _read(kind: type[Kind], at_first: MultiDict[str, str]) -> Kind:
     lab = current_lab()
     if request.method != "POST":
-        defaults = [each.target for each in online_targets(lab.store) if each.is_default and each.workers]
-        at_first.setlist("target", defaults or lab.default_targets(ANYWHERE) if kind.NEEDS_TARGETS else [])
+        if kind.NEEDS_TARGETS:
+            served = [each.target for each in online_targets(lab.store) if each.is_default and each.workers]
+            at_first.setlist("target", served or default_targets(lab.store, ANYWHERE))
         return kind(Form(at_first), lab)
     form = Form(request.form)
     form.take_files(lab.store, current_user(), request.files, *kind.FILES)
@@ -107,7 +109,7 @@ def _page(template: str, submission: Submission, **more: object) -> ResponseRetu
         form=submission.form,
         refused=_is_final(),
         online=online,
-        offline=[] if online else lab.default_targets(ANYWHERE),
+        offline=[] if online else default_targets(lab.store, ANYWHERE),
         equal_command=submission.command(request.url_root.removesuffix("/")),
         upload_bytes=UPLOAD_BYTES,
         **more,

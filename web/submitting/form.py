@@ -63,11 +63,11 @@ class Form:
             for reference in self.typed.getlist(f"kept_{key}"):
                 with self.field(key):
                     upload = known_upload(store, reference)
-                    found[upload.name * several] = upload
+                    found[upload.name if several else key] = upload
             for file in filter(None, sent.getlist(key)):
                 with self.field(key):
                     upload = save_upload(store, file.stream, file.filename or key, user)
-                    found[upload.name * several] = upload
+                    found[upload.name if several else key] = upload
             self.uploads[key] = list(found.values())
 
 

@@ -15,6 +15,7 @@ from opverify.web.run_options import RunOptions
 from opverify.web.submitting.form import Form
 from opverify.web.submitting.inputs import Row
 from opverify.workers.lab import Lab
+from opverify.workers.planning import plan_for_the_lab
 
 _ANY_SUITE: dict[str, object] = {"cases": [{"sweep": "*"}]}
 
@@ -64,7 +65,8 @@ class Submission(ABC):
         if self._suite is None or self.problems:
             return None
         with self.form.field(""):
-            plan = self.lab.plan(self._suite.model_copy(update=self._changes), self._asked.placement, self.attached)
+            suite = self._suite.model_copy(update=self._changes)
+            plan = plan_for_the_lab(self.lab.store, suite, self._asked.placement, self.attached)
             plan = plan.with_diagnosis(self._asked.diagnosis).model_copy(update={"name": self.run_name(self._suite)})
             return self.lab.queue(plan, user, self._asked.urgency, self._asked.placement)
         return None
@@ -93,6 +95,11 @@ class Submission(ABC):
     def _flags(self) -> Iterator[str]:
         for target in self._targets:
             yield from ("--target", without_hashes(target))
-        for flag, value in (("--seed", self._changes.get("seed")), *(("--" + k, v) for k, v in self._asked.placement)):
-            yield from () if value is None else (flag, str(value))
-        yield from ["--timing"] * bool(self._changes.get("timing")) + ["--diagnose"] * self._asked.diagnose
+        valued = {"--seed": self._changes.get("seed"), "--device": self._asked.device, "--label": self._asked.label}
+        for flag, value in valued.items():
+            if value is not None:
+                yield from (flag, str(value))
+        if self._changes.get("timing"):
+            yield "--timing"
+        if self._asked.diagnose:
+            yield "--diagnose"

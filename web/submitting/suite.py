@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from opverify.pipeline.commands import as_an_argument, from_standard_input
-from opverify.pipeline.errors import InvalidInput, suggest
-from opverify.pipeline.ops.builtin import BUILTIN_SUITES, builtin_suite
+from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.ops.builtin import find_builtin_suite
 from opverify.pipeline.plan import located
 from opverify.pipeline.spec.reading import parse_suite, read_suite
 from opverify.pipeline.spec.suites import Suite
@@ -59,9 +59,7 @@ class SuiteSubmission(Submission):
 
     def _source(self) -> Suite:
         if name := self.form.text("builtin"):
-            if (suite := builtin_suite(name)) is None:
-                raise InvalidInput(f'There is no built-in suite "{name}". {suggest(name, BUILTIN_SUITES)}')
-            return suite
+            return find_builtin_suite(name)
         if bool(file := self.form.upload("suite_file")) == bool(self._pasted.strip()):
             raise InvalidInput("A suite is pasted too. Keep one." if file else "Pick a suite, or paste or upload one.")
         if file:

@@ -4,8 +4,10 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from sqlalchemy import select
 
+from opverify.pipeline.errors import NotFound
 from opverify.pipeline.judge.comparison import Comparison, Metrics, WrongElement
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Environment
@@ -93,4 +95,6 @@ def test_a_run_whose_command_has_died_shows_as_cancelled(store, monkeypatch):
 
 
 def test_a_run_that_is_not_there_is_none_whatever_its_number(store):
-    assert [find_run(store, number) for number in (0, 7, 1 << 40, 1 << 70)] == [None] * 4
+    for number in (0, 7, 1 << 40, 1 << 70):
+        with pytest.raises(NotFound):
+            find_run(store, number)
