@@ -225,11 +225,12 @@ def test_a_command_target_is_told_where_its_script_is_and_borrows_no_version():
 
 def test_bundles_move_the_history_and_honour_its_triage(folder):
     write_graph(Path("neg.pb"), lambda x: -x, x=X)
-    target = ["--targets-file", str(negator(folder)), "--target", "negator"]
+    (runtime := folder / "runtime").mkdir()
+    target = ["--targets-file", str(negator(runtime)), "--target", "negator"]
     assert run("bundle", "export", "neg.pb", "b.zip", *target).exit_code == 0
 
     def judged(build, *flags):
-        Path("build").write_text(build)
+        (runtime / "build").write_text(build)
         Path("b-results.zip").unlink(missing_ok=True)
         subprocess.run([sys.executable, "-I", "b.zip"], check=True, capture_output=True)
         return run("bundle", "judge", "b-results.zip", *flags).exit_code

@@ -55,6 +55,16 @@ def test_files_folders_and_flags_give_the_reports_and_status_of_a_local_run(lab,
     assert remote == local
 
 
+def test_a_regression_on_a_target_with_an_uploaded_file_is_a_failure_in_junit(lab, user, tmp_path):
+    np.savez(tmp_path / "in.npz", x=X)
+    np.savez(tmp_path / "out.npz", y=np.tanh(X))
+    check = ["check", "net.pbtxt", "--name", "gated", "--inputs", "in.npz", "--target", "recorded:outputs=out.npz"]
+    for op, status in ((b"Tanh", 0), (b"Sin", 1)):
+        (tmp_path / "net.pbtxt").write_bytes(TANH_GRAPH.replace(b"Tanh", op))
+        done = user(*check, "--server", lab.url, "--fail-on", "regression", "--junit", "-", status=status)
+        assert done.stdout.count('type="broke"') == status
+
+
 def test_reproducers_are_fetched(lab, user, tmp_path):
     case = {"op": "FloorDiv", "dtype": "int32", "input_shapes": {"x": [8], "y": [8]}}
     case["data"] = {"x": {"integers": [-9, -1]}, "y": {"constant": 10}}  # tf2onnx makes it truncate
