@@ -82,17 +82,10 @@ def _environment(
     spec: TargetSpec, target: Target, prepared: Prepared, outcome: Outcome, runtime: Mapping[str, str]
 ) -> Environment:
     execution = outcome.execution
-    ours = {
-        **installed_versions(target.converter_packages if target.converts_with_tensorflow else ()),
-        **prepared.versions,
-    }
+    converter = installed_versions(target.converter_packages if target.converts_with_tensorflow else ())
+    ours = installed_versions(["opverify"])
     return Environment(
-        versions={
-            **runtime,
-            **ours,
-            **runtime,
-            **installed_versions(["opverify"]),
-        },  # the runtime comes first, and wins
+        versions={**(runtime or ours), **converter, **prepared.versions, **runtime, **ours},  # the runtime's win
         device=execution.device if execution else target.known_device,
         precision=execution.precision if execution else None,
         host=socket.gethostname(),

@@ -89,9 +89,9 @@ class Result(Record):
 
     @property
     def runtime_version(self) -> str | None:
-        """None for a target that states none: the first version is then the reference's."""
+        """None for a target that states none: opverify's own then comes first."""
         package, version = next(iter(self.environment.versions.items()), (None, None))
-        return None if package == "tensorflow" and self.canonical_target.partition(":")[0] != "xla" else version
+        return None if package == "opverify" else version
 
     @property
     def fails_the_run(self) -> bool:

@@ -89,6 +89,15 @@ def test_the_surroundings_are_never_a_finding_and_the_version_survives_a_crash(a
     assert (crashed.versions["npu"], crashed.device) == ("SDK 1.2", "NPU-1")
 
 
+def test_a_target_that_states_no_version_is_given_none_and_an_alias_has_its_runtimes(
+    attempt, define, verify_case, case
+):
+    assert attempt("good").runtime_version is None
+    define(ours={"target": "xla"})
+    [aliased] = verify_case(case, "ours")
+    assert aliased.runtime_version == aliased.environment.versions["tensorflow"]
+
+
 def test_a_board_gets_every_name_unchanged_and_is_left_clean(attempt, board, notes):
     awkward = ["two words", "$HOME", "it's", "*"]
     result = attempt("good", *awkward, tensors="npy", board=board)
