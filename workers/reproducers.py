@@ -15,6 +15,8 @@ def with_reproducers_deposited(result: Result, workspace: "Workspace") -> Result
     """Each is then named by its address on the server."""
 
     def deposited(folder: str) -> str:
+        if not Path(folder).is_relative_to(workspace.folder.absolute()):  # it is of an earlier diagnosis
+            return folder
         digest = workspace.deposit(Path(shutil.make_archive(folder, "zip", folder)), keep=True)
         return f"/api/v1/runs/{workspace.lease.run_id}/files/{digest}/{Path(folder).name}.zip"
 
