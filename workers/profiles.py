@@ -1,6 +1,7 @@
 """What this host can offer a lab."""
 
 import secrets
+import shutil
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from opverify.pipeline.errors import InvalidInput, Unavailable
 from opverify.pipeline.plan import read_target
 from opverify.pipeline.settings import read_settings
 from opverify.pipeline.spec.targets import parse_target
-from opverify.pipeline.spec.targets_file import TargetsFile, read_targets_file
+from opverify.pipeline.spec.targets_file import PROFILES, TargetsFile, read_targets_file
 from opverify.pipeline.targets.host import installed_version, installed_versions, processor
 from opverify.pipeline.targets.registry import RUNTIMES, TARGETS, definition_of, target_names
 from opverify.workers.routing import ANY_DEVICE, Offer, Profile
@@ -99,8 +100,10 @@ def _operators_file() -> list[TargetsFile]:
 
 
 def _missing(name: str, *, converter: bool = False, runtime: bool = False) -> str | None:
-    """A package that it needs. What a target of the targets file needs is its operator's affair."""
+    """A package or program that it needs. What a target of the targets file needs is its operator's affair."""
     definition = definition_of(name)
+    if converter and definition == read_targets_file(PROFILES).targets.get(name):
+        return next((program for program in getattr(definition, "convert", ())[:1] if not shutil.which(program)), None)
     halves = {"converter_packages": converter, "runtime_packages": runtime}
     packages = [package for half, wanted in halves.items() if wanted for package in getattr(definition, half, ())]
     return next((package for package in packages if not installed_version(package)), None)
