@@ -61,6 +61,11 @@ def test_a_model_is_inspected_verified_and_diagnosed_by_a_remote_worker(page, tm
         expect(page.get_by_label("Value of image")).to_be_focused()
         command = page.locator("#equal pre").inner_text()
         page.get_by_role("button", name="Verify").click()  # the file need not be chosen again
+        page.wait_for_url("**/runs/*")
+        page.go_back()
+        expect(page.locator("#equal pre")).to_have_text(command)
+        expect(page.get_by_label("Shape of image")).to_have_value("1,6,6,16")
+        page.go_forward()
 
         open_the_first_result(page)
         expect(page.get_by_role("region", name="Verdict")).to_contain_text("mnn computes this model wrongly.")

@@ -4,12 +4,12 @@
 const POLL_MS = 1000;
 
 const form = document.getElementById("submission");
-const sending = document.getElementById("sending");
 let request = null;
 let isStale = false;
 let poll;
 
 function say(text) {
+  const sending = document.getElementById("sending");
   sending.hidden = !text;
   sending.textContent = text;
 }
@@ -76,8 +76,27 @@ function setBusy(busy) {
   say(busy ? "Sending…" : "");
 }
 
-if (form) {
+function takeOver() {
   for (const button of form.querySelectorAll("button[name=update]")) button.remove();
+  if (form.querySelector("[data-pending]")) poll = setTimeout(update, POLL_MS);
+}
+
+// After the Back button a browser would show the form without its uploads, and without the rows of the model's inputs.
+function remember() {
+  history.replaceState([...new FormData(form)].filter(([name, value]) => typeof value === "string" && name !== "csrf_token"), "");
+}
+
+async function restore(entries) {
+  const body = new URLSearchParams([...entries, ["csrf_token", form.elements.csrf_token.value], ["update", ""]]);
+  const answer = await fetch(form.getAttribute("action"), { method: "POST", body });
+  const fresh = new DOMParser().parseFromString(await answer.text(), "text/html").getElementById("submission");
+  if (!fresh) return;
+  form.replaceChildren(...fresh.childNodes);
+  takeOver();
+}
+
+if (form) {
+  takeOver();
   form.addEventListener("change", update);
   form.addEventListener("submit", (event) => {
     if (isTooLarge()) return event.preventDefault();
@@ -85,7 +104,8 @@ if (form) {
     request?.abort();
     request = null;
     setBusy(true);
+    remember();
   });
   window.addEventListener("pageshow", () => setBusy(false)); // after the Back button
-  if (form.querySelector("[data-pending]")) poll = setTimeout(update, POLL_MS);
+  if (history.state && performance.getEntriesByType("navigation")[0]?.type === "back_forward") restore(history.state);
 }
