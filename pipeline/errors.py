@@ -1,6 +1,7 @@
 """Failures that have a known cause. Their text is written for the user."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 _MOST_LISTED = 8
@@ -12,6 +13,10 @@ class OpverifyError(Exception):
 
 class InvalidInput(OpverifyError):
     """What the user gave is at fault: a file, a name, a shape, an option."""
+
+    def __init__(self, message: str, by_key: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.by_key = by_key or {}  # where the keys at fault are known, so that a form can mark their fields
 
 
 class NotFound(InvalidInput):
@@ -28,6 +33,16 @@ class TargetFailure(OpverifyError):
 
 class Unavailable(OpverifyError):
     """The surroundings are at fault: a runtime, device or server that is not there."""
+
+
+@contextmanager
+def about(key: str) -> Iterator[None]:
+    """What is refused inside the block is the fault of that key's value."""
+    try:
+        yield
+    except InvalidInput as refusal:
+        refusal.by_key = {key: str(refusal)}
+        raise
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -3,7 +3,7 @@
 from flask import Response, g, request
 from flask_limiter import Limiter
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.errors import InvalidInput, about
 from opverify.pipeline.store.users import User, change_user, user_name, user_with_password
 from opverify.web.access import View
 from opverify.web.context import current_caller, current_lab
@@ -48,9 +48,11 @@ def change_own_password(current: str, new: str) -> None:
     caller = current_caller()
     if not caller.has_account:
         raise InvalidInput(f'"{caller.name}" is no account, so it has no password.')
-    if checked_user(caller.name, current) is None:
-        raise InvalidInput("The current password is wrong.")
-    changed = change_user(current_lab().store, caller.name, password=new)
+    with about("current"):
+        if checked_user(caller.name, current) is None:
+            raise InvalidInput("The current password is wrong.")
+    with about("new"):
+        changed = change_user(current_lab().store, caller.name, password=new)
     if not caller.by_token:
         begin_session(changed)
 

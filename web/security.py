@@ -9,6 +9,7 @@ from flask_talisman import Talisman
 from flask_wtf import CSRFProtect
 from werkzeug.routing import IntegerConverter
 
+from opverify.pipeline.limits import SUITE_BYTES
 from opverify.web.access import View, check_role, identify
 
 _SMALL_BODY_BYTES = 1 << 20
@@ -41,6 +42,7 @@ def install(app: Flask, hosts: Sequence[str]) -> None:
     app.config.update(
         ALLOWED_HOSTS=frozenset(host.lower().strip("[]") for host in hosts),
         MAX_CONTENT_LENGTH=_SMALL_BODY_BYTES,
+        MAX_FORM_MEMORY_SIZE=SUITE_BYTES,  # of one field, which may be a pasted suite
         WTF_CSRF_CHECK_DEFAULT=False,
         WTF_CSRF_TIME_LIMIT=None,  # as long as the session, since a form may stay open overnight
     )

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from opverify.pipeline.errors import InvalidInput, suggest
+from opverify.pipeline.errors import InvalidInput, about, suggest
 
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
@@ -18,6 +18,7 @@ _SHORTHANDS = {
 _SPELLING = 'Write minute, hour, day, month and weekday, such as "30 2 * * 1-5".'
 
 
+@about("cron")
 def next_slot(cron: str, time_zone: str, after: datetime) -> datetime:
     """In UTC. As in cron, a time that the clocks skip comes right after the jump, and one they repeat comes once."""
     expression = _SHORTHANDS.get(cron.strip().lower(), cron)
@@ -32,6 +33,7 @@ def next_slot(cron: str, time_zone: str, after: datetime) -> datetime:
     raise InvalidInput(f'The cron expression "{cron}" names no time that will come. {_SPELLING}')
 
 
+@about("time_zone")
 def known_time_zone(name: str) -> str:
     """In any letter case."""
     zones = {zone.casefold(): zone for zone in sorted(available_timezones())}

@@ -85,7 +85,8 @@ def _refusal(problems: Iterable[Problem], source: str, text: str) -> InvalidInpu
     lines = [describe(source, line_of(text, each.place), each.place, each.text) for each in first[:_MOST_PROBLEMS]]
     if len(first) > _MOST_PROBLEMS:
         lines.append("More problems follow these.")
-    return InvalidInput("\n".join(lines))
+    by_key = {str(each.place[0]): each.text[:1].upper() + each.text[1:] for each in first if each.place}
+    return InvalidInput("\n".join(lines), by_key)
 
 
 def _typed_mapping(

@@ -11,7 +11,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 from werkzeug.security import check_password_hash, generate_password_hash
 
-from opverify.pipeline.errors import InvalidInput, NotFound, suggest
+from opverify.pipeline.errors import InvalidInput, NotFound, about, suggest
 from opverify.pipeline.store.columns import storable
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.roles import USER_ROLES, Role
@@ -32,12 +32,10 @@ class User:
 
 
 def add_user(store: Store, name: str, role: Role, password: str) -> User:
-    if not _NAME.fullmatch(name := user_name(name)):
-        raise InvalidInput("A user's name is 1 to 64 letters, digits or any of . _ @ + -, such as an email address.")
-    if name == OPERATOR:
-        raise InvalidInput(f'The name "{OPERATOR}" stands for whoever has the sign-in link. Choose another.')
+    with about("name"):
+        _check_name(name := user_name(name))
     account = {"name": name, "role": _of_a_user(role), "password_hash": _hashed(password), "session_key": _new_key()}
-    with store.writing() as session:
+    with store.writing() as session, about("name"):
         new = insert_new(session, UserRow).values(**account, created_at=database_time(session))
         if (row := session.scalar(new.returning(UserRow))) is None:
             raise InvalidInput(f'There is a user "{name}" already. Choose another name, or change that account.')
@@ -105,12 +103,20 @@ def user_row(session: Session, name: str, *, lock: bool = True) -> UserRow:
     return row
 
 
+def _check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise InvalidInput("A user's name is 1 to 64 letters, digits or any of . _ @ + -, such as an email address.")
+    if name == OPERATOR:
+        raise InvalidInput(f'The name "{OPERATOR}" stands for whoever has the sign-in link. Choose another.')
+
+
 def _of_a_user(role: Role) -> Role:
     if role not in USER_ROLES:
         raise InvalidInput(f"A user's role is one of: {', '.join(USER_ROLES)}.")
     return role
 
 
+@about("password")
 def _hashed(password: str) -> str:
     if not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
         raise InvalidInput(f"A password has {SHORTEST_PASSWORD} to {LONGEST_PASSWORD} characters. A few words will do.")

@@ -74,7 +74,8 @@ def test_a_rule_and_a_schedule_are_added_and_the_schedules_run_is_judged_by_the_
         suite = "cases:\n  - op: Tanh\n    input_shapes: {x: [8]}\n"
         fill(page, Name="weekdays", Suite_as_YAML_or_JSON=suite, When="30 2 * * 1-5", Time_zone="Tokyo", Targets="xla")
         press(page, "Add the schedule")
-        expect(page.get_by_role("alert")).to_contain_text('Did you mean "Asia/Tokyo"?')
+        expect(page.locator("#time_zone-error")).to_contain_text('Did you mean "Asia/Tokyo"?')
+        expect(page.get_by_label("Time zone")).to_be_focused()
         fill(page, Time_zone="Asia/Tokyo")
         press(page, "Add the schedule")
         expect(page.get_by_role("listitem").filter(has_text="02:30 JST")).to_have_count(5)

@@ -61,7 +61,7 @@ def test_a_run_is_watched_repeated_traced_from_the_matrix_and_triaged(page, lab,
     page.get_by_label("Link").fill("the tracker")
     page.get_by_label("Also the 2 others").check()
     page.get_by_role("button", name="Save").click()
-    expect(page.get_by_role("alert")).to_contain_text("is not a web address")
+    expect(page.locator("#link-error")).to_contain_text("is not a web address")
     page.get_by_label("Link").fill("https://example.com/issues/1")
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_role("status")).to_have_text("3 regressions are marked as a known issue.")

@@ -46,7 +46,7 @@ def test_a_bad_rule_is_refused_with_its_cause(api, store, body, cause):
 def test_the_form_keeps_what_was_typed_and_shows_it_as_text(member, store):
     typed = {"op": " <b>Conv ", "case": "", "atol": "0,01", "rtol": "", "reason": "<i>why"}
     refused = member.send("/rules/new", **typed)
-    assert (refused.status_code, "expected a number" in refused.text) == (400, True)
+    assert (refused.status_code, "Expected a number" in refused.text) == (400, True)
     assert all(f'value="{text}"' in refused.text for text in (" &lt;b&gt;Conv ", "0,01", "&lt;i&gt;why"))
     assert member.send("/rules/new", **typed | {"atol": "1e-2"}).location == "/rules/1"
     assert [(rule.op, rule.case, rule.atol) for rule in active_rules(store)] == [("<b>Conv", None, 0.01)]

@@ -9,7 +9,7 @@ from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.spec.rules import LIMITS, SELECTORS
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
-from opverify.web.api.rules import NewRule, Retirement, RuleQuery, StoredRule, revisions_of
+from opverify.web.api.rules import NewRule, RuleQuery, RuleRetirement, StoredRule, revisions_of
 from opverify.web.reading import read_form, read_query
 
 routes = Blueprint("rules", __name__, url_prefix="/rules")
@@ -35,7 +35,7 @@ def add() -> ResponseReturnValue:
     try:
         rule = read_form(NewRule).add()
     except InvalidInput as problem:
-        return render_template("rules/new.html", form=request.form, problem=str(problem)), 400
+        return render_template("rules/new.html", form=request.form, problem=problem), 400
     return _done(rule, "is added, and applies to runs that start from now on")
 
 
@@ -51,7 +51,7 @@ def change(rule_id: int) -> ResponseReturnValue:
     try:
         rule = read_form(NewRule).replace(rule_id)
     except InvalidInput as problem:
-        return _page(rule_id, request.form, str(problem)), 400
+        return _page(rule_id, request.form, problem), 400
     return _done(rule, "is changed for runs that start from now on")
 
 
@@ -59,13 +59,18 @@ def change(rule_id: int) -> ResponseReturnValue:
 @needs(Role.MEMBER)
 def retire(rule_id: int) -> ResponseReturnValue:
     try:
-        rule = read_form(Retirement).apply_to(rule_id)
+        rule = read_form(RuleRetirement).apply_to(rule_id)
     except InvalidInput as problem:
-        return _page(rule_id, problem=str(problem), why_retired=request.form.get("reason", "")), 400
+        return _page(rule_id, problem=problem, why_retired=request.form.get("reason", "")), 400
     return _done(rule, "is retired")
 
 
-def _page(rule_id: int, form: Mapping[str, object] | None = None, problem: str = "", why_retired: str = "") -> str:
+def _page(
+    rule_id: int,
+    form: Mapping[str, object] | None = None,
+    problem: InvalidInput | None = None,
+    why_retired: str | None = None,
+) -> str:
     revisions = revisions_of(rule_id)
     form = form or revisions[0].model_dump(include={*SELECTORS, *LIMITS})
     return render_template("rules/show.html", revisions=revisions, form=form, problem=problem, why_retired=why_retired)

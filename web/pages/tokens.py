@@ -26,7 +26,7 @@ def create() -> ResponseReturnValue:
     try:
         return _page(created=read_form(NewToken).create())
     except InvalidInput as problem:
-        return _page(problem=str(problem)), 400
+        return _page(problem=problem), 400
 
 
 @routes.post("/<int:token_id>/revoke")
@@ -36,7 +36,7 @@ def revoke(token_id: int) -> ResponseReturnValue:
     return redirect(url_for(".index"), 303)
 
 
-def _page(created: CreatedToken | None = None, problem: str = "") -> str:
+def _page(created: CreatedToken | None = None, problem: InvalidInput | None = None) -> str:
     tokens = sorted(visible_tokens(), key=lambda token: (token.revoked_at is not None, -token.id))
     roles = [role for role in Role if may(role) or may(Role.ADMIN)]
     return render_template("settings/tokens.html", tokens=tokens, roles=roles, created=created, problem=problem)

@@ -45,3 +45,4 @@ document.addEventListener("formdata", ({ target, formData }) => {
 });
 
 showLocalTimes(document);
+document.querySelector("[aria-invalid]")?.focus();
