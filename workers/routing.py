@@ -167,7 +167,7 @@ class Need(Record):
         """It continues "No worker ..."."""
         if self.step is Step.INSPECT:
             return "with TensorFlow is there to open the model"
-        targets = " and ".join(self.targets)
+        targets = " and ".join(filter(None, (", ".join(self.targets[:-1]), *self.targets[-1:])))
         if self.uses_a_device or self.step is Step.VERIFY:
             return f"with TensorFlow {'converts for' if self.uses_a_device else 'serves'} {targets}"
         return f"serves {targets}{self.placement.wording}"

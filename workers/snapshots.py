@@ -19,9 +19,11 @@ class Snapshot:
         self._stored = cache(lambda given: uploaded(self._locate(given), self._save))
 
     def of_suite(self, suite: Suite) -> Suite:
+        cases = [located(case, self._stored) for case in suite.cases]
+        # A key that was left out stays so, since the schedule's page shows the suite.
         cases = [
-            located(case, self._stored).model_copy(update={"targets": self.of_targets(case.targets)})
-            for case in suite.cases
+            case.model_copy(update={"targets": self.of_targets(case.targets)}) if case.targets else case
+            for case in cases
         ]
         return suite.model_copy(update={"cases": tuple(cases), "targets": self.of_targets(suite.targets)})
 

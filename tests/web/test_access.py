@@ -155,3 +155,7 @@ def test_pages_allow_no_inline_or_foreign_script(member):
         assert "default-src 'none'; script-src 'self';" in headers["Content-Security-Policy"]
         assert "unsafe" not in headers["Content-Security-Policy"]
         assert (headers["X-Content-Type-Options"], headers["Cache-Control"]) == ("nosniff", "no-store")
+
+
+def test_only_those_who_may_submit_see_the_way_there(viewer, member):
+    assert ['href="/submit"' in each.get("/runs").text for each in (viewer, member)] == [False, True]
