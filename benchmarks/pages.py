@@ -80,7 +80,7 @@ PAGES = (
     "/regressions?state=all",
     "/regressions?state=all&page={few}&search={op}",
     "/regressions/{regression}",
-    "/regressions/triage?numbers={regression}&group=true",
+    "/regressions/triage?ids={regression}&group=true",
     "/submit/op?op=Conv2D",
     "/rules/{few}",
     "/schedules/1",

@@ -7,7 +7,7 @@ import random
 import sys
 from dataclasses import dataclass
 
-from opverify.pipeline.history.kinds import State
+from opverify.pipeline.history.kinds import RegressionState
 from opverify.pipeline.history.series import Point
 from opverify.pipeline.history.tracking import Sighting, Tracker
 from opverify.pipeline.spec.verdicts import Verdict
@@ -43,7 +43,7 @@ def first_alarm(noise: Noise, true_times: list[float], chance: random.Random) ->
         point = Point(night, night, "series", Verdict.PASS, "target", median_ms=true_time * noise.draw(chance))
         for event in Tracker([], trust_repeats=False).add(point, points[-DEPTH:]):
             assert isinstance(event, Sighting)
-            assert event.regression.state is State.SUSPECTED
+            assert event.regression.state is RegressionState.SUSPECTED
             if event.regression.flip.shows_in(point._replace(median_ms=true_time * noise.draw(chance))):
                 return night
         points.append(point)

@@ -28,16 +28,17 @@ from opverify.workers.batches import KeyReused
 log = logging.getLogger(__name__)
 
 _DISK_FULL = "The server's disk is full, and nothing was stored. Its operator can free space with `opverify prune`."
+_TOO_MUCH_TEXT = "The form has too much text, or too many fields. Go back, and put large tensors in files."
 
 
-class Cause(Record):
+class ErrorDetail(Record):
     status: int
     message: str
     """Names the thing, the cause and the way out."""
 
 
-class Failure(Record):
-    error: Cause
+class ErrorAnswer(Record):
+    error: ErrorDetail
 
 
 def install(app: Flask) -> None:
@@ -54,7 +55,7 @@ def install(app: Flask) -> None:
 
 
 def _json(status: int, message: str) -> str:
-    return Failure(error=Cause(status=status, message=printable(message))).model_dump_json() + "\n"
+    return ErrorAnswer(error=ErrorDetail(status=status, message=printable(message))).model_dump_json() + "\n"
 
 
 def _past_the_limit(size: int) -> str:
@@ -100,4 +101,4 @@ def _stale_form(_: CSRFError) -> Response:
 def _too_large(_: RequestEntityTooLarge) -> Response:
     limit = request.max_content_length or 0
     whole = request.content_length is None or request.content_length > limit
-    return _answer(RequestEntityTooLarge(_past_the_limit(limit) if whole else "The form has too much text."))
+    return _answer(RequestEntityTooLarge(_past_the_limit(limit) if whole else _TOO_MUCH_TEXT))

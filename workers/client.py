@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.25
 _PATIENCE_SECONDS = 600  # a run outlasts a restart of its server, and so should the command that follows it
 
 
-class Selection(Record):
+class SuiteSelection(Record):
     """A suite, and which of the cases that it expands to are wanted."""
 
     suite: Suite
@@ -67,7 +67,7 @@ class LabClient:
         return list(self._server.ask("GET", "default-targets", params=where)["targets"])
 
     def submit(self, suite: Suite, only: Sequence[str] | None, options: Mapping[str, str]) -> int:
-        body = to_document(Selection(suite=suite, only=None if only is None else tuple(only)))
+        body = to_document(SuiteSelection(suite=suite, only=None if only is None else tuple(only)))
         return self._start("selections", content=body, params=options)
 
     def retry(self, run_id: int) -> int:

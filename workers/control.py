@@ -25,7 +25,7 @@ from opverify.workers.routing import Placement, Priority
 
 
 @dataclass(frozen=True)
-class Wait:
+class WaitingWork:
     """Work that nobody serves."""
 
     reason: str
@@ -36,7 +36,7 @@ class Wait:
         return {**vars(self), "expires_at": self.expires_at.isoformat(timespec="seconds")}
 
 
-def waits_of(store: Store, run_id: int, wait_seconds: float) -> list[Wait]:
+def waits_of(store: Store, run_id: int, wait_seconds: float) -> list[WaitingWork]:
     query = (
         select(BatchRow.problem, func.sum(BatchRow.remaining), func.min(BatchRow.unserved_since))
         .where(BatchRow.run_id == run_id, BatchRow.state == BatchState.QUEUED, BatchRow.problem.is_not(None))
@@ -46,7 +46,7 @@ def waits_of(store: Store, run_id: int, wait_seconds: float) -> list[Wait]:
     with store.reading() as session:
         rows = session.execute(query).all()
     wait = timedelta(seconds=wait_seconds)
-    return [Wait(problem, results, since + wait) for problem, results, since in rows if problem and since]
+    return [WaitingWork(problem, results, since + wait) for problem, results, since in rows if problem and since]
 
 
 def cancel_run(store: Store, run_id: int, cancelled_by: str) -> None:

@@ -10,7 +10,7 @@ from opverify.pipeline.diagnose.selection import still_to_ask
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.ops.builtin import builtin_entry
 from opverify.pipeline.plan import plan_suite
-from opverify.pipeline.spec.diagnoses import DEFAULT_SECONDS, Diagnosis, Layer
+from opverify.pipeline.spec.diagnoses import DEFAULT_SECONDS, Diagnosis, DiagnosisRequest, Layer
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.pairs import jobs_for
 from opverify.pipeline.spec.results import Record, Result
@@ -51,14 +51,13 @@ def diagnosis_of(store: Store, result_id: int) -> ResultDiagnosis:
         result = result_at(session, row.run_id, row.position)
         request = still_to_ask(result)
         obstacle = _obstacle(session, row, result) if request else None
-    flags = " --diagnose" * request.faults + " --layers" * request.layers if request else ""
     return ResultDiagnosis(
         diagnosis=result.diagnosis,
         layers=result.layers,
         errand=errand,
         can_ask=bool(request) and not obstacle and (errand is None or errand.state.is_over),
         obstacle=obstacle,
-        command=result.again + flags if result.again and request and obstacle != _ELSEWHERE else None,
+        command=_command(result, request) if request and obstacle != _ELSEWHERE else None,
     )
 
 
@@ -79,6 +78,11 @@ def ask_for_diagnosis(store: Store, result_id: int, asked_by: str, seconds: floa
         session.get_one(ResultRow, result_id, with_for_update={"key_share": True})  # two who ask at once get one
         if (earlier := _errand_for(session, row)) is None or earlier.finished_at:
             add_errand(session, batch, asked_by, result_id=result_id)
+
+
+def _command(result: Result, request: DiagnosisRequest) -> str | None:
+    flags = [flag for flag, wanted in (("--diagnose", request.faults), ("--layers", request.layers)) if wanted]
+    return " ".join([result.again, *flags]) if result.again else None
 
 
 def _errand_for(session: Session, row: ResultRow) -> ErrandRow | None:

@@ -2,6 +2,7 @@
 
 import threading
 from functools import partial
+from itertools import islice
 
 from opverify.pipeline.store.database import Store
 from opverify.workers.digests import deliver_due
@@ -15,5 +16,10 @@ def history_loops(store: Store, stopping: threading.Event) -> list[Loop]:
     return [
         Loop("review of runs", partial(review_finished_runs, store), stopping),
         Loop("scheduler", partial(start_due_schedules, store), stopping),
-        Loop("delivery of digests", lambda: any(True for _ in deliver_due(store)), stopping),
+        Loop("delivery of digests", partial(_deliver_one, store), stopping),
     ]
+
+
+def _deliver_one(store: Store) -> bool:
+    """One at a time, so that the loop can stop between two."""
+    return bool(list(islice(deliver_due(store), 1)))

@@ -11,7 +11,7 @@ from opverify.workers.roster import list_workers, ready_ones
 from opverify.workers.routing import HARDWARE_OPTIONS, Offer, Profile
 
 
-class FreeOption(Record):
+class TargetOption(Record):
     name: str
     default: str | None
     choices: tuple[str, ...]
@@ -23,7 +23,7 @@ class OnlineTarget(Record):
     """Its spec, to which the options can be added."""
     summary: str
     versions: tuple[str, ...]
-    options: tuple[FreeOption, ...]
+    options: tuple[TargetOption, ...]
     is_default: bool
     """Whether a suite that names no targets gets it."""
     workers: tuple[str, ...]
@@ -59,8 +59,8 @@ def _described(serving: list[tuple[Offer, Profile]]) -> OnlineTarget | None:
     )
 
 
-def _free(option: Option) -> FreeOption:
+def _free(option: Option) -> TargetOption:
     default, choices = None if option.default in (None, MISSING) else str(option.default), option.choices
     if option.type is bool:
         default, choices = default and default.lower(), ("false", "true")
-    return FreeOption(name=option.name, default=default, choices=choices, required=option.default is MISSING)
+    return TargetOption(name=option.name, default=default, choices=choices, required=option.default is MISSING)

@@ -7,10 +7,10 @@ from datetime import datetime
 
 from sqlalchemy import func, select
 
-from opverify.pipeline.history.kinds import Kind
+from opverify.pipeline.history.kinds import ChangeKind
 from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores
 from opverify.pipeline.limits import GIB
-from opverify.pipeline.store.causes import CauseGroup, RegressionFilter, news_counts, regression_groups
+from opverify.pipeline.store.causes import ChangeGroup, RegressionFilter, news_counts, regression_groups
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.runs import Run, browse_runs, find_run
 from opverify.pipeline.store.suites import runs_of_suite, suite_names
@@ -27,13 +27,13 @@ _LITTLE_DISK = 2 * GIB
 
 
 @dataclass(frozen=True)
-class Night:
+class SuiteOverview:
     """The latest run of a suite, against the one before."""
 
     run: Run
-    previous_run: int | None
+    previous_run_id: int | None
     targets: list[TargetScore]
-    news: dict[Kind, int]
+    news: dict[ChangeKind, int]
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ class LabHealth:
 @dataclass(frozen=True)
 class Overview:
     untriaged: int  # open regressions that nobody has seen to
-    groups: list[CauseGroup]  # the gravest few of their causes
-    nights: list[Night]
-    going: list[Run]  # the newest few
-    all_going: int
-    recent: list[Run]
+    groups: list[ChangeGroup]  # the gravest few of their causes
+    suites: list[SuiteOverview]
+    unfinished_runs: list[Run]  # the newest few
+    unfinished_total: int
+    recent_runs: list[Run]
     health: LabHealth
 
 
@@ -62,18 +62,23 @@ def overview_of(lab: Lab) -> Overview:
     with lab.store.reading() as session:
         groups = regression_groups(session, RegressionFilter(triage="none"))
         latest = [run_id for name in suite_names(session)[:_SUITES] for run_id in runs_of_suite(session, name, 1)]
-    going, all_going = browse_runs(lab.store, skip=0, limit=_RUNS, states=(RunState.QUEUED, RunState.RUNNING))
-    recent, _ = browse_runs(lab.store, skip=0, limit=_RUNS, states=(RunState.FINISHED, RunState.CANCELLED))
-    nights = [_night(lab.store, find_run(lab.store, run_id)) for run_id in latest]
+    going, going_total = browse_runs(lab.store, (RunState.QUEUED, RunState.RUNNING), skip=0, limit=_RUNS)
+    over, _ = browse_runs(lab.store, (RunState.FINISHED, RunState.CANCELLED), skip=0, limit=_RUNS)
     return Overview(
-        sum(each.cases for each in groups), groups[:_GROUPS], nights, going, all_going, recent, _health(lab)
+        untriaged=sum(each.cases for each in groups),
+        groups=groups[:_GROUPS],
+        suites=[_suite(lab.store, find_run(lab.store, run_id)) for run_id in latest],
+        unfinished_runs=going,
+        unfinished_total=going_total,
+        recent_runs=over,
+        health=_health(lab),
     )
 
 
-def _night(store: Store, run: Run) -> Night:
+def _suite(store: Store, run: Run) -> SuiteOverview:
     with store.reading() as session:
         before = previous_run(session, run)
-        return Night(run, before, target_scores(session, run.id, before), news_counts(session, run.id))
+        return SuiteOverview(run, before, target_scores(session, run.id, before), news_counts(session, run.id))
 
 
 def _health(lab: Lab) -> LabHealth:

@@ -40,7 +40,7 @@ class StoredSchedule:
     schedule: Schedule
     author: str
     next_due: datetime | None  # None while it is paused
-    last_run: int | None
+    last_run_id: int | None
     note: str | None  # why its latest slot has no run
 
     @property
@@ -54,7 +54,7 @@ class StoredSchedule:
             "author": self.author,
             "paused": self.next_due is None,
             "next_due": moment(self.next_due),
-            "last_run": self.last_run,
+            "last_run_id": self.last_run_id,
             "note": self.note,
         }
 
@@ -67,7 +67,8 @@ def save_schedule(store: Store, schedule: Schedule, author: str, *, replace: boo
         if session.scalar(insert_new(session, ScheduleRow).values(**values, next_due=due).returning(ScheduleRow.id)):
             return
         if not replace:
-            raise InvalidInput(f'There is a schedule "{schedule.name}" already. Edit it, or give --replace.')
+            taken = f'There is a schedule "{schedule.name}" already.'
+            raise InvalidInput(f"{taken} Edit it, or give --replace.", {"name": f"{taken} Choose another name."})
         row = locked_schedule(session, schedule.name)
         row.document, row.author, row.next_due, row.note = values["document"], author, row.next_due and due, None
 
@@ -97,8 +98,8 @@ def find_schedule(store: Store, id_or_name: int | str) -> StoredSchedule:
 
 
 def list_schedules(store: Store, *conditions: ColumnElement[bool]) -> list[StoredSchedule]:
-    last_run = select(func.max(ScheduledRunRow.run_id)).where(ScheduledRunRow.schedule_id == ScheduleRow.id)
-    query = select(ScheduleRow, last_run.scalar_subquery()).where(*conditions).order_by(ScheduleRow.id)
+    last_run_id = select(func.max(ScheduledRunRow.run_id)).where(ScheduledRunRow.schedule_id == ScheduleRow.id)
+    query = select(ScheduleRow, last_run_id.scalar_subquery()).where(*conditions).order_by(ScheduleRow.id)
     with store.reading() as session:
         return [
             StoredSchedule(row.id, from_document(Schedule, row.document), row.author, row.next_due, run_id, row.note)

@@ -67,7 +67,8 @@ class SplitStages(Stages):
             package if runtime.get(package, version) == version else f"{package} (converter)": version
             for package, version in cargo.converters.items()
         }
-        versions = runtime | converters | result.environment.versions | converters | runtime  # in this order
+        own = runtime | converters
+        versions = own | {name: version for name, version in result.environment.versions.items() if name not in own}
         timing = result.timing and replace(result.timing, convert_ms=cargo.convert_ms)
         environment = result.environment.model_copy(update={"versions": versions})
         return result.model_copy(update={"environment": environment, "timing": timing})

@@ -44,7 +44,7 @@ def list_(json_file: str | None) -> None:
 
     rows = [(each.run_id, each.name, each.author, each.created_at) for each in list_baselines(command_store())]
     if json_file:
-        listed = [{"run": run, "name": name, "author": by, "created_at": moment(at)} for run, name, by, at in rows]
+        listed = [{"run_id": run, "name": name, "author": by, "created_at": moment(at)} for run, name, by, at in rows]
         write_json(json_file, {"baselines": listed})
     if json_file != "-":
         print_table(("Run", "Name", "Pinned by", "Date"), rows, "No baselines. Pin one: opverify baseline pin RUN")

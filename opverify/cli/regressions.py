@@ -24,10 +24,10 @@ def regressions(context: click.Context, everything: bool, json_file: str | None,
     """List the open regressions, grouped by their likely cause."""
     if context.invoked_subcommand:
         return
-    from opverify.pipeline.history.kinds import State
+    from opverify.pipeline.history.kinds import RegressionState
     from opverify.pipeline.store.regressions import list_regressions
 
-    found = list_regressions(command_store(), list(State) if everything else [State.OPEN])
+    found = list_regressions(command_store(), list(RegressionState) if everything else [RegressionState.OPEN])
     if json_file:
         write_json(json_file, {"regressions": [each.as_json() for each in found]})
     if csv_file:
@@ -129,7 +129,7 @@ def _report(chosen: Sequence["Regression"], done: str) -> None:
 def _print_groups(found: Sequence["Regression"]) -> None:
     titles = {}
     for each in found:
-        fixed, after = f" in run {each.closed_in}" if each.closed_in else "", each.change.after
+        fixed, after = f" in run {each.fixed_run_id}" if each.fixed_run_id else "", each.change.after
         titles[each.change] = f"#{each.id}  {after.case_name} (since run {after.run_id}, {each.standing}{fixed})"
     print_changes(titles, titles.__getitem__)
     if not found:

@@ -12,7 +12,7 @@ from rich.progress import MofNCompleteColumn
 from opverify.cli.flags import tolerance_rules
 from opverify.cli.progress import progress_bars
 from opverify.pipeline.errors import InvalidInput, Unavailable
-from opverify.pipeline.history.standing import Shown, Standing
+from opverify.pipeline.history.standing import RegressionInRun, Standing
 from opverify.pipeline.plan import Locate, beside, located, plan_suite, read_target
 from opverify.pipeline.report.details import printable
 from opverify.pipeline.settings import Settings
@@ -126,7 +126,7 @@ class _Sender:
         specs = {target.text: target for job in plan.jobs for target in job.targets}
         typed = {self.target(spec): text for text, spec in specs.items()}
 
-        def renamed(shown: Iterable[Shown]) -> tuple[Shown, ...]:
+        def renamed(shown: Iterable[RegressionInRun]) -> tuple[RegressionInRun, ...]:
             return tuple(each.model_copy(update={"target": typed.get(each.target, each.target)}) for each in shown)
 
         lists = {"regressions": renamed(standing.regressions), "suspects": renamed(standing.suspects)}

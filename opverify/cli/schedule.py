@@ -112,6 +112,6 @@ def _print_schedules(only: str | None = None) -> None:
         if only in (None, (each := stored.schedule).name):
             due = f"{stored.next_due.astimezone(ZoneInfo(each.time_zone)):%F %R %Z}" if stored.next_due else "paused"
             what = (stored.suite_name, " ".join(each.targets), f"{each.cron} ({each.time_zone})")
-            rows.append((each.name, *what, due, stored.last_run or "", stored.note or ""))
+            rows.append((each.name, *what, due, stored.last_run_id or "", stored.note or ""))
     headings = ("Schedule", "Suite", "Targets", "When", "Next", "Last run", "Note")
     print_table(headings, rows, 'No schedules. Add one: opverify schedule add nightly nightly --cron "0 2 * * *"')

@@ -7,13 +7,13 @@ from datetime import datetime
 from typing import NamedTuple
 
 from opverify.pipeline.history.differences import Difference, likely_cause
-from opverify.pipeline.history.kinds import Action, Kind, State
+from opverify.pipeline.history.kinds import ChangeKind, RegressionState, TriageAction
 from opverify.pipeline.spec.verdicts import Verdict
 
 _MOST_NAMED = 4
 
 
-class Side(NamedTuple):
+class ChangeSide(NamedTuple):
     """The result on one side of a change. The names are those of its columns."""
 
     id: int
@@ -33,8 +33,8 @@ class Side(NamedTuple):
 
     def as_json(self) -> dict[str, object]:
         return {
-            "result": self.id,
-            "run": self.run_id,
+            "result_id": self.id,
+            "run_id": self.run_id,
             "target": self.target,
             "version": self.runtime_version,
             "verdict": self.verdict,
@@ -47,9 +47,9 @@ class Side(NamedTuple):
 
 @dataclass(frozen=True)
 class Change:
-    kind: Kind | None  # None for another change of verdict, which only a comparison of two runs reports
-    before: Side
-    after: Side
+    kind: ChangeKind | None  # None for another change of verdict, which only a comparison of two runs reports
+    before: ChangeSide
+    after: ChangeSide
     differences: tuple[Difference, ...]
 
     @property
@@ -67,9 +67,9 @@ class Change:
             why = "" if after.verdict is Verdict.PASS else f": {after.message}"
             return f"{before.verdict} → {after.verdict}{why}"
         figures = []
-        if self.kind is not Kind.SLOWED and before.units != after.units:
+        if self.kind is not ChangeKind.SLOWED and before.units != after.units:
             figures.append(f"an error of {before.units or 0:.3g} → {after.units or 0:.3g} units")
-        if self.kind is not Kind.DRIFTED and before.median_ms and after.median_ms:
+        if self.kind is not ChangeKind.DRIFTED and before.median_ms and after.median_ms:
             figures.append(f"{before.median_ms:.3g} → {after.median_ms:.3g} ms")
         return ", ".join(figures)
 
@@ -89,8 +89,8 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Triage:
-    action: Action
+class TriageStep:
+    action: TriageAction
     author: str
     reason: str
     link: str | None
@@ -102,21 +102,21 @@ class Triage:
 class Regression:
     id: int
     change: Change  # from the last good result to the first bad one
-    state: State
+    state: RegressionState
     opened_at: datetime
     closed_at: datetime | None
-    closed_in: int | None  # the run that fixed it
-    triage: tuple[Triage, ...]  # the earliest first
+    fixed_run_id: int | None  # the run that fixed it
+    triage: tuple[TriageStep, ...]  # the earliest first
 
     @property
     def is_known(self) -> bool:
-        return any(each.action is Action.KNOWN for each in self.triage) or self.change.after.known_issue
+        return any(each.action is TriageAction.KNOWN for each in self.triage) or self.change.after.known_issue
 
     @property
     def standing(self) -> str:
-        if self.state is not State.OPEN:
+        if self.state is not RegressionState.OPEN:
             return self.state
-        return Action.KNOWN if self.is_known else Action.ACKNOWLEDGED if self.triage else self.state
+        return TriageAction.KNOWN if self.is_known else TriageAction.ACKNOWLEDGED if self.triage else self.state
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -127,7 +127,7 @@ class Regression:
             "standing": self.standing,
             "opened_at": moment(self.opened_at),
             "closed_at": moment(self.closed_at),
-            "closed_in": self.closed_in,
+            "fixed_run_id": self.fixed_run_id,
             "triage": [asdict(each) | {"created_at": moment(each.created_at)} for each in self.triage],
         }
 
@@ -159,7 +159,7 @@ def group_changes(changes: Iterable[Change]) -> list[Group]:
     grouped: dict[tuple[object, ...], list[Change]] = {}
     for change in changes:
         grouped.setdefault(group_key(change), []).append(change)
-    order = [*Kind, None]
+    order = [*ChangeKind, None]
     ranked = sorted(grouped.values(), key=lambda members: (order.index(members[0].kind), -len(members)))
     devices = Counter(target for target, _ in {(each[0].after.canonical_target, each[0].device) for each in ranked})
     return [

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from opverify.pipeline.history.changes import Change
 from opverify.pipeline.history.differences import differences
 from opverify.pipeline.history.flips import LEAST_SLOWDOWN, LEAST_SPREADS, drift, failure, mended
-from opverify.pipeline.history.kinds import Kind
+from opverify.pipeline.history.kinds import ChangeKind
 from opverify.pipeline.history.series import TELLING, Point
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.pairing import pair_runs
@@ -15,13 +15,13 @@ from opverify.pipeline.store.regressions import sides_by_id
 from opverify.pipeline.store.runs import existing_run
 from opverify.pipeline.store.series import chunks, results_by_id
 
-_GRAVITY = {kind: place for place, kind in enumerate((*Kind, None))}
+_GRAVITY = {kind: place for place, kind in enumerate((*ChangeKind, None))}
 
 
 class Move(NamedTuple):
     """A change whose results have not been opened."""
 
-    kind: Kind | None
+    kind: ChangeKind | None
     before: Point
     after: Point
 
@@ -56,14 +56,14 @@ def _move(before: Point, after: Point) -> Move | None:
     if before.verdict is not after.verdict:
         return Move(_verdict_change(before, after), before, after)
     if drift(after, [before]):
-        return Move(Kind.DRIFTED, before, after)
-    return Move(Kind.SLOWED, before, after) if _slowed(before, after) else None
+        return Move(ChangeKind.DRIFTED, before, after)
+    return Move(ChangeKind.SLOWED, before, after) if _slowed(before, after) else None
 
 
-def _verdict_change(before: Point, after: Point) -> Kind | None:
+def _verdict_change(before: Point, after: Point) -> ChangeKind | None:
     if after.verdict in TELLING and (flip := failure(after, [before])):
         return flip.kind
-    return Kind.FIXED if mended(after, [before]) else None
+    return ChangeKind.FIXED if mended(after, [before]) else None
 
 
 def _slowed(old: Point, new: Point) -> bool:

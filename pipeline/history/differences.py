@@ -12,7 +12,7 @@ _HASH_SHOWN = 8
 NOTHING_DIFFERS = "no version, file or setting changed"
 
 
-class Aspect(StrEnum):
+class DifferenceAspect(StrEnum):
     VERSION = "version"
     FILE = "file"
     SETTING = "setting"
@@ -21,13 +21,13 @@ class Aspect(StrEnum):
 
 @dataclass(frozen=True)
 class Difference:
-    aspect: Aspect
+    aspect: DifferenceAspect
     name: str
     before: str | None
     after: str | None
 
     def __str__(self) -> str:
-        shown = _HASH_SHOWN if self.aspect is Aspect.FILE else None
+        shown = _HASH_SHOWN if self.aspect is DifferenceAspect.FILE else None
         return f"{self.name} {(self.before or 'none')[:shown]} → {(self.after or 'none')[:shown]}"
 
 
@@ -35,17 +35,18 @@ def differences(before: Result, after: Result) -> tuple[Difference, ...]:
     old, new = before.environment, after.environment
     # A runtime that died could not say all that it is, so a fact that one side lacks has not changed.
     return (
-        *_differing(Aspect.VERSION, old.versions, new.versions),
-        *_differing(Aspect.FILE, _by_name(old.files), _by_name(new.files), lacking_too=True),
-        *_differing(Aspect.SETTING, before.setup, after.setup, lacking_too=True),
-        *_differing(Aspect.SETTING, _settings(before), _settings(after)),
-        *_differing(Aspect.HOST, {"host": old.host}, {"host": new.host}),
+        *_differing(DifferenceAspect.VERSION, old.versions, new.versions),
+        *_differing(DifferenceAspect.FILE, _by_name(old.files), _by_name(new.files), lacking_too=True),
+        *_differing(DifferenceAspect.SETTING, before.setup, after.setup, lacking_too=True),
+        *_differing(DifferenceAspect.SETTING, _settings(before), _settings(after)),
+        *_redefined(before, after),
+        *_differing(DifferenceAspect.HOST, {"host": old.host}, {"host": new.host}),
     )
 
 
 def likely_cause(found: Sequence[Difference]) -> str:
     """Hosts come and go, so another host is never named."""
-    return ", ".join(str(each) for each in found if each.aspect is not Aspect.HOST) or NOTHING_DIFFERS
+    return ", ".join(str(each) for each in found if each.aspect is not DifferenceAspect.HOST) or NOTHING_DIFFERS
 
 
 def _settings(result: Result) -> dict[str, str | None]:
@@ -55,6 +56,12 @@ def _settings(result: Result) -> dict[str, str | None]:
         "precision": result.environment.precision,
         "judged by": (" and ".join(rules_of(result)) or "the budget") if result.outputs else None,
     }
+
+
+def _redefined(before: Result, after: Result) -> Iterator[Difference]:
+    """A diff pairs op cases by name, also after their shapes or data were edited."""
+    if before.op and before.seed == after.seed and before.case_id != after.case_id:
+        yield Difference(DifferenceAspect.FILE, "the case's definition", before.case_id, after.case_id)
 
 
 def _by_name(files: Mapping[str, str]) -> dict[str, str]:
@@ -67,7 +74,7 @@ def _by_name(files: Mapping[str, str]) -> dict[str, str]:
 
 
 def _differing(
-    aspect: Aspect, old: Mapping[str, str | None], new: Mapping[str, str | None], *, lacking_too: bool = False
+    aspect: DifferenceAspect, old: Mapping[str, str | None], new: Mapping[str, str | None], *, lacking_too: bool = False
 ) -> Iterator[Difference]:
     for name in {**new, **old}:
         before, after = old.get(name), new.get(name)

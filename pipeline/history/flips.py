@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from opverify.pipeline.history.kinds import Kind
+from opverify.pipeline.history.kinds import ChangeKind
 from opverify.pipeline.history.series import Point, preferring
 from opverify.pipeline.spec.verdicts import Verdict
 
@@ -24,7 +24,7 @@ LEAST_SLOWDOWN_OF_EACH = LEAST_SLOWDOWN**_SHARE_OF_EACH
 
 @dataclass(frozen=True)
 class Flip:
-    kind: Kind
+    kind: ChangeKind
     good: Point
     bad: Point
     usual: float | None = None  # the units or milliseconds that the series used to have
@@ -32,11 +32,13 @@ class Flip:
 
     def shows_in(self, point: Point) -> bool | None:
         """None where the point cannot tell."""
-        if self.kind in (Kind.BROKE, Kind.LOST_SUPPORT):
+        if self.kind in (ChangeKind.BROKE, ChangeKind.LOST_SUPPORT):
             if not point.passes:
                 return None if _by_the_rule_alone(self.good, point) and point.rules != self.bad.rules else True
             return None if _by_the_rule_alone(point, self.bad) else False
-        figure = point.units if self.kind is Kind.DRIFTED else point.median_ms if point.host == self.bad.host else None
+        figure = (
+            point.units if self.kind is ChangeKind.DRIFTED else point.median_ms if point.host == self.bad.host else None
+        )
         return None if figure is None or self.bound is None or not point.passes else figure > self.bound
 
 
@@ -48,8 +50,8 @@ def failure(now: Point, earlier: Sequence[Point], baseline: Point | None = None)
     return Flip(failing_kind(now), good, now)
 
 
-def failing_kind(point: Point) -> Kind:
-    return Kind.LOST_SUPPORT if point.verdict is Verdict.UNSUPPORTED else Kind.BROKE
+def failing_kind(point: Point) -> ChangeKind:
+    return ChangeKind.LOST_SUPPORT if point.verdict is Verdict.UNSUPPORTED else ChangeKind.BROKE
 
 
 def mended(now: Point, earlier: Sequence[Point]) -> Point | None:
@@ -68,7 +70,7 @@ def drift(now: Point, earlier: Sequence[Point], baseline: Point | None = None) -
     bound = max(LEAST_DRIFT_UNITS, CLEARLY_WORSE * median(errors), BEYOND_THE_WORST * lately)
     if now.units <= bound:
         return None
-    return Flip(Kind.DRIFTED, next(each for each in measured if each.passes), now, median(errors), bound)
+    return Flip(ChangeKind.DRIFTED, next(each for each in measured if each.passes), now, median(errors), bound)
 
 
 def slowdown(now: Point, earlier: Sequence[Point], baseline: Point | None = None) -> Flip | None:
@@ -86,7 +88,7 @@ def slowdown(now: Point, earlier: Sequence[Point], baseline: Point | None = None
     steps = (_log_time(first) - usual, _log_time(now) - usual)
     if sum(steps) / 2 <= least or min(steps) <= _SHARE_OF_EACH * least:
         return None
-    return Flip(Kind.SLOWED, rest[0], first, math.exp(usual), math.exp(usual + _SHARE_OF_EACH * least))
+    return Flip(ChangeKind.SLOWED, rest[0], first, math.exp(usual), math.exp(usual + _SHARE_OF_EACH * least))
 
 
 def predecessor(now: Point, earlier: Sequence[Point]) -> Point | None:
@@ -103,6 +105,9 @@ def _by_the_rule_alone(passed: Point, failed: Point) -> bool:
     """Whether the two were about as wrong as each other, and only judged differently."""
     if passed.rules == failed.rules or passed.largest_error is None or failed.largest_error is None:
         return False
+    # The two may report different draws, and so sizes. A pass reports the draw with the most units.
+    if passed.units and failed.units and failed.units <= passed.units:
+        return True
     return failed.largest_error <= CLEARLY_WORSE * passed.largest_error
 
 

@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 
-class Kind(StrEnum):
+class ChangeKind(StrEnum):
     """The gravest first."""
 
     BROKE = "broke"
@@ -15,10 +15,10 @@ class Kind(StrEnum):
 
     @property
     def label(self) -> str:
-        return "accuracy drifted" if self is Kind.DRIFTED else self.replace("_", " ")
+        return "accuracy drifted" if self is ChangeKind.DRIFTED else self.replace("_", " ")
 
 
-class State(StrEnum):
+class RegressionState(StrEnum):
     SUSPECTED = "suspected"  # no re-run has confirmed it yet, so nobody is told
     OPEN = "open"
     FLAKY = "flaky"
@@ -30,10 +30,10 @@ class State(StrEnum):
         return self in LIVE
 
 
-LIVE = (State.SUSPECTED, State.OPEN, State.FLAKY)
+LIVE = (RegressionState.SUSPECTED, RegressionState.OPEN, RegressionState.FLAKY)
 
 
-class Action(StrEnum):
+class TriageAction(StrEnum):
     """What a person can say about a regression."""
 
     ACKNOWLEDGED = "acknowledged"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from opverify.pipeline.history.kinds import Kind
+from opverify.pipeline.history.kinds import ChangeKind
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.causes import Number, fixes_by_cell, regressions_by_cell
@@ -32,7 +32,7 @@ class MatrixCell:
     passes: int
     findings: int
     known: int  # of the findings
-    changes: dict[Kind, int]  # that run's news; in the latest state, its fixes and all open regressions
+    changes: dict[ChangeKind, int]  # that run's news; in the latest state, its fixes and all open regressions
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,14 @@ def matrix_of(store: Store, wanted: MatrixFilter) -> Matrix:
         fixes = fixes_by_cell(session, {each.run_id for each in tallies})
         regressions = regressions_by_cell(session, wanted.run)
 
-    def changes(tally: Tally) -> dict[Kind, int]:
+    def changes(tally: Tally) -> dict[ChangeKind, int]:
         target = tally.target if wanted.run else tally.canonical_target
-        found: dict[Kind, int] = {}
+        found: dict[ChangeKind, int] = {}
         if devices := regressions.get((tally.subject, target)):
             worse = (counts for device, counts in devices.items() if wanted.run or device in (None, tally.device))
             found.update(sum(worse, Counter()))
         if fixed := fixes.get((tally.run_id, tally.subject, tally.target)):
-            found[Kind.FIXED] = fixed
+            found[ChangeKind.FIXED] = fixed
         return found
 
     columns = _by_column(tallies, as_typed=wanted.run is not None)
@@ -103,7 +103,7 @@ def _column(target: str, device: str | None, tallies: Sequence[Tally]) -> Matrix
     return MatrixColumn(target, device, list(filter(None, versions)), verdicts, pass_rate(verdicts))
 
 
-def _cell(tally: Tally, changes: dict[Kind, int]) -> MatrixCell:
+def _cell(tally: Tally, changes: dict[ChangeKind, int]) -> MatrixCell:
     passes, findings = tally.verdicts.get(Verdict.PASS, 0), findings_in(tally.verdicts)
     return MatrixCell(tally.run_id, tally.target, tally.version, tally.verdicts, passes, findings, tally.known, changes)
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import Session, aliased
 
-from opverify.pipeline.history.kinds import Kind, State
+from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.history.series import TELLING, Point, comparable
 from opverify.pipeline.history.tracking import Fix, Sighting, Tracker, settle
 from opverify.pipeline.spec.jobs import Job, Plan
@@ -72,9 +72,9 @@ def take_in_rerun(session: Session, run_id: int, rerun_id: int) -> None:
         for sighting, *columns in rows:
             regression, point = regressions.by_id[sighting.regression_id], Point(*columns)
             shows = regression.flip.shows_in(point) if comparable(point, regression.flip.bad) else None
-            if shows is None or regression.state is not State.SUSPECTED:
+            if shows is None or regression.state is not RegressionState.SUSPECTED:
                 continue
-            if not shows and regression.flip.kind is Kind.SLOWED:  # kept as flaky, it would hide a real slowdown
+            if not shows and regression.flip.kind is ChangeKind.SLOWED:  # kept as flaky, it would hide a real slowdown
                 noise.append(sighting.regression_id)
             else:
                 sighting.news = settle(regression, agrees=shows and (point.passes or point.repeated is not False))
@@ -102,5 +102,5 @@ def _suspected(run_id: int) -> Select[SightingRow]:
     return (
         select(SightingRow)
         .join_from(SightingRow, RegressionRow)
-        .where(SightingRow.run_id == run_id, RegressionRow.state == State.SUSPECTED)
+        .where(SightingRow.run_id == run_id, RegressionRow.state == RegressionState.SUSPECTED)
     )

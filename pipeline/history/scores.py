@@ -12,7 +12,7 @@ from opverify.pipeline.store.tallies import Tally, findings_in, pass_rate, run_t
 
 
 @dataclass(frozen=True)
-class Score:
+class RunScore:
     version: str | None
     verdicts: dict[Verdict, int]
     findings: int
@@ -23,8 +23,8 @@ class Score:
 class TargetScore:
     target: str
     device: str | None
-    now: Score | None
-    before: Score | None
+    now: RunScore | None
+    before: RunScore | None
 
 
 def previous_run(session: Session, run: Run) -> int | None:
@@ -51,5 +51,5 @@ def _take_a_pin(spare: dict[str, Tally], wanted: Tally) -> Tally | None:
     return spare.pop(pins[-1]) if pins else None
 
 
-def _score(tally: Tally) -> Score:
-    return Score(tally.version, tally.verdicts, findings_in(tally.verdicts), pass_rate(tally.verdicts))
+def _score(tally: Tally) -> RunScore:
+    return RunScore(tally.version, tally.verdicts, findings_in(tally.verdicts), pass_rate(tally.verdicts))

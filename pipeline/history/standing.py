@@ -5,7 +5,7 @@ from functools import cached_property
 
 from opverify.pipeline.history.changes import some_of
 from opverify.pipeline.history.digest import change_lines, one_line
-from opverify.pipeline.history.kinds import Kind, State
+from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.report import junit
 from opverify.pipeline.report.exit_status import ExitStatus, exit_status
 from opverify.pipeline.spec.results import Record, Result
@@ -18,11 +18,11 @@ from opverify.pipeline.store.series import count_first_findings
 _OLD = KnownIssue(reason="It is no regression.")
 
 
-class Shown(Record):
+class RegressionInRun(Record):
     """A regression, with the case and target under which this run shows it."""
 
     id: int
-    kind: Kind
+    kind: ChangeKind
     case: str
     target: str
     detail: str
@@ -34,9 +34,9 @@ class Shown(Record):
 class Standing(Record):
     news: tuple[str, ...] = ()
     """A line for each group of changes."""
-    regressions: tuple[Shown, ...] = ()
+    regressions: tuple[RegressionInRun, ...] = ()
     """The confirmed ones that the run shows, new or not, without those that are known issues."""
-    suspects: tuple[Shown, ...] = ()
+    suspects: tuple[RegressionInRun, ...] = ()
     """Those on which the re-run said nothing."""
     first_findings: int = 0
     """How many findings have no earlier result in their series, and so cannot be regressions."""
@@ -90,9 +90,9 @@ def standing_of(store: Store, run_id: int) -> Standing:
         first_findings = count_first_findings(session, run_id)
     shown = [each for each in regressions_shown_by(store, run_id) if not each.is_known]
 
-    def in_state(*states: State) -> tuple[Shown, ...]:
+    def in_state(*states: RegressionState) -> tuple[RegressionInRun, ...]:
         return tuple(
-            Shown(id=each.id, kind=each.change.kind, case=case, target=target, detail=each.change.detail)
+            RegressionInRun(id=each.id, kind=each.change.kind, case=case, target=target, detail=each.change.detail)
             for each in shown
             for case, target in places[each.id]
             if each.state in states and each.change.kind
@@ -100,7 +100,9 @@ def standing_of(store: Store, run_id: int) -> Standing:
 
     return Standing(
         news=tuple(map(one_line, change_lines(news))),
-        regressions=in_state(State.OPEN, State.FIXED),  # one that another run has fixed meanwhile is still in this one
-        suspects=in_state(State.SUSPECTED),
+        regressions=in_state(
+            RegressionState.OPEN, RegressionState.FIXED
+        ),  # one that another run has fixed meanwhile is still in this one
+        suspects=in_state(RegressionState.SUSPECTED),
         first_findings=first_findings,
     )

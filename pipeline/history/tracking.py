@@ -4,16 +4,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from opverify.pipeline.history.flips import Flip, drift, failing_kind, failure, mended, slowdown
-from opverify.pipeline.history.kinds import Kind, State
+from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.history.series import Point, after, before, comparable, is_older_release
 
 BAD_RUNS_END_FLAKINESS = 3
 GOOD_RUNS_END_FLAKINESS = 10
 
-_FAILURES = (Kind.BROKE, Kind.LOST_SUPPORT)
+_FAILURES = (ChangeKind.BROKE, ChangeKind.LOST_SUPPORT)
 _Detect = Callable[[Point, Sequence[Point], Point | None], Flip | None]
 # A series has at most one live regression in each of these respects.
-_RESPECTS: dict[tuple[Kind, ...], _Detect] = {_FAILURES: failure, (Kind.DRIFTED,): drift, (Kind.SLOWED,): slowdown}
+_RESPECTS: dict[tuple[ChangeKind, ...], _Detect] = {
+    _FAILURES: failure,
+    (ChangeKind.DRIFTED,): drift,
+    (ChangeKind.SLOWED,): slowdown,
+}
 
 
 @dataclass(eq=False)
@@ -21,7 +25,7 @@ class Tracked:
     """A regression, as far as its state goes."""
 
     flip: Flip
-    state: State = State.SUSPECTED
+    state: RegressionState = RegressionState.SUSPECTED
     was_flaky: bool = False
     closed_by: Point | None = None
 
@@ -32,7 +36,7 @@ class Sighting:
 
     regression: Tracked
     point: Point
-    news: Kind | None = None
+    news: ChangeKind | None = None
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class Tracker:
                 events.append(Fix(bad, now))
         return events
 
-    def _known(self, now: Point, kinds: Sequence[Kind]) -> list[Tracked]:
+    def _known(self, now: Point, kinds: Sequence[ChangeKind]) -> list[Tracked]:
         """A regression of a newer release is no business of an older one."""
         return [
             each
@@ -80,7 +84,7 @@ class Tracker:
             yield self._suspect(regression, now)
 
     def _suspect(self, regression: Tracked, now: Point) -> Sighting:
-        regression.state = State.SUSPECTED
+        regression.state = RegressionState.SUSPECTED
         if now.verdict.is_finding and (now.repeated is False or (now.repeated and self._trust_repeats)):
             return Sighting(regression, now, settle(regression, agrees=now.repeated))
         return Sighting(regression, now)
@@ -92,19 +96,19 @@ class Tracker:
         streak = _streak(flip, [now, *earlier])
         if shows:
             yield self._seen_again(regression, now, streak)
-        elif regression.state is State.OPEN and flip.kind in _FAILURES and now.repeated is False:
+        elif regression.state is RegressionState.OPEN and flip.kind in _FAILURES and now.repeated is False:
             yield Sighting(regression, now, settle(regression, agrees=False))  # it failed once before it passed
         elif streak >= _good_runs_needed(regression):
-            if regression.state is State.OPEN:
+            if regression.state is RegressionState.OPEN:
                 yield Fix(next((each for each in earlier if flip.shows_in(each)), flip.bad), now)
-            regression.state, regression.closed_by = State.FIXED, now
+            regression.state, regression.closed_by = RegressionState.FIXED, now
 
     def _seen_again(self, regression: Tracked, now: Point, streak: int) -> Sighting:
         if regression.flip.kind in _FAILURES:
             regression.flip = replace(regression.flip, kind=failing_kind(now))
-        if regression.state is State.SUSPECTED and now.run_id > regression.flip.bad.run_id:
+        if regression.state is RegressionState.SUSPECTED and now.run_id > regression.flip.bad.run_id:
             return Sighting(regression, now, settle(regression, agrees=now.passes or not _is_in_doubt(now)))
-        if regression.state is State.FLAKY and streak >= BAD_RUNS_END_FLAKINESS:
+        if regression.state is RegressionState.FLAKY and streak >= BAD_RUNS_END_FLAKINESS:
             return self._suspect(regression, now)
         return Sighting(regression, now)
 
@@ -118,19 +122,19 @@ class Tracker:
                 yield Sighting(live, now)
         elif flip := failure(now, earlier, baseline):
             if fix := next((each for each in later if flip.shows_in(each) is False), None):
-                self.regressions.append(Tracked(flip, State.FIXED, closed_by=fix))
+                self.regressions.append(Tracked(flip, RegressionState.FIXED, closed_by=fix))
                 yield Sighting(self.regressions[-1], now)
         elif (flip := failure(later[0], [now])) and all(map(flip.shows_in, later)) and not known:
             self.regressions.append(Tracked(flip))  # its next result will be the re-run
 
 
-def settle(regression: Tracked, *, agrees: bool) -> Kind | None:
+def settle(regression: Tracked, *, agrees: bool) -> ChangeKind | None:
     """Take in what a re-run says. Returns the news, if there is any."""
     if agrees:
-        regression.state = State.OPEN
+        regression.state = RegressionState.OPEN
         return regression.flip.kind
-    news = None if regression.was_flaky else Kind.FLAKY
-    regression.state, regression.was_flaky = State.FLAKY, True
+    news = None if regression.was_flaky else ChangeKind.FLAKY
+    regression.state, regression.was_flaky = RegressionState.FLAKY, True
     return news
 
 
@@ -138,7 +142,7 @@ def _since_acceptance(
     known: Sequence[Tracked], earlier: Sequence[Point], baseline: Point | None
 ) -> tuple[Sequence[Point], Point | None]:
     """What was accepted is the new normal."""
-    start = max((each.flip.bad.run_id for each in known if each.state is State.ACCEPTED), default=0)
+    start = max((each.flip.bad.run_id for each in known if each.state is RegressionState.ACCEPTED), default=0)
     since = [each for each in earlier if each.run_id >= start]
     return since, baseline if baseline and baseline.run_id >= start else None
 
@@ -154,6 +158,6 @@ def _streak(flip: Flip, points: Sequence[Point]) -> int:
 
 
 def _good_runs_needed(regression: Tracked) -> int:
-    if regression.state is State.FLAKY:
+    if regression.state is RegressionState.FLAKY:
         return GOOD_RUNS_END_FLAKINESS
-    return 2 if regression.flip.kind is Kind.SLOWED else 1
+    return 2 if regression.flip.kind is ChangeKind.SLOWED else 1

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from opverify.pipeline.errors import InvalidInput, about
 from opverify.pipeline.history.changes import Regression
-from opverify.pipeline.history.kinds import LIVE, Action, Kind, State
+from opverify.pipeline.history.kinds import LIVE, ChangeKind, RegressionState, TriageAction
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule
 from opverify.pipeline.store.causes import RegressionFilter, regression_numbers
@@ -48,7 +48,7 @@ def acknowledge(store: Store, regressions: Sequence[Regression], *, author: str,
     _require("an author", author)
     with _while_live(store, regressions) as session:
         for each in regressions:
-            _sign(session, each, Action.ACKNOWLEDGED, author, reason)
+            _sign(session, each, TriageAction.ACKNOWLEDGED, author, reason)
 
 
 def mark_known(store: Store, regressions: Sequence[Regression], link: str, *, author: str, reason: str = "") -> None:
@@ -58,7 +58,7 @@ def mark_known(store: Store, regressions: Sequence[Regression], link: str, *, au
             raise InvalidInput(f'The link "{link}" is not a web address. Begin it with https:// or http://.')
     with _while_live(store, regressions) as session:
         for each in regressions:
-            _sign(session, each, Action.KNOWN, author, reason, link=link)
+            _sign(session, each, TriageAction.KNOWN, author, reason, link=link)
 
 
 def accept(
@@ -75,8 +75,8 @@ def accept(
                 scoped = _scoped_to(session, each, rule)
                 rule_ids[each.id] = insert_rule(session, scoped, author=author, reason=reason).rule_id
             row = session.get_one(RegressionRow, each.id)
-            row.state, row.closed_at = State.ACCEPTED, database_time(session)
-            _sign(session, each, Action.ACCEPTED, author, reason, rule_id=rule_ids.get(each.id))
+            row.state, row.closed_at = RegressionState.ACCEPTED, database_time(session)
+            _sign(session, each, TriageAction.ACCEPTED, author, reason, rule_id=rule_ids.get(each.id))
     return rule_ids
 
 
@@ -86,7 +86,7 @@ def with_known_issues(store: Store, plan: Plan) -> Plan:
         select(ResultRow.case_id, ResultRow.canonical_target, ResultRow.verdict, TriageRow)
         .join_from(TriageRow, RegressionRow)
         .join(ResultRow, ResultRow.id == RegressionRow.first_bad_id)
-        .where(TriageRow.action == Action.KNOWN, RegressionRow.state.in_(LIVE))
+        .where(TriageRow.action == TriageAction.KNOWN, RegressionRow.state.in_(LIVE))
         .order_by(TriageRow.id.desc())
     )
     known: dict[str, list[KnownIssue]] = {}
@@ -124,12 +124,14 @@ def _while_live(store: Store, regressions: Sequence[Regression]) -> Iterator[Ses
         yield session
 
 
-def _refuse_if_closed(number: int, state: State | None) -> None:
+def _refuse_if_closed(number: int, state: RegressionState | None) -> None:
     if state not in LIVE:
         raise InvalidInput(f"Regression {number} is closed: it was {state or 'only noise'}.")
 
 
-def _sign(session: Session, regression: Regression, action: Action, author: str, reason: str, **more: object) -> None:
+def _sign(
+    session: Session, regression: Regression, action: TriageAction, author: str, reason: str, **more: object
+) -> None:
     signed = {"author": author.strip(), "reason": reason.strip(), "created_at": database_time(session)}
     session.add(TriageRow(regression_id=regression.id, action=action, **signed, **more))
 
@@ -150,7 +152,7 @@ def _is_web_address(link: str) -> bool:
 def _scoped_to(session: Session, regression: Regression, rule: ToleranceRule) -> ToleranceRule:
     bad = regression.change.after
     error = session.scalar(select(ResultRow.largest_error).where(ResultRow.id == bad.id))
-    if error is None or regression.change.kind is Kind.SLOWED:
+    if error is None or regression.change.kind is ChangeKind.SLOWED:
         raise InvalidInput(
             f"No tolerance covers regression {regression.id} ({regression.change.detail}). "
             "Accept it without limits, or mark it as a known issue."

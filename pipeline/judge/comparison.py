@@ -44,7 +44,7 @@ class Metrics:
 
 
 @dataclass(frozen=True)
-class Bin:
+class ErrorBin:
     """Errors of up to 10 ** (step / 2) times the budget or, for exact dtypes, of that size."""
 
     step: int
@@ -60,8 +60,8 @@ class HeatMap:
 
 
 @dataclass(frozen=True)
-class Spread:
-    bins: tuple[Bin, ...]  # without the identical elements, NaN and infinities; the outermost have no bound
+class ErrorSpread:
+    bins: tuple[ErrorBin, ...]  # without the identical elements, NaN and infinities; the outermost have no bound
     heat_map: HeatMap | None  # None for one element, and where the order means nothing
 
 
@@ -75,4 +75,4 @@ class Comparison:
     judged_by: str  # the budget, rule or fallback tolerance
     metrics: Metrics | None = None  # None when there were no values to compare
     draw: str = ""  # the draw or sample that this is about
-    spread: Spread | None = None  # only where single elements are wrong
+    spread: ErrorSpread | None = None  # only where single elements are wrong

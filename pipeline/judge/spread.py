@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from opverify.pipeline.judge.comparison import HEAT_LEVELS, HIGHEST_STEP, LOWEST_STEP, Bin, HeatMap, Spread
+from opverify.pipeline.judge.comparison import HEAT_LEVELS, HIGHEST_STEP, LOWEST_STEP, ErrorBin, ErrorSpread, HeatMap
 from opverify.pipeline.judge.elements import CHUNK, Elements
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.tensors import Array, Shape
@@ -15,7 +15,7 @@ _STEPS = HIGHEST_STEP - LOWEST_STEP + 1
 _MOST_CELLS = (32, 48)  # down and across
 
 
-def spread_of(expectation: Expectation, actual: Array, rule: Tolerance | None) -> Spread:
+def spread_of(expectation: Expectation, actual: Array, rule: Tolerance | None) -> ErrorSpread:
     """`actual` has the expected shape."""
     expected, unordered = expectation.values, bool(expectation.budget and expectation.budget.unordered)
     if unordered:
@@ -31,8 +31,8 @@ def spread_of(expectation: Expectation, actual: Array, rule: Tolerance | None) -
             places = 2 * (steps.astype(int) - LOWEST_STEP) + chunk.wrong_finite
             counts += np.bincount(places[(chunk.error > 0) | chunk.wrong_finite], minlength=counts.size)
     pairs = enumerate(counts.reshape(_STEPS, 2).tolist(), LOWEST_STEP)
-    bins = tuple(Bin(step, *pair) for step, pair in pairs if any(pair))
-    return Spread(bins, None if unordered else _heat_map(wrong, expected.shape))
+    bins = tuple(ErrorBin(step, *pair) for step, pair in pairs if any(pair))
+    return ErrorSpread(bins, None if unordered else _heat_map(wrong, expected.shape))
 
 
 def _heat_map(wrong: Sequence[Array], shape: Shape) -> HeatMap | None:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from opverify.pipeline.judge.comparison import HEAT_LEVELS, HIGHEST_STEP, LOWEST_STEP, Bin, Comparison, HeatMap
+from opverify.pipeline.judge.comparison import HEAT_LEVELS, HIGHEST_STEP, LOWEST_STEP, Comparison, ErrorBin, HeatMap
 from opverify.pipeline.report.details import power_of_ten
 
 _MOST_TICKS = 6
@@ -102,7 +102,7 @@ def heat_of(heat_map: HeatMap, shape: tuple[int, ...]) -> Heat:
     return Heat(patches, len(heat_map.rows), len(heat_map.rows[0]))
 
 
-def _told(each: Bin, has_budget: bool) -> str:
+def _told(each: ErrorBin, has_budget: bool) -> str:
     low, high = (f"{10 ** (step / 2):.2g}" for step in (each.step - 1, each.step))
     span = {LOWEST_STEP: f"Up to {high}", HIGHEST_STEP: f"Over {low}"}.get(each.step, f"{low} to {high}")
     return f"{span}{' times the budget' * has_budget}: {each.wrong:,} wrong, {each.accepted:,} accepted"

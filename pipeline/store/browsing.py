@@ -43,7 +43,7 @@ class ResultFilter(Spec):
 
 
 @dataclass(frozen=True)
-class ResultLine:
+class ResultSummary:
     """A result in brief."""
 
     id: int
@@ -55,7 +55,7 @@ class ResultLine:
     message: str
     units: float | None  # the worst error over the outputs, in budget units
     median_ms: float | None
-    regression: int | None  # one that it shows
+    regression_id: int | None  # one that it shows
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class FindingGroup:
     target: str
     cause: str
     results: int
-    example: ResultLine  # that on the most ordinary data
+    example: ResultSummary  # that on the most ordinary data
 
 
 _LINE: Select[*tuple[Any, ...]] = select(
@@ -78,7 +78,7 @@ _LINE: Select[*tuple[Any, ...]] = select(
 
 def browse_results(
     session: Session, run: Run, wanted: ResultFilter, *, skip: int, limit: int
-) -> tuple[list[ResultLine], int]:
+) -> tuple[list[ResultSummary], int]:
     """One page with findings first, and how many there are."""
     which = (ResultRow.run_id == run.id, *wanted.conditions)
     if wanted.subject or wanted.cause or wanted.search:  # few match, and no index knows which: look only once
@@ -114,6 +114,6 @@ def finding_groups(
     ], len(groups)
 
 
-def _lines(session: Session, ids: list[int]) -> list[ResultLine]:
-    found = {row.id: ResultLine(*row) for row in session.execute(_LINE.where(ResultRow.id.in_(ids)))}
+def _lines(session: Session, ids: list[int]) -> list[ResultSummary]:
+    found = {row.id: ResultSummary(*row) for row in session.execute(_LINE.where(ResultRow.id.in_(ids)))}
     return [found[each] for each in ids if each in found]  # retention may be at work

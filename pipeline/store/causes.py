@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.history.changes import Regression
 from opverify.pipeline.history.differences import likely_cause
-from opverify.pipeline.history.kinds import Action, Kind, State
+from opverify.pipeline.history.kinds import ChangeKind, RegressionState, TriageAction
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.store.columns import LARGEST_ID, contains
 from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow, TriageRow
@@ -24,7 +24,7 @@ from opverify.pipeline.store.tracked import stored_differences
 Number = Annotated[int, Field(ge=1, le=LARGEST_ID)]
 
 _MOST_SUBJECTS = 6
-_GRAVITY = {kind: place for place, kind in enumerate(Kind)}
+_GRAVITY = {kind: place for place, kind in enumerate(ChangeKind)}
 _BEFORE = aliased(ResultRow)
 # Nearly every result knows its device, so the other side is seldom looked up.
 _DEVICE = func.coalesce(
@@ -33,9 +33,9 @@ _DEVICE = func.coalesce(
 
 
 class RegressionFilter(Spec):
-    state: State | Literal["all"] = State.OPEN
+    state: RegressionState | Literal["all"] = RegressionState.OPEN
     triage: Literal["none", "acknowledged", "known"] | None = None
-    kind: Kind | None = None
+    kind: ChangeKind | None = None
     target: str | None = None
     """Without a version."""
     search: str | None = None
@@ -47,18 +47,18 @@ class RegressionFilter(Spec):
 
 
 @dataclass(frozen=True)
-class CauseGroup:
+class ChangeGroup:
     """Changes of one kind on one target and device, with one likely cause."""
 
-    kind: Kind
-    state: State | None  # None for fixes
+    kind: ChangeKind
+    state: RegressionState | None  # None for fixes
     target: str
     device: str | None
     cause: str
     cases: int
     subjects: list[str]  # a few of its ops or models, that with the most cases first
     more_subjects: int
-    regression: int | None  # the first of them
+    regression_id: int | None  # the first of them
     run_id: int  # that of the earliest changed result
     before_run_id: int | None  # for fixes: the latest run that had one of the findings
 
@@ -76,15 +76,15 @@ def regression_numbers(session: Session, wanted: RegressionFilter) -> list[int]:
     return list(session.scalars(_matching(session, wanted, RegressionRow.id).order_by(RegressionRow.id.desc())))
 
 
-def regression_groups(session: Session, wanted: RegressionFilter) -> list[CauseGroup]:
+def regression_groups(session: Session, wanted: RegressionFilter) -> list[ChangeGroup]:
     """The gravest kind first, and of that the largest group."""
     keys = (RegressionRow.kind, RegressionRow.state, ResultRow.canonical_target, _DEVICE, RegressionRow.differences)
     each = _matching(session, wanted, *keys, SUBJECT, RegressionRow.id, ResultRow.run_id, null()).subquery()
     return _groups(session, list(each.c))
 
 
-def fix_groups(session: Session, run_id: int) -> list[CauseGroup]:
-    keys = (literal(Kind.FIXED.value), null(), ResultRow.canonical_target, ResultRow.device, FixRow.differences)
+def fix_groups(session: Session, run_id: int) -> list[ChangeGroup]:
+    keys = (literal(ChangeKind.FIXED.value), null(), ResultRow.canonical_target, ResultRow.device, FixRow.differences)
     each = (
         select(*keys, SUBJECT, null(), FixRow.run_id, _BEFORE.run_id)
         .join_from(FixRow, ResultRow, ResultRow.id == FixRow.first_good_id)
@@ -94,9 +94,9 @@ def fix_groups(session: Session, run_id: int) -> list[CauseGroup]:
     return _groups(session, list(each.subquery().c))
 
 
-def regression_counts(session: Session) -> dict[State, int]:
+def regression_counts(session: Session) -> dict[RegressionState, int]:
     counted = session.execute(select(RegressionRow.state, func.count()).group_by(RegressionRow.state))
-    return dict.fromkeys(State, 0) | dict(counted.all())
+    return dict.fromkeys(RegressionState, 0) | dict(counted.all())
 
 
 def regression_targets(session: Session) -> list[str]:
@@ -104,16 +104,16 @@ def regression_targets(session: Session) -> list[str]:
     return sorted(session.scalars(select(TallyRow.canonical_target).where(TallyRow.is_latest).distinct()))
 
 
-def news_counts(session: Session, run_id: int) -> dict[Kind, int]:
+def news_counts(session: Session, run_id: int) -> dict[ChangeKind, int]:
     told = select(SightingRow.news, func.count()).where(SightingRow.run_id == run_id).group_by(SightingRow.news)
     counts = dict(session.execute(told).all())
-    counts[Kind.FIXED] = session.execute(select(func.count()).where(FixRow.run_id == run_id)).scalar_one()
-    return {kind: counts[kind] for kind in Kind if counts.get(kind)}
+    counts[ChangeKind.FIXED] = session.execute(select(func.count()).where(FixRow.run_id == run_id)).scalar_one()
+    return {kind: counts[kind] for kind in ChangeKind if counts.get(kind)}
 
 
 def regressions_by_cell(
     session: Session, run_id: int | None
-) -> dict[tuple[str | None, str], dict[str | None, Counter[Kind]]]:
+) -> dict[tuple[str | None, str], dict[str | None, Counter[ChangeKind]]]:
     """By op or model and target, and then by device: a run's news, or else the open ones with canonical targets."""
     each: Select[*tuple[Any, ...]]
     if run_id:
@@ -122,7 +122,9 @@ def regressions_by_cell(
     else:
         each = _matching(session, RegressionFilter(), SUBJECT, ResultRow.canonical_target, _DEVICE, RegressionRow.kind)
     keys = each.subquery().c
-    cells: dict[tuple[str | None, str], dict[str | None, Counter[Kind]]] = defaultdict(lambda: defaultdict(Counter))
+    cells: dict[tuple[str | None, str], dict[str | None, Counter[ChangeKind]]] = defaultdict(
+        lambda: defaultdict(Counter)
+    )
     rows: Iterable[Any] = session.execute(select(*keys, func.count()).group_by(*keys))
     for subject, target, device, kind, count in sorted(rows, key=lambda row: _GRAVITY[row[3]]):
         cells[subject, target][device][kind] = count
@@ -147,7 +149,7 @@ def _conditions(session: Session, wanted: RegressionFilter) -> Iterable[ColumnEl
         yield RegressionRow.state == wanted.state
     if wanted.triage:
         said = exists().where(TriageRow.regression_id == RegressionRow.id)
-        known = or_(said.where(TriageRow.action == Action.KNOWN), ResultRow.known_issue)
+        known = or_(said.where(TriageRow.action == TriageAction.KNOWN), ResultRow.known_issue)
         by_triage = {"none": (~said, ~ResultRow.known_issue), "acknowledged": (said, ~known), "known": (known,)}
         yield from by_triage[wanted.triage]
     if wanted.kind:
@@ -174,19 +176,19 @@ def _in_group_of(session: Session, regression: Regression) -> Iterable[ColumnEle
     yield _DEVICE.is_not_distinct_from(change.device)
 
 
-def _groups(session: Session, columns: list[Any]) -> list[CauseGroup]:
+def _groups(session: Session, columns: list[Any]) -> list[ChangeGroup]:
     *keys, regression, run_id, before_run_id = columns
     counted = select(*keys, func.count(), func.min(regression), func.min(run_id), func.max(before_run_id))
     members = defaultdict(list)
     for kind, state, target, device, differences, *row in session.execute(counted.group_by(*keys)):
-        members[Kind(kind), state, target, device, _cause(differences)].append(row)
+        members[ChangeKind(kind), state, target, device, _cause(differences)].append(row)
     groups = []
     for key, rows in members.items():
         subjects, counts, regressions, runs, before_runs = zip(*sorted(rows, key=lambda r: (-r[1], r[0])), strict=True)
         names = list(dict.fromkeys(subjects))
         first, before = min(filter(None, regressions), default=None), max(filter(None, before_runs), default=None)
         more = max(len(names) - _MOST_SUBJECTS, 0)
-        groups.append(CauseGroup(*key, sum(counts), names[:_MOST_SUBJECTS], more, first, min(runs), before))
+        groups.append(ChangeGroup(*key, sum(counts), names[:_MOST_SUBJECTS], more, first, min(runs), before))
     return sorted(groups, key=lambda each: (_GRAVITY[each.kind], -each.cases, each.target, each.cause))
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import ForeignKey, Index, String, Text
 from sqlalchemy.orm import Mapped, MappedColumn, mapped_column
 
-from opverify.pipeline.history.kinds import Action, Kind, State
+from opverify.pipeline.history.kinds import ChangeKind, RegressionState, TriageAction
 from opverify.pipeline.store.columns import Id, named
 from opverify.pipeline.store.tables import Base
 
@@ -37,8 +37,8 @@ class RegressionRow(Base):
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     series: Mapped[str] = mapped_column(String(32), index=True)
-    kind: Mapped[Kind] = mapped_column(named(Kind))
-    state: Mapped[State] = mapped_column(named(State))
+    kind: Mapped[ChangeKind] = mapped_column(named(ChangeKind))
+    state: Mapped[RegressionState] = mapped_column(named(RegressionState))
     was_flaky: Mapped[bool]
     last_good_id: Mapped[int] = _owner("results")
     first_bad_id: Mapped[int] = _owner("results")
@@ -59,7 +59,7 @@ class SightingRow(Base):
     run_id: Mapped[int] = _owner("runs")
     regression_id: Mapped[int] = _owner("regressions")
     result_id: Mapped[int] = _owner("results")
-    news: Mapped[Kind | None] = mapped_column(named(Kind))
+    news: Mapped[ChangeKind | None] = mapped_column(named(ChangeKind))
 
 
 class FixRow(Base):
@@ -81,7 +81,7 @@ class TriageRow(Base):
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     regression_id: Mapped[int] = _owner("regressions")
-    action: Mapped[Action] = mapped_column(named(Action))
+    action: Mapped[TriageAction] = mapped_column(named(TriageAction))
     author: Mapped[str]
     reason: Mapped[str]
     link: Mapped[str | None]

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, func, select, union
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.errors import NotFound
-from opverify.pipeline.history.kinds import Kind, State
+from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import LARGEST_ID
@@ -16,10 +16,10 @@ from opverify.pipeline.store.results import result_at
 from opverify.pipeline.store.tables import ResultRow, RunRow
 
 
-class RegressionShown(Record):
+class RegressionSummary(Record):
     id: int
-    kind: Kind
-    state: State
+    kind: ChangeKind
+    state: RegressionState
 
 
 class RecordedResult(Result):
@@ -27,7 +27,7 @@ class RecordedResult(Result):
     run_id: int
     run_name: str
     recorded_at: datetime
-    regressions: tuple[RegressionShown, ...]
+    regressions: tuple[RegressionSummary, ...]
     """Those that it shows."""
 
 
@@ -37,7 +37,8 @@ class PastResult(Record):
     recorded_at: datetime
     verdict: Verdict
     message: str
-    runtime_version: str | None
+    version: str | None
+    """The runtime's."""
     device: str | None
     units: float | None
     """The worst error, in budget units."""
@@ -57,7 +58,7 @@ def find_result(store: Store, result_id: int) -> RecordedResult:
             run_id=row.run_id,
             run_name=session.get_one(RunRow, row.run_id).name,
             recorded_at=row.recorded_at,
-            regressions=tuple(RegressionShown(id=each.id, kind=each.kind, state=each.state) for each in regressions),
+            regressions=tuple(RegressionSummary(id=each.id, kind=each.kind, state=each.state) for each in regressions),
         )
 
 
@@ -91,6 +92,7 @@ def same_question(row: ResultRow) -> ColumnElement[bool]:
 
 
 def _past(session: Session, which: ColumnElement[bool], skip: int, limit: int) -> list[PastResult]:
-    query = select(*(getattr(ResultRow, name) for name in PastResult.model_fields)).where(which)
+    columns = (getattr(ResultRow, name) for name in PastResult.model_fields if name != "version")
+    query = select(*columns, ResultRow.runtime_version.label("version")).where(which)
     rows = session.execute(query.order_by(ResultRow.run_id.desc(), ResultRow.id.desc()).offset(skip).limit(limit))
     return [PastResult.model_validate(row._asdict()) for row in rows]

@@ -8,8 +8,8 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.errors import NotFound
-from opverify.pipeline.history.changes import Change, Regression, Side, Triage
-from opverify.pipeline.history.kinds import Kind, State
+from opverify.pipeline.history.changes import Change, ChangeSide, Regression, TriageStep
+from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow, TriageRow
@@ -18,10 +18,10 @@ from opverify.pipeline.store.series import DEPTH, chunks
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tracked import stored_differences
 
-_SIDE = [getattr(ResultRow, name) for name in Side._fields]
+_SIDE = [getattr(ResultRow, name) for name in ChangeSide._fields]
 
 
-def list_regressions(store: Store, states: Collection[State] = (State.OPEN,)) -> list[Regression]:
+def list_regressions(store: Store, states: Collection[RegressionState] = (RegressionState.OPEN,)) -> list[Regression]:
     with store.reading() as session:
         return read_regressions(session, RegressionRow.state.in_(states))
 
@@ -58,25 +58,25 @@ def news_of(session: Session, run_id: int) -> list[Change]:
     fixes = session.scalars(select(FixRow).where(FixRow.run_id == run_id).order_by(FixRow.id)).all()
     sides = sides_by_id(session, {each for fix in fixes for each in (fix.last_bad_id, fix.first_good_id)})
     return [replace(each.change, kind=kinds[each.id]) for each in regressions] + [
-        Change(Kind.FIXED, sides[fix.last_bad_id], sides[fix.first_good_id], stored_differences(fix.differences))
+        Change(ChangeKind.FIXED, sides[fix.last_bad_id], sides[fix.first_good_id], stored_differences(fix.differences))
         for fix in fixes
     ]
 
 
-def series_around(session: Session, side: Side) -> list[Side]:
+def series_around(session: Session, side: ChangeSide) -> list[ChangeSide]:
     """The latest results that answer the same question, with errors and re-runs; the earliest first."""
     query = select(*_SIDE).where(same_question(result_row(session, side.id)))
-    return [Side(*row) for row in session.execute(query.order_by(ResultRow.run_id.desc()).limit(DEPTH))][::-1]
+    return [ChangeSide(*row) for row in session.execute(query.order_by(ResultRow.run_id.desc()).limit(DEPTH))][::-1]
 
 
 def read_regressions(session: Session, which: ColumnElement[bool]) -> list[Regression]:
     rows = session.scalars(select(RegressionRow).where(which).order_by(RegressionRow.id)).all()
     ends = {each for row in rows for each in (row.last_good_id, row.first_bad_id, row.closed_by_id) if each}
     sides = sides_by_id(session, ends)
-    triage: dict[int, list[Triage]] = defaultdict(list)
+    triage: dict[int, list[TriageStep]] = defaultdict(list)
     for step in session.scalars(select(TriageRow).join(RegressionRow).where(which).order_by(TriageRow.id)):
         triage[step.regression_id].append(
-            Triage(step.action, step.author, step.reason, step.link, step.rule_id, step.created_at)
+            TriageStep(step.action, step.author, step.reason, step.link, step.rule_id, step.created_at)
         )
     return [
         Regression(
@@ -92,6 +92,6 @@ def read_regressions(session: Session, which: ColumnElement[bool]) -> list[Regre
     ]
 
 
-def sides_by_id(session: Session, ids: Collection[int]) -> dict[int, Side]:
+def sides_by_id(session: Session, ids: Collection[int]) -> dict[int, ChangeSide]:
     rows = (row for some in chunks(list(ids)) for row in session.execute(select(*_SIDE).where(ResultRow.id.in_(some))))
-    return {row.id: Side(*row) for row in rows}
+    return {row.id: ChangeSide(*row) for row in rows}

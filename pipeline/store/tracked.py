@@ -8,7 +8,7 @@ from dataclasses import astuple
 from sqlalchemy import ColumnElement, func, insert, select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.history.differences import Aspect, Difference, differences
+from opverify.pipeline.history.differences import Difference, DifferenceAspect, differences
 from opverify.pipeline.history.flips import Flip
 from opverify.pipeline.history.series import Point
 from opverify.pipeline.history.tracking import Fix, Sighting, Tracked
@@ -74,4 +74,4 @@ class TrackedRegressions:
 
 
 def stored_differences(document: str) -> tuple[Difference, ...]:
-    return tuple(Difference(Aspect(aspect), *rest) for aspect, *rest in json.loads(document))
+    return tuple(Difference(DifferenceAspect(aspect), *rest) for aspect, *rest in json.loads(document))

@@ -54,7 +54,7 @@ def test_open_regressions_are_listed_in_groups_and_as_json(opverify, nights):
     ]
     listed = json.loads(opverify("regressions --json -"))["regressions"]
     assert [(each["case"], each["target"], each["kind"]) for each in listed] == [(c, "mnn", "broke") for c in CASES]
-    assert (listed[0]["last_good"]["version"], listed[0]["first_bad"]["run"]) == ("1.0", 2)
+    assert (listed[0]["last_good"]["version"], listed[0]["first_bad"]["run_id"]) == ("1.0", 2)
     assert "Broke: c on mnn" in opverify("runs show 2")
     nights.run(*(a_result("pass", case) for case in CASES))
     assert json.loads(opverify("regressions --json -")) == {"regressions": []}
@@ -138,7 +138,7 @@ def test_a_schedule_keeps_copies_of_its_suites_files(opverify, store, tmp_path):
     assert "paused" in opverify("schedule pause nightly")
     assert opverify("schedule run nightly") == "Run 1 is queued.\n"
     (listed,) = json.loads(opverify("schedule list --json -"))["schedules"]
-    assert (listed["suite"], listed["paused"], listed["last_run"]) == ("models", True, 1)
+    assert (listed["suite"], listed["paused"], listed["last_run_id"]) == ("models", True, 1)
     opverify("schedule remove nightly")
     assert "No schedules" in opverify("schedule list")
 
@@ -168,4 +168,4 @@ def test_baselines_are_listed_as_json_in_a_folder_that_is_made_for_it(opverify, 
     opverify("baseline pin 1 --author me")
     opverify(f"baseline list --json {tmp_path}/new/baselines.json")
     (pinned,) = json.loads((tmp_path / "new/baselines.json").read_text())["baselines"]
-    assert (pinned["run"], pinned["author"]) == (1, "me")
+    assert (pinned["run_id"], pinned["author"]) == (1, "me")

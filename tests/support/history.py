@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from opverify.pipeline.history.conclusion import conclude_here
-from opverify.pipeline.history.kinds import State
+from opverify.pipeline.history.kinds import RegressionState
 from opverify.pipeline.judge.comparison import Comparison, Metrics
 from opverify.pipeline.spec.results import Environment, Result
 from opverify.pipeline.spec.verdicts import Verdict
@@ -72,7 +72,7 @@ class Nights:
             return news_of(session, self.last)
 
     def regressions(self, *states):
-        return list_regressions(self.store, states or list(State))
+        return list_regressions(self.store, states or list(RegressionState))
 
     def states(self):
         return [(each.change.kind, each.state) for each in self.regressions()]

@@ -69,7 +69,7 @@ def test_a_bad_suite_is_refused_with_its_cause(api, body, cause):
 
 
 def test_every_failure_has_the_one_format(api):
-    assert refusal(api.get("/api/v1/runs/7")) == (404, "There is no run 7.")
+    assert refusal(api.get("/api/v1/runs/7")) == (404, "There is no run 7. See: opverify runs")
     assert refusal(api.get(f"/api/v1/runs/{1 << 70}/report"))[0] == 404
     assert refusal(api.get("/api/v1/nothing"))[0] == 404
     assert refusal(api.delete("/api/v1/runs"))[0] == 405

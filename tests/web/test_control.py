@@ -31,6 +31,22 @@ def test_a_suite_without_targets_gets_those_of_the_devices_that_it_asks_for(api,
     assert api.get(accepted.location).json["total"] == 1
 
 
+def test_of_a_runs_files_a_user_gets_the_reproducers_but_no_model_and_no_parcel(api, viewer, store, tmp_path):
+    model = api.post("/api/v1/uploads?name=m.pb", data=b"unreleased").json
+    api.post("/api/v1/runs", json={"targets": ["xla"], "cases": [{"model": model["path"]}]})
+    ledger = a_ledger(store)
+    lease, paths = ledger.claim("worker", None), {"model": f"/api/v1/runs/1/files/{model['sha256']}/m.pb"}
+    for name in ("parcel", "reproducer"):
+        (tmp_path / name).write_text(name)
+        digest = ledger.deposit(lease.ticket, tmp_path / name, keep=name == "reproducer")
+        paths[name] = f"/api/v1/runs/1/files/{digest}/{name}.zip"
+    ledger.report(lease.ticket, results_of(lease.jobs, Verdict.MISMATCH, reproducers=[paths["reproducer"]]))
+
+    with viewer.get(paths.pop("reproducer")) as answer:
+        assert answer.data == b"reproducer"
+    assert [viewer.get(path).status_code for path in paths.values()] == [404, 404]
+
+
 def test_the_pages_say_why_a_run_waits_and_cancel_and_retry_it(api, member, store):
     ledger = a_ledger(store)
     ledger.check_in(a_worker("<board>", is_device=True), "it <b>burns</b>")

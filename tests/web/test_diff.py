@@ -17,4 +17,11 @@ def test_changes_are_counted_by_kind_filtered_and_paged(api, viewer, store):
     assert "1 broke ▲ 3 fixed" in words_of(viewer.get("/diff?before=2&after=1"))
     assert "The two runs agree" in words_of(viewer.get("/diff?before=2&after=2"))
     assert "first of its name" in refusal(api.get("/api/v1/diff?after=1"))[1]
-    assert refusal(api.get("/api/v1/diff?after=1&before=9")) == (404, "There is no run 9.")
+    assert refusal(api.get("/api/v1/diff?after=1&before=9")) == (404, "There is no run 9. See: opverify runs")
+
+
+def test_an_op_case_that_was_edited_under_its_name_is_the_likely_cause(api, store):
+    for verdict, case_id in (("pass", "1" * 32), ("mismatch", "2" * 32)):
+        Nights(store).run(a_result(verdict).model_copy(update={"op": "Neg", "case_id": case_id}))
+    (change,) = api.get("/api/v1/diff?after=2").json["changes"]["items"]
+    assert change["cause"] == "the case's definition 11111111 → 22222222"

@@ -11,7 +11,7 @@ from tests.support.web import ON_BOTH_DATABASES, words_of
 def test_one_click_in_an_empty_lab_starts_the_smoke_suite(api, member, viewer):
     assert ["Run the smoke suite" in each.get("/").text for each in (member, viewer)] == [True, False]
     assert member.send("/smoke").location == "/runs/1"
-    (run,) = api.get("/api/v1/overview").json["going"]
+    (run,) = api.get("/api/v1/overview").json["unfinished_runs"]
     assert (run["name"], run["submitted_by"]) == ("smoke", "member")
     assert "Running #1 smoke queued" in words_of(member.get("/"))
 
@@ -27,7 +27,7 @@ def test_last_night_comes_first_and_stands_against_the_night_before_and_not_a_fr
     nights.run(a_result("pass", "by hand"), name="later")
 
     overview = api.get("/api/v1/overview").json
-    assert [(n["run"]["id"], n["previous_run"], n["news"]) for n in overview["nights"]] == [
+    assert [(n["run"]["id"], n["previous_run_id"], n["news"]) for n in overview["suites"]] == [
         (3, 1, {"broke": 1}),
         (5, None, {}),
     ]

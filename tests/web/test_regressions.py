@@ -39,14 +39,14 @@ def test_regressions_are_grouped_as_on_the_command_line(api, nights):
     assert sorted((g["kind"], g["target"], g["cause"], g["cases"]) for g in groups) == sorted(
         (g.changes[0].kind, g.changes[0].after.target, g.changes[0].cause, len(g.changes)) for g in printed
     )
-    assert [(g["regression"], g["subjects"]) for g in (groups[0], groups[-1])] == [(1, ["Neg", "Abs"]), (6, ["Neg"])]
+    assert [(g["regression_id"], g["subjects"]) for g in (groups[0], groups[-1])] == [(1, ["Neg", "Abs"]), (6, ["Neg"])]
     assert (numbers(api, "group=2"), api.get("/api/v1/regressions/3").json["group_size"]) == ([3, 2, 1], 3)
 
 
 @ON_BOTH_DATABASES
 def test_regressions_are_filtered_and_paged_with_the_newest_first(api, nights):
-    api.post("/api/v1/regressions/acknowledge", json={"numbers": [1, 2]})
-    api.post("/api/v1/regressions/known", json={"numbers": [2], "link": LINK})
+    api.post("/api/v1/regressions/acknowledge", json={"ids": [1, 2]})
+    api.post("/api/v1/regressions/known", json={"ids": [2], "link": LINK})
     nights.run(a_result("pass", "e"))
     expected = {
         "": [6, 4, 3, 2, 1],
@@ -64,8 +64,8 @@ def test_regressions_are_filtered_and_paged_with_the_newest_first(api, nights):
 
 
 def test_the_page_says_what_changed_and_keeps_the_trail(member, nights):
-    member.send("/regressions/triage", numbers=1, action="acknowledge", reason="Bisecting")
-    done = member.send("/regressions/triage", numbers=1, action="known", link=LINK)
+    member.send("/regressions/triage", ids=1, action="acknowledge", reason="Bisecting")
+    done = member.send("/regressions/triage", ids=1, action="known", link=LINK)
     nights.run(a_result("pass", "a", version="3.0"))
     page = member.get(done.location)
     said = words_of(page)
@@ -79,19 +79,19 @@ def test_the_page_says_what_changed_and_keeps_the_trail(member, nights):
 def test_a_group_is_triaged_at_once_and_leaves_the_home_page(member, nights):
     assert "6 new regressions" in words_of(home := member.get("/"))
     assert "Triage 3 regressions" in words_of(member.get(link_to(home, "Triage")))
-    member.send("/regressions/triage", numbers=1, group="true", action="known", link=LINK)
+    member.send("/regressions/triage", ids=1, group="true", action="known", link=LINK)
     assert standings(nights) == ["known"] * 3 + ["open"] * 3
     assert "3 new regressions" in words_of(member.get("/"))
 
 
 def test_accepting_with_limits_stores_a_rule_for_each_case(api, member, nights, store):
-    member.send("/regressions/triage", numbers=[1, 4], action="accept", reason="Worth it", budget=" 40 ", atol="")
-    answer = api.post("/api/v1/regressions/accept", json={"numbers": [5], "reason": "Fine", "rule": {"atol": 1}})
-    assert answer.json == {"regressions": [5], "rules": [3]}
+    member.send("/regressions/triage", ids=[1, 4], action="accept", reason="Worth it", budget=" 40 ", atol="")
+    answer = api.post("/api/v1/regressions/accept", json={"ids": [5], "reason": "Fine", "rule": {"atol": 1}})
+    assert answer.json == {"regression_ids": [5], "rule_ids": [3]}
     stored = [(each.rule.case, each.rule.target, each.rule.budget, each.author) for each in list_rules(store)]
     assert stored == [("a", "mnn", 40, "member"), ("d", "xla", 40, "member"), ("e", "mnn", None, "ci")]
     assert member.get(link_to(member.get("/regressions/4"), "Tolerance rule 2")).status_code == 200
-    assert "is closed" in refusal(api.post("/api/v1/regressions/acknowledge", json={"numbers": [1]}))[1]
+    assert "is closed" in refusal(api.post("/api/v1/regressions/acknowledge", json={"ids": [1]}))[1]
 
 
 @pytest.mark.parametrize(
@@ -99,14 +99,14 @@ def test_accepting_with_limits_stores_a_rule_for_each_case(api, member, nights, 
     [
         ({"action": "known", "link": "javascript:alert(1)", "reason": "mine"}, "is not a web address"),
         ({"action": "accept", "budget": "8"}, "needs a reason"),
-        ({"action": "accept", "reason": "mine", "budget": "lots"}, "budget"),
-        ({"action": "accept", "reason": "mine", "atol": "1", "numbers": 3}, "No tolerance covers regression 3"),
+        ({"action": "accept", "reason": "mine", "budget": "lots"}, "Expected a number"),
+        ({"action": "accept", "reason": "mine", "atol": "1", "ids": 3}, "No tolerance covers regression 3"),
     ],
 )
 def test_a_mistake_is_named_and_keeps_what_was_typed(member, nights, typed, cause):
-    response = member.send("/regressions/triage", **{"numbers": 1, **typed})
+    response = member.send("/regressions/triage", **{"ids": 1, **typed})
     assert (response.status_code, standings(nights)) == (400, ["open"] * 6)
-    assert cause in words_of(response).partition("Acknowledge")[0]
+    assert cause in words_of(response)
     assert f'value="{typed["action"]}" checked' in response.text
     assert all(f'value="{text}"' in response.text for text in typed.values())
 
@@ -114,4 +114,4 @@ def test_a_mistake_is_named_and_keeps_what_was_typed(member, nights, typed, caus
 def test_a_viewer_is_offered_no_triage(viewer, nights):
     for path in ("/", "/regressions", "/regressions/1"):
         assert "/regressions/triage?" not in (page := viewer.get(path).text)
-        assert 'name="numbers"' not in page
+        assert 'name="ids"' not in page

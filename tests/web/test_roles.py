@@ -21,7 +21,7 @@ LEAST_ROLES = {
         GET /matrix
         GET /metrics
         GET /regressions
-        GET /regressions/{number}
+        GET /regressions/{regression_id}
         GET /results/{result_id}
         GET /rules
         GET /rules/{rule_id}
@@ -51,7 +51,7 @@ LEAST_ROLES = {
         GET /api/v1/overview
         GET /api/v1/regressions
         GET /api/v1/regressions/groups
-        GET /api/v1/regressions/{number}
+        GET /api/v1/regressions/{regression_id}
         GET /api/v1/results/{result_id}
         GET /api/v1/results/{result_id}/diagnosis
         GET /api/v1/results/{result_id}/history
@@ -61,7 +61,7 @@ LEAST_ROLES = {
         GET /api/v1/runs
         GET /api/v1/runs/{run_id}
         GET /api/v1/runs/{run_id}/documents
-        GET /api/v1/runs/{run_id}/files/{digest}/{name}
+        GET /api/v1/runs/{run_id}/files/{sha256}/{name}
         GET /api/v1/runs/{run_id}/findings
         GET /api/v1/runs/{run_id}/report
         GET /api/v1/runs/{run_id}/results

@@ -67,7 +67,7 @@ def test_a_run_says_what_it_changed_beside_the_one_before_of_its_name(api, viewe
     nights.run(a_result("mismatch", "a", "mnn@2.0"), a_result("pass", "b", "mnn@2.0"))
     summary = api.get("/api/v1/runs/3/summary").json
     mnn, xla = summary["targets"]
-    assert (summary["previous_run"], mnn["before"]["version"], mnn["now"]["version"], xla["now"]) == (
+    assert (summary["previous_run_id"], mnn["before"]["version"], mnn["now"]["version"], xla["now"]) == (
         1,
         "1.0",
         "2.0",
@@ -78,7 +78,7 @@ def test_a_run_says_what_it_changed_beside_the_one_before_of_its_name(api, viewe
     ]
     page = viewer.get("/runs/3")
     assert link_to(page, "1 case on mnn") == link_to(page, "regression") == "/regressions/1"
-    assert [each["regression"] for each in api.get("/api/v1/runs/3/results").json["items"]] == [1, None]
+    assert [each["regression_id"] for each in api.get("/api/v1/runs/3/results").json["items"]] == [1, None]
     assert "2 changes" in words_of(viewer.get(link_to(page, "Compare with #1")))
 
 

@@ -26,10 +26,10 @@ def test_a_schedule_is_added_paused_changed_run_and_removed(api, store):
     changed = api.put(added.location, json={"name": "night/1", "cron": "@daily", "targets": ["mnn", "xla"]}).json
     assert (changed["paused"], changed["cron"], changed["suite"]) == (True, "@daily", "night/1")
     assert "keeps its name" in refusal(api.put(added.location, json=NIGHTLY | {"name": "other"}))[1]
-    assert api.post(f"{added.location}/run").json == {"runs": [1]}
+    assert api.post(f"{added.location}/run").json == {"run_ids": [1]}
     assert "still going" in refusal(api.post(f"{added.location}/run"))[1]
     resumed = api.post(f"{added.location}/resume").json
-    assert (resumed["paused"], resumed["last_run"]) == (False, 1)
+    assert (resumed["paused"], resumed["last_run_id"]) == (False, 1)
 
     assert api.delete(added.location).status_code == 204
     assert refusal(api.get(added.location))[0] == 404

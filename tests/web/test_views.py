@@ -29,7 +29,7 @@ def test_an_empty_lab_has_every_page(member):
 @ON_BOTH_DATABASES
 def test_names_stay_text_and_every_link_leads_somewhere(member, history):
     links = set()
-    for path in (*OF_THE_LAB, *OF_A_RUN, "/regressions/triage?numbers=1"):
+    for path in (*OF_THE_LAB, *OF_A_RUN, "/regressions/triage?ids=1"):
         page = member.get(path).text
         assert r"&lt;script&gt;alert(1)&lt;/script&gt; \x00 \udc80" in page, path
         assert "<script>alert" not in page
@@ -48,7 +48,7 @@ def test_a_bad_query_is_never_the_servers_fault(member, history):
         "/diff?after=2&": ("before", "kind", "target", "page"),
         "/trends?": ("suite", "subject", "target", "runs"),
         "/regressions?": ("state", "triage", "kind", "target", "search", "run", "group", "page"),
-        "/regressions/triage?": ("numbers",),
+        "/regressions/triage?": ("ids",),
     }
     values = ("-1", "999", str(1 << 40), str(1 << 70), "%00", "%ED%B2%80", "%5C")
     answers = {

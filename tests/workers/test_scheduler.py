@@ -83,7 +83,7 @@ def test_several_coordinators_start_one_run_however_many_slots_were_missed(store
     finish_run(store, run.id)
     start_due_schedules(store, due + 5 * DAY)
     (stored,) = list_schedules(store)
-    assert (stored.last_run, stored.note, stored.next_due > due + 5 * DAY) == (run.id, None, True)
+    assert (stored.last_run_id, stored.note, stored.next_due > due + 5 * DAY) == (run.id, None, True)
 
 
 def test_slots_do_not_pile_up_behind_a_run_that_is_still_going(store):

@@ -11,7 +11,7 @@ from opverify.workers.batches import IdempotencyKey
 KEY_HEADER = {"Idempotency-Key": "A request that is repeated with this key gets the run of the first."}
 
 
-class Accepted(Record):
+class StartedRun(Record):
     id: int
     """The new run's number."""
 
@@ -22,6 +22,6 @@ def idempotency_key() -> IdempotencyKey | None:
     return IdempotencyKey(key, f"{request.full_path} {hashlib.sha256(request.get_data()).hexdigest()}")
 
 
-def accepted(run_id: int) -> Accepted:
+def accepted(run_id: int) -> StartedRun:
     set_location(url_for("api_runs.progress", run_id=run_id))
-    return Accepted(id=run_id)
+    return StartedRun(id=run_id)

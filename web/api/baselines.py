@@ -10,21 +10,21 @@ routes = api_routes("baselines")
 
 
 @routes.get("/baselines")
-@operation(Role.VIEWER)
+@operation("list_baselines", Role.VIEWER)
 def index(query: Paging) -> Page[Baseline]:
     """The pinned runs."""
     return query.cut(list_baselines(current_lab().store))
 
 
 @routes.put("/baselines/<int:run_id>")
-@operation(Role.MEMBER)
+@operation("pin_baseline", Role.MEMBER)
 def pin(run_id: int) -> Baseline:
     """Make a run the baseline for later runs of its name, in place of any other."""
     return pin_baseline(current_lab().store, run_id, current_user())
 
 
 @routes.delete("/baselines/<int:run_id>")
-@operation(Role.MEMBER)
+@operation("unpin_baseline", Role.MEMBER)
 def unpin(run_id: int) -> None:
     """Go back to comparing each run with the one before."""
     unpin_baseline(current_lab().store, run_id)

@@ -37,7 +37,7 @@ class BuiltinSuite(Record):
 
 
 @routes.get("/ops")
-@operation(Role.VIEWER)
+@operation("list_ops", Role.VIEWER)
 def ops(query: OpQuery) -> Page[OpSummary]:
     """The ops and fused patterns of the catalogue."""
     matching = matching_ops(query.op)
@@ -45,14 +45,14 @@ def ops(query: OpQuery) -> Page[OpSummary]:
 
 
 @routes.get("/ops/<name>")
-@operation(Role.VIEWER)
+@operation("get_op", Role.VIEWER)
 def op(name: str) -> OpSummary:
     """One op, with its arguments and the attributes that its cases have."""
     return summary_of(_op(name).name)
 
 
 @routes.get("/ops/<name>/cases")
-@operation(Role.VIEWER)
+@operation("list_op_cases", Role.VIEWER)
 def cases(name: str, query: Paging) -> Page[CatalogueCase]:
     """An op's cases, the most ordinary first."""
     listed = [
@@ -63,14 +63,14 @@ def cases(name: str, query: Paging) -> Page[CatalogueCase]:
 
 
 @routes.get("/suites")
-@operation(Role.VIEWER)
+@operation("list_builtin_suites", Role.VIEWER)
 def suites(query: Paging) -> Page[BuiltinSuite]:
     """The built-in suites."""
     return query.cut([BuiltinSuite(name=name, summary=summary) for name, summary in BUILTIN_SUITES.items()])
 
 
 @routes.get("/targets")
-@operation(Role.VIEWER)
+@operation("list_targets", Role.VIEWER)
 def targets(query: Paging) -> Page[OnlineTarget]:
     """The targets that a ready worker serves."""
     return query.cut(online_targets(current_lab().store))

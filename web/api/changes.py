@@ -3,20 +3,20 @@
 from datetime import datetime
 from typing import Literal, TypeAlias
 
-from opverify.pipeline.history.changes import Triage
+from opverify.pipeline.history.changes import TriageStep
 from opverify.pipeline.history.differences import Difference
-from opverify.pipeline.history.kinds import Kind, State
+from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.verdicts import Verdict
 
-AnyKind: TypeAlias = Kind | Literal["other"]
+AnyKind: TypeAlias = ChangeKind | Literal["other"]
 
 
-class Side(Record):
+class ChangeSide(Record):
     """The result on one side of a change."""
 
-    result: int
-    run: int
+    result_id: int
+    run_id: int
     target: str
     version: str | None
     verdict: Verdict
@@ -40,21 +40,21 @@ class _Changed(Record):
 
 
 class Change(_Changed):
-    before: Side
-    after: Side
+    before: ChangeSide
+    after: ChangeSide
 
 
 class Regression(_Changed):
     id: int
-    last_good: Side
-    first_bad: Side
-    state: State
+    last_good: ChangeSide
+    first_bad: ChangeSide
+    state: RegressionState
     known: bool
-    standing: State | Literal["acknowledged", "known"]
+    standing: RegressionState | Literal["acknowledged", "known"]
     """Its state or, if it is open, how it has been triaged."""
     opened_at: datetime
     closed_at: datetime | None
-    closed_in: int | None
+    fixed_run_id: int | None
     """The run that fixed it."""
-    triage: list[Triage]
+    triage: list[TriageStep]
     """The earliest first."""

@@ -27,7 +27,7 @@ class DiffQuery(Paging):
 
 
 @dataclass(frozen=True)
-class Diff:
+class RunDiff:
     before: Run
     after: Run
     targets: list[TargetScore]
@@ -39,13 +39,13 @@ class Diff:
 
 
 @routes.get("/diff")
-@operation(Role.VIEWER)
-def show(query: DiffQuery) -> Diff:
+@operation("diff_runs", Role.VIEWER)
+def show(query: DiffQuery) -> RunDiff:
     """What differs between any two runs. Nothing is stored."""
     return diff_of(query)
 
 
-def diff_of(query: DiffQuery) -> Diff:
+def diff_of(query: DiffQuery) -> RunDiff:
     store, after = current_lab().store, run_or_404(query.after)
     with store.reading() as session:
         if (before_id := query.before or previous_run(session, after)) is None:
@@ -59,4 +59,4 @@ def diff_of(query: DiffQuery) -> Diff:
     moves = [each for each in moves if query.kind in (None, each.kind or "other")]
     shown = changes_of(store, moves[query.skip : query.skip + query.per_page])
     changes = query.answer([Change.model_validate(each.as_json()) for each in shown], len(moves))
-    return Diff(before, after, targets, dict(kinds), found.unchanged, found.only_before, found.only_after, changes)
+    return RunDiff(before, after, targets, dict(kinds), found.unchanged, found.only_before, found.only_after, changes)

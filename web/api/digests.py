@@ -42,14 +42,14 @@ def latest_deliveries(paging: Paging) -> Page[DigestDelivery]:
 
 
 @routes.get("/digests/destinations")
-@operation(Role.ADMIN)
+@operation("list_digest_destinations", Role.ADMIN)
 def destinations(query: Paging) -> Page[DigestDestination]:
     """The destinations, without their secrets."""
     return query.cut(all_destinations())
 
 
 @routes.get("/digests/deliveries")
-@operation(Role.ADMIN)
+@operation("list_digest_deliveries", Role.ADMIN)
 def deliveries(query: Paging) -> Page[DigestDelivery]:
     """The latest 500 deliveries, the newest first."""
     return latest_deliveries(query)

@@ -3,8 +3,8 @@
     routes = api_routes("rules")  # its endpoints are api_rules.*
 
     @routes.post("/rules/<int:rule_id>/retire")
-    @operation(Role.MEMBER)
-    def retire(rule_id: int, query: SomeSpec, body: Retirement) -> Rule:
+    @operation("retire_rule", Role.MEMBER)  # the name is its operationId, and so a promise
+    def retire(rule_id: int, query: SomeSpec, body: RuleRetirement) -> StoredRule:
         '''The first line is the summary; the rest is the description.'''
 
 `query` and `body` are optional, and are pydantic models. The answer is a model or a dataclass; a list is a
@@ -34,6 +34,7 @@ Content = Mapping[str, Any]  # by media type: a model, or str or bytes
 
 @dataclass(frozen=True)
 class Operation:
+    name: str
     role: Role | None
     status: int
     query: type[BaseModel] | None
@@ -42,11 +43,15 @@ class Operation:
     headers: Mapping[str, str]
 
 
-def api_routes(topic: str, prefix: str = PREFIX) -> Blueprint:
-    return Blueprint(f"api_{topic}", __name__, url_prefix=prefix)
+def api_routes(topic: str, prefix: str = PREFIX, tag: str | None = None) -> Blueprint:
+    """The document lists them under the tag, which by default is the topic."""
+    routes = Blueprint(f"api_{topic}", __name__, url_prefix=prefix)
+    vars(routes)["tag"] = tag or topic
+    return routes
 
 
 def operation(
+    name: str,
     role: Role | None,
     *,
     status: int = 200,
@@ -76,7 +81,7 @@ def operation(
             return Response(_strict_json(adapter.dump_python(result, by_alias=True)), status, mimetype=JSON)
 
         taken, given = {JSON: body} if body else takes or {}, {JSON: answer} if adapter else gives or {}
-        vars(checked)["operation"] = Operation(role, status if given else 204, query, taken, given, headers or {})
+        vars(checked)["operation"] = Operation(name, role, status if given else 204, query, taken, given, headers or {})
         return needs(role)(checked)
 
     return declare

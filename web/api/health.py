@@ -16,20 +16,20 @@ from opverify.workers.metrics import LabCollector
 routes = api_routes("health", prefix="")
 
 
-class Ready(Record):
+class Health(Record):
     status: Literal["ok"]
 
 
 @routes.get("/healthz")
-@operation(ANYONE)
-def health() -> Ready:
+@operation("get_health", ANYONE)
+def health() -> Health:
     """Whether the server can take a run, which needs the database but not the broker."""
     list_runs(current_lab().store, limit=0)
-    return Ready(status="ok")
+    return Health(status="ok")
 
 
 @routes.get("/metrics")
-@operation(Role.VIEWER, gives={"text/plain": str})
+@operation("get_metrics", Role.VIEWER, gives={"text/plain": str})
 def metrics() -> Response:
     """Metrics for Prometheus."""
     lab = current_lab()

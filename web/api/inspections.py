@@ -12,7 +12,7 @@ routes = api_routes("inspections")
 
 
 @routes.post("/inspections")
-@operation(Role.MEMBER, status=202)
+@operation("inspect_model", Role.MEMBER, status=202)
 def ask(body: ModelCase) -> ModelInspection:
     """Have a worker list a model's inputs, outputs and ops, and the hints that it needs.
 
@@ -25,7 +25,7 @@ def ask(body: ModelCase) -> ModelInspection:
 
 
 @routes.get("/inspections/<int:inspection_id>")
-@operation(Role.VIEWER)
+@operation("get_inspection", Role.VIEWER)
 def show(inspection_id: int) -> ModelInspection:
     """An inspection. Once it has finished, it has either `model` or `problem`."""
     return find_inspection(current_lab().store, inspection_id)

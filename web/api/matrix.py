@@ -19,14 +19,14 @@ class MatrixQuery(Paging, MatrixFilter):
 
 
 @dataclass(frozen=True)
-class PagedMatrix:
+class Matrix:
     columns: list[MatrixColumn]
     rows: Page[MatrixRow]
 
 
 @routes.get("/matrix")
-@operation(Role.VIEWER)
-def show(query: MatrixQuery) -> PagedMatrix:
+@operation("get_matrix", Role.VIEWER)
+def show(query: MatrixQuery) -> Matrix:
     """Ops and models by targets, for one run or as things stand.
 
     A cell's cases are at /runs/{run_id}/results?subject=...&target=...
@@ -34,6 +34,6 @@ def show(query: MatrixQuery) -> PagedMatrix:
     return matrix_page(query)
 
 
-def matrix_page(query: MatrixQuery) -> PagedMatrix:
+def matrix_page(query: MatrixQuery) -> Matrix:
     matrix = matrix_of(current_lab().store, query)
-    return PagedMatrix(matrix.columns, query.cut(matrix.rows))
+    return Matrix(matrix.columns, query.cut(matrix.rows))

@@ -16,7 +16,7 @@ from pydantic.json_schema import JsonSchemaMode, JsonSchemaValue
 from opverify.pipeline.spec.schema import SpecSchemas
 from opverify.pipeline.store.roles import Role
 from opverify.web.api.frame import JSON, Content, Operation, api_routes, operation
-from opverify.web.errors import Failure
+from opverify.web.errors import ErrorAnswer
 from opverify.web.security import Number
 
 routes = api_routes("reference")
@@ -32,13 +32,18 @@ _PLAIN = {str: {"type": "string"}, bytes: {"type": "string", "format": "binary"}
 class _Route:
     rule: str
     method: str
-    endpoint: str
+    tag: str
     docstring: str
     declared: Operation
 
 
+class _ApiSchemas(SpecSchemas):
+    def normalize_name(self, name: str) -> str:
+        return super().normalize_name(re.sub(r"^Page\[(\w+)\]$", r"\1Page", name))
+
+
 @routes.get("/openapi.json")
-@operation(Role.VIEWER, gives={JSON: dict[str, Any]})
+@operation("get_openapi_document", Role.VIEWER, gives={JSON: dict[str, Any]})
 def document() -> Response:
     """This document."""
     return jsonify(openapi_document())
@@ -71,19 +76,20 @@ def _routes_of(app: Flask) -> Iterator[_Route]:
     for rule in app.url_map.iter_rules():
         view = app.view_functions[rule.endpoint]
         if declared := getattr(view, "operation", None):
+            tag = vars(app.blueprints[rule.endpoint.partition(".")[0]])["tag"]
             for method in sorted(set(rule.methods or ()) - {"HEAD", "OPTIONS"}):
-                yield _Route(rule.rule, method.lower(), rule.endpoint, inspect.getdoc(view) or "", declared)
+                yield _Route(rule.rule, method.lower(), tag, inspect.getdoc(view) or "", declared)
 
 
 def _schemas(operations: list[Operation]) -> tuple[Schemas, dict[str, JsonSchemaValue]]:
     """All in one go, so that pydantic tells apart models of one name, and a model's two directions."""
-    wanted: list[tuple[Any, JsonSchemaMode]] = [(Failure, "serialization")]
+    wanted: list[tuple[Any, JsonSchemaMode]] = [(ErrorAnswer, "serialization")]
     for each in operations:
         wanted += [(kind, "validation") for kind in (each.query, *each.takes.values()) if kind]
         wanted += [(kind, "serialization") for kind in each.gives.values()]
     adapters = [(kind, mode, TypeAdapter(kind)) for kind, mode in dict.fromkeys(wanted)]
     schemas, shared = TypeAdapter.json_schemas(
-        adapters, ref_template=f"{_SCHEMAS}{{model}}", schema_generator=SpecSchemas
+        adapters, ref_template=f"{_SCHEMAS}{{model}}", schema_generator=_ApiSchemas
     )
     return schemas, shared["$defs"]
 
@@ -94,20 +100,20 @@ def _entry(route: _Route, schemas: Schemas, definitions: dict[str, JsonSchemaVal
             "content": {media: {"schema": _PLAIN.get(kind) or schemas[kind, mode]} for media, kind in kinds.items()}
         }
 
-    declared, name = route.declared, route.endpoint.removeprefix("api_")
+    declared = route.declared
     summary, _, description = route.docstring.partition("\n")
     query = definitions[_name(schemas[declared.query, "validation"])] if declared.query else {}
     answer = content(declared.gives, "serialization") if declared.gives else {}
     entry: dict[str, object] = {
-        "operationId": name.replace(".", "_").rstrip("_"),
-        "tags": [name.partition(".")[0]],
+        "operationId": declared.name,
+        "tags": [route.tag],
         "summary": summary,
         "description": description.strip(),
         "security": [{"token": [declared.role.value]}] if declared.role else [],
         "parameters": [*_in_path(route.rule), *_in_query(query), *_in_headers(declared)],
         "responses": {
             str(declared.status): {"description": HTTPStatus(declared.status).phrase, **answer},
-            "default": {"description": "A failure", **content({JSON: Failure}, "serialization")},
+            "default": {"description": "A failure", **content({JSON: ErrorAnswer}, "serialization")},
         },
     }
     if declared.takes:

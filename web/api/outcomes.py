@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores
 from opverify.pipeline.history.standing import is_concluded
 from opverify.pipeline.store.baselines import is_in_history, list_baselines
-from opverify.pipeline.store.browsing import FindingGroup, ResultFilter, ResultLine, browse_results, finding_groups
-from opverify.pipeline.store.causes import CauseGroup, RegressionFilter, fix_groups, regression_groups
+from opverify.pipeline.store.browsing import FindingGroup, ResultFilter, ResultSummary, browse_results, finding_groups
+from opverify.pipeline.store.causes import ChangeGroup, RegressionFilter, fix_groups, regression_groups
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.runs import Run
 from opverify.pipeline.store.tables import RunState
@@ -14,7 +14,7 @@ from opverify.web.api.frame import api_routes, operation
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, run_or_404
 
-routes = api_routes("outcomes")
+routes = api_routes("outcomes", tag="runs")
 
 
 class ResultsQuery(Paging, ResultFilter):
@@ -23,31 +23,31 @@ class ResultsQuery(Paging, ResultFilter):
 
 @dataclass(frozen=True)
 class RunSummary:
-    previous_run: int | None  # of the same name
+    previous_run_id: int | None  # of the same name
     targets: list[TargetScore]
     is_concluded: bool  # the history has reviewed it, so its news is complete
-    news: list[CauseGroup]
+    news: list[ChangeGroup]
     is_baseline: bool
     can_be_baseline: bool  # it is a part of the history
 
 
 @routes.get("/runs/<int:run_id>/summary")
-@operation(Role.VIEWER)
+@operation("get_run_summary", Role.VIEWER)
 def summary(run_id: int) -> RunSummary:
     """How each target did beside the run before, and what the run broke and fixed."""
     return summary_of(run_or_404(run_id))
 
 
 @routes.get("/runs/<int:run_id>/findings")
-@operation(Role.VIEWER)
+@operation("list_run_findings", Role.VIEWER)
 def findings(run_id: int, query: ResultsQuery) -> Page[FindingGroup]:
     """A run's findings grouped by op, target and likely cause. What fails on ordinary data comes first."""
     return findings_page(run_or_404(run_id), query)
 
 
 @routes.get("/runs/<int:run_id>/results")
-@operation(Role.VIEWER)
-def results(run_id: int, query: ResultsQuery) -> Page[ResultLine]:
+@operation("list_run_results", Role.VIEWER)
+def results(run_id: int, query: ResultsQuery) -> Page[ResultSummary]:
     """A run's results in brief, with findings first and passes last."""
     return results_page(run_or_404(run_id), query)
 
@@ -69,6 +69,6 @@ def findings_page(run: Run, query: ResultsQuery) -> Page[FindingGroup]:
         return query.answer(*finding_groups(session, run.id, query, skip=query.skip, limit=query.per_page))
 
 
-def results_page(run: Run, query: ResultsQuery) -> Page[ResultLine]:
+def results_page(run: Run, query: ResultsQuery) -> Page[ResultSummary]:
     with current_lab().store.reading() as session:
         return query.answer(*browse_results(session, run, query, skip=query.skip, limit=query.per_page))

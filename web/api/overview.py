@@ -9,7 +9,7 @@ routes = api_routes("overview")
 
 
 @routes.get("/overview")
-@operation(Role.VIEWER)
+@operation("get_overview", Role.VIEWER)
 def show() -> Overview:
     """New regressions, each suite's latest run against the one before, what is running, and the lab's health."""
     return overview_of(current_lab())

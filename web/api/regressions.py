@@ -10,7 +10,7 @@ from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.causes import (
-    CauseGroup,
+    ChangeGroup,
     Number,
     RegressionFilter,
     browse_regressions,
@@ -19,7 +19,7 @@ from opverify.pipeline.store.causes import (
 )
 from opverify.pipeline.store.regressions import find_regression, series_around
 from opverify.pipeline.store.roles import Role
-from opverify.web.api.changes import Regression, Side
+from opverify.web.api.changes import ChangeSide, Regression
 from opverify.web.api.frame import api_routes, operation
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, current_user
@@ -33,20 +33,20 @@ class RegressionsQuery(Paging, RegressionFilter):
     pass
 
 
-class RegressionInFull(Regression):
-    series: list[Side]
+class RegressionDetail(Regression):
+    series: list[ChangeSide]
     """The latest results of its case and target, the earliest first."""
     group_size: int
     """How many have the same kind, state, target, device and likely cause, itself among them."""
 
 
 class Choice(Spec):
-    numbers: Annotated[tuple[Number, ...], Field(min_length=1, max_length=500)]
+    ids: Annotated[tuple[Number, ...], Field(min_length=1, max_length=500)]
     group: bool = False
     """Also the others with the same likely cause."""
 
 
-class Acknowledgement(Choice):
+class RegressionAcknowledgement(Choice):
     reason: Note = ""
 
 
@@ -56,57 +56,57 @@ class KnownRegression(Choice):
     reason: Note = ""
 
 
-class Acceptance(Choice):
+class RegressionAcceptance(Choice):
     reason: Note
     rule: ToleranceRule | None = None
     """Limits, which are stored as a rule for the case and target of each."""
 
 
-class Triaged(Record):
-    regressions: list[int]
-    rules: list[int] = []
+class TriageOutcome(Record):
+    regression_ids: list[int]
+    rule_ids: list[int] = []
     """Those that an acceptance has stored."""
 
 
 @routes.get("/regressions")
-@operation(Role.VIEWER)
+@operation("list_regressions", Role.VIEWER)
 def index(query: RegressionsQuery) -> Page[Regression]:
     """Regressions, the newest first. By default the open ones."""
     return regressions_page(query)
 
 
 @routes.get("/regressions/groups")
-@operation(Role.VIEWER)
-def groups(query: RegressionsQuery) -> Page[CauseGroup]:
+@operation("list_regression_groups", Role.VIEWER)
+def groups(query: RegressionsQuery) -> Page[ChangeGroup]:
     """Regressions grouped by their likely cause. The gravest kind comes first, and of that the largest group."""
     with current_lab().store.reading() as session:
         return query.cut(regression_groups(session, query))
 
 
-@routes.get("/regressions/<int:number>")
-@operation(Role.VIEWER)
-def show(number: int) -> RegressionInFull:
+@routes.get("/regressions/<int:regression_id>")
+@operation("get_regression", Role.VIEWER)
+def show(regression_id: int) -> RegressionDetail:
     """A regression, what was said about it, and its series."""
-    return regression_in_full(number)
+    return regression_in_full(regression_id)
 
 
 @routes.post("/regressions/acknowledge")
-@operation(Role.MEMBER)
-def acknowledge(body: Acknowledgement) -> Triaged:
+@operation("acknowledge_regressions", Role.MEMBER)
+def acknowledge(body: RegressionAcknowledgement) -> TriageOutcome:
     """Say that someone has seen to regressions. They stay open, and still fail runs."""
     return carry_out(body)
 
 
 @routes.post("/regressions/known")
-@operation(Role.MEMBER)
-def known(body: KnownRegression) -> Triaged:
+@operation("mark_regressions_known", Role.MEMBER)
+def known(body: KnownRegression) -> TriageOutcome:
     """Mark regressions as a known issue. They stay open until they are fixed, but fail no run."""
     return carry_out(body)
 
 
 @routes.post("/regressions/accept")
-@operation(Role.MEMBER)
-def accept(body: Acceptance) -> Triaged:
+@operation("accept_regressions", Role.MEMBER)
+def accept(body: RegressionAcceptance) -> TriageOutcome:
     """Close regressions as the new normal."""
     return carry_out(body)
 
@@ -117,27 +117,27 @@ def regressions_page(query: RegressionsQuery) -> Page[Regression]:
     return query.answer(described(found), total)
 
 
-def regression_in_full(number: int) -> RegressionInFull:
+def regression_in_full(regression_id: int) -> RegressionDetail:
     with current_lab().store.reading() as session:
-        found = find_regression(session, number)
+        found = find_regression(session, regression_id)
         series = [each.as_json() for each in series_around(session, found.change.before)]
-        group_size = len(regression_numbers(session, RegressionFilter(state="all", group=number)))
-    return RegressionInFull.model_validate(found.as_json() | {"series": series, "group_size": group_size})
+        group_size = len(regression_numbers(session, RegressionFilter(state="all", group=regression_id)))
+    return RegressionDetail.model_validate(found.as_json() | {"series": series, "group_size": group_size})
 
 
 def described(regressions: Sequence[changes.Regression]) -> list[Regression]:
     return [Regression.model_validate(each.as_json()) for each in regressions]
 
 
-def carry_out(step: Acknowledgement | KnownRegression | Acceptance) -> Triaged:
+def carry_out(step: RegressionAcknowledgement | KnownRegression | RegressionAcceptance) -> TriageOutcome:
     store, rules = current_lab().store, []
-    chosen = triage.chosen_regressions(store, step.numbers, with_groups=step.group)
+    chosen = triage.chosen_regressions(store, step.ids, with_groups=step.group)
     signed = {"author": current_user(), "reason": step.reason}
     match step:
-        case Acknowledgement():
+        case RegressionAcknowledgement():
             triage.acknowledge(store, chosen, **signed)
         case KnownRegression():
             triage.mark_known(store, chosen, step.link, **signed)
-        case Acceptance():
+        case RegressionAcceptance():
             rules = list(triage.accept(store, chosen, step.rule, **signed).values())
-    return Triaged(regressions=[each.id for each in chosen], rules=rules)
+    return TriageOutcome(regression_ids=[each.id for each in chosen], rule_ids=rules)

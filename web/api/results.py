@@ -17,35 +17,35 @@ from opverify.workers.diagnoses import ResultDiagnosis, ask_for_diagnosis, diagn
 routes = api_routes("results")
 
 
-class DiagnosisOrder(Spec):
+class NewDiagnosis(Spec):
     seconds: Annotated[float, Field(gt=0, le=86_400)] = DEFAULT_SECONDS
     """The time budget; the layer table has as much again."""
 
 
 @routes.get("/results/<int:result_id>")
-@operation(Role.VIEWER)
+@operation("get_result", Role.VIEWER)
 def show(result_id: int) -> RecordedResult:
     """One result, as in the JSON report, with its run and its regressions."""
     return find_result(current_lab().store, result_id)
 
 
 @routes.get("/results/<int:result_id>/history")
-@operation(Role.VIEWER)
+@operation("list_result_history", Role.VIEWER)
 def history(result_id: int, query: Paging) -> Page[PastResult]:
     """The results of the same case, target and class of device, the latest first."""
     return query.answer(*history_of(current_lab().store, result_id, query.skip, query.per_page))
 
 
 @routes.get("/results/<int:result_id>/diagnosis")
-@operation(Role.VIEWER)
+@operation("get_diagnosis", Role.VIEWER)
 def diagnosis(result_id: int) -> ResultDiagnosis:
     """A result's culprits, reproducers and layers, and how far a request for them has come."""
     return diagnosis_of(current_lab().store, result_id)
 
 
 @routes.post("/results/<int:result_id>/diagnosis")
-@operation(Role.MEMBER, status=202)
-def diagnose(result_id: int, body: DiagnosisOrder) -> ResultDiagnosis:
+@operation("diagnose_result", Role.MEMBER, status=202)
+def diagnose(result_id: int, body: NewDiagnosis) -> ResultDiagnosis:
     """Have a worker diagnose a result.
 
     The result gains what is found. Its verdict, its run and the history stay as they are.

@@ -49,7 +49,7 @@ class NewRule(ToleranceRule):
         return StoredRule.of(changed)
 
 
-class Retirement(Spec):
+class RuleRetirement(Spec):
     reason: Reason
 
     def apply_to(self, rule_id: int) -> StoredRule:
@@ -69,14 +69,14 @@ def revisions_of(rule_id: int) -> list[StoredRule]:
 
 
 @routes.get("/rules")
-@operation(Role.VIEWER)
+@operation("list_rules", Role.VIEWER)
 def index(query: RuleQuery) -> Page[StoredRule]:
     """The rules that are in force, each in its latest revision."""
     return query.rules()
 
 
 @routes.post("/rules")
-@operation(Role.MEMBER, status=201)
+@operation("add_rule", Role.MEMBER, status=201)
 def add(body: NewRule) -> StoredRule:
     """Add a rule. It replaces the error budget where it matches, in later runs."""
     added = body.add()
@@ -85,28 +85,28 @@ def add(body: NewRule) -> StoredRule:
 
 
 @routes.get("/rules/<int:rule_id>")
-@operation(Role.VIEWER)
+@operation("get_rule", Role.VIEWER)
 def show(rule_id: int) -> StoredRule:
     """A rule's latest revision."""
     return revisions_of(rule_id)[0]
 
 
 @routes.put("/rules/<int:rule_id>")
-@operation(Role.MEMBER)
+@operation("change_rule", Role.MEMBER)
 def change(rule_id: int, body: NewRule) -> StoredRule:
     """Replace a rule with a new revision. What is left out is taken away."""
     return body.replace(rule_id)
 
 
 @routes.post("/rules/<int:rule_id>/retire")
-@operation(Role.MEMBER)
-def retire(rule_id: int, body: Retirement) -> StoredRule:
+@operation("retire_rule", Role.MEMBER)
+def retire(rule_id: int, body: RuleRetirement) -> StoredRule:
     """Stop applying a rule. Its history stays."""
     return body.apply_to(rule_id)
 
 
 @routes.get("/rules/<int:rule_id>/revisions")
-@operation(Role.VIEWER)
+@operation("list_rule_revisions", Role.VIEWER)
 def revisions(rule_id: int, query: Paging) -> Page[StoredRule]:
     """Every revision of a rule, the newest first."""
     return query.cut(revisions_of(rule_id))

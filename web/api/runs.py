@@ -12,15 +12,15 @@ from opverify.pipeline.store.documents import to_document
 from opverify.pipeline.store.references import plain_file_name
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.roles import Role
-from opverify.pipeline.store.run_files import run_has_file
+from opverify.pipeline.store.run_files import is_reproducer
 from opverify.pipeline.store.runs import Run, browse_runs
 from opverify.pipeline.store.tables import RunState
-from opverify.web.api.accepting import KEY_HEADER, Accepted, accepted, idempotency_key
+from opverify.web.api.accepting import KEY_HEADER, StartedRun, accepted, idempotency_key
 from opverify.web.api.frame import JSON, api_routes, operation
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, current_user, run_or_404
 from opverify.web.downloads import ReportFormat, report_download
-from opverify.workers.control import Wait, cancel_run, repeat_run, retry_run, waits_of
+from opverify.workers.control import WaitingWork, cancel_run, repeat_run, retry_run, waits_of
 
 routes = api_routes("runs")
 
@@ -28,10 +28,10 @@ _LINES, _FILE = "application/x-ndjson", "application/octet-stream"
 
 
 @dataclass(frozen=True)
-class Progress(Run):
+class RunProgress(Run):
     """`done` and `total` count results, one for each case and target."""
 
-    waiting: list[Wait] = field(default_factory=list)
+    waiting: list[WaitingWork] = field(default_factory=list)
 
 
 class RunStanding(Record):
@@ -50,30 +50,30 @@ class ReportQuery(Spec):
 
 
 @routes.get("/runs")
-@operation(Role.VIEWER)
+@operation("list_runs", Role.VIEWER)
 def index(query: RunsQuery) -> Page[Run]:
     """The runs, the newest first."""
     return runs_page(query)
 
 
 @routes.get("/runs/<int:run_id>")
-@operation(Role.VIEWER)
-def progress(run_id: int) -> Progress:
+@operation("get_run", Role.VIEWER)
+def progress(run_id: int) -> RunProgress:
     """A run's progress."""
     return _progress(run_id)
 
 
 @routes.post("/runs/<int:run_id>/cancel")
-@operation(Role.MEMBER)
-def cancel(run_id: int) -> Progress:
+@operation("cancel_run", Role.MEMBER)
+def cancel(run_id: int) -> RunProgress:
     """Cancel a run. What is left becomes `skipped`."""
     cancel_run(current_lab().store, run_id, current_user())
     return _progress(run_id)
 
 
 @routes.post("/runs/<int:run_id>/retry")
-@operation(Role.MEMBER, status=202, headers=KEY_HEADER)
-def retry(run_id: int) -> Accepted:
+@operation("retry_run", Role.MEMBER, status=202, headers=KEY_HEADER)
+def retry(run_id: int) -> StartedRun:
     """Start a new run of a run's `error` results."""
     new_id = retry_run(current_lab().store, run_id, current_user(), idempotency_key())
     current_lab().wake()
@@ -81,8 +81,8 @@ def retry(run_id: int) -> Accepted:
 
 
 @routes.post("/runs/<int:run_id>/repeat")
-@operation(Role.MEMBER, status=202, headers=KEY_HEADER)
-def repeat(run_id: int) -> Accepted:
+@operation("repeat_run", Role.MEMBER, status=202, headers=KEY_HEADER)
+def repeat(run_id: int) -> StartedRun:
     """Start a new run of all of a run's cases and targets.
 
     It is judged by the stored rules and known regressions of today.
@@ -93,14 +93,16 @@ def repeat(run_id: int) -> Accepted:
 
 
 @routes.get("/runs/<int:run_id>/report")
-@operation(Role.VIEWER, gives={JSON: Report, "application/xml": str, "text/html": str, "text/csv": str})
+@operation(
+    "get_run_report", Role.VIEWER, gives={JSON: Report, "application/xml": str, "text/html": str, "text/csv": str}
+)
 def report(run_id: int, query: ReportQuery) -> Response:
     """The report, with the results so far, in the suite's order."""
     return report_download(run_or_404(run_id), query.format)
 
 
 @routes.get("/runs/<int:run_id>/documents")
-@operation(Role.VIEWER, gives={_LINES: str})
+@operation("get_run_documents", Role.VIEWER, gives={_LINES: str})
 def documents(run_id: int) -> Response:
     """The results as they are stored, one a line.
 
@@ -111,21 +113,21 @@ def documents(run_id: int) -> Response:
 
 
 @routes.get("/runs/<int:run_id>/standing")
-@operation(Role.VIEWER)
+@operation("get_run_standing", Role.VIEWER)
 def standing(run_id: int) -> RunStanding:
     """A run's news and regressions."""
     store, run = current_lab().store, run_or_404(run_id)
     return RunStanding(standing=standing_of(store, run.id) if is_concluded(store, run.id) else None)
 
 
-@routes.get("/runs/<int:run_id>/files/<digest>/<name>")
-@operation(Role.VIEWER, gives={_FILE: bytes})
-def file(run_id: int, digest: str, name: str) -> Response:
+@routes.get("/runs/<int:run_id>/files/<sha256>/<name>")
+@operation("get_run_file", Role.VIEWER, gives={_FILE: bytes})
+def file(run_id: int, sha256: str, name: str) -> Response:
     """A reproducer as a zip file. A result's `reproducers` are such paths."""
     store = current_lab().store
-    if not run_has_file(store, run_or_404(run_id).id, digest):
-        abort(404, f"Run {run_id} has no such file.")
-    path, name = store.artifacts.path_of(digest), plain_file_name(name)
+    if not is_reproducer(store, run_or_404(run_id).id, sha256):
+        abort(404, f"Run {run_id} has no such reproducer.")
+    path, name = store.artifacts.path_of(sha256), plain_file_name(name)
     return send_file(path, mimetype=_FILE, as_attachment=True, download_name=name, etag=False)
 
 
@@ -134,6 +136,6 @@ def runs_page(query: RunsQuery) -> Page[Run]:
     return query.answer(*browse_runs(current_lab().store, *filters, skip=query.skip, limit=query.per_page))
 
 
-def _progress(run_id: int) -> Progress:
+def _progress(run_id: int) -> RunProgress:
     lab, run = current_lab(), run_or_404(run_id)
-    return Progress(**vars(run), waiting=waits_of(lab.store, run.id, lab.settings.wait_seconds))
+    return RunProgress(**vars(run), waiting=waits_of(lab.store, run.id, lab.settings.wait_seconds))

@@ -55,16 +55,16 @@ class _Settings(Spec):
     """Follow each run with one that has a new seed."""
 
 
-class ScheduleState(_Settings):
+class ScheduleSummary(_Settings):
     id: int
     suite: str
     """Its name."""
-    built_in: bool
+    is_builtin: bool
     author: str
     paused: bool
     next_times: list[datetime]
     """Empty while it is paused."""
-    last_run: int | None
+    last_run_id: int | None
     note: str | None
     """Why its latest slot has no run."""
 
@@ -78,11 +78,11 @@ class ScheduleState(_Settings):
             **schedule.placement.model_dump(include={"device", "label"}),
             id=stored.id,
             suite=stored.suite_name or schedule.name,
-            built_in=isinstance(schedule.suite, str),
+            is_builtin=isinstance(schedule.suite, str),
             author=stored.author,
             paused=not times,
             next_times=times,
-            last_run=stored.last_run,
+            last_run_id=stored.last_run_id,
             note=stored.note,
         )
 
@@ -91,7 +91,7 @@ class NewSchedule(_Settings):
     suite: NameOrSuite | None = Field(default=None, examples=["smoke"])
     """A built-in suite's name, or a suite whose paths are uploads. Only a change may leave it out, to keep it."""
 
-    def save(self, earlier: StoredSchedule | None = None) -> ScheduleState:
+    def save(self, earlier: StoredSchedule | None = None) -> ScheduleSummary:
         if earlier and earlier.schedule.name != self.name:
             raise InvalidInput(f'A schedule keeps its name, here "{earlier.schedule.name}". Add a new one instead.')
         if (suite := earlier.schedule.suite if earlier and self.suite is None else self.suite) is None:
@@ -100,11 +100,11 @@ class NewSchedule(_Settings):
         schedule = Schedule(**same, suite=suite, placement=Placement(device=self.device, label=self.label))
         store = current_lab().store
         add_schedule(store, schedule, current_user(), replace=earlier is not None)
-        return ScheduleState.of(find_schedule(store, schedule.name))
+        return ScheduleSummary.of(find_schedule(store, schedule.name))
 
 
 class StartedRuns(Record):
-    runs: list[int]
+    run_ids: list[int]
     """The run with the suite's seed, and perhaps one with a fresh seed."""
 
 
@@ -112,9 +112,9 @@ def stored(schedule_id: int) -> StoredSchedule:
     return find_schedule(current_lab().store, schedule_id)
 
 
-def all_schedules(paging: Paging) -> Page[ScheduleState]:
+def all_schedules(paging: Paging) -> Page[ScheduleSummary]:
     page = paging.cut(list_schedules(current_lab().store))
-    return paging.answer([ScheduleState.of(each) for each in page.items], page.total)
+    return paging.answer([ScheduleSummary.of(each) for each in page.items], page.total)
 
 
 def start_now(schedule_id: int) -> list[int]:
@@ -124,16 +124,16 @@ def start_now(schedule_id: int) -> list[int]:
 
 
 @routes.get("/schedules")
-@operation(Role.VIEWER)
-def index(query: Paging) -> Page[ScheduleState]:
+@operation("list_schedules", Role.VIEWER)
+def index(query: Paging) -> Page[ScheduleSummary]:
     """The schedules, the oldest first."""
     return all_schedules(query)
 
 
 @routes.post("/schedules")
 @takes_up_to(SUITE_BYTES)
-@operation(Role.MEMBER, status=201)
-def add(body: NewSchedule) -> ScheduleState:
+@operation("add_schedule", Role.MEMBER, status=201)
+def add(body: NewSchedule) -> ScheduleSummary:
     """Add a schedule.
 
     Its suite is checked now, as a submitted one is, and again at each slot.
@@ -144,45 +144,45 @@ def add(body: NewSchedule) -> ScheduleState:
 
 
 @routes.get("/schedules/<int:schedule_id>")
-@operation(Role.VIEWER)
-def show(schedule_id: int) -> ScheduleState:
+@operation("get_schedule", Role.VIEWER)
+def show(schedule_id: int) -> ScheduleSummary:
     """A schedule and its next times."""
-    return ScheduleState.of(stored(schedule_id))
+    return ScheduleSummary.of(stored(schedule_id))
 
 
 @routes.put("/schedules/<int:schedule_id>")
 @takes_up_to(SUITE_BYTES)
-@operation(Role.MEMBER)
-def change(schedule_id: int, body: NewSchedule) -> ScheduleState:
+@operation("change_schedule", Role.MEMBER)
+def change(schedule_id: int, body: NewSchedule) -> ScheduleSummary:
     """Replace a schedule. It keeps its name and its runs, and stays paused if it was."""
     return body.save(stored(schedule_id))
 
 
 @routes.delete("/schedules/<int:schedule_id>")
-@operation(Role.MEMBER)
+@operation("remove_schedule", Role.MEMBER)
 def remove(schedule_id: int) -> None:
     """Remove a schedule. Its runs stay."""
     remove_schedule(current_lab().store, stored(schedule_id).schedule.name)
 
 
 @routes.post("/schedules/<int:schedule_id>/pause")
-@operation(Role.MEMBER)
-def pause(schedule_id: int) -> ScheduleState:
+@operation("pause_schedule", Role.MEMBER)
+def pause(schedule_id: int) -> ScheduleSummary:
     """Start no more runs of a schedule. One that is going carries on."""
     pause_schedule(current_lab().store, stored(schedule_id).schedule.name)
-    return ScheduleState.of(stored(schedule_id))
+    return ScheduleSummary.of(stored(schedule_id))
 
 
 @routes.post("/schedules/<int:schedule_id>/resume")
-@operation(Role.MEMBER)
-def resume(schedule_id: int) -> ScheduleState:
+@operation("resume_schedule", Role.MEMBER)
+def resume(schedule_id: int) -> ScheduleSummary:
     """Go on with a paused schedule, from its next slot."""
     resume_schedule(current_lab().store, stored(schedule_id).schedule.name)
-    return ScheduleState.of(stored(schedule_id))
+    return ScheduleSummary.of(stored(schedule_id))
 
 
 @routes.post("/schedules/<int:schedule_id>/run")
-@operation(Role.MEMBER, status=202)
+@operation("run_schedule", Role.MEMBER, status=202)
 def run(schedule_id: int) -> StartedRuns:
     """Queue a schedule's run now, also while it is paused."""
-    return StartedRuns(runs=start_now(schedule_id))
+    return StartedRuns(run_ids=start_now(schedule_id))

@@ -57,14 +57,14 @@ def revoke_visible(token_id: int) -> Token:
 
 
 @routes.get("/tokens")
-@operation(Role.VIEWER)
+@operation("list_tokens", Role.VIEWER)
 def index(query: Paging) -> Page[Token]:
     """The tokens of the caller's account, or for an admin all, without their secrets."""
     return query.cut(visible_tokens())
 
 
 @routes.post("/tokens")
-@operation(Role.VIEWER, status=201)
+@operation("create_token", Role.VIEWER, status=201)
 def create(body: NewToken) -> CreatedToken:
     """Make a token.
 
@@ -74,7 +74,7 @@ def create(body: NewToken) -> CreatedToken:
 
 
 @routes.post("/tokens/<int:token_id>/revoke")
-@operation(Role.VIEWER)
+@operation("revoke_token", Role.VIEWER)
 def revoke(token_id: int) -> Token:
     """End a token at once."""
     return revoke_visible(token_id)

@@ -9,7 +9,7 @@ routes = api_routes("trends")
 
 
 @routes.get("/trends")
-@operation(Role.VIEWER)
+@operation("get_trends", Role.VIEWER)
 def show(query: TrendFilter) -> Trends:
     """Pass rate, error and latency of each target over the runs of a suite.
 

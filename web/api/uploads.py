@@ -27,7 +27,7 @@ class UploadForm(Record):
     file: Annotated[bytes, WithJsonSchema({"type": "string", "format": "binary"})]
 
 
-class Uploaded(Record):
+class UploadedFile(Record):
     path: str
     """It stands wherever a suite takes a path."""
     sha256: str
@@ -35,8 +35,10 @@ class Uploaded(Record):
 
 @routes.post("/uploads")
 @takes_up_to(UPLOAD_BYTES)
-@operation(Role.MEMBER, status=201, takes={"application/octet-stream": bytes, "multipart/form-data": UploadForm})
-def upload(query: UploadQuery) -> Uploaded:
+@operation(
+    "upload_file", Role.MEMBER, status=201, takes={"application/octet-stream": bytes, "multipart/form-data": UploadForm}
+)
+def upload(query: UploadQuery) -> UploadedFile:
     """Store a file."""
     name = query.name
     if request.mimetype == "multipart/form-data" and (file := request.files.get("file")):
@@ -48,4 +50,4 @@ def upload(query: UploadQuery) -> Uploaded:
     if not name:
         raise InvalidInput("Give the file's name, whose ending tells its format: /api/v1/uploads?name=model.keras")
     saved = save_upload(current_lab().store, source, name, current_user())
-    return Uploaded(path=str(saved.reference), sha256=saved.digest)
+    return UploadedFile(path=str(saved.reference), sha256=saved.digest)

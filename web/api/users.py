@@ -8,11 +8,11 @@ from pydantic import Field
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
+from opverify.pipeline.store import users
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.users import (
     LONGEST_PASSWORD,
     SHORTEST_PASSWORD,
-    User,
     add_user,
     change_user,
     list_users,
@@ -31,33 +31,33 @@ UserRole = Literal["viewer", "member", "admin"]
 Password = Annotated[str, Field(json_schema_extra={"minLength": SHORTEST_PASSWORD, "maxLength": LONGEST_PASSWORD})]
 
 
-class Account(Record):
+class User(Record):
     name: str
     role: Role
     created_at: datetime
 
     @classmethod
-    def of(cls, user: User) -> Self:
+    def of(cls, user: users.User) -> Self:
         return cls(name=user.name, role=user.role, created_at=user.created_at)
 
 
-class NewAccount(Spec):
+class NewUser(Spec):
     name: str
     """Letters, digits and . _ @ + -, in any letter case."""
     role: UserRole = "member"
     password: Password
 
-    def add(self) -> Account:
-        return Account.of(add_user(current_lab().store, self.name, Role(self.role), self.password))
+    def add(self) -> User:
+        return User.of(add_user(current_lab().store, self.name, Role(self.role), self.password))
 
 
-class AccountChange(Spec):
+class UserChange(Spec):
     role: UserRole | None = None
     password: Password | None = None
 
-    def apply_to(self, name: str) -> Account:
+    def apply_to(self, name: str) -> User:
         role = Role(self.role) if self.role else None
-        return Account.of(change_user(current_lab().store, someone_else(name), role=role, password=self.password))
+        return User.of(change_user(current_lab().store, someone_else(name), role=role, password=self.password))
 
 
 class PasswordChange(Spec):
@@ -73,7 +73,7 @@ def someone_else(name: str) -> str:
 
 
 @routes.get("/me")
-@operation(Role.VIEWER)
+@operation("get_caller", Role.VIEWER)
 def me() -> Caller:
     """Whose token this is, and its role."""
     return current_caller()
@@ -81,35 +81,35 @@ def me() -> Caller:
 
 @routes.post("/me/password")
 @limits_guesses
-@operation(Role.VIEWER)
+@operation("change_own_password", Role.VIEWER)
 def own_password(body: PasswordChange) -> None:
     """Change one's own password. Other sessions end; tokens stay."""
     change_own_password(body.current, body.new)
 
 
 @routes.get("/users")
-@operation(Role.ADMIN)
-def index(query: Paging) -> Page[Account]:
+@operation("list_users", Role.ADMIN)
+def index(query: Paging) -> Page[User]:
     """The accounts, by name."""
-    return query.cut([Account.of(user) for user in list_users(current_lab().store)])
+    return query.cut([User.of(user) for user in list_users(current_lab().store)])
 
 
 @routes.post("/users")
-@operation(Role.ADMIN, status=201)
-def add(body: NewAccount) -> Account:
+@operation("add_user", Role.ADMIN, status=201)
+def add(body: NewUser) -> User:
     """Add an account."""
     return body.add()
 
 
 @routes.patch("/users/<name>")
-@operation(Role.ADMIN)
-def change(name: str, body: AccountChange) -> Account:
+@operation("change_user", Role.ADMIN)
+def change(name: str, body: UserChange) -> User:
     """Give another user a new role or password. Their sessions end."""
     return body.apply_to(name)
 
 
 @routes.delete("/users/<name>")
-@operation(Role.ADMIN)
+@operation("remove_user", Role.ADMIN)
 def remove(name: str) -> None:
     """Remove another user, with their sessions and tokens."""
     remove_user(current_lab().store, someone_else(name))

@@ -44,21 +44,21 @@ def all_workers() -> list[Worker]:
 
 
 @routes.get("/workers")
-@operation(Role.VIEWER)
+@operation("list_workers", Role.VIEWER)
 def index(query: Paging) -> Page[Worker]:
     """The workers and devices that are there, and those that went silent within a day."""
     return query.cut(all_workers())
 
 
 @routes.post("/workers/drain")
-@operation(Role.ADMIN)
+@operation("drain_worker", Role.ADMIN)
 def drain(body: WorkerName) -> None:
     """Let a worker finish its batches, and give it no more, even after a restart."""
     set_drained(current_lab().store, body.name, True)
 
 
 @routes.post("/workers/resume")
-@operation(Role.ADMIN)
+@operation("resume_worker", Role.ADMIN)
 def resume(body: WorkerName) -> None:
     """Give work to a drained worker again."""
     set_drained(current_lab().store, body.name, False)

@@ -6,20 +6,20 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.history.kinds import Kind
+from opverify.pipeline.history.kinds import ChangeKind
 from opverify.pipeline.history.triage import chosen_numbers, chosen_regressions
 from opverify.pipeline.spec.reading import validated
 from opverify.pipeline.spec.rules import LIMITS, ToleranceRule
 from opverify.pipeline.store.causes import regression_counts, regression_groups, regression_targets
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
-from opverify.web.api.changes import Side
+from opverify.web.api.changes import ChangeSide
 from opverify.web.api.regressions import (
-    Acceptance,
-    Acknowledgement,
     Choice,
     KnownRegression,
     Note,
+    RegressionAcceptance,
+    RegressionAcknowledgement,
     RegressionsQuery,
     carry_out,
     described,
@@ -33,7 +33,7 @@ from opverify.web.reading import read_form, read_query
 
 routes = Blueprint("regressions", __name__)
 
-_KINDS = [(kind, kind.label) for kind in Kind if kind not in (Kind.FLAKY, Kind.FIXED)]
+_KINDS = [(kind, kind.label) for kind in ChangeKind if kind not in (ChangeKind.FLAKY, ChangeKind.FIXED)]
 _DONE = {"acknowledge": "acknowledged", "known": "marked as a known issue", "accept": "accepted"}
 _MOST_LISTED = 20
 
@@ -43,14 +43,14 @@ class _TriageForm(Choice):
     reason: Note = ""
     link: Note = ""
 
-    def step(self) -> Acknowledgement | KnownRegression | Acceptance:
+    def step(self) -> RegressionAcknowledgement | KnownRegression | RegressionAcceptance:
         if self.action == "acknowledge":
-            return Acknowledgement(numbers=self.numbers, group=self.group, reason=self.reason)
+            return RegressionAcknowledgement(ids=self.ids, group=self.group, reason=self.reason)
         if self.action == "known":
-            return KnownRegression(numbers=self.numbers, group=self.group, reason=self.reason, link=self.link)
+            return KnownRegression(ids=self.ids, group=self.group, reason=self.reason, link=self.link)
         given = {key: text for key in (*LIMITS, "output") if (text := request.form.get(key, "").strip())}
         rule = validated(ToleranceRule, given, "The rule") if given else None
-        return Acceptance(numbers=self.numbers, group=self.group, reason=self.reason, rule=rule)
+        return RegressionAcceptance(ids=self.ids, group=self.group, reason=self.reason, rule=rule)
 
 
 @routes.get("/regressions")
@@ -63,10 +63,10 @@ def index() -> ResponseReturnValue:
     return render_template("regressions/index.html", query=query, found=regressions_page(query), kinds=_KINDS, **parts)
 
 
-@routes.get("/regressions/<int:number>")
+@routes.get("/regressions/<int:regression_id>")
 @needs(Role.VIEWER)
-def show(number: int) -> ResponseReturnValue:
-    regression = regression_in_full(number)
+def show(regression_id: int) -> ResponseReturnValue:
+    regression = regression_in_full(regression_id)
     errors = [_reading(each, each.units) for each in regression.series]
     charts = [chart_of("Error", errors, scale="log", unit="units")]
     if timed := [_reading(each, each.median_ms) for each in regression.series if each.median_ms]:
@@ -77,7 +77,7 @@ def show(number: int) -> ResponseReturnValue:
 @routes.get("/regressions/triage")
 @needs(Role.MEMBER)
 def triage_form() -> ResponseReturnValue:
-    if "numbers" not in request.args:
+    if "ids" not in request.args:
         flash("Tick the regressions that you want to triage.")
         return redirect(url_for("regressions.index"))
     return _triage_page(read_query(Choice))
@@ -90,20 +90,20 @@ def triage() -> ResponseReturnValue:
         form = read_form(_TriageForm)
         done = carry_out(form.step())
     except InvalidInput as problem:
-        return _triage_page(read_form(Choice), str(problem)), 400
-    rules = f" Stored {counted(len(done.rules), 'tolerance rule')}." if done.rules else ""
-    if len(done.regressions) == 1:
-        flash(f"Regression {done.regressions[0]} is {_DONE[form.action]}.{rules}")
-        return redirect(url_for("regressions.show", number=done.regressions[0]), 303)
-    flash(f"{len(done.regressions):,} regressions are {_DONE[form.action]}.{rules}")
+        return _triage_page(read_form(Choice), problem), 400
+    rules = f" Stored {counted(len(done.rule_ids), 'tolerance rule')}." if done.rule_ids else ""
+    if len(done.regression_ids) == 1:
+        flash(f"Regression {done.regression_ids[0]} is {_DONE[form.action]}.{rules}")
+        return redirect(url_for("regressions.show", regression_id=done.regression_ids[0]), 303)
+    flash(f"{len(done.regression_ids):,} regressions are {_DONE[form.action]}.{rules}")
     return redirect(url_for("regressions.index"), 303)
 
 
-def _triage_page(choice: Choice, problem: str | None = None) -> str:
-    numbers = chosen_numbers(store := current_lab().store, choice.numbers, with_groups=choice.group)
+def _triage_page(choice: Choice, problem: InvalidInput | None = None) -> str:
+    numbers = chosen_numbers(store := current_lab().store, choice.ids, with_groups=choice.group)
     listed = {"listed": described(chosen_regressions(store, numbers[:_MOST_LISTED])), "total": len(numbers)}
     return render_template("regressions/triage.html", choice=choice, problem=problem, **listed)
 
 
-def _reading(side: Side, value: float | None) -> Reading:
-    return Reading(side.run, side.recorded_at, value, side.version, side.verdict, result_url(side.result))
+def _reading(side: ChangeSide, value: float | None) -> Reading:
+    return Reading(side.run_id, side.recorded_at, value, side.version, side.verdict, result_url(side.result_id))

@@ -83,7 +83,7 @@ def _charts(result: RecordedResult, history: Sequence[PastResult]) -> list[Chart
                 each.run_id,
                 each.recorded_at,
                 getattr(each, figure),
-                each.runtime_version,
+                each.version,
                 each.verdict,
                 url_for(".show", result_id=each.id),
             )

@@ -9,21 +9,23 @@ import yaml
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.errors import InvalidInput, about
+from opverify.pipeline.limits import SUITE_BYTES
 from opverify.pipeline.spec.reading import parse_suite
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.documents import to_document
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.api.paging import Paging
-from opverify.web.api.schedules import NewSchedule, ScheduleState, all_schedules, start_now, stored
+from opverify.web.api.schedules import NewSchedule, ScheduleSummary, all_schedules, start_now, stored
 from opverify.web.context import current_lab
 from opverify.web.reading import read_form, read_query
+from opverify.web.security import takes_up_to
 from opverify.workers.schedules import StoredSchedule, pause_schedule, remove_schedule, resume_schedule
 
 routes = Blueprint("schedules", __name__, url_prefix="/schedules")
 
-_LONGEST_SUITE_SHOWN = 100_000  # characters; a longer one could not be sent back in a form
+_LONGEST_SUITE_SHOWN = 100_000  # characters; a longer one makes the page slow
 
 
 @routes.get("")
@@ -40,6 +42,7 @@ def new() -> ResponseReturnValue:
 
 @routes.post("/new")
 @needs(Role.MEMBER)
+@takes_up_to(SUITE_BYTES)
 def add() -> ResponseReturnValue:
     return _save(None)
 
@@ -53,6 +56,7 @@ def show(schedule_id: int) -> ResponseReturnValue:
 
 @routes.post("/<int:schedule_id>")
 @needs(Role.MEMBER)
+@takes_up_to(SUITE_BYTES)
 def change(schedule_id: int) -> ResponseReturnValue:
     return _save(stored(schedule_id))
 
@@ -73,7 +77,7 @@ def run(schedule_id: int) -> ResponseReturnValue:
     try:
         return redirect(url_for("runs.show", run_id=start_now(schedule_id)[0]), 303)
     except InvalidInput as problem:
-        return _page(earlier, _as_typed(earlier), str(problem)), 400
+        return _page(earlier, _as_typed(earlier), problem), 400
 
 
 def _save(earlier: StoredSchedule | None) -> ResponseReturnValue:
@@ -82,18 +86,19 @@ def _save(earlier: StoredSchedule | None) -> ResponseReturnValue:
         saved = read_form(NewSchedule, suite=_suite(), targets=[text.strip() for text in targets if text.strip()])
         schedule = saved.save(earlier)
     except InvalidInput as problem:
-        return _page(earlier, request.form, str(problem)), 400
+        return _page(earlier, request.form, problem), 400
     flash(f'"{schedule.name}" is saved.')
     return redirect(url_for(".show", schedule_id=schedule.id), 303)
 
 
+@about("suite_text")
 def _suite() -> Suite | str | None:
     text = request.form.get("suite_text", "")
     return request.form.get("suite") or (parse_suite(text, "The suite") if text.strip() else None)
 
 
 def _as_typed(earlier: StoredSchedule) -> dict[str, object]:
-    state, suite = ScheduleState.of(earlier), earlier.schedule.suite
+    state, suite = ScheduleSummary.of(earlier), earlier.schedule.suite
     form = state.model_dump() | {"targets": "\n".join(state.targets)}
     if isinstance(suite, str):
         return form | {"suite": suite.casefold()}
@@ -104,13 +109,13 @@ def _as_typed(earlier: StoredSchedule) -> dict[str, object]:
     return form | {"suite": "", "suite_text": text}
 
 
-def _page(earlier: StoredSchedule | None, form: Mapping[str, object], problem: str = "") -> str:
+def _page(earlier: StoredSchedule | None, form: Mapping[str, object], problem: InvalidInput | None = None) -> str:
     from opverify.pipeline.ops.builtin import BUILTIN_SUITES  # the catalogue loads only when it is needed
 
     choices = {"suites": BUILTIN_SUITES, "zones": _zones(), "form": form, "problem": problem}
     if earlier is None:
         return render_template("schedules/new.html", **choices)
-    schedule = ScheduleState.of(earlier)
+    schedule = ScheduleSummary.of(earlier)
     return render_template("schedules/show.html", schedule=schedule, zone=ZoneInfo(schedule.time_zone), **choices)
 
 

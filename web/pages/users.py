@@ -3,11 +3,11 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.errors import InvalidInput, about
 from opverify.pipeline.store.roles import USER_ROLES, Role
 from opverify.pipeline.store.users import SHORTEST_PASSWORD, find_user, list_users, remove_user
 from opverify.web.access import needs
-from opverify.web.api.users import Account, AccountChange, NewAccount, someone_else
+from opverify.web.api.users import NewUser, User, UserChange, someone_else
 from opverify.web.context import current_caller, current_lab
 from opverify.web.passwords import change_own_password, limits_guesses
 from opverify.web.reading import read_form
@@ -28,11 +28,12 @@ def password_page() -> ResponseReturnValue:
 def own_password() -> ResponseReturnValue:
     current, new, again = (request.form.get(key, "") for key in ("current", "new", "again"))
     try:
-        if new != again:
-            raise InvalidInput("The new password and its repetition differ.")
+        with about("again"):
+            if new != again:
+                raise InvalidInput("The new password and its repetition differ.")
         change_own_password(current, new)
     except InvalidInput as problem:
-        return render_template("settings/password.html", problem=str(problem)), 400
+        return render_template("settings/password.html", problem=problem), 400
     flash("Your password is changed, and your other sessions have ended.")
     return redirect(url_for(".password_page"), 303)
 
@@ -47,9 +48,9 @@ def index() -> ResponseReturnValue:
 @needs(Role.ADMIN)
 def add() -> ResponseReturnValue:
     try:
-        added = read_form(NewAccount, password=request.form.get("password", "")).add()
+        added = read_form(NewUser, password=request.form.get("password", "")).add()
     except InvalidInput as problem:
-        return _list(str(problem)), 400
+        return _list(problem), 400
     return _done(added, "is added")
 
 
@@ -63,9 +64,9 @@ def show(name: str) -> ResponseReturnValue:
 @needs(Role.ADMIN)
 def change(name: str) -> ResponseReturnValue:
     try:
-        changed = read_form(AccountChange, password=request.form.get("password") or None).apply_to(name)
+        changed = read_form(UserChange, password=request.form.get("password") or None).apply_to(name)
     except InvalidInput as problem:
-        return _one(name, str(problem)), 400
+        return _one(name, problem), 400
     return _done(changed, "is saved")
 
 
@@ -77,17 +78,17 @@ def remove(name: str) -> ResponseReturnValue:
     return redirect(url_for(".index"), 303)
 
 
-def _list(problem: str = "") -> str:
-    accounts = [Account.of(user) for user in list_users(current_lab().store)]
+def _list(problem: InvalidInput | None = None) -> str:
+    accounts = [User.of(user) for user in list_users(current_lab().store)]
     return render_template("settings/users.html", accounts=accounts, problem=problem)
 
 
-def _one(name: str, problem: str = "") -> str:
-    account = Account.of(find_user(current_lab().store, name))
+def _one(name: str, problem: InvalidInput | None = None) -> str:
+    account = User.of(find_user(current_lab().store, name))
     return render_template("settings/user.html", account=account, problem=problem)
 
 
-def _done(account: Account, news: str) -> ResponseReturnValue:
+def _done(account: User, news: str) -> ResponseReturnValue:
     ends_the_link = account.role is Role.ADMIN and not current_caller().has_account
     more = " The lab has an admin now, so the printed link no longer holds." if ends_the_link else ""
     flash(f'"{account.name}" {news}.{more}')

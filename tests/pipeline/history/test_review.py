@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -24,7 +25,7 @@ def test_a_flip_is_stored_once_with_its_ends_and_its_cause_and_closes_when_fixed
 
     assert nights.run(a_result("pass", version="2.1")) == ["fixed"]
     assert nights.news()[0].cause == "MNN 2.0 → 2.1"
-    assert [(each.state, each.closed_in) for each in nights.regressions()] == [("fixed", 5)]
+    assert [(each.state, each.fixed_run_id) for each in nights.regressions()] == [("fixed", 5)]
     assert nights.run(broken) == ["broke"]
     assert nights.states() == [("broke", "fixed"), ("broke", "open")]
 
@@ -67,6 +68,13 @@ def test_a_changed_rule_opens_and_closes_nothing_by_itself(nights):
     assert nights.each(other("pass"), other("mismatch"), excused, excused) == [(2, "broke")]
     assert nights.states() == [("broke", "open")]
     assert nights.run(other("pass", rule="atol 1")) == ["fixed"]
+
+
+def test_a_tighter_rule_that_fails_another_draw_with_larger_values_is_no_break(nights):
+    failed = a_result("imprecise", units=0.04, rule="atol 1e-09")
+    (output,) = failed.outputs
+    larger = replace(output, metrics=replace(output.metrics, max_absolute=1.0))
+    assert nights.each(a_result("pass", units=8), failed.model_copy(update={"outputs": (larger,)})) == []
 
 
 @pytest.mark.parametrize("broken", [a_result("crash"), a_result("mismatch", units=1e6, rule="atol 0.001")])

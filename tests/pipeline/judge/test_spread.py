@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from opverify.pipeline.judge.comparison import HIGHEST_STEP, Bin, HeatMap
+from opverify.pipeline.judge.comparison import HIGHEST_STEP, ErrorBin, HeatMap
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.judge.judge import compare_all
 from opverify.pipeline.report.spread_charts import heat_of, histogram_of
@@ -22,7 +22,7 @@ def test_every_element_is_counted_once_on_its_side_of_the_budget():
     output = judged(expected, actual)
     close, far, furthest = output.spread.bins
     assert (close.step <= 0 < far.step, close.accepted, close.wrong, far.accepted, far.wrong) == (True, 30, 0, 0, 7)
-    assert furthest == Bin(HIGHEST_STEP, 0, 1)
+    assert furthest == ErrorBin(HIGHEST_STEP, 0, 1)
     chart = histogram_of(output)
     assert chart.identical == 40_000 - 40
     assert [(column.x < chart.limit, column.is_wrong) for column in chart.columns] == [
@@ -39,7 +39,7 @@ def test_what_a_rule_accepts_is_not_drawn_as_wrong():
 
 def test_integers_are_binned_by_their_difference():
     output = judged(np.zeros(4, "int32"), np.array([0, 1, -1, 100], "int32"))
-    assert output.spread.bins == (Bin(0, 0, 2), Bin(4, 0, 1))
+    assert output.spread.bins == (ErrorBin(0, 0, 2), ErrorBin(4, 0, 1))
     assert histogram_of(output).limit is None
 
 

@@ -123,7 +123,7 @@ def test_html_leads_with_the_finding_and_all_that_explains_it(show):
     card.get_by_text("Log", exact=True).click()
     expect(card.get_by_text("the log")).to_be_visible()
     cells = [text.strip() for text in page.locator(".cases tbody :is(th, td)").all_inner_texts()]
-    assert cells == ["floordiv", "✕ mismatch", "✓ pass", "add", "✓ pass", ""]
+    assert cells == ["floordiv", "≠ mismatch", "✓ pass", "add", "✓ pass", ""]
 
 
 def test_html_opens_a_result_from_the_table(show):
