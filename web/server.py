@@ -1,6 +1,7 @@
 """The application on uvicorn, which hands a request over before its body, so that a stranger's is never stored."""
 
 import asyncio
+import gc
 import ipaddress
 import secrets
 import socket
@@ -46,6 +47,7 @@ class WebServer:
         self.sign_in_link = f"{self.url}/sign-in" + ("" if has_an_admin(lab.store) else f"?key={key}")
         hosts = [name, address, "localhost", *_LOOPBACK_ADDRESSES, *more_hosts]
         app = create_app(lab, hosts=hosts + (_own_addresses() if everywhere else []), sign_in_key=key)
+        gc.freeze()  # or every few large pages would wait for a collection that walks all our modules
         config = uvicorn.Config(
             Streaming(app),
             lifespan="off",

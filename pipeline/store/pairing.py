@@ -12,7 +12,7 @@ from opverify.pipeline.history.flips import LEAST_DRIFT_UNITS, LEAST_SLOWDOWN, L
 from opverify.pipeline.history.series import Point
 from opverify.pipeline.store.pair_digests import with_other_targets
 from opverify.pipeline.store.series import Results, point_columns, points_by_id
-from opverify.pipeline.store.tables import ResultRow
+from opverify.pipeline.store.tables import ResultRow, RunRow
 from opverify.pipeline.store.tallies import targets_of
 
 _FEW_NAMES = 1000
@@ -87,7 +87,8 @@ def _may_differ(old: Results, new: Results) -> ColumnElement[bool]:
 
 
 def _size(session: Session, run_id: int) -> int:
-    return session.execute(select(func.count()).where(ResultRow.run_id == run_id)).scalar_one()
+    run = session.get_one(RunRow, run_id)
+    return run.done - (run.pruned or 0)
 
 
 def _entries(

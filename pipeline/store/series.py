@@ -4,7 +4,21 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from sqlalchemy import ColumnElement, Select, and_, exists, func, or_, select, true, update
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    ColumnElement,
+    Select,
+    and_,
+    any_,
+    exists,
+    func,
+    literal,
+    or_,
+    select,
+    true,
+    update,
+)
 from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.history.flips import LEAST_DRIFT_UNITS, LEAST_SLOWDOWN_OF_EACH
@@ -88,7 +102,10 @@ def count_first_findings(session: Session, run_id: int) -> int:
 
 def points_by_id(session: Session, ids: Collection[int]) -> dict[int, Point]:
     query, connection = select(*point_columns(ResultRow)), session.connection()
-    batches = (connection.execute(query.where(ResultRow.id.in_(some))).all() for some in chunks(sorted(ids)))
+    if connection.dialect.name == "postgresql":  # one array is far quicker to send than thousands of numbers
+        batches = [connection.execute(query.where(ResultRow.id == any_(literal(sorted(ids), ARRAY(BigInteger))))).all()]
+    else:
+        batches = [connection.execute(query.where(ResultRow.id.in_(some))).all() for some in chunks(sorted(ids))]
     return {point.id: point for rows in batches for point in map(Point._make, rows)}
 
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import starmap
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, insert, select, update
+from sqlalchemy import ColumnElement, func, insert, select, text, update
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
@@ -143,7 +143,9 @@ def _groups(session: Session, run_id: int, *, by_subject: bool) -> list[_Group]:
     place = (ResultRow.target, ResultRow.canonical_target, ResultRow.device, ResultRow.runtime_version)
     keys = (*place, ResultRow.verdict, ResultRow.known_issue, *((SUBJECT, ResultRow.op) if by_subject else ()))
     figures = (func.count(), func.max(ResultRow.units), func.sum(ResultRow.median_ms), func.count(ResultRow.median_ms))
-    query = select(*figures, *keys).where(ResultRow.run_id == run_id).group_by(*keys)
+    query = select(*figures, *keys).where(ResultRow.run_id == run_id).group_by(*reversed(keys))
+    if session.get_bind().dialect.name == "postgresql":  # it expects ten times the groups, and would sort on disk
+        session.execute(text("SET LOCAL work_mem = '32MB'"))
     return list(starmap(_Group, session.connection().execute(query).all()))
 
 
