@@ -3,30 +3,25 @@
 import logging
 import secrets
 from datetime import UTC, datetime
-from functools import partial
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.commands import with_commands
-from opverify.pipeline.errors import InvalidInput, OpverifyError, suggest
+from opverify.pipeline.errors import InvalidInput, OpverifyError, about, suggest
 from opverify.pipeline.history.cron import known_time_zone
 from opverify.pipeline.history.digest import Digest, one_line
 from opverify.pipeline.history.releases import with_latest_looked_up
-from opverify.pipeline.history.triage import with_known_issues
-from opverify.pipeline.plan import plan_suite
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.spec.targets import parse_target
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.deliveries import queue_digest
 from opverify.pipeline.store.documents import from_document
 from opverify.pipeline.store.history_tables import ScheduledRunRow, ScheduleRow
-from opverify.pipeline.store.rules import active_rules
 from opverify.pipeline.store.tables import RunRow
-from opverify.pipeline.store.uploads import locate_upload
-from opverify.pipeline.targets.registry import installed_runtimes
+from opverify.pipeline.targets.registry import canonical_spec
 from opverify.workers.batches import NewRun
-from opverify.workers.roster import targets_served
+from opverify.workers.planning import plan_for_the_lab
 from opverify.workers.routing import Priority
 from opverify.workers.schedules import Schedule, locked_schedule, save_schedule
 
@@ -42,6 +37,9 @@ def add_schedule(store: Store, schedule: Schedule, author: str, *, replace: bool
         suite = suite.model_copy(update={"name": schedule.name})
     schedule = schedule.model_copy(update={"suite": suite, "time_zone": known_time_zone(schedule.time_zone)})
     schedule.slot_after(datetime.now(UTC))  # before the slow part
+    with about("targets"):
+        for target in schedule.targets:
+            canonical_spec(parse_target(target))
     total = sum(plan.total for plan in plans_of(store, schedule))
     save_schedule(store, schedule, author, replace=replace)
     return total
@@ -76,14 +74,7 @@ def plans_of(store: Store, schedule: Schedule) -> list[Plan]:
     if schedule.fresh_seed:
         seed = (suite.seed + 1 + secrets.randbelow(_FRESH_SEEDS - 1)) % _FRESH_SEEDS
         suites.append(suite.model_copy(update={"seed": seed, "timing": False}))
-    plan = partial(
-        plan_suite,
-        locate=partial(locate_upload, store),
-        default_targets=targets_served(store, schedule.placement) or installed_runtimes(),
-        stored_rules=active_rules(store),
-        trusted=False,
-    )
-    fixed, *fresh = (with_known_issues(store, with_commands(plan(each), each)) for each in suites)
+    fixed, *fresh = (plan_for_the_lab(store, each, schedule.placement) for each in suites)
     return [fixed, *(each.model_copy(update={"name": f"{each.name} with seed {each.jobs[0].seed}"}) for each in fresh)]
 
 
@@ -113,7 +104,9 @@ def _take_slot(store: Store, seen: ScheduleRow, now: datetime) -> None:
 
 
 def _new_runs(store: Store, schedule: Schedule, submitted_by: str) -> list[NewRun]:
-    return [NewRun(store, plan, submitted_by, Priority.BACKGROUND, schedule.placement) for plan in plans_of(store, schedule)]
+    return [
+        NewRun(store, plan, submitted_by, Priority.BACKGROUND, schedule.placement) for plan in plans_of(store, schedule)
+    ]
 
 
 def _start(session: Session, row: ScheduleRow, runs: list[NewRun]) -> list[int]:

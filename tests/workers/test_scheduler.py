@@ -129,9 +129,10 @@ def test_the_suites_seed_stays_and_the_fresh_one_differs_each_time(store):
 @pytest.mark.parametrize("store_settings", ["sqlite"], indirect=True)
 def test_latest_becomes_the_newest_release_on_the_index_where_the_operator_allows_it(store, tmp_path, monkeypatch):
     following = a_schedule(targets=("mnn@latest:threads=2",))
-    with monkeypatch.context() as patch, pytest.raises(InvalidInput, match="allowed_versions"):
+    with monkeypatch.context() as patch:
         patch.setattr("subprocess.run", lambda *_, **__: pytest.fail("The index was asked without permission."))
-        plans_of(store, following)
+        with pytest.raises(InvalidInput, match="allowed_versions"):
+            plans_of(store, following)
     (tmp_path / "targets.toml").write_text('allowed_versions = ["mnn@*"]')
     monkeypatch.setenv("OPVERIFY_TARGETS_FILE", str(tmp_path / "targets.toml"))
     (plan,) = plans_of(store, following)
