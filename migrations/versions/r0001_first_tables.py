@@ -158,6 +158,7 @@ def upgrade() -> None:
             "autovacuum_vacuum_insert_scale_factor": 0,
             "autovacuum_vacuum_insert_threshold": 10000,
         },
+        sqlite_autoincrement=True,
     )
     op.create_index("ix_results_order", "results", ["run_id", "position", "id"])
     op.create_index(

@@ -102,7 +102,5 @@ def _details(result: Result) -> Iterator[str]:
     yield ""
     yield from (f"Note: {note}" for note in result.notes)
     yield from (f"{label}: {value}" for label, value in circumstances(result))
-    yield from (f"Culprit: {node}" for node in result.culprits)
-    yield from (f"Reproducer: {folder}" for folder in result.reproducers)
     if result.again:
         yield f"Again: {result.again}"

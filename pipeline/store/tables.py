@@ -174,7 +174,8 @@ class ResultRow(Base):
                 "autovacuum_analyze_threshold": UNSEEN_RESULTS,
                 "autovacuum_vacuum_insert_scale_factor": 0,
                 "autovacuum_vacuum_insert_threshold": UNSEEN_RESULTS,
-            }
+            },
+            "sqlite_autoincrement": True,  # a result's number is in links
         },
     )
 
