@@ -1,0 +1,93 @@
+"""What a release stored opens, whole."""
+
+import io
+import json
+import shutil
+import zipfile
+
+import pytest
+from sqlalchemy import delete
+
+from opverify.pipeline.bundles.judging import judge_bundle
+from opverify.pipeline.settings import Settings
+from opverify.pipeline.store.backups import back_up, restore_backup
+from opverify.pipeline.store.database import open_store
+from opverify.pipeline.store.history_tables import DestinationRow, ScheduleRow
+from opverify.web.app import create_app
+from opverify.workers.lab import Lab
+from tests.compatibility.make_home import FAULT, HOMES
+from tests.support.servers import wait_until
+from tests.support.web import a_program, signed_in
+
+_BY_THE_CLOCK = {"next_times", "last_used_at"}
+
+
+@pytest.fixture(params=sorted(path.name for path in HOMES.iterdir()))
+def release(request, tmp_path):
+    return shutil.copytree(HOMES / request.param, tmp_path / "release")
+
+
+@pytest.fixture
+def known(release):
+    return json.loads((release / "known.json").read_text())
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def settings(request, release, tmp_path):
+    """The home as it is, or moved to PostgreSQL by a backup."""
+    stored = Settings(home=release / "home", database_url=None, broker_url=None)
+    if request.param == "sqlite":
+        return stored
+    url = request.getfixturevalue("postgresql").new_database()
+    moved = Settings(home=tmp_path / "moved", database_url=url, broker_url=None)
+    with open_store(stored) as source, open_store(moved) as destination:
+        back_up(source, tmp_path / "backup")
+        restore_backup(tmp_path / "backup", destination)
+    return moved
+
+
+def lost(then, now, where=""):
+    """The places at which today's answer no longer says what the release's said. It may say more."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        kept = then.keys() - _BY_THE_CLOCK
+        return [place for key in kept for place in lost(then[key], now.get(key, "gone"), f"{where}/{key}")]
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return [place for index, old in enumerate(then) for place in lost(old, now[index], f"{where}/{index}")]
+    return [] if then == now else [f"{where}: {then!r} became {now!r}"]
+
+
+def test_the_api_gives_the_same_answers_and_files_to_the_same_token_and_password(settings, known):
+    with open_store(settings) as store:
+        app = create_app(Lab(settings, store, 0), hosts=["localhost"], sign_in_key="unused")
+        api = a_program(app, known["token"])
+        assert lost(known["answers"], {path: api.get(f"/api/v1/{path}").json for path in known["answers"]}) == []
+        [reproducer] = known["answers"]["runs/4/report"]["results"][0]["reproducers"]
+        assert any(
+            name.endswith("reproduce.py") for name in zipfile.ZipFile(io.BytesIO(api.get(reproducer).data)).namelist()
+        )
+        browser = signed_in(app, "admin")
+        assert {browser.get(page).status_code for page in ("/", "/results/4", "/regressions/1", "/schedules/1")} == {
+            200
+        }
+
+
+def test_queued_work_is_done_and_an_op_case_goes_on_in_its_series(release, known):
+    settings = Settings(home=release / "home", database_url=None, broker_url=None)
+    with open_store(settings) as store:
+        lab = Lab(settings, store, 1)
+        api = a_program(create_app(lab, hosts=["localhost"], sign_in_key="unused"), known["token"])
+        # Neither may act: by now the schedule is due, and the destination is not ours to call.
+        with store.writing() as session:
+            for table in (ScheduleRow, DestinationRow):
+                session.execute(delete(table))
+        with lab:
+            runs = [known["queued"], api.post("/api/v1/runs", json=FAULT).json["id"]]
+            wait_until(lambda: all(api.get(f"/api/v1/runs/{run}").json["finished_at"] for run in runs), "the runs")
+        queued, again = (api.get(f"/api/v1/runs/{run}/report").json["results"][0] for run in runs)
+    assert queued["verdict"] == "pass"
+    assert again["case_id"] == known["answers"]["runs/4/report"]["results"][0]["case_id"]
+
+
+def test_a_bundle_that_was_out_during_the_upgrade_is_judged(release):
+    _, results = judge_bundle(release / "bundle-results.zip", release / "home", lambda plan: plan)
+    assert {result.verdict for result in results} == {"pass"}
