@@ -32,13 +32,14 @@ def summarise(
     versions: Mapping[str, str],
 ) -> Result:
     sizes = [{port.name: port.shape or () for port in variant.graph.inputs} for variant in prepared.variants]
-    size, decisive = min(zip(sizes, outcomes, strict=True), key=lambda pair: pair[1].verdict.precedence)
     draws = [draw for outcome in outcomes for draw in outcome.draws]
     by_output: dict[str, list[Comparison]] = {}
     for comparison in (comparison for draw in draws for comparison in draw):
         by_output.setdefault(comparison.output, []).append(comparison)
     outputs = [worst_of(comparisons) for comparisons in by_output.values()]
 
+    decisive = _decisive(outcomes, outputs)
+    size = next(size for size, outcome in zip(sizes, outcomes, strict=True) if outcome is decisive)
     message, notes = decisive.message, [*prepared.notes, *(decisive.execution.notes if decisive.execution else ())]
     if len({outcome.verdict for outcome in outcomes}) > 1 and decisive.verdict is not Verdict.PASS:
         message += f" (at {_spelled(size)})"
@@ -72,6 +73,16 @@ def summarise(
         log="" if decisive.verdict is Verdict.PASS else decisive.log[-_LOG_LENGTH:],
         seconds=seconds,
     )
+
+
+def _decisive(outcomes: Sequence[Outcome], outputs: Sequence[Comparison]) -> Outcome:
+    """Of those with the gravest verdict, the one whose figures the result shows, so that its message agrees."""
+    shown = worst_of(outputs) if outputs else None
+
+    def rank(outcome: Outcome) -> tuple[int, bool]:
+        return outcome.verdict.precedence, not any(each is shown for draw in outcome.draws for each in draw)
+
+    return min(outcomes, key=rank)
 
 
 def _spelled(size: Mapping[str, Shape]) -> str:

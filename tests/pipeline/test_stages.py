@@ -78,6 +78,18 @@ def test_the_worst_sample_decides_and_the_rest_are_counted(verify_case, case, tm
     assert "in 2.npz (1 of 2 fail) (at x:5)" in result.message
 
 
+def test_the_message_and_the_figures_are_of_the_same_size(verify_case, case, tmp_path):
+    write_graph(case["model"], lambda x: x * 2, x=(None,))
+    for folder in ("in", "out"):
+        (tmp_path / folder).mkdir()
+    for size, factor in ((4, 3), (6, 30)):
+        write_arrays(tmp_path / f"in/{size}.npz", x=(x := np.arange(1, size + 1, dtype=np.float32)))
+        write_arrays(tmp_path / f"out/{size}.npz", y=x * factor)
+    (result,) = verify_case(case | {"inputs": tmp_path / "in"}, f"recorded:outputs={tmp_path}/out")
+    assert "6 of 6 values differ" in result.message
+    assert result.outputs[0].shape == (6,)
+
+
 def test_rules_and_known_issues_apply_to_their_own_target_alone(verify_case, case, tmp_path):
     x = np.arange(5, dtype=np.float32)
     off = write_arrays(tmp_path / "off.npz", y=x * 2 + 0.5)
