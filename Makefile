@@ -14,7 +14,7 @@ demo: $(VENV)/.runtimes
 
 test: $(VENV)/.development
 	scripts/install-test-programs
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 benchmark: $(VENV)/.benchmarks
 	scripts/install-test-programs

@@ -22,7 +22,7 @@ from opverify.pipeline.sandbox.processes import descendants, died_of, resident_b
 
 _POLL_SECONDS = 0.05
 _POLLS_PER_SEARCH = 5  # looking for a child's own processes means reading the machine's whole list
-_GROWTH_BYTES = 200 << 20  # runtimes leak and cache; a child that has grown by this much is replaced
+_GROWTH_BYTES = 400 << 20  # runtimes leak and cache; a child that has grown by this much is replaced
 _LOG_BYTES = 64 << 20
 
 Answer = TypeVar("Answer")

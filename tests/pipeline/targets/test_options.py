@@ -1,7 +1,6 @@
 """What a target's options do, and converted files that users already have."""
 
 import contextlib
-import dataclasses
 
 import numpy as np
 import pytest
@@ -52,10 +51,10 @@ def test_litert_quantises_and_uses_the_calibration_data(verify_case, dense, tmp_
     assert "flatters" in str(flattered.notes)
 
 
-def test_a_missing_runtime_names_its_extra():
-    absent = dataclasses.dataclass(frozen=True)(type("Absent", (Mnn,), {"runtime_packages": ("not-here",)}))
+def test_a_missing_runtime_names_its_extra(monkeypatch):
+    monkeypatch.setattr(Mnn, "runtime_packages", ("not-here",))
     with pytest.raises(Unavailable, match=r"\[mnn\]"):
-        halves.execute(absent(), None, [])
+        halves.execute(Mnn(), None, [])
 
 
 def test_no_runtime_can_report_usage(warm_verifier):
