@@ -36,7 +36,7 @@ def write_models(folder: Path, count: int) -> list[Path]:
         rng, graph = np.random.default_rng(number), tf.Graph()
         with graph.as_default():
             x = tf.compat.v1.placeholder("float32", [1, *rng.integers(4, 21, size=2), _CHANNELS], "x")
-            tf.multiply(kinds[number % len(kinds)](x, rng), 3, name="y")
+            tf.square(kinds[number % len(kinds)](x, rng), name="y")
         paths.append(folder / f"{number}.pb")
         paths[-1].write_bytes(graph.as_graph_def().SerializeToString())
     return paths
