@@ -11,7 +11,7 @@ from opverify.pipeline.sandbox.sandbox import Sandbox
 from opverify.pipeline.sandbox.zygotes import Zygotes
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.targets import halves
-from opverify.pipeline.targets.base import Target
+from opverify.pipeline.targets.base import Build, Target
 
 # Pydantic reads the source of our specs, which takes longer the more modules there are; so they come first.
 _REFERENCE_MODULES = ("opverify.pipeline.stages", "tensorflow", "opverify.pipeline.prepare")
@@ -48,6 +48,12 @@ class Children:
         elif version := target.build.version:
             interpreter = Interpreter(self._pinned(target, version), lent, isolated=True)
         return self._sandbox(target.name, target.modules, interpreter)
+
+    def warm_up(self, target: Target) -> None:
+        """Have a runtime load on another core while TensorFlow does."""
+        if target.build == Build() and (target.name, OURS) not in self._sandboxes:
+            self._zygotes.server_for(target.modules).preload((halves.__name__, *target.modules))
+            self.runtime(target)
 
     def renew(self) -> None:
         for sandbox in self._sandboxes.values():

@@ -76,6 +76,8 @@ class Stages:
         if not targets:
             return
         try:
+            for _, target in targets:
+                self.children.warm_up(target)
             prepared = self.prepare(job, precisions_of([target for _, target in targets]))
         except OpverifyError as error:
             log = self.children.reference().log

@@ -10,6 +10,7 @@ from typing import Any
 from celery import bootsteps, signals
 from celery.exceptions import SecurityWarning
 
+from opverify.pipeline.children import preload_reference
 from opverify.pipeline.errors import Unavailable
 from opverify.workers.broker import IDLE_QUEUE, TASK, celery_app, describe_broker
 from opverify.workers.ledger import Refused
@@ -19,7 +20,7 @@ from opverify.workers.slot import Slot
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.03
 
 
 class _ThreadSlots:
@@ -82,6 +83,8 @@ def run_worker(presence: Presence, broker_url: str) -> int:
     app.presence = presence
     app.task(name=TASK, shared=False)(slots.run_batch)
     app.steps["consumer"].add(_FollowOrders)
+    if not profile.is_device:
+        preload_reference(presence.zygotes)  # or its first run would wait for TensorFlow
     _register(presence)
 
     def on_ready(**_: object) -> None:

@@ -3,7 +3,8 @@
 import secrets
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -22,6 +23,7 @@ from opverify.workers.sending import uploaded
 
 Answer = TypeVar("Answer")
 
+_UPLOADS_AT_ONCE = 4
 _POLL_SECONDS = 0.25
 _PATIENCE_SECONDS = 600  # a run outlasts a restart of its server, and so should the command that follows it
 
@@ -65,6 +67,14 @@ class LabClient:
     def default_targets(self, options: Mapping[str, str]) -> list[str]:
         where = {key: options[key] for key in ("device", "label") if key in options}
         return list(self._server.ask("GET", "default-targets", params=where)["targets"])
+
+    def upload_all(self, paths: Iterable[Path]) -> None:
+        """Several at a time, ahead of `upload`, which then knows them."""
+        pool = ThreadPoolExecutor(_UPLOADS_AT_ONCE)
+        try:
+            list(pool.map(self.upload, paths))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def submit(self, suite: Suite, only: Sequence[str] | None, options: Mapping[str, str]) -> int:
         body = to_document(SuiteSelection(suite=suite, only=None if only is None else tuple(only)))

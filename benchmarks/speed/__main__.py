@@ -1,5 +1,6 @@
 import statistics
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tests.support.lab import running_lab
 from tests.support.servers import PostgreSQL, Redis, running
 
 _SOME = 500
+_SETTLE_SECONDS = 6  # a lab is up before its runs come, and its worker has loaded TensorFlow
 _ONE_AT_A_TIME = 4 * len(CORES)
 
 
@@ -46,7 +48,15 @@ def repeat(folder: Path) -> None:
 
 def lab(folder: Path) -> None:
     suite = write_suite(write_models(folder, _SOME), RUNTIMES)
-    local = opverify("run", suite).seconds
+    for what, arguments in (("ops", ("sweep", "--cases", 2)), ("uploaded models", ("run", suite))):
+        local = opverify(*arguments, all_pass=False)
+        (home := folder / what).mkdir()
+        through = _through_a_lab(home, arguments)
+        assert through.verdicts == local.verdicts
+        _compare(f"of the local time for {what} in a lab", "at most 1.25", through.seconds, local.seconds)
+
+
+def _through_a_lab(folder: Path, arguments: Sequence[object]) -> Measured:
     with (
         running(Redis) as redis,
         running(PostgreSQL) as database,
@@ -54,8 +64,9 @@ def lab(folder: Path) -> None:
     ):
         started.serve("--workers", "0")
         started.worker("--slots", str(len(CORES)))
-        through = opverify("run", suite, "--server", started.url, environment={"OPVERIFY_TOKEN": started.token})
-    _compare("of the local time through Celery, Redis and PostgreSQL", "at most 1.25", through.seconds, local)
+        time.sleep(_SETTLE_SECONDS)
+        token = {"OPVERIFY_TOKEN": started.token}
+        return opverify(*arguments, "--server", started.url, environment=token, all_pass=False)
 
 
 def cores(folder: Path) -> None:
@@ -76,8 +87,9 @@ def single(folder: Path) -> None:
 
 
 def scale(folder: Path) -> None:
-    models = write_models(folder, 10_000)
-    few, many = (opverify("run", write_suite(some, RUNTIMES)) for some in (models[:1000], models))
+    """On MNN, where our own costs weigh the most. A model's repeats get other names, and so other data."""
+    models = write_models(folder, 5000)
+    few, many = (opverify("run", write_suite(models * times, ["mnn"])) for times in (1, 10))
     times = f"{many.ms_per_result:.1f} ms, {few.ms_per_result:.1f} ms"
     _say(
         f"{many.ms_per_result / few.ms_per_result:.2f} of the time a result at ten times the cases",

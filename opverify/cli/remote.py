@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from opverify.cli.flags import tolerance_rules
 from opverify.cli.progress import progress_bars
 from opverify.pipeline.errors import InvalidInput, Unavailable
 from opverify.pipeline.history.standing import RegressionInRun, Standing
-from opverify.pipeline.plan import Locate, beside, located, plan_suite, read_target
+from opverify.pipeline.plan import Locate, beside, located, paths_of, plan_suite, read_target
 from opverify.pipeline.report.details import printable
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.cases import ModelCase
@@ -97,10 +98,12 @@ class _Sender:
 
     def __init__(self, lab: LabClient, folder: Path) -> None:
         self._lab, self._locate = lab, beside(folder)
+        self._sent_as = cache(lambda text: self.target(_read_target(text, self._locate)))
 
     def suite(
         self, suite: Suite, whole: Plan, plan: Plan, rules: tuple[ToleranceRule, ...], targets: tuple[str, ...]
     ) -> Suite:
+        self._lab.upload_all({path for job in plan.jobs for path in paths_of(job.case)})
         names = (job.name for job in whole.jobs if isinstance(job.case, ModelCase))
         wanted, entries = {job.name for job in plan.jobs}, []
         for entry in suite.cases:
@@ -114,7 +117,7 @@ class _Sender:
         return suite.model_copy(update={"cases": tuple(entries), "targets": targets})
 
     def targets(self, texts: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(self.target(_read_target(text, self._locate)) for text in texts)
+        return tuple(map(self._sent_as, texts))
 
     def target(self, spec: TargetSpec) -> str:
         known = options_of(spec.name) if spec.name in target_names() else {}
@@ -134,10 +137,13 @@ class _Sender:
 
     def as_typed(self, plan: Plan, results: Iterable[Result]) -> Spool:
         spool, jobs = Spool(plan), {job.name: job for job in plan.jobs}
+        specs = {(spec.text, repr(spec.options)): spec for job in plan.jobs for spec in job.targets}
+        sent_as = {key: self.target(spec) for key, spec in specs.items()}
         for result in results:
-            for target in job.targets if (job := jobs.get(result.case)) else ():
-                if job and self.target(target) == result.target:
-                    typed = Result.of(job, target, result.verdict, result.message)
+            job = jobs.get(result.case)
+            for spec in job.targets if job else ():
+                if job and sent_as[spec.text, repr(spec.options)] == result.target:
+                    typed = Result.of(job, spec, result.verdict, result.message)
                     spool.add(result.model_copy(update=typed.model_dump(include=_AS_TYPED)))
         for job, _ in spool.missing():
             raise Unavailable(f'The lab gave no result for "{job.name}". Use the version of opverify that it has.')
