@@ -38,7 +38,9 @@ def _inferred(port: Port, tensor: Any) -> DataSpec:
     if port.shape == () and (value := inference_value(port)) is not None:
         return DataSpec(constant=value)
     uses = list(_uses(tensor))
-    if port.dtype == "int64" and any(_SPARSE.match(node.type) for node, _ in uses):
+    # The last two operands of SparseToDense are plain values, whatever their dtype.
+    sparse = [node for node, place in uses if _SPARSE.match(node.type) and (node.type != "SparseToDense" or place < 2)]
+    if port.dtype == "int64" and sparse:
         raise InvalidInput(f'Input "{port.name}" is part of a sparse tensor, which cannot be generated. Give --inputs.')
     if bounds := [bound for use in uses if (bound := _index_bound(*use))]:
         if tensor.dtype.is_bool:

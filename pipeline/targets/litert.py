@@ -12,7 +12,7 @@ from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.targets.base import Artifact, Loaded, Target, narrow_file_note, supplied_artifact, vendor_errors
 from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
-from opverify.pipeline.tensors import Array, Tensors, plain_name
+from opverify.pipeline.tensors import Array, Tensors, numpy_dtype, plain_name
 
 _MODEL = "model.tflite"
 # Failing its own verifier ("'tfl.x' op expect...") is the converter's bug, but an operand of the wrong type is not.
@@ -92,6 +92,8 @@ class LiteRt(Target):
                 num_threads=self.threads,
                 experimental_op_resolver_type=OpResolverType[self.resolver],
             )
+        if any(port.dtype == "bfloat16" for port in (*artifact.inputs, *artifact.outputs)):
+            numpy_dtype("bfloat16")  # LiteRT counts on NumPy having been taught this one
         takes, gives = interpreter.get_input_details(), interpreter.get_output_details()
         keys = _signature_keys(interpreter)
         inputs = bind_inputs(artifact, [_slot(details, keys) for details in takes])

@@ -130,3 +130,10 @@ def test_timing_is_on_request_and_names_nodes_where_there_is_a_profiler(verify_c
     plain, *profiled = (each.timing for each in verify_case(case, "moody", "onnxruntime", "openvino", timing=True))
     assert (plain.nodes_ms, plain.runs >= 7, plain.median_ms > 0) == ({}, True, True)
     assert all(timing.nodes_ms for timing in profiled)
+
+
+@pytest.mark.parametrize(
+    ("name", "target"), [("Cast/float32-ordinary-2d8f7f71", "litert"), ("SparseToDense/int64-ordinary-3aa2a348", "xla")]
+)
+def test_a_bfloat16_output_without_tensorflow_and_int64_sparse_values_are_compared(verify_case, name, target):
+    assert [result.verdict for result in verify_case({"sweep": name}, target)] == ["pass"]
