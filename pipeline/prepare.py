@@ -29,17 +29,20 @@ from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.function_cases import FunctionCase
 from opverify.pipeline.spec.jobs import Case, Job
 from opverify.pipeline.spec.op_cases import OpCase
+from opverify.pipeline.targets.base import FileInputs
+from opverify.pipeline.targets.binding import input_bounds
 from opverify.pipeline.targets.host import installed_versions
 from opverify.pipeline.tensors import numpy_dtype
 
 
-def prepare(job: Job, precisions: Collection[Precision]) -> Prepared:
+def prepare(job: Job, precisions: Collection[Precision], file_inputs: FileInputs | None = None) -> Prepared:
     case = with_test_folder(job.case)
     model, subgraph, feeds = open_case(case)
     refuse_side_effects(subgraph.graph_def)
     samples = real_samples(case, feeds, subgraph.unused)
     with Reference(subgraph) as reference:
-        trials, expectations = Trials(reference, feeds, job.seed, job.name), Expectations(reference)
+        bounds = input_bounds(file_inputs or {}, model.signature, subgraph.inputs)
+        trials, expectations = Trials(reference, feeds, job.seed, job.name, bounds), Expectations(reference)
         sizes = trials.given(samples) if samples else trials.generated(case.draws)
         blind_by_nature = isinstance(case, OpCase) and case.input_blind
         variants = []
@@ -49,6 +52,7 @@ def prepare(job: Job, precisions: Collection[Precision]) -> Prepared:
                 draws=places,
                 draws_in_all=sum(len(each.trials) for each in sizes),
                 op_libraries=tuple(map(str, case.op_libraries)),
+                signature=model.signature,
             )
             by_precision = {
                 precision: expectations.of(

@@ -40,3 +40,5 @@ class FrozenGraph:
     op_libraries: tuple[str, ...] = ()  # of custom ops, which TensorFlow must load before it reads the graph
     # More GraphDef nodes, to append to `data` for a converter that keeps only the tensors that nothing reads.
     taps: bytes = b""
+    signature: str | None = None  # of the SavedModel that it came from
+    stateful: bool = False  # the source updates variables, which this graph does not

@@ -20,3 +20,4 @@ class Model:
     notes: tuple[str, ...] = ()  # choices made for the user, such as which signature was taken
     traced: bool = False  # from Python, so loading it with fixed input shapes gives another graph
     signatures: tuple[str, ...] = ()  # all that a SavedModel offers
+    signature: str | None = None  # the one that this graph is of

@@ -35,8 +35,16 @@ class Size:
 
 
 class Trials:
-    def __init__(self, reference: Reference, feeds: Sequence[Feed], seed: int, case_name: str) -> None:
-        self._reference, self._feeds = reference, feeds
+    def __init__(
+        self,
+        reference: Reference,
+        feeds: Sequence[Feed],
+        seed: int,
+        case_name: str,
+        bounds: Mapping[str, tuple[float, float]],
+    ) -> None:
+        """`bounds` has the range of each input that a converted file limits."""
+        self._reference, self._feeds, self._bounds = reference, feeds, bounds
         self._seed, self._case_name = seed, case_name
         self.notes: list[str] = []
 

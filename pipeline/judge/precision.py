@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 FloatPrecision: TypeAlias = Literal["float32", "tf32", "float16", "bfloat16"]
-Precision: TypeAlias = Literal[FloatPrecision, "int8-weights", "int8"]
+Precision: TypeAlias = Literal[FloatPrecision, "float16-weights", "int8-weights", "int8"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ FORMATS = {each.name: each for each in (FLOAT64, FLOAT32, TF32, FLOAT16, BFLOAT1
 
 def float_precision(precision: Precision) -> FloatPrecision:
     """Quantised floats have a rule of their own; for flips of integers, bfloat16 has as many bits as int8."""
+    if precision == "float16-weights":
+        return "float16"
     return "bfloat16" if precision == "int8" or precision == "int8-weights" else precision
 
 

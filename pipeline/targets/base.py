@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from opverify.pipeline.errors import OpverifyError, TargetFailure, Unsupported
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.targets.host import installed_versions, processor
-from opverify.pipeline.tensors import Tensors
+from opverify.pipeline.tensors import Shape, Tensors
 
 _MESSAGE_LENGTH = 300
 
@@ -33,12 +33,34 @@ class Artifact:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     supplied: bool = False  # the user converted it, so its names and shapes may not be ours
+    signature: str | None = None  # as in FrozenGraph
+    stateful: bool = False
 
     def write(self, name: str) -> Path:
         """For a runtime that reads only from disk."""
         path = Path(name).absolute()
         path.write_bytes(self.files[name])
         return path
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An input or output of the converted model."""
+
+    names: tuple[str, ...]
+    shape: Shape | None = None  # -1 where any size goes
+    bounds: tuple[float, float] | None = None  # of the real values that a quantised input can stand for
+
+
+FileInputs: TypeAlias = Mapping[str, tuple[Slot, ...]]  # by signature, or under "" in a file that has none
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What must be known of a target before a case is prepared for it."""
+
+    precisions: frozenset[Precision]  # each that `Loaded.precision` may turn out to be, beside float32
+    inputs: FileInputs = field(default_factory=dict)  # of a supplied file, if any of them has bounds
 
 
 @dataclass(frozen=True)
@@ -97,6 +119,15 @@ class Target(ABC):
         """If so, `convert` runs beside our TensorFlow, whichever build of the runtime is used."""
         return "tensorflow" in self.converter_packages
 
+    @property
+    def is_supplied(self) -> bool:
+        """Whether it runs a file that the user converted."""
+        return bool(getattr(self, "model", None))
+
+    def declaration(self) -> Declaration:
+        """For a supplied file it is called in the converter's child, and may read the file."""
+        return Declaration(frozenset([self.declared_precision]))
+
     def versions(self) -> dict[str, str]:
         """Called under the runtime's interpreter."""
         converter = self.compiler_packages if self.converts_with_tensorflow else self.converter_packages
@@ -119,7 +150,14 @@ class Target(ABC):
 
 
 def supplied_artifact(graph: FrozenGraph, files: Mapping[str, Path]) -> Artifact:
-    return Artifact({name: path.read_bytes() for name, path in files.items()}, graph.inputs, graph.outputs, True)
+    return Artifact(
+        {name: path.read_bytes() for name, path in files.items()},
+        graph.inputs,
+        graph.outputs,
+        True,
+        graph.signature,
+        graph.stateful,
+    )
 
 
 def narrow_file_note(holds: str, option: str) -> tuple[str]:

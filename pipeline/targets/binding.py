@@ -1,18 +1,16 @@
 """Pair a graph's inputs and outputs with a converted model's, which every converter renames."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from opverify.pipeline.errors import InvalidInput, OpverifyError, Unavailable, Unsupported
 from opverify.pipeline.graphs.frozen import Port
-from opverify.pipeline.targets.base import Artifact
+from opverify.pipeline.targets.base import Artifact, FileInputs, Slot
 from opverify.pipeline.tensors import (
     TO_NCHW,
     Array,
-    Shape,
     cast_losslessly,
     dtype_name,
     plain_name,
@@ -21,14 +19,6 @@ from opverify.pipeline.tensors import (
 )
 
 _KEEP_THE_LAYOUT = "Convert it with the model's own layout."
-
-
-@dataclass(frozen=True)
-class Slot:
-    """An input or output of the converted model."""
-
-    names: tuple[str, ...]
-    shape: Shape | None = None  # -1 where any size goes
 
 
 def bind_inputs(artifact: Artifact, slots: Sequence[Slot], *, if_channels_first: str = _KEEP_THE_LAYOUT) -> list[Port]:
@@ -59,6 +49,12 @@ def bind_outputs(artifact: Artifact, slots: Sequence[Slot]) -> dict[str, int]:
     if missing and spare:
         raise _unpaired(artifact, "output", spare, missing)
     return bound
+
+
+def input_bounds(inputs: FileInputs, signature: str | None, ports: Sequence[Port]) -> dict[str, tuple[float, float]]:
+    """The range of values that a supplied file can take, by the name of each port for which it has one."""
+    slots = inputs.get(signature or "", next(iter(inputs.values()), ()))
+    return {port.name: bounds for index, port in _pair(ports, slots).items() if (bounds := slots[index].bounds)}
 
 
 def narrowed(port: Port, values: Array, dtype: np.dtype[Any]) -> Array:

@@ -15,13 +15,14 @@ from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.targets.base import (
     Artifact,
     Loaded,
+    Slot,
     Target,
     excerpt,
     narrow_file_note,
     supplied_artifact,
     vendor_errors,
 )
-from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
+from opverify.pipeline.targets.binding import bind_inputs, bind_outputs, narrowed
 from opverify.pipeline.targets.host import has_float16_arithmetic
 from opverify.pipeline.targets.mnn_file import narrow_weights
 from opverify.pipeline.tensors import Array, Tensors

@@ -16,8 +16,16 @@ from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, U
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import read_log
-from opverify.pipeline.targets.base import Artifact, Loaded, Target, narrow_file_note, supplied_artifact, vendor_errors
-from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
+from opverify.pipeline.targets.base import (
+    Artifact,
+    Loaded,
+    Slot,
+    Target,
+    narrow_file_note,
+    supplied_artifact,
+    vendor_errors,
+)
+from opverify.pipeline.targets.binding import bind_inputs, bind_outputs, narrowed
 from opverify.pipeline.tensors import TO_NCHW, TO_NHWC, Array, Tensors, shapes_agree, transposed
 
 _MODEL = "model.onnx"

@@ -13,8 +13,16 @@ import numpy as np
 from opverify.pipeline.errors import InvalidInput, OpverifyError, TargetFailure, Unavailable, Unsupported, suggest
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.targets.base import Artifact, Loaded, Target, narrow_file_note, supplied_artifact, vendor_errors
-from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs, narrowed
+from opverify.pipeline.targets.base import (
+    Artifact,
+    Loaded,
+    Slot,
+    Target,
+    narrow_file_note,
+    supplied_artifact,
+    vendor_errors,
+)
+from opverify.pipeline.targets.binding import bind_inputs, bind_outputs, narrowed
 from opverify.pipeline.tensors import Array, Tensors, numpy_dtype
 
 _XML, _BIN = "model.xml", "model.bin"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tensorflow.core.framework.node_def_pb2 import NodeDef
-from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
+from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef, SignatureDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from opverify.pipeline.errors import InvalidInput
@@ -44,7 +44,8 @@ def _load(file: ModelFile, graphs: list[MetaGraphDef], prefix: Path, case: Model
     meta_graph, tag_notes = choose_graph(graphs, case.tags)
     object_ids = {} if signature_names(meta_graph) else add_signatures(meta_graph)
     offered = tuple(signature_names(meta_graph))
-    signature, signature_notes = choose_signature(meta_graph, case.signature)
+    chosen, signature_notes = choose_signature(meta_graph, case.signature)
+    signature = meta_graph.signature_def[chosen] if chosen else SignatureDef()
     is_v2 = bool(meta_graph.object_graph_def.nodes)
     if is_v2 and not signature.outputs:
         raise InvalidInput(
@@ -74,7 +75,9 @@ def _load(file: ModelFile, graphs: list[MetaGraphDef], prefix: Path, case: Model
     state_notes = drop_writes(graph_def)
     drop_idle_control_inputs(graph_def)
     keep_only(graph_def, upstream(graph_def.node, ends + fed))
-    return Model(graph_def, inputs, outputs, tag_notes + signature_notes + state_notes, signatures=offered)
+    return Model(
+        graph_def, inputs, outputs, tag_notes + signature_notes + state_notes, signatures=offered, signature=chosen
+    )
 
 
 def _values(

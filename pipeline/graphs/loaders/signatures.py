@@ -30,23 +30,23 @@ def signature_names(meta_graph: MetaGraphDef) -> list[str]:
     return sorted(name for name in meta_graph.signature_def if not name.startswith("__saved_model_"))
 
 
-def choose_signature(meta_graph: MetaGraphDef, wanted: str | None) -> tuple[SignatureDef, tuple[str, ...]]:
-    """The signature and a note if there was a choice. It is empty if the model has none."""
+def choose_signature(meta_graph: MetaGraphDef, wanted: str | None) -> tuple[str | None, tuple[str, ...]]:
+    """The signature's name, if the model has any, and a note if there was a choice."""
     signatures = {name: meta_graph.signature_def[name] for name in signature_names(meta_graph)}
     if wanted:
         if wanted not in signatures:
             raise InvalidInput(f'The model has no signature "{wanted}". {suggest(wanted, signatures)}')
-        return signatures[wanted], ()
+        return wanted, ()
     if not signatures:
-        return SignatureDef(), ()
+        return None, ()
     chosen = min(
         signatures, key=lambda name: (name not in (_DEFAULT, "__call__"), _takes_strings(signatures[name]), name)
     )
     # Keras exports one function under two names.
     others = [name for name in signatures if name != chosen and (chosen, name) != (_DEFAULT, "serve")]
     if others:
-        return signatures[chosen], (f'Took the signature "{chosen}"; --signature also takes {", ".join(others)}.',)
-    return signatures[chosen], () if chosen == _DEFAULT else (f'Took the only signature, "{chosen}".',)
+        return chosen, (f'Took the signature "{chosen}"; --signature also takes {", ".join(others)}.',)
+    return chosen, () if chosen == _DEFAULT else (f'Took the only signature, "{chosen}".',)
 
 
 def _takes_strings(signature: SignatureDef) -> bool:
