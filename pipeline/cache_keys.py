@@ -12,7 +12,7 @@ from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.plan import located
 from opverify.pipeline.prepared import Variant
 from opverify.pipeline.spec.jobs import Job, runs_user_code
-from opverify.pipeline.targets.base import Target
+from opverify.pipeline.targets.base import FileInputs, Target
 from opverify.pipeline.targets.host import installed_versions, processor
 
 _NOT_PREPARED = {"targets", "timeout", "known_issues", "tolerances"}
@@ -20,13 +20,16 @@ _PREPARERS = ("keras", "tf-keras", "pillow")
 _NO_CODE = {"include", "__pycache__"}
 
 
-def prepared_key(job: Job, sources: Mapping[str, str], precisions: Collection[Precision]) -> str | None:
+def prepared_key(
+    job: Job, sources: Mapping[str, str], precisions: Collection[Precision], file_inputs: FileInputs
+) -> str | None:
     if runs_user_code(job.case):  # it may import anything, so nothing says when what it made is out of date
         return None
     # By content, since a worker gets the same upload under a new path each time. A suffix says how it is read.
     case = located(job.case, lambda path: Path(sources[str(path)], path.name)).model_dump_json(exclude=_NOT_PREPARED)
     rules = job.tolerances if job.case.expected else ()  # they judge the expected outputs
-    return _digest(case, job.name, job.seed, job.trusted, rules, sorted(precisions), _makers(_PREPARERS, ()))
+    asked = sorted(precisions), sorted(file_inputs.items())
+    return _digest(case, job.name, job.seed, job.trusted, rules, asked, _makers(_PREPARERS, ()))
 
 
 def conversion_key(target: Target, variant: Variant) -> str | None:

@@ -33,6 +33,9 @@ class Outcome:
 
 
 def judge_variant(job: Job, target: TargetSpec, variant: Variant, execution: Execution) -> Outcome:
+    if execution.precision not in variant.draws[0].expectations:
+        message = f"It computed in {execution.precision}, for which no budget was measured. Declare that precision."
+        return Outcome(Verdict.ERROR, message, "judge", execution=execution)
     draws = [
         _judge_draw(job, target, draw, execution, actual, variant.graph.nodes <= _FEW_NODES)
         for draw, actual in zip(variant.draws, execution.outputs, strict=True)

@@ -1,20 +1,22 @@
 """One result from the outcomes at each size."""
 
 import socket
+import traceback
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.errors import InvalidInput, OpverifyError
 from opverify.pipeline.judge.comparison import Comparison
 from opverify.pipeline.judgement import Outcome, draw_verdicts, worst_of
 from opverify.pipeline.prepared import Prepared
 from opverify.pipeline.sources import hash_sources
 from opverify.pipeline.spec.jobs import Job
-from opverify.pipeline.spec.results import Environment, Result
+from opverify.pipeline.spec.results import Environment, Result, Stage
 from opverify.pipeline.spec.shapes import format_shape
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.base import Target
+from opverify.pipeline.targets.failures import verdict_for
 from opverify.pipeline.targets.host import installed_versions
 from opverify.pipeline.targets.registry import PYTHON, options_of
 from opverify.pipeline.tensors import Shape
@@ -56,7 +58,7 @@ def summarise(
     if nearer := [f'"{each.output}"' for each in outputs if each.metrics and each.metrics.nearer_than_tensorflow]:
         notes.append(f"In {', '.join(nearer)} the target is nearer to the float64 oracle than TensorFlow is.")
     if decisive.unrepeated:
-        message += f". {decisive.unrepeated}"
+        message = f"{message.rstrip('.')}. {decisive.unrepeated}"
     return Result.of(
         job,
         spec,
@@ -67,7 +69,7 @@ def summarise(
         outputs=outputs,
         sizes=sizes,
         draws=draw_verdicts(draws),
-        repeated=False if any(each.unrepeated for each in outcomes) else decisive.verdict.is_finding or None,
+        repeated=False if decisive.unrepeated else decisive.verdict.is_finding or None,
         known_issue=job.known_issue_for(spec, decisive.verdict),
         environment=_environment(spec, target, prepared, decisive, versions),
         log="" if decisive.verdict is Verdict.PASS else decisive.log[-_LOG_LENGTH:],
@@ -75,12 +77,21 @@ def summarise(
     )
 
 
+def failed(job: Job, spec: TargetSpec, error: Exception, stage: Stage, log: str = "") -> Result:
+    """An exception that we did not foresee is our own mistake, and costs this one result."""
+    if isinstance(error, OpverifyError):
+        return Result.of(job, spec, verdict_for(error), str(error), stage=stage, log=log)
+    log = "".join(traceback.format_exception(error))[-_LOG_LENGTH:]
+    return Result.of(job, spec, Verdict.ERROR, f"opverify failed: {error!r}", stage=stage, log=log)
+
+
 def _decisive(outcomes: Sequence[Outcome], outputs: Sequence[Comparison]) -> Outcome:
     """Of those with the gravest verdict, the one whose figures the result shows, so that its message agrees."""
     shown = worst_of(outputs) if outputs else None
 
-    def rank(outcome: Outcome) -> tuple[int, bool]:
-        return outcome.verdict.precedence, not any(each is shown for draw in outcome.draws for each in draw)
+    def rank(outcome: Outcome) -> tuple[int, bool, bool]:
+        is_shown = any(each is shown for draw in outcome.draws for each in draw)
+        return outcome.verdict.precedence, bool(outcome.unrepeated), not is_shown
 
     return min(outcomes, key=rank)
 

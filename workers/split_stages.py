@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias, cast
 
 from opverify.pipeline.diagnose.stopwatch import Stopwatch
-from opverify.pipeline.errors import OpverifyError
-from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.judge.precision import PRECISIONS, Precision
 from opverify.pipeline.judgement import Outcome
 from opverify.pipeline.prepared import Prepared, Variant
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.targets import TargetSpec
+from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.stages import Stages
-from opverify.pipeline.targets.base import Artifact, Target
+from opverify.pipeline.targets.base import Artifact, Declaration, FileInputs, Target
 from opverify.pipeline.targets.halves import Execution
 from opverify.pipeline.targets.registry import build_target
 from opverify.workers.parcels import Cargo
@@ -23,14 +23,9 @@ from opverify.workers.parcels import Cargo
 Execute: TypeAlias = Callable[[Job, Target, Artifact, Variant], Execution]
 
 
-class _Converted(OpverifyError):
-    """It ends an attempt at the point where a device takes over."""
-
-
 @dataclass
 class _Packing:
     prepared: Prepared | None = None
-    artifact: Artifact | None = None  # the latest
     conversions: list[Artifact | Outcome] = field(default_factory=list)
     convert_ms: float = 0
 
@@ -85,8 +80,11 @@ class SplitStages(Stages):
         self.children.runtime(target).renew()
         return self.execute(job, cast(Target, Stopwatch(target)) if timed else target, artifact, variant)
 
-    def prepare(self, job: Job, precisions: Collection[Precision]) -> Prepared:
-        prepared = self._cargo.prepared if self._cargo else super().prepare(job, precisions)
+    def declaration(self, target: Target) -> Declaration:
+        return Declaration(frozenset(PRECISIONS)) if self._cargo else super().declaration(target)
+
+    def prepare(self, job: Job, precisions: Collection[Precision], file_inputs: FileInputs | None = None) -> Prepared:
+        prepared = self._cargo.prepared if self._cargo else super().prepare(job, precisions, file_inputs)
         if self._packing:
             self._packing.prepared = prepared
         return prepared
@@ -102,18 +100,15 @@ class SplitStages(Stages):
         return artifact
 
     def execute(self, job: Job, target: Target, artifact: Artifact, variant: Variant) -> Execution:
-        if self._packing:
-            self._packing.artifact = artifact
-            raise _Converted
         return (self._elsewhere or super().execute)(job, target, artifact, variant)
 
     def confirmed(self, job: Job, spec: TargetSpec, target: Target, variant: Variant, cached: bool = False) -> Outcome:
         if isinstance(failed := self._conversion_of(variant), Outcome):  # it was confirmed where it happened
             return failed
-        outcome = super().confirmed(job, spec, target, variant, cached)
-        if packing := self._packing:
-            packing.conversions.append(packing.artifact if packing.artifact and outcome.stage == "execute" else outcome)
-        return outcome
+        if not self._packing:
+            return super().confirmed(job, spec, target, variant, cached)
+        self._packing.conversions.append(conversion := self.confirmed_conversion(job, target, variant, cached))
+        return conversion if isinstance(conversion, Outcome) else Outcome(Verdict.SKIPPED, "", "execute")
 
     def _conversion_of(self, variant: Variant) -> Artifact | Outcome | None:
         if self._cargo is None:

@@ -15,8 +15,8 @@ from opverify.pipeline.errors import InvalidInput, OpverifyError
 from opverify.pipeline.judgement import Outcome
 from opverify.pipeline.prepared import Prepared
 from opverify.pipeline.spec.jobs import Job, Plan
-from opverify.pipeline.stages import Stages, precisions_of
-from opverify.pipeline.targets.base import Target
+from opverify.pipeline.stages import Stages
+from opverify.pipeline.targets.base import Declaration, Target
 from opverify.pipeline.targets.failures import verdict_for
 from opverify.pipeline.targets.registry import build_target
 
@@ -58,10 +58,14 @@ def pack(plan: Plan, file: Path, stages: Stages, home: Path, on_job: Callable[[]
             kept.mkdir(parents=True)
             _add_runner(archive)
             archive.writestr(IDENTITY, json.dumps({"bundle": kept.name}))
-            for number, job in enumerate(plan.jobs):
-                (kept / str(number)).write_bytes(pickle.dumps(_add_job(archive, number, job, stages)))
+            parts: list[Job] = []
+            for job in plan.jobs:
+                for specs, needs in stages.grouped(job):
+                    number, part = len(parts), job.model_copy(update={"targets": tuple(specs)})
+                    (kept / str(number)).write_bytes(pickle.dumps(_add_job(archive, number, part, needs, stages)))
+                    parts.append(part)
                 on_job()
-            (kept / "plan").write_bytes(pickle.dumps(plan))
+            (kept / "plan").write_bytes(pickle.dumps(plan.model_copy(update={"jobs": tuple(parts)})))
             return sum(name.startswith("tasks/") for name in archive.namelist())
     except BaseException:
         file.unlink(missing_ok=True)
@@ -77,10 +81,10 @@ def _add_runner(archive: zipfile.ZipFile) -> None:
         archive.write(source, f"opverify/pipeline/{source.relative_to(_PIPELINE)}")
 
 
-def _add_job(archive: zipfile.ZipFile, number: int, job: Job, stages: Stages) -> Kept:
+def _add_job(archive: zipfile.ZipFile, number: int, job: Job, needs: Declaration, stages: Stages) -> Kept:
     targets = [build_target(spec) for spec in job.targets]
     try:
-        prepared = stages.prepare(job, precisions_of(targets))
+        prepared = stages.prepare(job, needs.precisions, needs.inputs)
     except OpverifyError as error:
         return Kept(targets, Outcome(verdict_for(error), str(error), "prepare"))
     kept = Kept(targets, prepared)

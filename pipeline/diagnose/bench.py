@@ -13,7 +13,7 @@ from opverify.pipeline.prepared import Draw, Variant
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.stages import Stages, precisions_of
+from opverify.pipeline.stages import Stages
 from opverify.pipeline.targets.base import Target
 from opverify.pipeline.tensors import Tensors
 
@@ -34,7 +34,7 @@ class Run:
 class Bench:
     def __init__(self, stages: Stages, job: Job, spec: TargetSpec, target: Target, seconds: float) -> None:
         self.stages, self.job, self.spec, self.target = stages, job, spec, target
-        self._precisions = precisions_of([target])
+        self._precisions = stages.declaration(target).precisions
         self._started, self._seconds = time.monotonic(), seconds
         self.conversions = 0
 

@@ -11,7 +11,7 @@ from opverify.pipeline.errors import OpverifyError
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.targets import TargetSpec
-from opverify.pipeline.stages import Stages, precisions_of
+from opverify.pipeline.stages import Stages
 from opverify.pipeline.targets.registry import build_target
 
 
@@ -39,7 +39,8 @@ def diagnose(
         if options != spec.options:
             result = result.noted("Its slices were calibrated on their own inputs.")
         tell("preparing", 0)
-        prepared = stages.prepare(job, precisions_of([build_target(each) for each in job.targets]))
+        needs = next(needs for specs, needs in stages.grouped(job) if spec in specs)  # as the run's, which is cached
+        prepared = stages.prepare(job, needs.precisions, needs.inputs)
         if has_faults_to_find(job, result):
             bench = Bench(stages, job, spec, target, request.seconds)
             result = FaultFinder(bench, result, (request.folder or folder).absolute(), tell).diagnosed(prepared)

@@ -1,10 +1,11 @@
 """The precisions that a target can declare."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 FloatPrecision: TypeAlias = Literal["float32", "tf32", "float16", "bfloat16"]
 Precision: TypeAlias = Literal[FloatPrecision, "float16-weights", "int8-weights", "int8"]
+PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 
 
 @dataclass(frozen=True)

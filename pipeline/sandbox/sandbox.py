@@ -11,6 +11,7 @@ import socket
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import TypeVar, TypeVarTuple
 
@@ -18,6 +19,7 @@ from opverify.pipeline.errors import OpverifyError, Unavailable
 from opverify.pipeline.sandbox import wire
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.sandbox.forkserver import ForkServer
+from opverify.pipeline.sandbox.past import Past
 from opverify.pipeline.sandbox.processes import descendants, died_of, resident_bytes
 
 _POLL_SECONDS = 0.05
@@ -50,6 +52,7 @@ class Sandbox:
         self._memory_bytes = memory_bytes
         self._child: _Child | None = None
         self._interrupted = False
+        self.past = Past()  # of the child that took the last call, before that call
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # tempfile drops it, and truncating would leave a hole
 
@@ -58,26 +61,39 @@ class Sandbox:
         """The end of what the last call printed."""
         return read_log(self._log.fileno())
 
-    def call(self, function: Callable[[*Arguments], Answer], *arguments: *Arguments, timeout: float) -> Answer:
+    def call(
+        self, function: Callable[[*Arguments], Answer], *arguments: *Arguments, timeout: float, remembered: bool = False
+    ) -> Answer:
         """Return what the function returns, or raise an OpverifyError: its own, or one for how the child ended."""
-        request = pickle.dumps((function, arguments), protocol=5)
+        answer: Answer
+        answer, failure = wire.loads(self._ask(pickle.dumps((function, arguments), protocol=5), timeout, remembered))
+        if failure:
+            raise failure
+        return answer
+
+    def relive(self, past: Past, timeout: float) -> None:
+        """Have a fresh child go through those calls."""
+        self.renew()
+        for request in past.requests:
+            with suppress(ChildDied, DeadlinePassed):
+                self._ask(request, timeout, remembered=True)
+
+    def _ask(self, request: bytes, timeout: float, remembered: bool) -> bytes:
         if self._child is None or self._child.is_spent():
             self.renew()
             self._child = _Child(self._server, self._modules, self._log.fileno())
         self._log.truncate(0)
+        self.past = self._child.past
+        if remembered:
+            self._child.past = self.past.after(request)
         try:
             self._child.calls.send_bytes(request)
-            reply = self._reply(self._child, timeout)
+            return self._reply(self._child, timeout)
         except (EOFError, OSError):
             raise _cause_of_death(self.renew()) from None
         except BaseException:
             self.renew()
             raise
-        answer: Answer
-        answer, failure = wire.loads(reply)
-        if failure:
-            raise failure
-        return answer
 
     def renew(self) -> int | None:
         """End the child and return its exit code. The next call gets a fresh one."""
@@ -129,6 +145,7 @@ class _Child:
         with ours, theirs:
             self.pid = server.fork(modules, theirs.fileno(), log)
             self.calls = Connection(ours.detach())
+        self.past = Past()
         self._first_memory = resident_bytes(self.pid, with_files=False)
         self._poll = select.poll()  # a Connection would make one for every wait
         self._poll.register(self.calls, select.POLLIN)

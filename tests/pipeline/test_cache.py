@@ -24,11 +24,21 @@ def test_the_cache_drops_what_was_used_longest_ago(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "d"]
 
 
-def test_a_damaged_entry_is_a_miss(tmp_path):
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:50], lambda data: b"", lambda data: data.replace(b"aaaa", b"aaba", 1)]
+)
+def test_a_damaged_entry_is_a_miss(tmp_path, damage):
     cache = Cache(tmp_path, 1 << 20)
     cache.put("a", prepared("a"))
-    (tmp_path / "a").write_bytes((tmp_path / "a").read_bytes()[:50])
+    (tmp_path / "a").write_bytes(damage((tmp_path / "a").read_bytes()))
     assert cache.get("a", Prepared) is None
+
+
+def test_an_entry_under_another_key_is_a_miss(tmp_path):
+    cache = Cache(tmp_path, 1 << 20)
+    cache.put("a", prepared("a"))
+    (tmp_path / "a").rename(tmp_path / "b")
+    assert cache.get("b", Prepared) is None
 
 
 def test_the_hash_of_a_model_covers_the_weights_beside_it(tmp_path):

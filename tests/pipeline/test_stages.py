@@ -44,17 +44,58 @@ def test_a_failure_is_one_result_and_the_next_target_still_runs(verify_case, cas
     assert failed.repeated is (None if verdict == "error" else True)
 
 
-def test_one_case_cannot_taint_another(verify_case, case):
-    _, victim = verify_case(case, "moody:mood=poison", "moody")
-    assert (victim.verdict, victim.repeated) == ("pass", False)
-    assert "did not repeat" in victim.message
+@pytest.fixture
+def fresh(warm_verifier):
+    warm_verifier.slots[0].children.renew()
 
 
-def test_a_finding_that_comes_and_goes_stands_and_says_so(verify_case, case, tmp_path):
-    (diary := tmp_path / "diary").touch()
-    (result,) = verify_case(case, f"moody:diary={diary}")
-    assert (result.verdict, result.repeated) == ("mismatch", False)
-    assert "comes and goes" in result.message
+def diary(folder, turns):
+    (path := folder / "diary").write_text(turns)
+    return path
+
+
+def test_what_an_earlier_case_spoilt_is_brought_about_again_and_marked(verify_case, case, fresh):
+    _, victim, next_one = verify_case(case, "moody:mood=poison", "moody", "moody:mood=calm")
+    assert (victim.verdict, victim.repeated, next_one.verdict) == ("mismatch", False, "pass")
+    assert "only in a process that has run the earlier cases" in victim.message
+
+
+@pytest.mark.parametrize("turns", ["x", "x.x"])
+@pytest.mark.parametrize(("mood", "verdict"), [("good", "mismatch"), ("crash", "crash"), ("crash-converting", "crash")])
+def test_what_a_fresh_process_gave_once_is_an_intermittent_finding(
+    verify_case, case, tmp_path, fresh, turns, mood, verdict
+):
+    (result,) = verify_case(case, f"moody:mood={mood},diary={diary(tmp_path, turns)}")
+    assert (result.verdict, result.repeated, result.fails_the_run) == (verdict, False, True)
+    assert "intermittent" in result.message
+    assert ("last words" in result.log) == (verdict == "crash")
+
+
+@pytest.mark.parametrize(("mood", "seen"), [("good", "mismatch"), ("crash", "crash"), ("crash-converting", "crash")])
+def test_what_only_a_used_process_gave_and_does_not_repeat_is_inconclusive(verify_case, case, tmp_path, mood, seen):
+    _, result = verify_case(case, "moody:mood=calm", f"moody:mood={mood},diary={diary(tmp_path, 'x')}")
+    assert (result.verdict, result.repeated) == ("inconclusive", False)
+    assert f"gave {seen}" in result.message
+    assert ("last words" in result.log) == (seen == "crash")
+
+
+def test_a_converter_that_crashed_once_ships_nothing_to_a_device(warm_verifier, case, tmp_path, fresh):
+    stages, job = warm_verifier.slots[0], job_of(case)
+    (variant,) = stages.prepare(job, ["float32"]).variants
+    outcome = stages.confirmed_conversion(job, Moody("crash-converting", diary(tmp_path, "x")), variant)
+    assert (outcome.verdict, "last words" in outcome.log) == ("crash", True)
+
+
+def test_a_precision_that_nobody_foresaw_is_judged_as_it_ran(verify_case, case):
+    other, unknown = verify_case(case, "moody:computes_in=bfloat16", "moody:computes_in=fp8")
+    assert (other.verdict, other.outputs[0].judged_by) == ("pass", "bfloat16 error budget")
+    assert any("bfloat16" in note for note in other.notes)
+    assert (unknown.verdict, "fp8" in unknown.message) == ("error", True)
+
+
+def test_a_result_that_cannot_be_judged_does_not_end_the_run(verify_case, case):
+    garbled, following = verify_case(case, "moody:mood=garbled", "moody")
+    assert (garbled.verdict, following.verdict) == ("error", "pass")
 
 
 def test_an_invalid_case_has_a_result_on_every_target(verify_case, case):

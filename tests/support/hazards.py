@@ -66,9 +66,10 @@ class Moody(Target):
 
     mood: str = "good"
     diary: Path | None = None
+    computes_in: str = "float32"
 
     def convert(self, graph, samples):
-        if self.mood == "crash-converting":
+        if self.mood == "crash-converting" and self._acts_up("converter"):
             segfault()
         return Artifact({}, graph.inputs, graph.outputs)
 
@@ -76,10 +77,18 @@ class Moody(Target):
         global _poisoned
         _poisoned |= self.mood == "poison"
         wrong = _poisoned and self.mood != "poison"
-        if self.diary:
-            runs = len(self.diary.read_text())
-            self.diary.write_text("x" * (runs + 1))
-            wrong = runs % 2 == 0
         hazards = {"crash": segfault, "hang": hang_in_native_code, "kill": get_killed, "bug": lambda: 1 / 0}
-        hazards.get(self.mood, lambda: None)()
-        return Loaded(lambda tensors: {"y": tensors["x"] * (3 if wrong else 2)}, "float32")
+        if self._acts_up("runtime"):
+            wrong |= self.diary is not None
+            hazards.get(self.mood, lambda: None)()
+        if self.mood == "garbled":
+            return Loaded(lambda tensors: {"y": "text"}, "float32")
+        return Loaded(lambda tensors: {"y": tensors["x"] * (3 if wrong else 2)}, self.computes_in)
+
+    def _acts_up(self, half):
+        """Always, or on the turns that its diary marks with an x."""
+        if not self.diary or (half == "converter") != (self.mood == "crash-converting"):
+            return not self.diary
+        turns = self.diary.read_text()
+        self.diary.write_text(turns[1:])
+        return turns.startswith("x")
