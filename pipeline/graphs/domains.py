@@ -1,6 +1,7 @@
 """Keep generated data inside a graph's domain: by reading the graph where that can tell, and else by trying."""
 
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -8,18 +9,23 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from opverify.pipeline.data.bounds import Bounds, covering, overlap
 from opverify.pipeline.data.feeds import inference_value
+from opverify.pipeline.data.recipes import Recipe
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.graphs.reference import Reference, Rejected
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.tensors import Array, Tensors, is_inexact, numpy_dtype
 
-Specs = Mapping[str, DataSpec]
+Recipes = Mapping[str, Recipe]
 
 DEFAULT = DataSpec()
 _FLOAT_DOMAINS = (DEFAULT, *(DataSpec(uniform=bounds) for bounds in ((0.1, 2), (0.05, 0.95), (1.1, 3), (-0.9, 0.9))))
 _INTEGER_DOMAINS = (DEFAULT, *(DataSpec(integers=bounds) for bounds in ((0, 9), (1, 9), (0, 1), (0, 0))))
+# The same, for an input whose bounds say how far it goes.
+_BOUNDED_FLOAT_DOMAINS = ((0.1, math.inf), (0.05, 0.95), (1.1, math.inf), (-0.9, 0.9))
+_BOUNDED_INTEGER_DOMAINS = ((0, math.inf), (1, math.inf), (0, 1), (0, 0))
 _MOST_COMBINED = 2
 _SPARSE = re.compile("Sparse(?!SoftmaxCross|Segment|MatMul)")
 _KEEPS_VALUES = (
@@ -30,8 +36,20 @@ _KEEPS_VALUES = (
 _LIMITED = frozenset(["Log", "Log1p", "Sqrt", "Rsqrt", "Pow", "Asin", "Acos", "Acosh", "Atanh", "Xlogy", "Xlog1py"])
 
 
-def inferred_specs(reference: Reference, ports: Sequence[Port]) -> dict[str, DataSpec]:
-    return {port.name: _inferred(port, reference.graph.get_tensor_by_name(port.tensor)) for port in ports}
+def _choices(reference: Reference, port: Port, bounds: Bounds | None) -> list[Recipe]:
+    """How an input can be drawn, the widest way first."""
+    spec, dtype = _inferred(port, reference.graph.get_tensor_by_name(port.tensor)), numpy_dtype(port.dtype)
+    if spec.constant is not None or not (is_inexact(dtype) or dtype.kind in "iu"):
+        return [Recipe(spec)]
+    if not bounds:
+        domains = _FLOAT_DOMAINS if is_inexact(dtype) else _INTEGER_DOMAINS
+        return [Recipe(each) for each in (domains if spec is DEFAULT else [spec])]
+    widest = covering(bounds, port.dtype)
+    if spec.integers:
+        return [Recipe(overlap(spec.integers, bounds, port.dtype, whole=True) or spec, bounds)]
+    narrower = _BOUNDED_FLOAT_DOMAINS if is_inexact(dtype) else _BOUNDED_INTEGER_DOMAINS
+    specs = [widest, *(overlap(ends, bounds, port.dtype) or widest for ends in narrower)]
+    return [Recipe(each, bounds) for each in specs]
 
 
 def _inferred(port: Port, tensor: Any) -> DataSpec:
@@ -95,50 +113,49 @@ Attempt = list[tuple[Tensors, Tensors]]  # the inputs and outputs of each draw
 
 
 def within_domain(
-    reference: Reference, free: Sequence[Port], draw: Callable[[Specs], Sequence[Tensors]]
-) -> tuple[Specs, Attempt]:
+    reference: Reference,
+    free: Sequence[Port],
+    bounds: Mapping[str, Bounds],
+    draw: Callable[[Recipes], Sequence[Tensors]],
+) -> tuple[Recipes, Attempt]:
     """The widest data for the `free` inputs that gives finite values; failing that, the most finite ones."""
     search = _Search(reference, draw, watch=bool(free))
-    start = inferred_specs(reference, free)
-    adjustable = [port for port in free if start[port.name] is DEFAULT and _domains(port)]
-    found = next((specs for specs in _candidates(start, adjustable) if search.is_sound(specs)), None)
+    choices = {port: _choices(reference, port, bounds.get(port.name)) for port in free}
+    start = {port.name: each[0] for port, each in choices.items()}
+    adjustable = {port: each for port, each in choices.items() if len(each) > 1}
+    found = next((recipes for recipes in _candidates(start, adjustable) if search.is_sound(recipes)), None)
     if found is not None and found != start and len(adjustable) > 1:
-        for port in adjustable:  # give negative values back to every input that can take them
-            if found[port.name] is not DEFAULT and search.is_sound(wider := {**found, port.name: DEFAULT}):
+        for name in (port.name for port in adjustable):  # give negative values back to every input that can take them
+            if found[name] != start[name] and search.is_sound(wider := {**found, name: start[name]}):
                 found = wider
     return search.best()
 
 
-def _domains(port: Port) -> Sequence[DataSpec]:
-    dtype = numpy_dtype(port.dtype)
-    return _FLOAT_DOMAINS if is_inexact(dtype) else _INTEGER_DOMAINS if dtype.kind in "iu" else ()
-
-
-def _candidates(start: Specs, ports: Sequence[Port]) -> Iterator[Specs]:
+def _candidates(start: Recipes, choices: Mapping[Port, Sequence[Recipe]]) -> Iterator[Recipes]:
     """All inputs narrowed alike, then floats and integers apart, then a few inputs in every combination."""
     levels = range(len(_FLOAT_DOMAINS))
-    floats = [_domains(port) is _FLOAT_DOMAINS for port in ports]
-    alike = [(level,) * len(ports) for level in levels]
+    floats = [is_inexact(numpy_dtype(port.dtype)) for port in choices]
+    alike = [(level,) * len(choices) for level in levels]
     apart = [tuple(a if is_float else b for is_float in floats) for a in levels for b in levels]
-    combined = itertools.product(levels, repeat=len(ports)) if len(ports) <= _MOST_COMBINED else ()
+    combined = itertools.product(levels, repeat=len(choices)) if len(choices) <= _MOST_COMBINED else ()
     for choice in dict.fromkeys((*alike, *apart, *combined)):
-        yield {**start, **{port.name: _domains(port)[level] for port, level in zip(ports, choice, strict=True)}}
+        yield {**start, **{port.name: choices[port][level] for port, level in zip(choices, choice, strict=True)}}
 
 
 class _Search:
-    def __init__(self, reference: Reference, draw: Callable[[Specs], Sequence[Tensors]], watch: bool) -> None:
+    def __init__(self, reference: Reference, draw: Callable[[Recipes], Sequence[Tensors]], watch: bool) -> None:
         self._reference, self._draw = reference, draw
         ops = {node.op for node in reference.graph_def.node}
         watch = watch and "Switch" not in ops  # a tensor inside a branch or loop cannot be fetched
         self._watched = [f"{node.name}:0" for node in reference.graph_def.node if watch and node.op in _LIMITED]
-        self._best: tuple[float, Specs, Attempt] | None = None
+        self._best: tuple[float, Recipes, Attempt] | None = None
         self._first_rejection: Rejected | None = None
 
-    def is_sound(self, specs: Specs) -> bool:
+    def is_sound(self, recipes: Recipes) -> bool:
         attempt: Attempt = []
         shares = []
         try:
-            for inputs in self._draw(specs):
+            for inputs in self._draw(recipes):
                 outputs, watched = self._reference.run(inputs, self._watched)
                 attempt.append((inputs, outputs))
                 shares += [*map(_finite_share, outputs.values()), *(_share(each == each) for each in watched)]
@@ -147,10 +164,10 @@ class _Search:
             return False
         share = sum(shares) / len(shares)
         if self._best is None or share > self._best[0] or share == 1:
-            self._best = (share, specs, attempt)
+            self._best = (share, recipes, attempt)
         return share == 1
 
-    def best(self) -> tuple[Specs, Attempt]:
+    def best(self) -> tuple[Recipes, Attempt]:
         if self._best is None:
             assert self._first_rejection is not None
             raise self._first_rejection

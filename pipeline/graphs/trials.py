@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from opverify.pipeline.data.bounds import Bounds, covering, excess_note
 from opverify.pipeline.data.feeds import Feed
-from opverify.pipeline.data.generate import generate, seeded
+from opverify.pipeline.data.generate import seeded
+from opverify.pipeline.data.recipes import Recipe
 from opverify.pipeline.data.samples import Sample
 from opverify.pipeline.data.sizes import candidates, example, is_open
 from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.domains import DEFAULT, Specs, within_domain
+from opverify.pipeline.graphs.domains import DEFAULT, Recipes, within_domain
 from opverify.pipeline.graphs.reference import Reference, Rejected
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.tensors import Array, Shape, Tensors
@@ -30,7 +32,7 @@ class Size:
     """Trials with the same input shapes, which can share a conversion."""
 
     trials: Sequence[Trial]
-    specs: Specs  # how each generated input was drawn
+    recipes: Recipes  # how each generated input was drawn
     sample_indices: Sequence[int] = ()
 
 
@@ -41,7 +43,7 @@ class Trials:
         feeds: Sequence[Feed],
         seed: int,
         case_name: str,
-        bounds: Mapping[str, tuple[float, float]],
+        bounds: Mapping[str, Bounds],
     ) -> None:
         """`bounds` has the range of each input that a converted file limits."""
         self._reference, self._feeds, self._bounds = reference, feeds, bounds
@@ -73,6 +75,7 @@ class Trials:
             )
         if guessed and len(sizes) == 1:
             self.notes.append(f"The graph has a dynamic dimension but ran at one size only. {rejection}")
+        self._note_excess(sizes)
         return sizes
 
     def given(self, samples: Sequence[Sample]) -> list[Size]:
@@ -89,7 +92,8 @@ class Trials:
                 self.notes.append(f"No data was given for {', '.join(generated)}, so it was generated.")
             shapes = next(candidates({feed.port.name: feed.needed_dimensions() for feed in rest}, large=False))
             size = self._size(shapes, [samples[index] for index in indices])
-            sizes.append(Size(size.trials, size.specs, indices))
+            sizes.append(Size(size.trials, size.recipes, indices))
+        self._note_excess(sizes)
         return sizes
 
     def other_outputs(self, size: Size) -> Iterator[Tensors]:
@@ -107,38 +111,41 @@ class Trials:
 
     def _probe(self, feed: Feed, size: Size, probe: int) -> Array:
         port, own = feed.port, size.trials[0].inputs[feed.port.name]
-        rng, spec = seeded(self._seed, self._case_name, port.name, "probe", probe), size.specs.get(port.name)
-        if spec is not None and feed.is_random:
-            return generate(port.name, spec, port.dtype, own.shape, rng)
+        rng, recipe = seeded(self._seed, self._case_name, port.name, "probe", probe), size.recipes.get(port.name)
+        if recipe is not None and feed.is_random:
+            return recipe.draw(port, own.shape, rng)
         if port.dtype == "string":
             return np.asarray(own + b"1", object) if probe % 2 else own
         # Shuffled real data stays in the graph's domain, and fresh data moves even a sum or a scalar.
         if probe % 3 == 0:
             return rng.permutation(own.reshape(-1)).reshape(own.shape)
-        small = DataSpec(integers=(0, 1)) if probe % 3 == 2 else DEFAULT
-        return generate(port.name, small, port.dtype, own.shape, rng)
+        if bounds := self._bounds.get(port.name):
+            return Recipe(covering(bounds, port.dtype), bounds).draw(port, own.shape, rng)
+        return Recipe(DataSpec(integers=(0, 1)) if probe % 3 == 2 else DEFAULT).draw(port, own.shape, rng)
 
     def _size(self, shapes: Mapping[str, Shape], samples: Sequence[Sample]) -> Size:
         """`shapes` has the inputs that the samples lack."""
         generated = [feed for feed in self._feeds if feed.port.name in shapes]
-        stated = {feed.port.name: feed.spec for feed in generated if feed.spec}
+        stated = {feed.port.name: Recipe(feed.spec) for feed in generated if feed.spec}
 
-        def draw(chosen: Specs) -> list[Tensors]:
+        def draw(chosen: Recipes) -> list[Tensors]:
             return [
                 sample.tensors | {f.port.name: self._drawn(f, {**chosen, **stated}, shapes, number) for f in generated}
                 for number, sample in enumerate(samples)
             ]
 
-        chosen, attempt = within_domain(self._reference, [feed.port for feed in generated if not feed.spec], draw)
-        for name, spec in chosen.items():
-            if spec.constant is not None:
-                self.notes.append(f'"{name}" was set to {str(spec.constant).lower()}, as for inference.')
-            elif bounds := spec.integers or spec.uniform:
-                self.notes.append(f'"{name}" was drawn from {bounds[0]:g} to {bounds[1]:g}, to suit the graph.')
+        free = [feed.port for feed in generated if not feed.spec]
+        chosen, attempt = within_domain(self._reference, free, self._bounds, draw)
+        self.notes += [note for name, recipe in chosen.items() for note in recipe.notes(name)]
         trials = [Trial(sample.label, *pair) for sample, pair in zip(samples, attempt, strict=True)]
         return Size(trials, {**chosen, **stated})
 
-    def _drawn(self, feed: Feed, specs: Specs, shapes: Mapping[str, Shape], number: int) -> Array:
+    def _drawn(self, feed: Feed, recipes: Recipes, shapes: Mapping[str, Shape], number: int) -> Array:
         name = feed.port.name
         rng = seeded(self._seed, self._case_name, name, 0 if feed.constant else number)
-        return generate(name, specs[name], feed.port.dtype, shapes[name], rng)
+        return recipes[name].draw(feed.port, shapes[name], rng)
+
+    def _note_excess(self, sizes: Sequence[Size]) -> None:
+        for name, bounds in self._bounds.items():
+            if note := excess_note(name, [trial.inputs[name] for size in sizes for trial in size.trials], bounds):
+                self.notes.append(note)
