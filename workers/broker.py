@@ -1,28 +1,38 @@
 """Celery on Redis. A message carries only a batch's id, so losing or doubling one does no harm."""
 
+import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from urllib.parse import urlsplit
 
 import redis
 from celery import Celery
 from kombu.exceptions import OperationalError
 
-from opverify.pipeline.errors import InvalidInput, Unavailable
+from opverify.pipeline.errors import Unavailable
+from opverify.workers.broker_url import describe_broker, for_celery
 from opverify.workers.routing import Priority
+
+log = logging.getLogger(__name__)
 
 TASK = "opverify.run_batch"
 IDLE_QUEUE = "opverify.idle"  # Celery needs one to start with, and nothing is sent to it
 
 _MARKER = "opverify.marker"
 _SOCKET_SECONDS = 5
+# Celery reads these whenever it connects, and lets them win over what an app has set.
+_OVERRIDES = ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND", "CONFIG_MODULE", "LOADER")
 
 
 def celery_app(url: str) -> Celery:
-    describe_broker(url)
-    app = Celery("opverify", set_as_current=False)
+    plain_url, tls = for_celery(url)
+    for variable in (f"CELERY_{name}" for name in _OVERRIDES):
+        if os.environ.pop(variable, None):
+            log.warning("%s is ignored. The broker is OPVERIFY_BROKER_URL, %s.", variable, describe_broker(url))
+    app = Celery("opverify", set_as_current=False, fixups=[])  # Django's would load DJANGO_SETTINGS_MODULE
     app.conf.update(
-        broker_url=url,
+        broker_url=plain_url,
+        broker_use_ssl=tls,
         broker_transport_options={
             "socket_timeout": _SOCKET_SECONDS,
             "socket_connect_timeout": _SOCKET_SECONDS,
@@ -44,17 +54,6 @@ def celery_app(url: str) -> Celery:
         worker_hijack_root_logger=False,
     )
     return app
-
-
-def describe_broker(url: str) -> str:
-    """The URL without its password."""
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("redis", "rediss") and parts.hostname and (parts.path[1:] or "0").isdecimal():
-            return f"{parts.scheme}://{parts.hostname}:{parts.port or 6379}{parts.path}"
-    except ValueError:
-        pass
-    raise InvalidInput("OPVERIFY_BROKER_URL is not a Redis URL. Write redis://[:PASSWORD@]HOST:PORT/NUMBER.")
 
 
 def redis_key(queue: str, priority: int) -> str:

@@ -12,7 +12,8 @@ from celery.exceptions import SecurityWarning
 
 from opverify.pipeline.children import preload_reference
 from opverify.pipeline.errors import Unavailable
-from opverify.workers.broker import IDLE_QUEUE, TASK, celery_app, describe_broker
+from opverify.workers.broker import IDLE_QUEUE, TASK, celery_app
+from opverify.workers.broker_url import describe_broker
 from opverify.workers.ledger import Refused
 from opverify.workers.loops import Loop
 from opverify.workers.presence import Presence

@@ -10,7 +10,8 @@ from opverify.pipeline.errors import InvalidInput, Unavailable
 from opverify.pipeline.store.database import database_time
 from opverify.pipeline.store.tables import BatchRow
 from opverify.workers.batches import submit_run
-from opverify.workers.broker import Broker, celery_app, describe_broker, redis_key
+from opverify.workers.broker import Broker, celery_app, redis_key
+from opverify.workers.broker_url import describe_broker
 from opverify.workers.coordinator import Coordinator
 from opverify.workers.routing import Need, Priority, Step
 from tests.support.stores import a_job, a_ledger, a_plan, a_worker
