@@ -59,3 +59,15 @@ def show(number: int, json_file: str | None, csv_file: str | None) -> None:
         say(f"Run {run.id}, {run.name}: {run.state}{verdicts}")
         nothing = "Nothing changed." if is_concluded(store, number) else "It has not been compared with the history."
         say("\n".join(standing_of(store, number).lines) or nothing)
+
+
+@runs.command()
+@click.argument("number", type=int)
+def forget(number: int) -> None:
+    """Take the cases that no later run has compared out of the matrix. The run itself stays."""
+    from opverify.pipeline.store.latest import forget_run
+    from opverify.pipeline.store.runs import existing_run
+
+    with command_store().writing() as session:
+        count = forget_run(session, existing_run(session, number).id)
+    say(f"Results of run {number} that have left the matrix of the latest state: {count:,}.")

@@ -9,7 +9,9 @@ from opverify.pipeline.spec.results import Result
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.deliveries import has_destinations, queue_digest
 from opverify.pipeline.store.history_tables import ReviewRow
+from opverify.pipeline.store.latest import take_into_latest
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
+from opverify.pipeline.store.suites import has_a_fresh_seed
 from opverify.pipeline.store.tables import RunRow
 from opverify.pipeline.store.tallies import write_tallies
 from opverify.pipeline.store.tracked import lock_history
@@ -45,8 +47,10 @@ def conclude(store: Store, run_id: int) -> None:
             return
         if review.rerun_id:
             take_in_rerun(session, run_id, review.rerun_id)
-            write_tallies(session, review.rerun_id, as_latest=False)
+            write_tallies(session, review.rerun_id)
         review.settled = True
-        write_tallies(session, run_id, as_latest=review.counts)
+        write_tallies(session, run_id)
+        if review.counts and not has_a_fresh_seed(session, run_id):  # its cases never come again
+            take_into_latest(session, run_id)
         if has_destinations(session) and (digest := digest_of(session, session.get_one(RunRow, run_id))):
             queue_digest(session, digest, run_id)

@@ -3,20 +3,26 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from itertools import chain
+from typing import Literal, TypeAlias
 
 from opverify.pipeline.history.kinds import ChangeKind
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.causes import Number, fixes_by_cell, regressions_by_cell
 from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.latest import latest_cells
 from opverify.pipeline.store.runs import existing_run
-from opverify.pipeline.store.tallies import Tally, added_up, findings_in, latest_cells, pass_rate, run_cells
+from opverify.pipeline.store.tallies import Tally, added_up, findings_in, pass_rate, run_cells
+
+_UNTRIED = {Verdict.INVALID, Verdict.ERROR, Verdict.SKIPPED}
+
+_Parts: TypeAlias = list[Tally]  # of one cell, the earliest run first
 
 
 class MatrixFilter(Spec):
     run: Number | None = None
-    """Without it, each cell comes from the latest run that has tried at least half as many of its cases as before."""
+    """Without it, a cell goes by the latest comparison of each of its cases."""
     only: Literal["findings", "differences", "changes"] | None = None
     """Only the rows that have a finding, on which the targets disagree, or that have `changes`."""
     search: str | None = None
@@ -25,7 +31,8 @@ class MatrixFilter(Spec):
 
 @dataclass(frozen=True)
 class MatrixCell:
-    run_id: int
+    run_id: int  # the latest that has one of its findings, or else the latest
+    run_ids: list[int]  # all that its cases come from
     target: str  # as that run typed it
     version: str | None
     verdicts: dict[Verdict, int]
@@ -63,37 +70,42 @@ def matrix_of(store: Store, wanted: MatrixFilter) -> Matrix:
         fixes = fixes_by_cell(session, {each.run_id for each in tallies})
         regressions = regressions_by_cell(session, wanted.run)
 
-    def changes(tally: Tally) -> dict[ChangeKind, int]:
-        target = tally.target if wanted.run else tally.canonical_target
+    def changes(parts: _Parts, device: str | None) -> dict[ChangeKind, int]:
+        last = parts[-1]
         found: dict[ChangeKind, int] = {}
-        if devices := regressions.get((tally.subject, target)):
-            worse = (counts for device, counts in devices.items() if wanted.run or device in (None, tally.device))
+        if devices := regressions.get((last.subject, last.target if wanted.run else last.canonical_target)):
+            worse = (counts for where, counts in devices.items() if wanted.run or where in (None, device))
             found.update(sum(worse, Counter()))
-        if fixed := fixes.get((tally.run_id, tally.subject, tally.target)):
+        if fixed := fixes.get((last.run_id, last.subject, last.target)):
             found[ChangeKind.FIXED] = fixed
         return found
 
-    columns = _by_column(tallies, as_typed=wanted.run is not None)
+    columns = _by_column(tallies, of_one_run=wanted.run is not None)
+    subjects = {subject: parts[-1].is_op for cells in columns.values() for subject, parts in cells.items()}
     part, rows = (wanted.search or "").casefold(), []
-    for subject, is_op in sorted({t.subject or "": t.is_op for t in tallies}.items(), key=lambda s: s[0].casefold()):
+    for subject in sorted(subjects, key=str.casefold):
         if part in subject.casefold():
-            found = (column.get(subject) for column in columns.values())
-            cells = [_cell(each, changes(each)) if each else None for each in found]
+            found = ((column.get(subject), device) for (_, device), column in columns.items())
+            cells = [_cell(parts, changes(parts, device)) if parts else None for parts, device in found]
             if _is_wanted([cell for cell in cells if cell], wanted):
-                rows.append(MatrixRow(subject, is_op, cells))
-    return Matrix([_column(*place, list(cells.values())) for place, cells in columns.items()], rows)
+                rows.append(MatrixRow(subject, subjects[subject], cells))
+    return Matrix([_column(*place, list(chain(*cells.values()))) for place, cells in columns.items()], rows)
 
 
-def _by_column(tallies: Sequence[Tally], *, as_typed: bool) -> dict[tuple[str, str | None], dict[str | None, Tally]]:
+def _by_column(tallies: Sequence[Tally], *, of_one_run: bool) -> dict[tuple[str, str | None], dict[str, _Parts]]:
     """Of tallies with the earliest run first. One that does not know its device joins the target's only one."""
     devices: dict[str, set[str | None]] = defaultdict(set)
     for tally in tallies:
         devices[tally.canonical_target] |= {tally.device} - {None}
-    columns: dict[tuple[str, str | None], dict[str | None, Tally]] = defaultdict(dict)
+    cells: dict[tuple[str, str | None, str], _Parts] = defaultdict(list)
     for tally in tallies:
         known = devices[tally.canonical_target]
         device = tally.device or (next(iter(known)) if len(known) == 1 else None)
-        columns[tally.target if as_typed else tally.canonical_target, device][tally.subject] = tally
+        cells[tally.target if of_one_run else tally.canonical_target, device, tally.subject or ""].append(tally)
+    columns: dict[tuple[str, str | None], dict[str, _Parts]] = defaultdict(dict)
+    for (target, device, subject), parts in cells.items():
+        if of_one_run or any(each.verdicts.keys() - _UNTRIED for each in parts):
+            columns[target, device][subject] = parts
     return dict(sorted(columns.items(), key=lambda column: (column[0][0], column[0][1] or "")))
 
 
@@ -103,9 +115,13 @@ def _column(target: str, device: str | None, tallies: Sequence[Tally]) -> Matrix
     return MatrixColumn(target, device, list(filter(None, versions)), verdicts, pass_rate(verdicts))
 
 
-def _cell(tally: Tally, changes: dict[ChangeKind, int]) -> MatrixCell:
-    passes, findings = tally.verdicts.get(Verdict.PASS, 0), findings_in(tally.verdicts)
-    return MatrixCell(tally.run_id, tally.target, tally.version, tally.verdicts, passes, findings, tally.known, changes)
+def _cell(parts: _Parts, changes: dict[ChangeKind, int]) -> MatrixCell:
+    verdicts, known = added_up(each.verdicts for each in parts), sum(each.known for each in parts)
+    shown = next((each for each in reversed(parts) if findings_in(each.verdicts)), parts[-1])
+    version = next(filter(None, (each.version for each in (shown, *parts) if each.run_id == shown.run_id)), None)
+    run_ids = list(dict.fromkeys(each.run_id for each in parts))
+    passes, findings = verdicts.get(Verdict.PASS, 0), findings_in(verdicts)
+    return MatrixCell(shown.run_id, run_ids, shown.target, version, verdicts, passes, findings, known, changes)
 
 
 def _is_wanted(cells: Sequence[MatrixCell], wanted: MatrixFilter) -> bool:

@@ -17,7 +17,7 @@ from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.store.columns import LARGEST_ID, contains
 from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow, TriageRow
 from opverify.pipeline.store.regressions import find_regression, read_regressions
-from opverify.pipeline.store.tables import ResultRow, TallyRow
+from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tallies import SUBJECT
 from opverify.pipeline.store.tracked import stored_differences
 
@@ -97,11 +97,6 @@ def fix_groups(session: Session, run_id: int) -> list[ChangeGroup]:
 def regression_counts(session: Session) -> dict[RegressionState, int]:
     counted = session.execute(select(RegressionRow.state, func.count()).group_by(RegressionRow.state))
     return dict.fromkeys(RegressionState, 0) | dict(counted.all())
-
-
-def regression_targets(session: Session) -> list[str]:
-    """Those of the latest state, which is far quicker to read than the target of every regression."""
-    return sorted(session.scalars(select(TallyRow.canonical_target).where(TallyRow.is_latest).distinct()))
 
 
 def news_counts(session: Session, run_id: int) -> dict[ChangeKind, int]:

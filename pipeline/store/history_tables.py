@@ -6,6 +6,7 @@ from sqlalchemy import ForeignKey, Index, String, Text
 from sqlalchemy.orm import Mapped, MappedColumn, mapped_column
 
 from opverify.pipeline.history.kinds import ChangeKind, RegressionState, TriageAction
+from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import Id, named
 from opverify.pipeline.store.tables import Base
 
@@ -29,6 +30,28 @@ class ReviewRow(Base):
     counts: Mapped[bool]  # False for a cancelled run and for a re-run, which no later run is compared with
     rerun_id: Mapped[int | None] = _mention("runs")  # the run that confirms its suspects
     settled: Mapped[bool] = mapped_column(index=True)  # its re-run is over, and its digest is on the way
+    no_longer_compared: Mapped[int | None]  # results without a verdict on the target, whose series had one
+    left_out: Mapped[int | None]  # results of the run before it whose case or target it lacks
+
+
+class LatestRow(Base):
+    """A copy of what the matrix needs of a result, until its case has a later one. See latest.py."""
+
+    __tablename__ = "latest_results"
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    run_id: Mapped[int] = mapped_column(Id, ForeignKey("runs.id", ondelete="CASCADE"))
+    series: Mapped[str] = mapped_column(String(32), index=True)
+    setup: Mapped[str | None]
+    model: Mapped[str | None]
+    subject: Mapped[str]
+    is_op: Mapped[bool]
+    target: Mapped[str]
+    canonical_target: Mapped[str]
+    device: Mapped[str | None]
+    runtime_version: Mapped[str | None]
+    verdict: Mapped[Verdict]
+    known_issue: Mapped[bool]
 
 
 class RegressionRow(Base):

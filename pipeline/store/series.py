@@ -23,9 +23,9 @@ from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.history.flips import LEAST_DRIFT_UNITS, LEAST_SLOWDOWN_OF_EACH
 from opverify.pipeline.history.kinds import LIVE
-from opverify.pipeline.history.series import TELLING, Point
+from opverify.pipeline.history.series import SILENT, TELLING, Point
 from opverify.pipeline.spec.results import Result
-from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
+from opverify.pipeline.spec.verdicts import FINDINGS
 from opverify.pipeline.store.documents import from_document
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow
 from opverify.pipeline.store.tables import ResultRow, RunRow
@@ -37,7 +37,6 @@ DEPTH = 30  # how many results of a series are looked at
 
 _AT_ONCE = 1000
 _TIMINGS_BEFORE_A_STEP = 3
-_SILENT = [verdict for verdict in Verdict if verdict not in TELLING]
 
 
 def chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
@@ -145,7 +144,7 @@ def _is_peer(now: Results, other: Results) -> ColumnElement[bool]:
         other.series == now.series,
         other.setup == now.setup,
         or_(other.device == now.device, other.device.is_(None), now.device.is_(None)),
-        other.verdict.not_in(_SILENT),  # IN would draw SQLite to the index of verdicts, which scans a whole run
+        other.verdict.not_in(SILENT),  # IN would draw SQLite to the index of verdicts, which scans a whole run
         other.run_id.not_in(select(RunRow.id).where(~counts)),  # worked out once, where IN would become a join
     )
 

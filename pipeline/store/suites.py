@@ -25,6 +25,10 @@ def runs_of_suite(session: Session, name: str, limit: int, before: int | None = 
     return dict(session.execute(query.where(RunRow.id < before) if before else query).all())
 
 
+def has_a_fresh_seed(session: Session, run_id: int) -> bool:
+    return session.scalar(select(ScheduledRunRow.twin_id).filter_by(run_id=run_id)) is not None
+
+
 def _counted() -> Select[int]:
     """Without re-runs and cancelled runs, and without the fresh seeds, which ask other questions each night."""
     return (

@@ -66,6 +66,7 @@ class RunRow(Base):
     submission_digest: Mapped[str | None] = mapped_column(String(64))
     cancelled_by: Mapped[str | None]
     pruned: Mapped[int | None]  # how many of its results retention has dropped
+    needs_history: Mapped[bool | None]  # it may not start one; cleared when its review finds that it had one
     created_at: Mapped[datetime]
     finished_at: Mapped[datetime | None]
 
@@ -229,7 +230,6 @@ class TallyRow(Base):
     known: Mapped[int]
     units: Mapped[float | None]
     mean_ms: Mapped[float | None]
-    is_latest: Mapped[bool] = mapped_column(index=True)  # it stands in the matrix of the latest state
 
 
 class UploadRow(Base):

@@ -6,24 +6,18 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from datetime import timedelta
 from functools import lru_cache
 from itertools import starmap
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, insert, select, text, update
+from sqlalchemy import ColumnElement, func, insert, select, text
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
 from opverify.pipeline.store.columns import storable
-from opverify.pipeline.store.series import chunks
-from opverify.pipeline.store.tables import ResultRow, RunRow, TallyRow
+from opverify.pipeline.store.tables import ResultRow, TallyRow
 
 SUBJECT = func.coalesce(ResultRow.op, ResultRow.case_name)
-
-_UNTRIED = (Verdict.INVALID, Verdict.ERROR, Verdict.SKIPPED)
-_STALE = timedelta(days=30)
-_FEW_SUBJECTS = 20  # for more, it is quicker to read the whole latest state
 
 
 @dataclass(frozen=True)
@@ -81,18 +75,12 @@ def added_up(counts: Iterable[Mapping[Verdict, int]]) -> dict[Verdict, int]:
     return dict(sorted(total.items(), key=lambda item: item[0].precedence))
 
 
-def write_tallies(session: Session, run_id: int, *, as_latest: bool) -> None:
-    """Once for a run that is over. The caller holds the history's lock."""
+def write_tallies(session: Session, run_id: int) -> None:
+    """Once for a run that is over."""
     groups = _groups(session, run_id, by_subject=True)
     cells = _tallies(run_id, groups, by_subject=True)
-    latest = _take_over(session, run_id, cells) if as_latest else set()
     if rows := [
-        {
-            **vars(tally),
-            "verdicts": json.dumps(tally.verdicts),
-            "subject_digest": _digest(tally.subject),
-            "is_latest": (tally.subject, tally.target) in latest,
-        }
+        {**vars(tally), "verdicts": json.dumps(tally.verdicts), "subject_digest": _digest(tally.subject)}
         for tally in (*_tallies(run_id, groups, by_subject=False), *cells)
     ]:
         session.connection().execute(insert(TallyRow), rows)
@@ -108,10 +96,6 @@ def run_cells(session: Session, run_id: int) -> list[Tally]:
     """One for each op or model on each target."""
     kept = _read(session, TallyRow.run_id == run_id, TallyRow.subject.is_not(None))
     return kept or _tallies(run_id, _groups(session, run_id, by_subject=True), by_subject=True)
-
-
-def latest_cells(session: Session) -> list[Tally]:
-    return _read(session, TallyRow.is_latest.expression)
 
 
 def kept_tallies(session: Session, run_ids: Collection[int], subject: str | None) -> list[Tally]:
@@ -180,30 +164,6 @@ def _tally(run_id: int, subject: str | None, groups: list[_Group], device: str |
     )
 
 
-def _take_over(session: Session, run_id: int, cells: Sequence[Tally]) -> set[tuple[str | None, str]]:
-    """The subjects and targets for which the run now says how things stand.
-
-    A few cases that someone tried by hand must not hide what last night's hundred gave, unless those are stale.
-    """
-    stale = session.get_one(RunRow, run_id).created_at - _STALE
-    key = (TallyRow.subject, TallyRow.canonical_target, TallyRow.device)
-    query = select(*key, TallyRow.id, TallyRow.run_id, TallyRow.verdicts, RunRow.created_at).join(RunRow)
-    of_its_targets = TallyRow.canonical_target.in_({cell.canonical_target for cell in cells})
-    if len(digests := {_digest(cell.subject) for cell in cells}) <= _FEW_SUBJECTS:
-        query = query.where(TallyRow.subject_digest.in_(digests))
-    standing = {tuple(row[:3]): row for row in session.execute(query.where(TallyRow.is_latest, of_its_targets))}
-    taken, replaced = set(), []
-    for place, cell in {(each.subject, each.canonical_target, each.device): each for each in cells}.items():
-        old, tried = standing.get(place), _tried(cell.verdicts)
-        needed = _tried(dict(_counts(old.verdicts))) / 2 if old and old.created_at > stale else 0
-        if tried and tried >= needed and (old is None or old.run_id < run_id):
-            taken.add((cell.subject, cell.target))
-            replaced += [old.id] if old else []
-    for ids in chunks(replaced):
-        session.connection().execute(update(TallyRow).where(TallyRow.id.in_(ids)).values(is_latest=False))
-    return taken
-
-
 def _read(session: Session, *which: ColumnElement[bool]) -> list[Tally]:
     rows = session.connection().execute(select(*_COLUMNS).where(*which).order_by(TallyRow.run_id, TallyRow.id)).all()
     return [
@@ -215,10 +175,6 @@ def _read(session: Session, *which: ColumnElement[bool]) -> list[Tally]:
 @lru_cache(maxsize=4096)
 def _counts(document: str) -> tuple[tuple[Verdict, int], ...]:
     return tuple((Verdict(verdict), count) for verdict, count in json.loads(document).items())
-
-
-def _tried(verdicts: Mapping[Verdict, int]) -> int:
-    return sum(count for verdict, count in verdicts.items() if verdict not in _UNTRIED)
 
 
 def _commonest(counts: Counter[str | None]) -> str | None:

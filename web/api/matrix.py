@@ -29,7 +29,7 @@ class Matrix:
 def show(query: MatrixQuery) -> Matrix:
     """Ops and models by targets, for one run or as things stand.
 
-    A cell's cases are at /runs/{run_id}/results?subject=...&target=...
+    A cell's cases are at /runs/{run_id}/results?subject=...&target=..., for each of its `run_ids`.
     """
     return matrix_page(query)
 

@@ -19,7 +19,7 @@ from opverify.web.run_choices import run_choices
 routes = Blueprint("matrix", __name__)
 
 _OURS = (Verdict.INVALID, Verdict.ERROR, Verdict.SKIPPED)
-_BESIDE = (*_OURS, Verdict.UNSUPPORTED)
+_BESIDE = (*_OURS, Verdict.UNSUPPORTED, Verdict.INCONCLUSIVE)
 
 
 class CellLook(NamedTuple):
@@ -41,7 +41,7 @@ def show() -> ResponseReturnValue:
 @routes.app_template_filter()
 def cell_look(cell: MatrixCell) -> CellLook:
     looks: dict[object, CellLook] = g.setdefault("cell_looks", {})  # of thousands of cells, most are alike
-    key = (cell.run_id, cell.target, cell.known, *cell.verdicts.items(), None, *cell.changes.items())
+    key = (cell.run_id, len(cell.run_ids), cell.target, cell.known, *cell.verdicts.items(), None, *cell.changes.items())
     return looks.get(key) or looks.setdefault(key, _look(cell))
 
 
@@ -50,6 +50,8 @@ def _look(cell: MatrixCell) -> CellLook:
     counts = [f"{count:,} {verdict}" for verdict, count in cell.verdicts.items()]
     changes = [f"{count:,} {kind.label}" for kind, count in cell.changes.items()]
     origin = f"Run {cell.run_id}, version {cell.version}" if cell.version else f"Run {cell.run_id}"
+    if len(cell.run_ids) > 1:
+        origin += f", and {len(cell.run_ids) - 1:,} more"
     title = f"{origin}: {', '.join(counts + changes)}"
     target = quote(cell.target, safe="@")
     if not compared:

@@ -10,7 +10,8 @@ from opverify.pipeline.history.kinds import ChangeKind
 from opverify.pipeline.history.triage import chosen_numbers, chosen_regressions
 from opverify.pipeline.spec.reading import validated
 from opverify.pipeline.spec.rules import LIMITS, ToleranceRule
-from opverify.pipeline.store.causes import regression_counts, regression_groups, regression_targets
+from opverify.pipeline.store.causes import regression_counts, regression_groups
+from opverify.pipeline.store.latest import latest_targets
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.api.changes import ChangeSide
@@ -59,7 +60,7 @@ def index() -> ResponseReturnValue:
     query = read_query(RegressionsQuery)
     with current_lab().store.reading() as session:
         groups = regression_groups(session, query) if query.page == 1 else []
-        parts = {"groups": groups, "counts": regression_counts(session), "targets": regression_targets(session)}
+        parts = {"groups": groups, "counts": regression_counts(session), "targets": latest_targets(session)}
     return render_template("regressions/index.html", query=query, found=regressions_page(query), kinds=_KINDS, **parts)
 
 

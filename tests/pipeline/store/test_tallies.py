@@ -1,15 +1,13 @@
-from datetime import timedelta
 
-from sqlalchemy import update
 
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.rules import KnownIssue
 from opverify.pipeline.store.backups import back_up
-from opverify.pipeline.store.database import database_time, open_store
+from opverify.pipeline.store.database import open_store
+from opverify.pipeline.store.latest import latest_cells
 from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.runs import find_run
-from opverify.pipeline.store.tables import RunRow
-from opverify.pipeline.store.tallies import latest_cells, pass_rate, run_cells, run_totals
+from opverify.pipeline.store.tallies import pass_rate, run_cells, run_totals
 from tests.support.history import Nights, a_result
 
 MIXED = (
@@ -30,10 +28,6 @@ def tallies(store, run_id):
 def latest(store):
     with store.reading() as session:
         return {(each.subject, each.target, each.device): each.run_id for each in latest_cells(session)}
-
-
-def passes(count, **more):
-    return [a_result("pass", str(number), **more) for number in range(count)]
 
 
 def test_a_run_is_counted_alike_while_it_goes_and_once_it_is_concluded(store):
@@ -60,26 +54,3 @@ def test_tallies_outlive_retention_and_are_in_a_backup(store, tmp_path):
     with open_store(Settings(home=tmp_path / "backup", database_url=None)) as backup:
         for each in (store, backup):
             assert (tallies(each, 1), find_run(each, 1).verdicts, latest(each)) == before
-
-
-def test_the_latest_state_is_not_hidden_by_a_few_cases_errors_a_cancelled_run_or_a_late_one(store):
-    nights = Nights(store)
-    late = nights.start(*passes(4))
-    nights.run(*passes(4), a_result("pass", "abs", op="Abs"))
-    nights.finish(late)
-    nights.run(*passes(1))
-    nights.run(*(a_result("error", str(number)) for number in range(4)))
-    nights.run(*passes(4), cancelled=True)
-    assert latest(store) == {("Neg", "mnn", "cpu"): 2, ("Abs", "mnn", "cpu"): 2}
-    nights.run(*passes(2, target="mnn@3.4.0"))
-    nights.run(*passes(1, device="npu"))
-    assert latest(store) == {("Neg", "mnn@3.4.0", "cpu"): 6, ("Abs", "mnn", "cpu"): 2, ("Neg", "mnn", "npu"): 7}
-
-
-def test_a_stale_state_gives_way_to_any_run(store):
-    nights = Nights(store)
-    nights.run(*passes(4))
-    with store.writing() as session:
-        session.execute(update(RunRow).values(created_at=database_time(session) - timedelta(days=31)))
-    nights.run(*passes(1))
-    assert latest(store) == {("Neg", "mnn", "cpu"): 2}

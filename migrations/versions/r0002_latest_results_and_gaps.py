@@ -1,0 +1,63 @@
+"""The latest state is kept case by case, and a run says what it did not compare."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+COPIED = "run_id, series, setup, model, target, canonical_target, device, runtime_version, verdict, known_issue"
+TELLING = "verdict IN ('pass', 'unsupported', 'imprecise', 'mismatch', 'crash', 'timeout')"
+# Retention has kept the latest result of each series, so the state can be worked out from the results.
+FILL = f"""
+INSERT INTO latest_results ({COPIED}, subject, is_op)
+SELECT {COPIED}, coalesce(op, case_name), op IS NOT NULL FROM results WHERE id IN (
+    SELECT id FROM (
+        SELECT id, row_number() OVER (
+            PARTITION BY series, setup, canonical_target, device ORDER BY {TELLING} DESC, run_id DESC, position DESC
+        ) AS place
+        FROM results
+        WHERE run_id IN (SELECT run_id FROM reviews WHERE counts AND settled)
+            AND run_id NOT IN (SELECT run_id FROM scheduled_runs WHERE twin_id IS NOT NULL)
+    ) AS ranked WHERE place = 1
+)
+"""
+DROP_OUTDATED_WITHOUT_DEVICE = f"""
+DELETE FROM latest_results WHERE device IS NULL AND EXISTS (
+    SELECT 1 FROM latest_results AS other
+    WHERE other.series = latest_results.series AND other.setup = latest_results.setup
+        AND other.canonical_target = latest_results.canonical_target AND other.device IS NOT NULL AND other.{TELLING}
+        AND (other.run_id > latest_results.run_id OR NOT latest_results.{TELLING})
+)
+"""
+
+
+def upgrade() -> None:
+    op.create_table(
+        "latest_results",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("series", sa.String(32), nullable=False),
+        sa.Column("setup", sa.Text),
+        sa.Column("model", sa.Text),
+        sa.Column("subject", sa.Text, nullable=False),
+        sa.Column("is_op", sa.Boolean, nullable=False),
+        sa.Column("target", sa.Text, nullable=False),
+        sa.Column("canonical_target", sa.Text, nullable=False),
+        sa.Column("device", sa.Text),
+        sa.Column("runtime_version", sa.Text),
+        sa.Column("verdict", sa.String(16), nullable=False),
+        sa.Column("known_issue", sa.Boolean, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_latest_results"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_latest_results_run_id", ondelete="CASCADE"),
+    )
+    op.create_index("ix_latest_results_series", "latest_results", ["series"])
+    op.execute(FILL)
+    op.execute(DROP_OUTDATED_WITHOUT_DEVICE)
+    op.drop_index("ix_tallies_is_latest", "tallies")
+    op.drop_column("tallies", "is_latest")
+    op.add_column("runs", sa.Column("needs_history", sa.Boolean))
+    op.add_column("reviews", sa.Column("no_longer_compared", sa.Integer))
+    op.add_column("reviews", sa.Column("left_out", sa.Integer))
