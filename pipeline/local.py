@@ -12,6 +12,7 @@ from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.spool import Spool
 from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.known import expected_regression, without_outgrown_issues
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
 from opverify.pipeline.verify import Verifier
 
@@ -30,6 +31,9 @@ class LocalRun:
 
     def __iter__(self) -> Iterator[Result]:
         for result in self._verifier.verify(self._plan.jobs):
+            if expected_regression(result):
+                with self._store.reading() as session:
+                    (result,) = without_outgrown_issues(session, [result])
             if needs_diagnosis(self._results.job_of(result), result):
                 self._held[result.case, result.target] = result
             else:

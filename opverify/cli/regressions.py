@@ -53,7 +53,8 @@ def show(number: int, json_file: str | None) -> None:
         return
     _print_groups([regression])
     change = regression.change
-    for name, side in (("Last good", change.before), ("First bad", change.after)):
+    before = "Last good" if change.before.verdict == "pass" else "As it was triaged"
+    for name, side in ((before, change.before), ("First bad", change.after)):
         say(f"{name}: run {side.run_id}, {local_time(side.recorded_at)}, {side.target}")
     for difference in change.differences:
         say(f"Differs: {difference}")

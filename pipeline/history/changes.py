@@ -71,7 +71,7 @@ class Change:
             figures.append(f"an error of {before.units or 0:.3g} → {after.units or 0:.3g} units")
         if self.kind is not ChangeKind.DRIFTED and before.median_ms and after.median_ms:
             figures.append(f"{before.median_ms:.3g} → {after.median_ms:.3g} ms")
-        return ", ".join(figures)
+        return ", ".join(figures) or ("" if after.verdict is Verdict.PASS else after.message)
 
     def as_json(self, before: str = "before", after: str = "after") -> dict[str, object]:
         return {
@@ -109,8 +109,12 @@ class Regression:
     triage: tuple[TriageStep, ...]  # the earliest first
 
     @property
+    def is_marked_known(self) -> bool:
+        return any(each.action is TriageAction.KNOWN for each in self.triage)
+
+    @property
     def is_known(self) -> bool:
-        return any(each.action is TriageAction.KNOWN for each in self.triage) or self.change.after.known_issue
+        return self.is_marked_known or self.change.after.known_issue
 
     @property
     def standing(self) -> str:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from statistics import median
 
 from opverify.pipeline.history.kinds import ChangeKind
-from opverify.pipeline.history.series import Point, preferring
+from opverify.pipeline.history.series import WRONG_VALUES, Point, preferring
 from opverify.pipeline.spec.verdicts import Verdict
 
 CLEARLY_WORSE = 4  # times the error: two bits
+WORSE_THAN_TRIAGED = 2  # times the error, or the time
 LEAST_DRIFT_UNITS = 2  # below this, an error is what rounding alone gives
 BEYOND_THE_WORST = 1.5  # times the largest error that the series has had lately
 LEAST_SLOWDOWN = 1.15
@@ -33,6 +34,8 @@ class Flip:
     def shows_in(self, point: Point) -> bool | None:
         """None where the point cannot tell."""
         if self.kind in (ChangeKind.BROKE, ChangeKind.LOST_SUPPORT):
+            if not point.passes and not self.good.passes:  # it began from a failure that someone had triaged
+                return is_worse(point, self.good)
             if not point.passes:
                 return None if _by_the_rule_alone(self.good, point) and point.rules != self.bad.rules else True
             return None if _by_the_rule_alone(point, self.bad) else False
@@ -48,6 +51,30 @@ def failure(now: Point, earlier: Sequence[Point], baseline: Point | None = None)
     if now.passes or good is None or not good.passes or _by_the_rule_alone(good, now):
         return None
     return Flip(failing_kind(now), good, now)
+
+
+def is_worse(now: Point, then: Point) -> bool:
+    """Of two failures: `now` is of another kind, or clearly further off."""
+    if not {now.verdict, then.verdict} <= set(WRONG_VALUES):
+        return now.verdict is not then.verdict
+    if (now.verdict, then.verdict) == (Verdict.MISMATCH, Verdict.IMPRECISE):
+        return True
+    if _is_measured(now) != _is_measured(then):  # one has a wrong shape or a misplaced NaN
+        return True
+    figures = ((now.units, then.units), (now.largest_error, then.largest_error))
+    return any(ours and theirs and ours > WORSE_THAN_TRIAGED * theirs for ours, theirs in figures)
+
+
+def worsening(now: Point, triaged: Flip) -> Flip | None:
+    """From the result that someone has seen to, to one that is worse."""
+    then = triaged.bad
+    if now.run_id <= then.run_id:
+        return None
+    if not then.passes:
+        return Flip(failing_kind(now), then, now) if not now.passes and is_worse(now, then) else None
+    usual = (then.units if triaged.kind is ChangeKind.DRIFTED else then.median_ms) or 0
+    flip = Flip(triaged.kind, then, now, usual, WORSE_THAN_TRIAGED * usual)
+    return flip if (triaged.kind is ChangeKind.DRIFTED or now.host == then.host) and flip.shows_in(now) else None
 
 
 def failing_kind(point: Point) -> ChangeKind:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 # The verdicts that say something about a target. The others leave a series as it was.
 TELLING = tuple(each for each in Verdict if each.is_finding or each in (Verdict.PASS, Verdict.UNSUPPORTED))
+WRONG_VALUES = (Verdict.IMPRECISE, Verdict.MISMATCH)
 SILENT = tuple(each for each in Verdict if each not in TELLING)
 
 

@@ -88,7 +88,7 @@ def standing_of(store: Store, run_id: int) -> Standing:
     with store.reading() as session:
         news, places = news_of(session, run_id), places_of_sightings(session, run_id)
         first_findings = count_first_findings(session, run_id)
-    shown = [each for each in regressions_shown_by(store, run_id) if not each.is_known]
+    shown = [each for each in regressions_shown_by(store, run_id) if not each.is_marked_known]
 
     def in_state(*states: RegressionState) -> tuple[RegressionInRun, ...]:
         return tuple(

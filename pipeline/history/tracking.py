@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from opverify.pipeline.history.flips import Flip, drift, failing_kind, failure, mended, slowdown
+from opverify.pipeline.history.flips import Flip, drift, failing_kind, failure, mended, slowdown, worsening
 from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.history.series import Point, after, before, comparable, is_older_release
 
@@ -12,7 +12,7 @@ GOOD_RUNS_END_FLAKINESS = 10
 
 _FAILURES = (ChangeKind.BROKE, ChangeKind.LOST_SUPPORT)
 _Detect = Callable[[Point, Sequence[Point], Point | None], Flip | None]
-# A series has at most one live regression in each of these respects.
+# A series has at most one live regression in each of these respects, beside those that have been triaged.
 _RESPECTS: dict[tuple[ChangeKind, ...], _Detect] = {
     _FAILURES: failure,
     (ChangeKind.DRIFTED,): drift,
@@ -27,6 +27,7 @@ class Tracked:
     flip: Flip
     state: RegressionState = RegressionState.SUSPECTED
     was_flaky: bool = False
+    is_triaged: bool = False
     closed_by: Point | None = None
 
 
@@ -61,11 +62,14 @@ class Tracker:
         events: list[Sighting | Fix] = []
         for kinds, detect in _RESPECTS.items():
             known = self._known(now, kinds)
-            if live := next((each for each in known if each.state.is_live), None):
-                events += self._follow(live, now, earlier)
-            elif flip := detect(now, *_since_acceptance(self._known(now, kinds + _FAILURES), earlier, baseline)):
+            live = [each for each in known if each.state.is_live]
+            followed = [event for each in live for event in self._follow(each, now, earlier)]
+            events += [each for each in followed if isinstance(each, Sighting)]
+            events += [each for each in followed if isinstance(each, Fix)][:1]
+            normal = _since_acceptance(self._known(now, kinds + _FAILURES), earlier, baseline)
+            if flip := (None if live else detect(now, *normal)) or _past_triage(now, known, earlier):
                 events += self._open(flip, now, known)
-            elif kinds is _FAILURES and (bad := mended(now, earlier)) and not _is_in_doubt(now, bad):
+            elif kinds is _FAILURES and not live and (bad := mended(now, earlier)) and not _is_in_doubt(now, bad):
                 events.append(Fix(bad, now))
         return events
 
@@ -96,15 +100,15 @@ class Tracker:
         streak = _streak(flip, [now, *earlier])
         if shows:
             yield self._seen_again(regression, now, streak)
-        elif regression.state is RegressionState.OPEN and flip.kind in _FAILURES and now.repeated is False:
+        elif regression.state is RegressionState.OPEN and flip.kind in _FAILURES and now.passes and _is_in_doubt(now):
             yield Sighting(regression, now, settle(regression, agrees=False))  # it failed once before it passed
         elif streak >= _good_runs_needed(regression):
-            if regression.state is RegressionState.OPEN:
+            if regression.state is RegressionState.OPEN and now.passes:  # or else it is only as bad as it was
                 yield Fix(next((each for each in earlier if flip.shows_in(each)), flip.bad), now)
             regression.state, regression.closed_by = RegressionState.FIXED, now
 
     def _seen_again(self, regression: Tracked, now: Point, streak: int) -> Sighting:
-        if regression.flip.kind in _FAILURES:
+        if regression.flip.kind in _FAILURES and not regression.is_triaged:
             regression.flip = replace(regression.flip, kind=failing_kind(now))
         if regression.state is RegressionState.SUSPECTED and now.run_id > regression.flip.bad.run_id:
             return Sighting(regression, now, settle(regression, agrees=now.passes or not _is_in_doubt(now)))
@@ -117,9 +121,8 @@ class Tracker:
     ) -> Iterator[Sighting]:
         """Later runs have said how the series stands, so this one can only fill in its past."""
         known = self._known(now, _FAILURES)
-        if live := next((each for each in known if each.state.is_live), None):
-            if live.flip.shows_in(now):
-                yield Sighting(live, now)
+        if live := [each for each in known if each.state.is_live]:
+            yield from (Sighting(each, now) for each in live if each.flip.shows_in(now))
         elif flip := failure(now, earlier, baseline):
             if fix := next((each for each in later if flip.shows_in(each) is False), None):
                 self.regressions.append(Tracked(flip, RegressionState.FIXED, closed_by=fix))
@@ -136,6 +139,23 @@ def settle(regression: Tracked, *, agrees: bool) -> ChangeKind | None:
     news = None if regression.was_flaky else ChangeKind.FLAKY
     regression.state, regression.was_flaky = RegressionState.FLAKY, True
     return news
+
+
+def _past_triage(now: Point, known: Sequence[Tracked], earlier: Sequence[Point]) -> Flip | None:
+    """Triage speaks of the result that someone saw. One that is worse than all those is a regression of its own."""
+    standing = [each for each in known if each.state.is_live or _is_still_accepted(each, earlier)]
+    if not standing or not all(each.is_triaged for each in standing):
+        return None
+    flips = [worsening(now, each.flip) for each in standing]
+    return flips[-1] if all(flips) else None
+
+
+def _is_still_accepted(regression: Tracked, earlier: Sequence[Point]) -> bool:
+    """An accepted drift or slowdown needs no such care: the usual limits start anew from it."""
+    flip = regression.flip
+    since = (each for each in earlier if each.run_id > flip.bad.run_id)
+    is_accepted = regression.state is RegressionState.ACCEPTED and flip.kind in _FAILURES
+    return is_accepted and all(flip.shows_in(each) is not False for each in since)
 
 
 def _since_acceptance(

@@ -1,6 +1,5 @@
 """What people say about regressions: acknowledged, a known issue, or accepted."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -10,19 +9,19 @@ from sqlalchemy.orm import Session
 
 from opverify.pipeline.errors import InvalidInput, about
 from opverify.pipeline.history.changes import Regression
+from opverify.pipeline.history.covering import can_be_covered, shortfall
 from opverify.pipeline.history.kinds import LIVE, ChangeKind, RegressionState, TriageAction
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule
 from opverify.pipeline.store.causes import RegressionFilter, regression_numbers
 from opverify.pipeline.store.database import Store, database_time
-from opverify.pipeline.store.history_tables import RegressionRow, TriageRow
+from opverify.pipeline.store.history_tables import RegressionRow, SightingRow, TriageRow
+from opverify.pipeline.store.known import regression_behind
 from opverify.pipeline.store.regressions import find_regression, read_regressions
 from opverify.pipeline.store.rules import insert_rule
-from opverify.pipeline.store.series import chunks
+from opverify.pipeline.store.series import chunks, results_by_id
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tracked import lock_history
-
-_KNOWN_REGRESSION = re.compile(r"regression \d+, by ")
 
 
 def chosen_regressions(store: Store, numbers: Sequence[int], *, with_groups: bool = False) -> list[Regression]:
@@ -87,7 +86,7 @@ def with_known_issues(store: Store, plan: Plan) -> Plan:
         .join_from(TriageRow, RegressionRow)
         .join(ResultRow, ResultRow.id == RegressionRow.first_bad_id)
         .where(TriageRow.action == TriageAction.KNOWN, RegressionRow.state.in_(LIVE))
-        .order_by(TriageRow.id.desc())
+        .order_by(RegressionRow.id.desc(), TriageRow.id.desc())  # a later regression of a series is a worse one
     )
     known: dict[str, list[KnownIssue]] = {}
     with store.reading() as session:
@@ -107,7 +106,7 @@ def with_known_issues(store: Store, plan: Plan) -> Plan:
 
 def without_known_regressions(job: Job) -> Job:
     """As it was before `with_known_issues`."""
-    own = tuple(each for each in job.known_issues if not _KNOWN_REGRESSION.match(each.reason))
+    own = tuple(each for each in job.known_issues if not regression_behind(each))
     return job.model_copy(update={"known_issues": own})
 
 
@@ -151,10 +150,14 @@ def _is_web_address(link: str) -> bool:
 
 def _scoped_to(session: Session, regression: Regression, rule: ToleranceRule) -> ToleranceRule:
     bad = regression.change.after
-    error = session.scalar(select(ResultRow.largest_error).where(ResultRow.id == bad.id))
-    if error is None or regression.change.kind is ChangeKind.SLOWED:
+    sighted = select(SightingRow.result_id).filter_by(regression_id=regression.id).order_by(SightingRow.run_id.desc())
+    (latest,) = results_by_id(session, [session.scalar(sighted.limit(1)) or bad.id]).values()
+    if not can_be_covered(latest) or regression.change.kind is ChangeKind.SLOWED:
+        what = regression.change.detail if latest.verdict is bad.verdict else f"now {latest.verdict}: {latest.message}"
         raise InvalidInput(
-            f"No tolerance covers regression {regression.id} ({regression.change.detail}). "
+            f"No tolerance covers regression {regression.id} ({what}). "
             "Accept it without limits, or mark it as a known issue."
         )
+    if lacking := shortfall(rule, latest):
+        raise InvalidInput(f"That rule does not cover regression {regression.id}, so nothing was accepted. {lacking}")
     return rule.model_copy(update={"case": bad.case_name, "target": bad.canonical_target})

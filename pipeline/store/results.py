@@ -1,6 +1,5 @@
 """Writing and reading the results of a run."""
 
-import math
 from collections.abc import Iterable, Iterator
 
 from sqlalchemy import select, tuple_, update
@@ -10,8 +9,9 @@ from opverify.pipeline.report.groups import likely_cause, urgency
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.documents import from_document, to_document
+from opverify.pipeline.store.known import without_outgrown_issues
 from opverify.pipeline.store.pair_digests import pair_digest
-from opverify.pipeline.store.series_columns import series_columns
+from opverify.pipeline.store.series_columns import largest_finite, series_columns
 from opverify.pipeline.store.tables import ResultRow, RunRow
 
 _READ_AT_ONCE = 500
@@ -20,7 +20,9 @@ _READ_AT_ONCE = 500
 def add_results(session: Session, run: RunRow, placed: Iterable[tuple[int, Result]]) -> None:
     """Insert results at their positions in the report, each case and target once. The caller has locked the run."""
     shared = {"run_id": run.id, "recorded_at": database_time(session)}
-    if rows := [{**shared, "position": position, **_columns(result)} for position, result in placed]:
+    arrived = list(placed)
+    checked = zip(arrived, without_outgrown_issues(session, [result for _, result in arrived]), strict=True)
+    if rows := [{**shared, "position": position, **_columns(result)} for (position, _), result in checked]:
         added = session.connection().execute(insert_new(session, ResultRow).returning(ResultRow.id), rows)
         run.done += len(added.all())
 
@@ -51,7 +53,6 @@ def read_results(store: Store, run_id: int) -> Iterator[Result]:
 
 
 def _columns(result: Result) -> dict[str, object]:
-    units = [output.metrics.units for output in result.outputs if output.metrics]
     return {
         "pair": pair_digest(result.case, result.canonical_target, result.target),
         "case_name": result.case,
@@ -66,13 +67,7 @@ def _columns(result: Result) -> dict[str, object]:
         "message": result.message,
         "cause": likely_cause(result) if result.verdict.is_finding else None,
         "urgency": urgency(result) if result.verdict.is_finding else None,
-        "units": _largest_finite(units),
-        "seconds": _largest_finite([result.seconds]),
+        "seconds": largest_finite([result.seconds]),
         **series_columns(result),
         "document": to_document(result),
     }
-
-
-def _largest_finite(numbers: Iterable[float | None]) -> float | None:
-    """SQLite turns NaN into NULL and PostgreSQL sorts it above everything, so neither is given one."""
-    return max((number for number in numbers if number is not None and math.isfinite(number)), default=None)

@@ -22,7 +22,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.history.flips import LEAST_DRIFT_UNITS, LEAST_SLOWDOWN_OF_EACH
-from opverify.pipeline.history.kinds import LIVE
+from opverify.pipeline.history.kinds import LIVE, RegressionState
 from opverify.pipeline.history.series import SILENT, TELLING, Point
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import FINDINGS
@@ -37,6 +37,7 @@ DEPTH = 30  # how many results of a series are looked at
 
 _AT_ONCE = 1000
 _TIMINGS_BEFORE_A_STEP = 3
+_WATCHED = (*LIVE, RegressionState.ACCEPTED)
 
 
 def chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
@@ -59,7 +60,7 @@ def points_that_may_have_moved(session: Session, run_id: int, baseline_id: int |
     neighbours = select(_differs(now, other)).where(_is_peer(now, other)).limit(1)
     earlier = neighbours.where(other.run_id < run_id).order_by(other.run_id.desc())
     reasons = [
-        now.series.in_(select(RegressionRow.series).where(RegressionRow.state.in_(LIVE))),
+        now.series.in_(select(RegressionRow.series).where(RegressionRow.state.in_(_WATCHED))),
         earlier.scalar_subquery(),
         and_(now.median_ms.is_not(None), now.median_ms > LEAST_SLOWDOWN_OF_EACH * _fastest_lately(now, run_id)),
     ]

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import math
+from collections.abc import Iterable
 from pathlib import PurePath
 
 from opverify.pipeline.spec.results import Result
@@ -19,7 +21,8 @@ def series_columns(result: Result) -> dict[str, object]:
         "rules": _digest(rules) if rules else None,
         "host": result.environment.host,
         "repeated": result.repeated,
-        "largest_error": _largest_error(result),
+        "units": most_units(result),
+        "largest_error": largest_error(result),
         "median_ms": result.timing.median_ms if result.timing else None,
         "spread_ms": result.timing.spread_ms if result.timing else None,
     }
@@ -38,7 +41,16 @@ def _model(result: Result) -> str | None:
     return None
 
 
-def _largest_error(result: Result) -> float | None:
+def most_units(result: Result) -> float | None:
+    return largest_finite(output.metrics.units for output in result.outputs if output.metrics)
+
+
+def largest_finite(numbers: Iterable[float | None]) -> float | None:
+    """SQLite turns NaN into NULL and PostgreSQL sorts it above everything, so neither is given one."""
+    return max((number for number in numbers if number is not None and math.isfinite(number)), default=None)
+
+
+def largest_error(result: Result) -> float | None:
     """None where no number says how wrong it is, so that no tolerance could excuse it either."""
     errors = []
     for output in result.outputs:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple
 
-from sqlalchemy import ColumnElement, func, insert, select
+from sqlalchemy import ColumnElement, exists, func, insert, or_, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.history.differences import Difference, DifferenceAspect, differences
@@ -13,10 +13,15 @@ from opverify.pipeline.history.flips import Flip
 from opverify.pipeline.history.series import Point
 from opverify.pipeline.history.tracking import Fix, Sighting, Tracked
 from opverify.pipeline.store.database import database_time
-from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow
+from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow, TriageRow
 from opverify.pipeline.store.series import points_by_id, results_by_id
+from opverify.pipeline.store.tables import ResultRow
 
 _HISTORY_LOCK = int.from_bytes(b"history")
+_IS_TRIAGED = or_(
+    exists().where(TriageRow.regression_id == RegressionRow.id),
+    exists().where(ResultRow.id == RegressionRow.first_bad_id, ResultRow.known_issue),
+)
 
 
 def lock_history(session: Session) -> None:
@@ -32,12 +37,13 @@ class TrackedRegressions:
         self._session = session
         rows = session.scalars(select(RegressionRow).where(which).order_by(RegressionRow.id)).all()
         points = points_by_id(session, {each for row in rows for each in (row.last_good_id, row.first_bad_id)})
+        triaged = set(session.scalars(select(RegressionRow.id).where(which, _IS_TRIAGED)))
         self.by_series: dict[str, list[Tracked]] = defaultdict(list)
         self.by_id: dict[int, Tracked] = {}
         self._rows: dict[Tracked, RegressionRow] = {}
         for row in rows:
             flip = Flip(row.kind, points[row.last_good_id], points[row.first_bad_id], row.usual, row.bound)
-            tracked = self.by_id[row.id] = Tracked(flip, row.state, row.was_flaky)
+            tracked = self.by_id[row.id] = Tracked(flip, row.state, row.was_flaky, row.id in triaged)
             self.by_series[row.series].append(tracked)
             self._rows[tracked] = row
 

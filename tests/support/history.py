@@ -22,7 +22,7 @@ _COMPARED = (Verdict.PASS, Verdict.IMPRECISE, Verdict.MISMATCH)
 def a_result(verdict, case="case", target="mnn", *, version="1.0", units=None, rule=None, ms=None, **more):
     verdict, job = Verdict(verdict), a_job(case, [target])
     units = units or (0.5 if verdict is Verdict.PASS else 1000)
-    metrics = Metrics(4, int(verdict.is_finding), 0, units=units, max_absolute=units * 1e-7)
+    metrics = Metrics(4, int(verdict.is_finding), 0, units=units, limit=32, max_absolute=units * 1e-7)
     judged_by = f"rule {rule} (the suite)" if rule else "float32 error budget"
     place = {"device": "cpu", "host": "one", "files": {}}
     place |= {key: more.pop(key) for key in place if key in more}

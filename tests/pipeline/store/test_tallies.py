@@ -1,5 +1,3 @@
-
-
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.rules import KnownIssue
 from opverify.pipeline.store.backups import back_up
