@@ -12,17 +12,54 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, TypeAlias
 
+import numpy as np
+
 from opverify.pipeline.errors import OpverifyError, TargetFailure, Unsupported
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.targets.host import installed_versions, processor
-from opverify.pipeline.tensors import Shape, Tensors
+from opverify.pipeline.tensors import Array, Shape, Tensors
+
+NO_OPTION = {"option": False}  # the metadata of a target's field that no spec can set
 
 _MESSAGE_LENGTH = 300
+_FINEST_FIRST = ("float32", "float16-weights", "tf32", "float16", "bfloat16", "int8-weights", "int8")
 
 
 class BadOutputs(OpverifyError):
     """The runtime claims success, but its outputs are missing, short or unreadable. That is a mismatch."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How the integers of a quantised tensor stand for real numbers."""
+
+    step: float
+    zero: int
+    dtype: str
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        limits = np.iinfo(self.dtype)
+        return (limits.min - self.zero) * self.step, (limits.max - self.zero) * self.step
+
+    def quantised(self, values: Array) -> Array:
+        limits = np.iinfo(self.dtype)
+        return np.asarray(np.clip(np.rint(values / self.step + self.zero), limits.min, limits.max), self.dtype)
+
+    def real(self, values: Array) -> Array:
+        return np.asarray((values.astype(np.float32) - self.zero) * np.float32(self.step))
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What was read in a converted file, for the host that runs it."""
+
+    precision: Precision = "float32"  # of the rounding that its source has not
+    found: str = ""  # that rounding, in words
+    scales: Mapping[str, Scale] = field(default_factory=dict)  # of inputs and outputs, where the runtime has none
+    keeps_state: bool = False  # inside its kernels, from one call to the next
+    allows_float16: bool = False  # it asks for float16 arithmetic where the processor has that
 
 
 @dataclass(frozen=True)
@@ -35,6 +72,7 @@ class Artifact:
     supplied: bool = False  # the user converted it, so its names and shapes may not be ours
     signature: str | None = None  # as in FrozenGraph
     stateful: bool = False
+    contents: Contents = Contents()
 
     def write(self, name: str) -> Path:
         """For a runtime that reads only from disk."""
@@ -96,7 +134,7 @@ class Target(ABC):
     converter_modules: ClassVar[tuple[str, ...]] = ()  # beside TensorFlow, for a converter that needs it
     conversion_repeats: ClassVar[bool] = False  # the graph, the options and those modules decide it, so it is cached
 
-    build: Build = field(default=Build(), kw_only=True)
+    build: Build = field(default=Build(), kw_only=True, metadata=NO_OPTION)
 
     @property
     @abstractmethod
@@ -149,19 +187,8 @@ class Target(ABC):
         return {}
 
 
-def supplied_artifact(graph: FrozenGraph, files: Mapping[str, Path]) -> Artifact:
-    return Artifact(
-        {name: path.read_bytes() for name, path in files.items()},
-        graph.inputs,
-        graph.outputs,
-        True,
-        graph.signature,
-        graph.stateful,
-    )
-
-
-def narrow_file_note(holds: str, option: str) -> tuple[str]:
-    return (f"The file holds {holds} values, but is judged as float32. If that is meant, add the option {option}.",)
+def coarsest(*precisions: Precision) -> Precision:
+    return max(precisions, key=_FINEST_FIRST.index)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Pair a graph's inputs and outputs with a converted model's, which every converter renames."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from opverify.pipeline.tensors import (
 )
 
 _KEEP_THE_LAYOUT = "Convert it with the model's own layout."
+_DEFAULT_SIGNATURE = "serving_default"
 
 
 def bind_inputs(artifact: Artifact, slots: Sequence[Slot], *, if_channels_first: str = _KEEP_THE_LAYOUT) -> list[Port]:
@@ -51,10 +52,42 @@ def bind_outputs(artifact: Artifact, slots: Sequence[Slot]) -> dict[str, int]:
     return bound
 
 
+def chosen_signature(offered: Collection[str], wanted: str | None) -> str:
+    """Which of a converted file's signatures stands for the one that the case chose."""
+    if len(offered) == 1:
+        return next(iter(offered))
+    if (name := wanted or _DEFAULT_SIGNATURE) in offered:
+        return name
+    way_out = "Choose one of them with --signature, or convert" if wanted else "Convert"
+    raise InvalidInput(
+        f'The converted file has no signature "{name}", only {", ".join(sorted(offered))}. {way_out} it with that one.'
+    )
+
+
 def input_bounds(inputs: FileInputs, signature: str | None, ports: Sequence[Port]) -> dict[str, tuple[float, float]]:
     """The range of values that a supplied file can take, by the name of each port for which it has one."""
-    slots = inputs.get(signature or "", next(iter(inputs.values()), ()))
-    return {port.name: bounds for index, port in _pair(ports, slots).items() if (bounds := slots[index].bounds)}
+    try:
+        slots = inputs[chosen_signature(inputs, signature)] if inputs else ()
+    except InvalidInput:  # it is that target's verdict, and the case may have others
+        return {}
+    # An input that the source takes as integers is fed as it is, whatever they stand for in the file.
+    floats = {index: port for index, port in _pair(ports, slots).items() if "float" in port.dtype}
+    return {port.name: bounds for index, port in floats.items() if (bounds := slots[index].bounds)}
+
+
+def as_the_file_takes(artifact: Artifact, port: Port, values: Array, dtype: np.dtype[Any]) -> Array:
+    """A supplied file may take half-precision inputs, whose rounding is then part of its error."""
+    if artifact.supplied and "float" in port.dtype and dtype_name(dtype) in ("float16", "bfloat16"):
+        with np.errstate(over="ignore"):
+            values = values.astype(dtype)
+    return narrowed(port, values, dtype)
+
+
+def as_the_source_gives(artifact: Artifact, port: Port, values: Array) -> Array:
+    """An output whose scale, if it had one, has been applied."""
+    if "float" in port.dtype and values.dtype.kind in "iu" and artifact.contents.precision == "int8":
+        raise Unsupported(f'The file gives "{port.name}" as {values.dtype}, and does not say on what scale.')
+    return values
 
 
 def narrowed(port: Port, values: Array, dtype: np.dtype[Any]) -> Array:

@@ -13,7 +13,7 @@ from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import poisoned_heap
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
 from opverify.pipeline.targets.host import installed_version, processor
-from opverify.pipeline.tensors import Tensors
+from opverify.pipeline.tensors import Tensors, numpy_dtype
 
 T = TypeVar("T")
 
@@ -27,7 +27,9 @@ class Execution:
 
 
 def convert(target: Target, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
-    _require(target, [each for each in target.converter_packages if each not in target.compiler_packages])
+    # A supplied file is only read here, and its runtime may be on another host.
+    elsewhere = (*target.compiler_packages, *(target.runtime_packages if target.is_supplied else ()))
+    _require(target, [each for each in target.converter_packages if each not in elsewhere])
     if graph.op_libraries and (target.converts_with_tensorflow or "tensorflow" in target.modules):
         from opverify.pipeline.graphs.user_code import load_op_libraries
 
@@ -47,17 +49,26 @@ def versions(target: Target) -> dict[str, str]:
 
 
 def execute(target: Target, artifact: Artifact, samples: Sequence[Tensors]) -> Execution:
+    outputs: list[Tensors] = []
+    # The reference starts each sample from the saved state, and only a new load gives a file's state back.
+    afresh = artifact.supplied and artifact.stateful
+    for sequence in [[sample] for sample in samples] if afresh and samples else [samples]:
+        loaded = load(target, artifact)
+        with closing(loaded), poisoned_heap(), _imports_checked():
+            outputs += (_returned(loaded.run(sample), Mapping, f"{target.name}'s run()") for sample in sequence)
+    notes = loaded.notes
+    if loaded.precision not in (target.declared_precision, artifact.contents.precision):
+        used = "float32" if loaded.precision.endswith("-weights") else loaded.precision
+        notes += (f"{target.declared_precision} was asked for, but this device computes in {used}.",)
+    return Execution(tuple(outputs), loaded.precision, loaded.device or processor(), notes)
+
+
+def load(target: Target, artifact: Artifact) -> Loaded:
     _require(target, target.runtime_packages)
     with _imports_checked():
-        loaded = _returned(target.load(artifact), Loaded, f"{target.name}'s load()")
-    with closing(loaded), poisoned_heap():
-        outputs = tuple(loaded.run(sample) for sample in samples)
-    for each in outputs:
-        _returned(each, Mapping, f"{target.name}'s run()")
-    notes = loaded.notes
-    if loaded.precision != target.declared_precision:
-        notes += (f"{target.declared_precision} was asked for, but this device computes in {loaded.precision}.",)
-    return Execution(outputs, loaded.precision, loaded.device or processor(), notes)
+        if any(port.dtype == "bfloat16" for port in (*artifact.inputs, *artifact.outputs)):
+            numpy_dtype("bfloat16")  # runtimes count on NumPy having been taught this one
+        return _returned(target.load(artifact), Loaded, f"{target.name}'s load()")
 
 
 def _returned(value: T, kind: type, by: str) -> T:

@@ -1,6 +1,6 @@
 """Google's LiteRT, formerly TensorFlow Lite. The converter is TensorFlow's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,17 +10,14 @@ import numpy as np
 from opverify.pipeline.errors import InvalidInput, TargetFailure, Unsupported
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.targets.base import (
-    Artifact,
-    Loaded,
-    Slot,
-    Target,
-    narrow_file_note,
-    supplied_artifact,
-    vendor_errors,
-)
-from opverify.pipeline.targets.binding import bind_inputs, bind_outputs, narrowed
-from opverify.pipeline.tensors import Array, Tensors, numpy_dtype, plain_name
+from opverify.pipeline.targets.base import Artifact, Contents, Loaded, Scale, vendor_errors
+from opverify.pipeline.targets.binding import as_the_file_takes, bind_inputs, bind_outputs
+from opverify.pipeline.targets.files.flow import Entry
+from opverify.pipeline.targets.files.target import FileTarget
+from opverify.pipeline.targets.files.tflite import keeps_state, read_tflite
+from opverify.pipeline.targets.host import has_float16_arithmetic
+from opverify.pipeline.targets.litert_session import Session, slot_of
+from opverify.pipeline.tensors import Array, Tensors, plain_name
 
 _MODEL = "model.tflite"
 # Failing its own verifier ("'tfl.x' op expect...") is the converter's bug, but an operand of the wrong type is not.
@@ -33,10 +30,15 @@ _RUNTIME_DECLINES = (
     r"unresolved custom op|Didn't find op|not implemented|Select TensorFlow op|failed to prepare"
 )
 _RESOLVERS = {"xnnpack": "BUILTIN", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "reference": "BUILTIN_REF"}
+_STATE_NOTE = (
+    "The file's fused recurrent kernels keep their state from one call to the next, which the source does not. "
+    "The application must reset the variables before each call, as was done here: reset_all_variables()."
+)
+_LATER_SIGNATURE_NOTE = "That reaches only the file's first signature, so this one needs a new interpreter each time."
 
 
 @dataclass(frozen=True)
-class LiteRt(Target):
+class LiteRt(FileTarget):
     name = "litert"
     summary = "LiteRT (TensorFlow Lite)"
     extra = "litert"
@@ -53,15 +55,25 @@ class LiteRt(Target):
 
     @property
     def declared_precision(self) -> Precision:
-        return self.precision
+        return "float16-weights" if self.precision == "float16" else self.precision  # the CPU widens them again
+
+    @property
+    def own_precisions(self) -> set[Precision]:
+        return {self.declared_precision, self.precision} if self.model else {self.declared_precision}
 
     @property
     def resolver(self) -> str:
         return _RESOLVERS[self.kernels]
 
+    def supplied_files(self) -> Mapping[str, bytes]:
+        return {_MODEL: self.model.read_bytes()} if self.model else {}
+
+    def read(self, files: Mapping[str, bytes]) -> Mapping[str, Entry]:
+        return read_tflite(files[_MODEL])
+
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
         if self.model:
-            return supplied_artifact(graph, {_MODEL: self.model})
+            return self.supplied_artifact(graph)
         import tensorflow as tf
 
         if not graph.inputs:
@@ -82,7 +94,9 @@ class LiteRt(Target):
             converter.representative_dataset = lambda: ([each[p.name] for p in graph.inputs] for each in calibration)
             converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
         with vendor_errors("LiteRT's converter", _CONVERTER_DECLINES):
-            return Artifact({_MODEL: converter.convert()}, graph.inputs, graph.outputs)
+            model = converter.convert()
+        contents = Contents(keeps_state=keeps_state(model))
+        return Artifact({_MODEL: model}, graph.inputs, graph.outputs, stateful=graph.stateful, contents=contents)
 
     def _calibration(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Sequence[Tensors]:
         if self.calibration is None:
@@ -92,6 +106,38 @@ class LiteRt(Target):
         return [{**samples[0], **sample.tensors} for sample in read_samples(self.calibration, graph.inputs, "input")]
 
     def load(self, artifact: Artifact) -> Loaded:
+        session = self._session(artifact)
+        inputs = bind_inputs(artifact, list(map(slot_of, session.takes)))
+        if artifact.supplied:
+            outputs = bind_outputs(artifact, list(map(slot_of, session.gives)))
+        else:
+            outputs = {port.name: index for index, port in enumerate(artifact.outputs[: len(session.gives)])}
+        shapes = [port.shape for port in inputs]
+        with vendor_errors("LiteRT", _RUNTIME_DECLINES):
+            session.allocate(shapes)
+
+        def run(tensors: Tensors) -> Tensors:
+            nonlocal session
+            takes = zip(inputs, session.takes, strict=True)
+            fed = [_fed(artifact, port, tensors[port.name], details) for port, details in takes]
+            with vendor_errors("LiteRT", _RUNTIME_DECLINES):
+                if session.can_be_reset:
+                    session.reset()
+                elif artifact.contents.keeps_state:
+                    session = self._session(artifact)
+                    session.allocate(shapes)
+                results = session.invoke(fed, outputs.values())
+            return {name: _real(results[index], session.gives[index]) for name, index in outputs.items()}
+
+        precision = self._precision(artifact)
+        notes = self.file_notes(precision, artifact)
+        if self.precision == "int8" and not (self.calibration or artifact.supplied):
+            notes += ("It was calibrated on the case's own inputs, which flatters it.",)
+        if artifact.contents.keeps_state and not artifact.stateful:
+            notes += (_STATE_NOTE if session.can_be_reset else f"{_STATE_NOTE} {_LATER_SIGNATURE_NOTE}",)
+        return Loaded(run, precision, notes=notes)
+
+    def _session(self, artifact: Artifact) -> Session:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
         with vendor_errors("LiteRT", _RUNTIME_DECLINES, InvalidInput if artifact.supplied else TargetFailure):
@@ -100,78 +146,28 @@ class LiteRt(Target):
                 num_threads=self.threads,
                 experimental_op_resolver_type=OpResolverType[self.resolver],
             )
-        if any(port.dtype == "bfloat16" for port in (*artifact.inputs, *artifact.outputs)):
-            numpy_dtype("bfloat16")  # LiteRT counts on NumPy having been taught this one
-        takes, gives = interpreter.get_input_details(), interpreter.get_output_details()
-        keys = _signature_keys(interpreter)
-        inputs = bind_inputs(artifact, [_slot(details, keys) for details in takes])
-        if artifact.supplied:
-            outputs = bind_outputs(artifact, [_slot(details, keys) for details in gives])
-        else:
-            outputs = {port.name: index for index, port in enumerate(artifact.outputs[: len(gives)])}
-        with vendor_errors("LiteRT", _RUNTIME_DECLINES):
-            for port, details in zip(inputs, takes, strict=True):
-                if tuple(details["shape"]) != port.shape:
-                    interpreter.resize_tensor_input(details["index"], port.shape)
-            interpreter.allocate_tensors()
+        return Session(interpreter, artifact.signature)
 
-        def run(tensors: Tensors) -> Tensors:
-            fed = [_quantised(port, tensors[port.name], details) for port, details in zip(inputs, takes, strict=True)]
-            with vendor_errors("LiteRT", _RUNTIME_DECLINES):
-                for details, values in zip(takes, fed, strict=True):
-                    interpreter.set_tensor(details["index"], values)
-                interpreter.reset_all_variables()  # a fused LSTM would otherwise start from the last draw's state
-                interpreter.invoke()
-                return {name: _read(interpreter, gives[index]) for name, index in outputs.items()}
-
-        return Loaded(run, self.precision, notes=self._notes(interpreter, artifact))
-
-    def _notes(self, interpreter: Any, artifact: Artifact) -> tuple[str, ...]:
-        if self.precision == "int8" and not (self.calibration or artifact.supplied):
-            return ("It was calibrated on the case's own inputs, which flatters it.",)
-        if artifact.supplied and self.precision == "float32" and (stored := _stored_precision(interpreter, artifact)):
-            return narrow_file_note(stored, f"precision={stored}")
-        return ()
+    def _precision(self, artifact: Artifact) -> Precision:
+        precision, contents = self.with_the_file(self.declared_precision, artifact), artifact.contents
+        xnnpack_narrows = contents.allows_float16 and self.kernels == "xnnpack" and has_float16_arithmetic()
+        if precision == "float16-weights" and (contents.precision == "float16" or xnnpack_narrows):
+            return "float16"
+        return precision
 
 
-def _stored_precision(interpreter: Any, artifact: Artifact) -> Precision | None:
-    tensors = interpreter.get_tensor_details()
-    quantised = {each["index"] for each in tensors if len(each["quantization_parameters"]["scales"])}
-    if quantised:
-        computed = {index for op in interpreter._get_ops_details() for index in op["outputs"]}
-        return "int8" if quantised & computed else "int8-weights"
-    by_design = any(port.dtype == "float16" for port in (*artifact.inputs, *artifact.outputs))
-    return "float16" if not by_design and any(each["dtype"] == np.float16 for each in tensors) else None
+def _scale(details: Any) -> Scale | None:
+    step, zero = details["quantization"]
+    return Scale(step, zero, np.dtype(details["dtype"]).name) if step else None
 
 
-def _signature_keys(interpreter: Any) -> dict[int, str]:
-    """A file converted from a SavedModel keeps the model's own names only in its signature."""
-    signatures = list(interpreter._get_full_signature_list().values())[:1]
-    return {index: key for each in signatures for role in ("inputs", "outputs") for key, index in each[role].items()}
-
-
-def _slot(details: Any, keys: dict[int, str]) -> Slot:
-    names = (keys.get(details["index"], details["name"]), details["name"])
-    return Slot(names, tuple(map(int, details["shape_signature"])))
-
-
-def _quantised(port: Port, values: Array, details: Any) -> Array:
-    scale, zero = details["quantization"]
+def _fed(artifact: Artifact, port: Port, values: Array, details: Any) -> Array:
     if port.dtype == "string":
         return values
-    if not scale or values.dtype.kind != "f":
-        return narrowed(port, values, np.dtype(details["dtype"]))
-    bounds = np.iinfo(details["dtype"])
-    return np.asarray(np.clip(np.rint(values / scale + zero), bounds.min, bounds.max), details["dtype"])
+    if values.dtype.kind == "f" and (scale := _scale(details)):
+        return scale.quantised(values)
+    return as_the_file_takes(artifact, port, values, np.dtype(details["dtype"]))
 
 
-def _read(interpreter: Any, details: Any) -> Array:
-    try:
-        values = np.asarray(interpreter.get_tensor(details["index"]))
-    except ValueError:  # it reads no tensor that is empty, which some become only as they are computed
-        shape = next(each["shape"] for each in interpreter.get_output_details() if each["index"] == details["index"])
-        if shape.all():
-            raise
-        return np.zeros(shape, details["dtype"])
-    scale, zero = details["quantization"]
-    return (values.astype(np.float32) - zero) * np.float32(scale) if scale else values
+def _real(values: Array, details: Any) -> Array:
+    return scale.real(values) if (scale := _scale(details)) else values

@@ -1,7 +1,7 @@
 """Alibaba's MNN."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,29 +12,23 @@ from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, U
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import read_log
-from opverify.pipeline.targets.base import (
-    Artifact,
-    Loaded,
-    Slot,
-    Target,
-    excerpt,
-    narrow_file_note,
-    supplied_artifact,
-    vendor_errors,
-)
+from opverify.pipeline.targets.base import Artifact, Loaded, Slot, coarsest, excerpt, vendor_errors
 from opverify.pipeline.targets.binding import bind_inputs, bind_outputs, narrowed
+from opverify.pipeline.targets.files.flow import Entry
+from opverify.pipeline.targets.files.mnn import read_mnn
+from opverify.pipeline.targets.files.target import FileTarget
 from opverify.pipeline.targets.host import has_float16_arithmetic
-from opverify.pipeline.targets.mnn_file import narrow_weights
 from opverify.pipeline.tensors import Array, Tensors
 
 _MODEL = "model.mnn"
 _DECLINES = r"not support|n't support|unsupport|only support|Create execution error"
 _WEIGHT_FLAGS = {"float32": [], "float16": ["--fp16"], "int8": ["--weightQuantBits", "8"]}
+_WEIGHTS: dict[str, Precision] = {"float32": "float32", "float16": "float16-weights", "int8": "int8-weights"}
 _DTYPES = ("float32", "float16", "float64", "int64", "int32", "int16", "int8", "uint8", "bool")
 
 
 @dataclass(frozen=True)
-class Mnn(Target):
+class Mnn(FileTarget):
     name = "mnn"
     summary = "MNN"
     extra = "mnn"
@@ -49,18 +43,29 @@ class Mnn(Target):
 
     @property
     def declared_precision(self) -> Precision:
-        return self._with_weights(self.precision)
+        return coarsest(self.precision, _WEIGHTS[self.weights])
+
+    @property
+    def own_precisions(self) -> set[Precision]:
+        return {self.declared_precision, _WEIGHTS[self.weights]}
+
+    @property
+    def goes_by_the_file(self) -> bool:
+        return "weights" not in self.given and (self.precision != "float32" or "precision" not in self.given)
 
     @property
     def converter_flags(self) -> list[str]:
         return ["--keepInputFormat=1", *_WEIGHT_FLAGS[self.weights]]
 
-    def _with_weights(self, arithmetic: Precision) -> Precision:
-        return "int8-weights" if self.weights == "int8" else "float16" if self.weights == "float16" else arithmetic
+    def supplied_files(self) -> Mapping[str, bytes]:
+        return {_MODEL: self.model.read_bytes()} if self.model else {}
+
+    def read(self, files: Mapping[str, bytes]) -> Mapping[str, Entry]:
+        return read_mnn(files[_MODEL])
 
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
         if self.model:
-            return supplied_artifact(graph, {_MODEL: self.model})
+            return self.supplied_artifact(graph)
         import _tools  # the native converter; the stock wrapper around it reports usage
 
         for port in (*graph.inputs, *graph.outputs):
@@ -105,9 +110,8 @@ class Mnn(Target):
                 return {name: _read(expr, results[index]) for name, index in outputs.items()}
 
         honoured = self.device != "cpu" or has_float16_arithmetic()
-        precision = self._with_weights(self.precision if honoured else "float32")
-        stored = narrow_weights(artifact.files[_MODEL]) if artifact.supplied and precision == "float32" else None
-        notes = narrow_file_note(stored, f"weights={stored}") if stored else ()
+        precision = self.with_the_file(self.declared_precision if honoured else _WEIGHTS[self.weights], artifact)
+        notes = self.file_notes(precision, artifact)
         return Loaded(run, precision, None if self.device == "cpu" else f"{self.device} device", notes)
 
     def _open(self, artifact: Artifact, inputs: list[str], outputs: list[str]) -> tuple[Any, Any]:

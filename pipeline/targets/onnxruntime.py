@@ -16,17 +16,12 @@ from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, U
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import read_log
-from opverify.pipeline.targets.base import (
-    Artifact,
-    Loaded,
-    Slot,
-    Target,
-    narrow_file_note,
-    supplied_artifact,
-    vendor_errors,
-)
-from opverify.pipeline.targets.binding import bind_inputs, bind_outputs, narrowed
-from opverify.pipeline.tensors import TO_NCHW, TO_NHWC, Array, Tensors, shapes_agree, transposed
+from opverify.pipeline.targets.base import Artifact, Declaration, Loaded, Slot, vendor_errors
+from opverify.pipeline.targets.binding import as_the_file_takes, as_the_source_gives, bind_inputs, bind_outputs
+from opverify.pipeline.targets.files.flow import Entry
+from opverify.pipeline.targets.files.onnx import read_onnx
+from opverify.pipeline.targets.files.target import FileTarget
+from opverify.pipeline.tensors import DTYPES, TO_NCHW, TO_NHWC, Array, Tensors, numpy_dtype, shapes_agree, transposed
 
 _MODEL = "model.onnx"
 _CONVERTER_DECLINES = (
@@ -48,7 +43,7 @@ _ONNX_DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 
 
 @dataclass(frozen=True)
-class OnnxRuntime(Target):
+class OnnxRuntime(FileTarget):
     name = "onnxruntime"
     summary = "ONNX Runtime, through tf2onnx"
     extra = "onnxruntime"
@@ -74,9 +69,28 @@ class OnnxRuntime(Target):
     def optimization_level(self) -> str:
         return _LEVELS[self.optimize]
 
+    @property
+    def own_precisions(self) -> set[Precision]:
+        return {self.precision, "float16-weights"} if self.model and self.precision == "float16" else {self.precision}
+
+    def supplied_files(self) -> Mapping[str, bytes]:
+        return {_MODEL: self.model.read_bytes()} if self.model else {}
+
+    def read(self, files: Mapping[str, bytes]) -> Mapping[str, Entry]:
+        return read_onnx(files[_MODEL])
+
+    def declaration(self) -> Declaration:
+        declared = super().declaration()
+        return replace(declared, inputs={name: self._as_the_source(each) for name, each in declared.inputs.items()})
+
+    def _as_the_source(self, slots: Sequence[Slot]) -> tuple[Slot, ...]:
+        if self.layout == "NCHW":
+            return tuple(replace(slot, shape=transposed(slot.shape, TO_NHWC)) for slot in slots)
+        return tuple(slots)
+
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
         if self.model:
-            return supplied_artifact(graph, {_MODEL: self.model})
+            return self.supplied_artifact(graph)
         if self.precision == "int8":
             raise InvalidInput("onnxruntime:precision=int8 only declares a quantised file. Name one with model=FILE.")
         if self.layout == "NCHW":
@@ -116,26 +130,27 @@ class OnnxRuntime(Target):
         return {event["name"].removesuffix("_kernel_time"): event["dur"] / 1000 for event in kernels}
 
     def _loaded(self, artifact: Artifact, session: Any) -> Loaded:
-        takes = session.get_inputs()
-        slots = [_slot(argument) for argument in takes]
-        if self.layout == "NCHW":
-            slots = [replace(slot, shape=transposed(slot.shape, TO_NHWC)) for slot in slots]
+        takes, gives = session.get_inputs(), session.get_outputs()
+        slots = self._as_the_source([_slot(argument) for argument in takes])
         inputs = bind_inputs(artifact, slots, if_channels_first="If that is meant, add the option layout=NCHW.")
-        outputs = bind_outputs(artifact, [_slot(argument) for argument in session.get_outputs()])
+        outputs = bind_outputs(artifact, [_slot(argument) for argument in gives])
 
         def run(tensors: Tensors) -> Tensors:
-            fed = {arg.name: _fed(port, tensors[port.name], arg) for port, arg in zip(inputs, takes, strict=True)}
+            fed = {
+                arg.name: _fed(artifact, port, tensors[port.name], arg) for port, arg in zip(inputs, takes, strict=True)
+            }
             with vendor_errors("ONNX Runtime", _RUN_DECLINES):
                 results = session.run(None, fed)
-            return {name: np.asarray(results[index]) for name, index in outputs.items()}
+            found = ((port, outputs[port.name]) for port in artifact.outputs if port.name in outputs)
+            return {port.name: _read(artifact, port, results[index], gives[index]) for port, index in found}
 
         provider = session.get_providers()[0]
-        return Loaded(
-            _channels_first(run, artifact) if self.layout == "NCHW" else run,
-            self.precision,
-            None if provider == "CPUExecutionProvider" else provider,
-            _narrow_file_notes(artifact, session) if artifact.supplied and self.precision == "float32" else (),
-        )
+        device = None if provider == "CPUExecutionProvider" else provider
+        precision = self.with_the_file(self.precision, artifact)
+        if not device and (precision, artifact.contents.precision) == ("float16", "float16-weights"):
+            precision = "float16-weights"  # another provider may narrow the arithmetic too
+        moved = _channels_first(run, artifact) if self.layout == "NCHW" else run
+        return Loaded(moved, precision, device, self.file_notes(precision, artifact))
 
     def _session(self, artifact: Artifact, profiling: bool = False) -> Any:
         import onnxruntime as ort
@@ -173,14 +188,6 @@ def _channels_first(run: Callable[[Tensors], Tensors], artifact: Artifact) -> Ca
         return {name: restored(name, values) for name, values in run(moved).items()}
 
     return run_moved
-
-
-def _narrow_file_notes(artifact: Artifact, session: Any) -> tuple[str, ...]:
-    if re.search(rb"(De[qQ]|Q)uantizeLinear|MatMulInteger", artifact.files[_MODEL]):
-        return narrow_file_note("quantised", "precision=int8")
-    if any(argument.type == "tensor(float16)" for argument in (*session.get_inputs(), *session.get_outputs())):
-        return narrow_file_note("float16", "precision=float16")
-    return ()
 
 
 @contextmanager
@@ -221,9 +228,19 @@ def _slot(argument: Any) -> Slot:
     return Slot((argument.name,), tuple(size if isinstance(size, int) else -1 for size in argument.shape))
 
 
-def _fed(port: Port, values: Array, argument: Any) -> Array:
+def _fed(artifact: Artifact, port: Port, values: Array, argument: Any) -> Array:
     if port.dtype == "string":
         return np.asarray(np.strings.decode(values.astype(bytes), errors="replace"), dtype=object)
     if port.dtype == "bfloat16":
         raise Unsupported(f'ONNX Runtime\'s Python API cannot feed the bfloat16 input "{port.name}".')
-    return narrowed(port, values, np.dtype(_ONNX_DTYPES.get(argument.type, argument.type[len("tensor(") : -1])))
+    if values.dtype.kind == "f" and (scale := artifact.contents.scales.get(argument.name)):
+        return np.require(scale.quantised(values), requirements="C")
+    dtype = _ONNX_DTYPES.get(argument.type, argument.type[len("tensor(") : -1])
+    if dtype not in DTYPES or dtype == "bfloat16":
+        raise Unsupported(f'ONNX Runtime\'s Python API cannot feed "{port.name}" as {argument.type}.')
+    return as_the_file_takes(artifact, port, values, numpy_dtype(dtype))
+
+
+def _read(artifact: Artifact, port: Port, result: Any, argument: Any) -> Array:
+    values, scale = np.asarray(result), artifact.contents.scales.get(argument.name)
+    return scale.real(values) if scale and "float" in port.dtype else as_the_source_gives(artifact, port, values)

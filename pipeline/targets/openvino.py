@@ -13,16 +13,11 @@ import numpy as np
 from opverify.pipeline.errors import InvalidInput, OpverifyError, TargetFailure, Unavailable, Unsupported, suggest
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.targets.base import (
-    Artifact,
-    Loaded,
-    Slot,
-    Target,
-    narrow_file_note,
-    supplied_artifact,
-    vendor_errors,
-)
-from opverify.pipeline.targets.binding import bind_inputs, bind_outputs, narrowed
+from opverify.pipeline.targets.base import Artifact, Loaded, Slot, coarsest, vendor_errors
+from opverify.pipeline.targets.binding import as_the_file_takes, as_the_source_gives, bind_inputs, bind_outputs
+from opverify.pipeline.targets.files.flow import Entry
+from opverify.pipeline.targets.files.openvino import read_ir
+from opverify.pipeline.targets.files.target import FileTarget
 from opverify.pipeline.tensors import Array, Tensors, numpy_dtype
 
 _XML, _BIN = "model.xml", "model.bin"
@@ -41,7 +36,7 @@ _HINTS: dict[Precision, str] = {"float32": "f32", "float16": "f16", "bfloat16": 
 
 
 @dataclass(frozen=True)
-class OpenVino(Target):
+class OpenVino(FileTarget):
     name = "openvino"
     summary = "OpenVINO"
     extra = "openvino"
@@ -62,14 +57,37 @@ class OpenVino(Target):
     def precision_hint(self) -> str:
         return _HINTS[self.precision]
 
+    @property
+    def no_quantising(self) -> dict[str, object]:
+        """At any precision, it would quantise what quantised weights multiply, and the cache of an attention."""
+        return {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, "KV_CACHE_PRECISION": self.precision_hint}
+
+    @property
+    def own_precisions(self) -> set[Precision]:
+        """A device that lacks the precision takes another in silence. Only the CPU is sure to have float32."""
+        is_sure = self.precision == "float32" and self.device.upper() == "CPU"
+        return {self._with_weights(each) for each in ([self.precision] if is_sure else _HINTS)}
+
+    @property
+    def goes_by_the_file(self) -> bool:
+        return "weights" not in self.given and (self.precision != "float32" or "precision" not in self.given)
+
     def _with_weights(self, arithmetic: Precision) -> Precision:
-        return self.weights if arithmetic == "float32" else arithmetic
+        return coarsest(arithmetic, "float16-weights" if self.weights == "float16" else "float32")
+
+    def supplied_files(self) -> Mapping[str, bytes]:
+        if not self.model:
+            return {}
+        if not self.model.with_suffix(".bin").is_file():
+            raise InvalidInput(f"{self.model} needs its weights beside it, as {self.model.stem}.bin.")
+        return {_XML: self.model.read_bytes(), _BIN: self.model.with_suffix(".bin").read_bytes()}
+
+    def read(self, files: Mapping[str, bytes]) -> Mapping[str, Entry]:
+        return read_ir(files[_XML], files[_BIN])
 
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
         if self.model:
-            if not self.model.with_suffix(".bin").is_file():
-                raise InvalidInput(f"{self.model} needs its weights beside it, as {self.model.stem}.bin.")
-            return supplied_artifact(graph, {_XML: self.model, _BIN: self.model.with_suffix(".bin")})
+            return self.supplied_artifact(graph)
         import openvino as ov
 
         for port in graph.inputs:
@@ -104,6 +122,8 @@ class OpenVino(Target):
             model = core.read_model(artifact.write(_XML))
         inputs = bind_inputs(artifact, [_slot(each) for each in model.inputs])
         outputs = bind_outputs(artifact, [_slot(each) for each in model.outputs])
+        known = core.get_property(device, "SUPPORTED_PROPERTIES")
+        config |= {key: value for key, value in self.no_quantising.items() if key in known}
         config["INFERENCE_PRECISION_HINT"] = self.precision_hint
         if device == "CPU":
             # Pinning would put the children of every slot on the same core.
@@ -113,18 +133,19 @@ class OpenVino(Target):
             request = compiled.create_infer_request()
 
         def run(tensors: Tensors) -> Tensors:
-            fed = [_fed(port, tensors[port.name], slot) for port, slot in zip(inputs, compiled.inputs, strict=True)]
+            takes = zip(inputs, compiled.inputs, strict=True)
+            fed = [_fed(artifact, port, tensors[port.name], slot) for port, slot in takes]
             with _errors("OpenVINO"):
                 request.infer(fed)
-                return {name: _read(request.get_output_tensor(index)) for name, index in outputs.items()}
+                found = {name: _read(request.get_output_tensor(index)) for name, index in outputs.items()}
+            gives = (port for port in artifact.outputs if port.name in found)
+            return {port.name: as_the_source_gives(artifact, port, found[port.name]) for port in gives}
 
         used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()  # a hint can be ignored in silence
-        precision = next((name for name, hint in _HINTS.items() if hint == used), self.precision)
+        arithmetic = next((name for name, hint in _HINTS.items() if hint == used), self.precision)
+        precision = self.with_the_file(self._with_weights(arithmetic), artifact)
         name = None if device == "CPU" else core.get_property(device, "FULL_DEVICE_NAME")
-        compressed = artifact.supplied and b'"decompression"' in artifact.files[_XML]  # as save_model does by default
-        undeclared = compressed and self.declared_precision == "float32"
-        notes = narrow_file_note("float16", "weights=float16") if undeclared else ()
-        return Loaded(run, self._with_weights(precision), name, notes), request
+        return Loaded(run, precision, name, self.file_notes(precision, artifact)), request
 
 
 @contextmanager
@@ -161,14 +182,15 @@ def _slot(output: Any) -> Slot:
     return Slot(tuple(sorted(output.get_names())), sizes)
 
 
-def _fed(port: Port, values: Array, slot: Any) -> Any:
+def _fed(artifact: Artifact, port: Port, values: Array, slot: Any) -> Any:
     import openvino as ov
 
     if port.dtype == "string":
         return values.astype(bytes)
-    if port.dtype == "bfloat16":
+    if slot.get_element_type() == ov.Type.bf16:
+        values = as_the_file_takes(artifact, port, values, numpy_dtype("bfloat16"))
         return ov.Tensor(values.view(np.float16), values.shape, ov.Type.bf16)
-    return narrowed(port, values, slot.get_element_type().to_dtype())
+    return as_the_file_takes(artifact, port, values, slot.get_element_type().to_dtype())
 
 
 def _read(tensor: Any) -> Array:

@@ -15,9 +15,10 @@ from opverify.pipeline.errors import InvalidInput, Unavailable, suggest
 from opverify.pipeline.settings import read_settings
 from opverify.pipeline.spec.targets import TargetSpec, parse_target, spelled
 from opverify.pipeline.spec.targets_file import PROFILES, Alias, TargetsFile, read_targets_file
-from opverify.pipeline.targets.base import Build, Target
+from opverify.pipeline.targets.base import NO_OPTION, Build, Target
 from opverify.pipeline.targets.command.recipe import Recipe
 from opverify.pipeline.targets.command.target import Command
+from opverify.pipeline.targets.files.target import FileTarget
 from opverify.pipeline.targets.host import installed_version
 from opverify.pipeline.targets.iree import Iree
 from opverify.pipeline.targets.litert import LiteRt
@@ -123,6 +124,8 @@ def build_target(spec: TargetSpec) -> Target:
         raise InvalidInput(f'"{spec.text}" names both a version and an interpreter. Keep one.')
     pinned = spec.version and spec.version != installed_version(definition.runtime_packages[0])
     target = definition(**values)
+    if isinstance(target, FileTarget) and target.is_supplied:
+        target = replace(target, given=tuple(sorted(values)))
     return replace(target, build=Build(spec.version if pinned else None, python)) if pinned or python else target
 
 
@@ -194,8 +197,8 @@ def _command(name: str, recipe: Recipe, chosen: dict[str, Any]) -> Command:
 @cache
 def _fields_of(target: Any) -> dict[str, Option]:
     types = get_type_hints(target)
-    options = {each.name: Option(each.name, types[each.name], each.default) for each in fields(target)}
-    del options["build"]
+    settable = (each for each in fields(target) if each.metadata != NO_OPTION)
+    options = {each.name: Option(each.name, types[each.name], each.default) for each in settable}
     return options | ({PYTHON: Option(PYTHON, Path, None)} if target.runtime_packages else {})
 
 

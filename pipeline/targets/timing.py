@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from opverify.pipeline.targets.base import Artifact, Target
+from opverify.pipeline.targets.halves import load
 from opverify.pipeline.tensors import Tensors
 
 _WARM_UP_RUNS, _WARM_UP_SECONDS = 10, 0.2
@@ -27,7 +28,7 @@ class Timing:
 def time_execution(target: Target, artifact: Artifact, inputs: Tensors, convert_ms: float) -> Timing:
     """Inside a sandbox child."""
     start = time.perf_counter()
-    loaded = target.load(artifact)
+    loaded = load(target, artifact)
     loaded.run(inputs)
     load_ms = (time.perf_counter() - start) * 1000
 

@@ -1,12 +1,14 @@
 """What a target's options do, and converted files that users already have."""
 
 import contextlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from opverify.pipeline.errors import Unavailable
+from opverify.pipeline.plan import read_target
 from opverify.pipeline.targets import halves
 from opverify.pipeline.targets.host import has_float16_arithmetic, installed_version, processor
 from opverify.pipeline.targets.mnn import Mnn
@@ -29,6 +31,20 @@ def test_results_record_what_really_ran(verify_case, dense):
         assert (result.verdict, used.device, used.precision) == ("pass", processor(), "float32")
     (half,) = verify_case(dense, "mnn:precision=float16")
     assert half.environment.precision == ("float16" if has_float16_arithmetic() else "float32")
+
+
+def test_float16_weights_alone_are_told_from_float16_arithmetic(verify_case, dense):
+    for result in verify_case(dense, "litert:precision=float16", "mnn:weights=float16", "openvino:weights=float16"):
+        assert (result.verdict, result.environment.precision) == ("pass", "float16-weights"), result.message
+        assert "was asked for" not in str(result.notes)
+
+
+@pytest.mark.parametrize("asked", ["float16", "bfloat16"])
+def test_openvino_is_judged_by_the_precision_that_it_really_took(verify_case, dense, asked):
+    (result,) = verify_case(dense, f"openvino:precision={asked}")
+    used = result.environment.precision
+    assert result.verdict == "pass", result.message
+    assert (f"computes in {used}" in str(result.notes)) == (used != asked)
 
 
 def test_a_missing_device_never_passes(verify_case, dense):
@@ -54,7 +70,7 @@ def test_litert_quantises_and_uses_the_calibration_data(verify_case, dense, tmp_
 def test_a_missing_runtime_names_its_extra(monkeypatch):
     monkeypatch.setattr(Mnn, "runtime_packages", ("not-here",))
     with pytest.raises(Unavailable, match=r"\[mnn\]"):
-        halves.execute(Mnn(), None, [])
+        halves.load(Mnn(), None)
 
 
 def test_no_runtime_can_report_usage(warm_verifier):
@@ -108,7 +124,7 @@ def test_a_supplied_file_passes_unless_it_is_stale_or_damaged(verify_case, conve
     spec = f"{target}:model={converted / FILES[target]}"
     (fresh,), (stale,) = (verify_case({"model": converted / model}, spec) for model in ("saved", "retrained"))
     assert (fresh.verdict, stale.verdict) == ("pass", "mismatch"), fresh.message
-    assert "judged as float32" not in str(fresh.notes)
+    assert (fresh.environment.precision, "The file has" in str(fresh.notes)) == ("float32", False)
     (tmp_path / "m.bin").touch()
     whole, foreign = (converted / name for name in (FILES[target], "m.onnx" if target == "litert" else "m.tflite"))
     for content in (whole.read_bytes()[:300], b"", foreign.read_bytes()):
@@ -118,19 +134,23 @@ def test_a_supplied_file_passes_unless_it_is_stale_or_damaged(verify_case, conve
 
 
 @pytest.mark.parametrize(
-    ("target", "file", "option"),
+    ("target", "file", "option", "precision"),
     [
-        ("litert", "int8.tflite", "precision=int8"),
-        ("openvino", "half.xml", "weights=float16"),
-        ("mnn", "half.mnn", "weights=float16"),
-        ("mnn", "int8.mnn", "weights=int8"),
+        ("litert", "int8.tflite", "precision=int8", "int8"),
+        ("openvino", "half.xml", "weights=float16", "float16-weights"),
+        ("mnn", "half.mnn", "weights=float16", "float16-weights"),
+        ("mnn", "int8.mnn", "weights=int8", "int8-weights"),
     ],
 )
-def test_a_narrow_file_gets_a_note_on_how_to_declare_it(verify_case, converted, target, file, option):
-    spec = f"{target}:model={converted / file}"
-    plain, declared = verify_case({"model": converted / "saved"}, spec, f"{spec},{option}")
-    assert (plain.verdict.is_finding, option in str(plain.notes)) == (True, True)
-    assert (declared.verdict, option in str(declared.notes)) == ("pass", False), declared.message
+def test_a_narrow_file_is_judged_as_it_is_unless_held_to_float32(
+    verify_case, converted, target, file, option, precision
+):
+    spec, case = f"{target}:model={converted / file}", {"model": converted / "saved"}
+    plain, declared, held = (verify_case(case, spec + more)[0] for more in ("", f",{option}", ",precision=float32"))
+    for result in (plain, declared):
+        assert (result.verdict, result.environment.precision) == ("pass", precision), result.message
+    assert (held.verdict.is_finding, held.environment.precision) == (True, "float32")
+    assert read_target(held.target, Path).canonical == read_target(spec, Path).canonical
 
 
 @pytest.mark.parametrize("moved_outputs", [None, ["y:0"]])

@@ -1,0 +1,1 @@
+"""Files that a user has converted: what each format says of its precision and its inputs."""

@@ -1,0 +1,48 @@
+"""The flow of a frozen TensorFlow graph."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from opverify.pipeline.targets.files.flow import Flow, Key, Role, Value, role_of
+
+_OPAQUE = ("While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase")
+_MOVES = (
+    *("Identity", "StopGradient", "Snapshot", "EnsureShape", "Reshape", "Transpose", "Squeeze", "ExpandDims"),
+    *("Slice", "StridedSlice", "Gather", "GatherV2"),
+)
+_QUANTISERS = ("FakeQuantWithMinMax", "QuantizeAndDequantize", "QuantizeV2", "UniformQuantize")
+_DTYPE_KEYS = ("DstT", "dtype", "out_type", "Tout", "Toutput", "T")
+
+
+def read_graph_def(data: bytes) -> Flow:
+    from tensorflow.core.framework.graph_pb2 import GraphDef
+
+    graph = GraphDef.FromString(data)
+    flow = dict(_values("", graph.node))
+    for function in graph.library.function:
+        scope = function.signature.name
+        flow |= {(scope, argument.name): Value(Role.INPUT) for argument in function.signature.input_arg}
+        flow |= _values(scope, function.node_def)
+    return flow
+
+
+def _values(scope: str, nodes: Any) -> Iterator[tuple[Key, Value]]:
+    import tensorflow as tf
+
+    for node in nodes:
+        code = next((node.attr[key].type for key in _DTYPE_KEYS if key in node.attr), 0)
+        dtype = tf.as_dtype(code).name if code else None
+        reads = tuple((scope, name.partition(":")[0]) for name in node.input if not name.startswith("^"))
+        quantised = bool(code) and tf.as_dtype(code).is_quantized
+        if node.op == "Const":
+            size = math.prod(each.size for each in node.attr["value"].tensor.tensor_shape.dim)
+            value = Value(Role.CONSTANT, dtype, size=size, quantised=quantised)
+        elif node.op == "Placeholder" or node.op in _OPAQUE:
+            value = Value(Role.INPUT, dtype, quantised=quantised)
+        elif node.op.startswith(_QUANTISERS) and "Grad" not in node.op:
+            value = Value(Role.CAST, None, reads[:1], quantised=True)
+        else:
+            role = role_of(node.op, _MOVES, ("Cast", "Dequantize"))
+            value = Value(role, dtype, reads if role is Role.COMPUTE else reads[:1], quantised=quantised)
+        yield (scope, node.name), value

@@ -1,0 +1,96 @@
+"""What an .mnn file holds. MNN does not say, so this reads the few fields of its FlatBuffer that do."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from opverify.pipeline.targets.base import Slot
+from opverify.pipeline.targets.files.flatbuffer import Table
+from opverify.pipeline.targets.files.flow import Bounds, Entry, Key, Role, Value, role_of
+
+# The places of fields, and the values of enums, in MNN's schema.
+_NET_DESCRIPTIONS, _NET_OPS, _NET_NAMES, _NET_SUBGRAPHS = 1, 3, 7, 10
+_SUBGRAPH_OPS, _SUBGRAPH_DESCRIPTIONS = 4, 5
+_DESCRIBED_INDEX, _DESCRIBED_SCALE = 1, 4
+_OP_INPUTS, _OP_KIND, _OP_PARAMETERS, _OP_OUTPUTS, _OP_TYPE = 0, 1, 2, 4, 5
+_BLOB, _CONVOLUTION = 7, 9  # kinds of parameters
+_DIMS, _BLOB_DTYPE = 0, 2
+_COMMON, _WEIGHTS, _PACKING, _INTEGER_WEIGHTS = 0, 1, 3, 4  # of a convolution
+_KERNEL_X, _KERNEL_Y, _GROUPS, _OUTPUT_CHANNELS, _INPUT_CHANNELS = 2, 3, 9, 10, 11
+_PACKED_BYTES, _PACKING_KIND, _BITS, _SPARSE_INDEX, _HALF_PACKING = 0, 2, 7, 13, 3
+_MULTIPLIERS, _ZERO, _LOWEST, _HIGHEST, _FLOAT_ZEROS = 3, 6, 8, 9, 12  # of FloatToInt8
+_CAST, _INPUT, _INT8_TO_FLOAT, _FLOAT_TO_INT8 = 9, 34, 514, 517
+_MOVES = (26, 28, 30, 31, 46, 73, 90, 91, 100, 107, 129)  # reshapes, gathers, transposes and changes of layout
+_INTEGER_KERNELS = (1, 52, 55, 96, 513, 515, 516, 518)
+_DTYPES = {1: "float32", 4: "uint8", 6: "int8", 14: "bfloat16", 19: "float16"}
+
+
+def read_mnn(data: bytes) -> Mapping[str, Entry]:
+    net = Table.root(data)
+    flow = _graph(0, net.tables(_NET_OPS), net.tables(_NET_DESCRIPTIONS))
+    for place, subgraph in enumerate(net.tables(_NET_SUBGRAPHS), start=1):
+        flow |= _graph(place, subgraph.tables(_SUBGRAPH_OPS), subgraph.tables(_SUBGRAPH_DESCRIPTIONS))
+    names = net.strings(_NET_NAMES)
+    inputs: dict[Key, Slot] = {}
+    for op in net.tables(_NET_OPS):
+        if op.number(_OP_TYPE, "i") == _INPUT and (parameters := op.table(_OP_PARAMETERS)):
+            index = op.numbers(_OP_OUTPUTS, "i")[0]
+            inputs[0, index] = Slot((names[index],), tuple(parameters.numbers(_DIMS, "i")))
+    return {"": Entry(flow, inputs)}
+
+
+def _graph(place: int, ops: list[Table], descriptions: list[Table]) -> dict[Key, Value]:
+    flow = dict(pair for op in ops for pair in _values(place, op))
+    for described in descriptions:
+        key, scale = (place, described.number(_DESCRIBED_INDEX, "i")), described.table(_DESCRIBED_SCALE)
+        if scale and key in flow and (step := scale.number(0, "f")):
+            zero, low, high = scale.number(1, "f"), scale.number(2, "f", -128), scale.number(3, "f", 127)
+            bounds = (low - zero) * step, (high - zero) * step
+            role = Role.CAST if flow[key].role is Role.MOVE else flow[key].role
+            flow[key] = replace(flow[key], role=role, dtype="int8", quantised=True, bounds=bounds)
+    return flow
+
+
+def _values(place: int, op: Table) -> Iterator[tuple[Key, Value]]:
+    kind, op_type, parameters = op.number(_OP_KIND, "B"), op.number(_OP_TYPE, "i"), op.table(_OP_PARAMETERS)
+    reads = tuple((place, index) for index in op.numbers(_OP_INPUTS, "i"))
+    role = role_of(op_type, _MOVES, (_CAST, _INT8_TO_FLOAT))
+    if op_type == _INPUT:
+        value = Value(Role.INPUT)
+    elif parameters and kind == _BLOB:
+        dtype = _DTYPES.get(parameters.number(_BLOB_DTYPE, "i", 1))
+        value = Value(Role.CONSTANT, dtype, size=math.prod(parameters.numbers(_DIMS, "i")))
+    elif parameters and op_type == _FLOAT_TO_INT8:
+        value = Value(Role.CAST, "int8", reads[:1], quantised=True, bounds=_range(parameters))
+    elif op_type in _INTEGER_KERNELS:
+        value = Value(role, "int8", reads, quantised=True)
+    else:
+        dtype = "float32" if op_type == _INT8_TO_FLOAT else None
+        value = Value(role, dtype, reads if role is Role.COMPUTE else reads[:1])
+    if parameters and kind == _CONVOLUTION:
+        yield (place, "weights", op.start), _weights(parameters)
+    for index in op.numbers(_OP_OUTPUTS, "i"):
+        yield (place, index), value
+
+
+def _weights(convolution: Table) -> Value:
+    size = convolution.length(_WEIGHTS)
+    if not size and (common := convolution.table(_COMMON)):
+        sizes = (max(1, common.number(each, "i")) for each in (_KERNEL_X, _KERNEL_Y, _OUTPUT_CHANNELS, _INPUT_CHANNELS))
+        size = max(1, math.prod(sizes) // max(1, common.number(_GROUPS, "i")))
+    packing = convolution.table(_PACKING)
+    if packing and packing.number(_PACKING_KIND, "i") == _HALF_PACKING:
+        return Value(Role.CONSTANT, "float16", size=size)
+    only_sparse = packing and packing.length(_SPARSE_INDEX) and not packing.length(_PACKED_BYTES)
+    if (packing and not only_sparse) or convolution.table(_INTEGER_WEIGHTS):
+        bits = packing.number(_BITS, "i") if packing else 8  # older files hold another number there
+        return Value(Role.CONSTANT, f"int{bits if 1 < bits < 8 else 8}", size=size, quantised=True)
+    return Value(Role.CONSTANT, "float32", size=size)
+
+
+def _range(parameters: Table) -> Bounds | None:
+    if (multiplier := max(parameters.numbers(_MULTIPLIERS, "f"), default=0)) <= 0:
+        return None
+    zero, low, high = (parameters.number(*each) for each in ((_ZERO, "b"), (_LOWEST, "b", -128), (_HIGHEST, "b", 127)))
+    zero = next(iter(parameters.numbers(_FLOAT_ZEROS, "f")), zero)
+    return (low - zero) / multiplier, (high - zero) / multiplier

@@ -1,0 +1,82 @@
+"""A target that can also run a file which the user has converted."""
+
+import struct
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from opverify.pipeline.graphs.frozen import FrozenGraph
+from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.targets.base import NO_OPTION, Artifact, Contents, Declaration, Target, coarsest
+from opverify.pipeline.targets.binding import chosen_signature
+from opverify.pipeline.targets.files.flow import Entry
+from opverify.pipeline.targets.files.graph_def import read_graph_def
+from opverify.pipeline.targets.files.rounding import added_rounding, possible_precisions
+
+
+@dataclass(frozen=True)
+class FileTarget(Target):
+    """It has the options `model` and `precision`."""
+
+    # The options that were given, so that `precision=float32` can be told from the default.
+    given: tuple[str, ...] = field(default=(), kw_only=True, metadata=NO_OPTION)
+
+    @abstractmethod
+    def supplied_files(self) -> Mapping[str, bytes]: ...
+
+    @abstractmethod
+    def read(self, files: Mapping[str, bytes]) -> Mapping[str, Entry]:
+        """By signature, or under "" where there is none."""
+
+    @property
+    def goes_by_the_file(self) -> bool:
+        """Whether the options leave the precision of a supplied file open."""
+        return "precision" not in self.given
+
+    @property
+    def own_precisions(self) -> set[Precision]:
+        """Each that may come back, whatever a supplied file holds."""
+        return {self.declared_precision}
+
+    @property
+    def converts_with_tensorflow(self) -> bool:
+        return self.is_supplied or super().converts_with_tensorflow  # a file is held against its source's graph
+
+    def declaration(self) -> Declaration:
+        entries = self._entries(self.supplied_files()) if self.is_supplied else {}
+        precisions = self.own_precisions
+        for entry in entries.values():
+            precisions |= possible_precisions(entry.flow) if self.goes_by_the_file else set()
+            precisions |= {"float16"} if entry.allows_float16 else set()
+        inputs = {name: entry.bounded_inputs() for name, entry in entries.items()}
+        has_bounds = any(slot.bounds for slots in inputs.values() for slot in slots)
+        return Declaration(frozenset(precisions - {"float32"}), inputs if has_bounds else {})
+
+    def supplied_artifact(self, graph: FrozenGraph) -> Artifact:
+        files, contents = self.supplied_files(), Contents()
+        if entries := self._entries(files):
+            entry = entries[chosen_signature(entries, graph.signature)]
+            rounding = added_rounding(entry.flow, read_graph_def(graph.data))
+            contents = Contents(
+                rounding.precision, rounding.found, entry.scales, entry.keeps_state, entry.allows_float16
+            )
+        return Artifact(files, graph.inputs, graph.outputs, True, graph.signature, graph.stateful, contents)
+
+    def with_the_file(self, precision: Precision, artifact: Artifact) -> Precision:
+        """What judges a run, given what the options and the device make of it."""
+        return coarsest(precision, artifact.contents.precision) if self.goes_by_the_file else precision
+
+    def file_notes(self, judged_as: Precision, artifact: Artifact) -> tuple[str, ...]:
+        if not (found := artifact.contents.found):
+            return ()
+        if self.goes_by_the_file:
+            return (f"The file has {found}, and is judged as {judged_as}. precision=float32 holds it to float32.",)
+        return (f"The file has {found}. It is judged as {judged_as}, as the options say.",)
+
+    def _entries(self, files: Mapping[str, bytes]) -> Mapping[str, Entry]:
+        try:
+            return self.read(files)
+        except (struct.error, ValueError, LookupError, TypeError, AttributeError, StopIteration) as error:
+            # Whether it is damaged is for its runtime to say. If it runs after all, float32 is the strictest.
+            print(f"The file's precision cannot be read: {error!r}")
+            return {}
