@@ -61,11 +61,15 @@ def inspect_model(case: ModelCase) -> Inspection:
     except InvalidInput as error:
         needed.append(str(error))
     lacks: dict[str, Literal["shape", "value"]] = {}
+    parts = {part for composite in subgraph.composites for part in composite.parts}
+    notes += [f'The {each.kind} input "{each.name}" is fed as {", ".join(each.parts)}.' for each in subgraph.composites]
     for feed in (feed for feed in feeds if not case.inputs):
         name = feed.port.name
         if feed.port.dtype == "string" and not feed.spec:
             needed.append(f'Input "{name}" is a string, which cannot be generated: --value {name}=TEXT')
             lacks[name] = "value"
+        elif name in parts:
+            continue
         elif feed.dimensions is None and not (feed.spec and (feed.spec.file or feed.spec.images)):
             needed.append(feed.request_for_a_shape())
             lacks[name] = "shape" if inference_value(feed.port) is None else "value"

@@ -20,6 +20,7 @@ from opverify.pipeline.graphs.op_graph import build_op_model
 from opverify.pipeline.graphs.reference import Reference
 from opverify.pipeline.graphs.safety import refuse_side_effects
 from opverify.pipeline.graphs.trials import Size, Trials
+from opverify.pipeline.graphs.undeclared_composites import with_undeclared_composites
 from opverify.pipeline.graphs.user_code import call_numpy, load_op_libraries, trace_function
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.precision import Precision
@@ -42,7 +43,8 @@ def prepare(job: Job, precisions: Collection[Precision], file_inputs: FileInputs
     samples = real_samples(case, feeds, subgraph.unused)
     with Reference(subgraph) as reference:
         bounds = input_bounds(file_inputs or {}, model.signature, subgraph.inputs)
-        trials, expectations = Trials(reference, feeds, job.seed, job.name, bounds), Expectations(reference)
+        trials = Trials(reference, feeds, job.seed, job.name, bounds, plain=isinstance(case, OpCase))
+        expectations = Expectations(reference)
         sizes = trials.given(samples) if samples else trials.generated(case.draws)
         blind_by_nature = isinstance(case, OpCase) and case.input_blind
         variants = []
@@ -93,14 +95,17 @@ def with_test_folder(case: Case) -> Case:
 
 def open_case(case: Case) -> tuple[Model, Subgraph, list[Feed]]:
     load_op_libraries(case.op_libraries)
+    named = [*case.input_shapes, *case.values, *case.data, *case.constants]
     if isinstance(case, FunctionCase):
-        model = trace_function(case)
-        subgraph = cut(model, [*case.input_shapes, *case.values, *case.data, *case.constants], ())
+        model = with_undeclared_composites(trace_function(case))
+        subgraph = cut(model, named, ())
     elif isinstance(case, ModelCase):
-        model = load_model(case, Path(tempfile.mkdtemp(dir=Path.cwd())))
-        subgraph = cut(model, [*case.input_shapes, *case.values, *case.data, *case.constants], case.outputs)
+        model = with_undeclared_composites(load_model(case, Path(tempfile.mkdtemp(dir=Path.cwd()))))
+        # Keras has been traced at the shape given for a whole sparse or ragged input.
+        wholes = {each.name for each in model.composites if model.traced} & case.input_shapes.keys()
+        subgraph = cut(model, [name for name in named if name not in wholes], case.outputs)
     else:
-        model = build_op_model(case)  # it has already taken the case's values and outputs
+        model = with_undeclared_composites(build_op_model(case))  # it has already taken the case's values and outputs
         shaped = [name for name in case.input_shapes if name in model.inputs]
         subgraph = cut(model, [name for name in (*shaped, *case.data, *case.constants) if name not in case.values], ())
     for port in subgraph.inputs:
@@ -127,7 +132,8 @@ def _at_size(case: Case, model: Model, subgraph: Subgraph, feeds: Sequence[Feed]
     """A loop that was traced with open sizes is not what converters get from Keras, so trace it again."""
     shapes = {name: values.shape for name, values in size.trials[0].inputs.items()}
     has_loop = any(node.op.endswith("While") for node in subgraph.graph_def.node)
-    if not model.traced or not has_loop or all(feed.port.shape == shapes[feed.port.name] for feed in feeds):
+    is_fixed = all(feed.port.shape == shapes[feed.port.name] for feed in feeds)
+    if not model.traced or not has_loop or is_fixed or subgraph.composites:
         return subgraph
     return open_case(case.model_copy(update={"input_shapes": shapes}))[1]
 

@@ -50,18 +50,22 @@ def confined(values: Array, bounds: Bounds, rng: np.random.Generator) -> Array:
     return np.asarray(np.clip(mixed, *bounds)).astype(values.dtype)
 
 
+def outside(values: Array | float, bounds: Bounds) -> Array:
+    """What rounds to an end is inside."""
+    low, high = bounds
+    return ~np.asarray(np.abs(np.asarray(values, np.float64) - (low + high) / 2) <= (high - low) * (1 + 1 / _STEPS) / 2)
+
+
 def excess_note(name: str, draws: Sequence[Array], bounds: Bounds) -> str | None:
     """How much of the user's data the file clips."""
     low, high = bounds
-    slack = (high - low) / _STEPS / 2  # what rounds to an end is not clipped
-    outside = sum(np.count_nonzero((values < low - slack) | (values > high + slack)) for values in draws)
-    if not outside:
-        return None
     numbers = [values[values == values] for values in draws]
+    if not (count := sum(np.count_nonzero(outside(each, bounds)) for each in numbers)):
+        return None
     least = min(float(each.min()) for each in numbers if each.size)
     largest = max(float(each.max()) for each in numbers if each.size)
     return (
-        f'{outside:,} of {sum(values.size for values in draws):,} values of "{name}" lie outside {low:g} to {high:g}, '
+        f'{count:,} of {sum(values.size for values in draws):,} values of "{name}" lie outside {low:g} to {high:g}, '
         f"the range that the converted file can take; they reach from {least:g} to {largest:g}."
     )
 

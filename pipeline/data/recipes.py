@@ -6,6 +6,7 @@ import numpy as np
 
 from opverify.pipeline.data.bounds import Bounds, confined
 from opverify.pipeline.data.generate import generate
+from opverify.pipeline.data.landmarks import Landmark, mask_of, with_landmarks
 from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.tensors import Array, Shape
@@ -15,16 +16,30 @@ from opverify.pipeline.tensors import Array, Shape
 class Recipe:
     spec: DataSpec
     bounds: Bounds | None = None  # what a converted file can take
+    landmarks: tuple[Landmark, ...] = ()
+    mask_keeps: int | None = None  # of a mask: its value for the elements that count
 
-    def draw(self, port: Port, shape: Shape, rng: np.random.Generator) -> Array:
+    def draw(self, port: Port, shape: Shape, number: int, rng: np.random.Generator) -> Array:
         values = generate(port.name, self.spec, port.dtype, shape, rng)
-        return confined(values, self.bounds, rng) if self.bounds and self.spec.normal else values
+        if self.mask_keeps is not None:
+            return np.asarray(mask_of(shape, number, rng) == self.mask_keeps).astype(values.dtype)
+        if self.bounds and self.spec.normal:
+            values = confined(values, self.bounds, rng)
+        return with_landmarks(values, self.landmarks, number, rng)
 
     def notes(self, name: str) -> list[str]:
         """For a recipe that opverify chose."""
         if self.spec.constant is not None:
             return [f'"{name}" was set to {str(self.spec.constant).lower()}, as for inference.']
-        if not (ends := self.spec.integers or self.spec.uniform or self.bounds):
-            return []
-        suits = "the graph and the range of the converted file" if self.bounds else "the graph"
-        return [f'"{name}" was drawn from {ends[0]:g} to {ends[1]:g}, to suit {suits}.']
+        if self.mask_keeps is not None:
+            return [f'"{name}" was drawn as a mask of zeros and ones, to suit the graph.']
+        notes = []
+        if ends := self.spec.integers or self.spec.uniform or self.bounds:
+            suits = "the graph and the range of the converted file" if self.bounds else "the graph"
+            notes.append(
+                f'"{name}" was drawn from {ends[0]:g} to {max((ends[1], *self.spec.special)):g}, to suit {suits}.'
+            )
+        if self.landmarks:
+            values = ", ".join(dict.fromkeys(f"{mark.value + 0:.8g}" for mark in self.landmarks))
+            notes.append(f'"{name}" holds {values} in places, since the graph compares it with such values.')
+        return notes

@@ -7,6 +7,7 @@ import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from opverify.pipeline.data.composites import Composite
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.attributes import output_types
 from opverify.pipeline.graphs.ends import PLACEHOLDERS, is_pivot, natural_outputs, tensor_named
@@ -35,6 +36,7 @@ class Subgraph:
     unused: tuple[Port, ...]  # inputs of the model that the outputs do not need
     port_names: Mapping[str, str]  # from each name that the user gave for an input
     notes: tuple[str, ...] = ()
+    composites: tuple[Composite, ...] = ()
 
 
 def cut(model: Model, named_inputs: Collection[str], named_outputs: Sequence[str]) -> Subgraph:
@@ -71,6 +73,7 @@ def cut(model: Model, named_inputs: Collection[str], named_outputs: Sequence[str
         tuple(port for tensor, port in ports.items() if tensor not in fed),
         {name: inputs[tensor] for name, tensor in named.items()},
         tuple(f'Input "{name}" keeps its default. To feed it, use --value.' for name in defaults if name in kept),
+        tuple(each.renamed(inputs.__getitem__) for each in model.composites if fed.keys() & each.parts),
     )
 
 
@@ -79,7 +82,9 @@ def _inputs(model: Model, nodes: Mapping[str, NodeDef], named: Mapping[str, str]
     own = {tensor: name for name, tensor in model.inputs.items()}
     plain = [f"{node.name}:0" for node in nodes.values() if node.op in PLACEHOLDERS - {"PlaceholderWithDefault"}]
     required = [tensor for tensor in own if nodes[node_name(tensor)].op != "PlaceholderWithDefault"]
-    return {tensor: own.get(tensor, plain_name(tensor)) for tensor in (*required, *plain, *named.values())}
+    # The default of a dense shape has -1 for each open size, on which TensorFlow crashes.
+    parts = [tensor for composite in model.composites for tensor in composite.parts]
+    return {tensor: own.get(tensor, plain_name(tensor)) for tensor in (*required, *plain, *parts, *named.values())}
 
 
 def _stands_in_for_data(node: NodeDef, nodes: Mapping[str, NodeDef]) -> bool:

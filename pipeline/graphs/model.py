@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
+from opverify.pipeline.data.composites import Composite
+
 
 @dataclass(frozen=True)
 class Model:
@@ -21,3 +23,4 @@ class Model:
     traced: bool = False  # from Python, so loading it with fixed input shapes gives another graph
     signatures: tuple[str, ...] = ()  # all that a SavedModel offers
     signature: str | None = None  # the one that this graph is of
+    composites: tuple[Composite, ...] = ()  # the inputs that come as several tensors

@@ -14,6 +14,11 @@ from tensorflow.python.framework import op_def_registry
 
 LAST_PRODUCER_WITH_VAGUE_SHAPES = 21  # until then, `shape {}` meant any shape that was not fully known
 VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+FUNCTIONAL_OPS = {  # op -> the attribute with its arguments' dtypes, their first input, the attributes with functions
+    **dict.fromkeys(("While", "StatelessWhile"), ("T", 0, ("cond", "body"))),
+    **dict.fromkeys(("If", "StatelessIf"), ("Tin", 1, ("then_branch", "else_branch"))),
+    **dict.fromkeys(("Case", "StatelessCase"), ("Tin", 1, ("branches",))),
+}
 
 
 def op_def(op: str) -> OpDef | None:

@@ -54,15 +54,22 @@ class Reference:
         """The outputs by name, and the `inner` tensors."""
         feeds = {port.tensor: inputs[port.name] for port in self.subgraph.inputs}
         ports = self.subgraph.outputs
+        results = self._fetch([*(port.tensor for port in ports), *inner], feeds)
+        outputs = {port.name: _array(each, port.dtype) for port, each in zip(ports, results, strict=False)}
+        return outputs, [np.asarray(each) for each in results[len(ports) :]]
+
+    def inner(self, tensor: str, feeds: Tensors) -> Array:
+        """One tensor, from only the tensors that it needs."""
+        return np.asarray(self._fetch([tensor], feeds)[0])
+
+    def _fetch(self, tensors: Sequence[str], feeds: Tensors) -> list[object]:
         try:
-            results = self._session.run([*(port.tensor for port in ports), *inner], feeds)
+            return list(self._session.run(tensors, feeds))
         except (ValueError, tf.errors.OpError) as error:
             text = getattr(error, "message", str(error))
             node = getattr(error, "node_def", None)
             place = f' at "{node.name}" ({node.op})' if node else ""
             raise Rejected(f"TensorFlow rejects the graph{place}: {_cause(text)}") from None
-        outputs = {port.name: _array(each, port.dtype) for port, each in zip(ports, results, strict=False)}
-        return outputs, [np.asarray(each) for each in results[len(ports) :]]
 
 
 def _array(values: object, dtype: str) -> Array:

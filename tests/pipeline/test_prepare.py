@@ -255,11 +255,6 @@ class TestData:
         with pytest.raises(InvalidInput, match=r"--value keep_prob=1\.0"):
             prepare_here({"model": model(lambda: build(None))})
 
-    def test_a_sparse_input_is_asked_for(self, model):
-        path = model(lambda: tf.sparse.reduce_sum(v1.sparse_placeholder(tf.float32, name="x")))
-        with pytest.raises(InvalidInput, match="part of a sparse tensor"):
-            prepare_here({"model": path, "input_shapes": {"x/indices": [2, 2]}})
-
     def test_data_that_the_user_chose_is_never_changed(self, tmp_path):
         path = write_graph(tmp_path / "model.pb", lambda x: tf.math.log(x), x=(50,))
         case = {"model": path, "data": {"x": {"uniform": [-1, 1], "special": [float("inf")]}}}

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.graphs.loaders.composite_specs import composite_of
 from opverify.pipeline.graphs.loaders.inlining import inline_calls
 from opverify.pipeline.graphs.loaders.state import drop_writes
 from opverify.pipeline.graphs.loaders.tidying import drop_idle_control_inputs, tidy
@@ -30,40 +31,78 @@ def trace(model: Any, shapes: Mapping[str, tuple[Dimension, ...]]) -> Model:
         if hasattr(layer, "use_cudnn"):
             layer.use_cudnn = False  # on a host with a GPU, a recurrent layer would become an op that only it has
     functional = getattr(model, "_functional", model)  # where Keras 3 keeps a Sequential's inputs and outputs
-    input_names, output_names = _names(functional.input), _names(functional.output)
-    specs = [
-        _spec(name, tensor, shapes.get(name))
-        for name, tensor in zip(input_names, keras.tree.flatten(functional.input), strict=True)
-    ]
+    names = _names(functional.input)
+    specs = {
+        name: _spec(tensor, shapes.get(name))
+        for name, tensor in zip(names, keras.tree.flatten(functional.input), strict=True)
+    }
+    part_specs = {part: each for name, spec in specs.items() for part, each in _parts(name, spec).items()}
 
-    def predict(*tensors: tf.Tensor) -> Any:
+    def predict(*parts: tf.Tensor) -> Any:
+        tensors = tf.nest.pack_sequence_as(list(specs.values()), parts, expand_composites=True)
         return keras.tree.flatten(model(keras.tree.pack_sequence_as(functional.input, tensors), training=False))
 
-    graph = tf.function(predict, autograph=False).get_concrete_function(*specs).graph
+    named_specs = [tf.TensorSpec.from_spec(spec, _node_name(name)) for name, spec in part_specs.items()]
+    graph = tf.function(predict, autograph=False).get_concrete_function(*named_specs).graph
     graph_def = graph.as_graph_def()
     tidy(graph_def)
-    inputs = [tensor.name for tensor in graph.inputs[: len(specs)]]
+    inputs = {name: tensor.name for name, tensor in zip(part_specs, graph.inputs, strict=False)}
+    results = zip(_names(functional.output), graph.structured_outputs, strict=True)
+    output_names = [part for name, result in results for part in _parts(name, result)]
     outputs = inline_calls(graph_def, [tensor.name for tensor in graph.outputs])
     freeze_variables(graph_def, _captured_values(graph))
     notes = drop_writes(graph_def)
     drop_idle_control_inputs(graph_def)
-    keep_only(graph_def, upstream(graph_def.node, inputs + outputs))
+    keep_only(graph_def, upstream(graph_def.node, [*inputs.values(), *outputs]))
     return Model(
         graph_def,
-        dict(zip(input_names, inputs, strict=True)),
+        inputs,
         dict(zip(output_names, outputs, strict=True)),
         notes,
         traced=True,
+        composites=tuple(
+            composite_of(kind, name, spec.shape, [inputs[part] for part in _parts(name, spec)])
+            for name, spec in specs.items()
+            if (kind := _kind(spec))
+        ),
     )
 
 
-def _spec(name: str, tensor: Any, given: tuple[Dimension, ...] | None) -> tf.TensorSpec:
+def _spec(tensor: Any, given: tuple[Dimension, ...] | None) -> tf.TypeSpec:
     """A recurrent layer records its sizes when it is traced, and converters need them."""
     shape = list(tensor.shape)
     if given is not None and len(given) == len(shape):
         fixed = (size if isinstance(size, int) and size > 0 else None for size in given)
         shape = [size if own is None else own for own, size in zip(shape, fixed, strict=True)]
-    return tf.TensorSpec(shape, tensor.dtype, name=re.sub(r"^[^A-Za-z0-9]|[^\w.-]", "x", name, flags=re.ASCII))
+    declared = getattr(tensor, "type_spec", None)  # Keras 2 has that, and Keras 3 has flags
+    if isinstance(declared, tf.RaggedTensorSpec):
+        return tf.RaggedTensorSpec(shape, tensor.dtype, declared.ragged_rank, declared.row_splits_dtype)
+    if getattr(tensor, "ragged", False):
+        ragged_rank = max((axis for axis, size in enumerate(tensor.shape) if size is None), default=0)
+        return tf.RaggedTensorSpec(shape, tensor.dtype, max(ragged_rank, 1))
+    if isinstance(declared, tf.SparseTensorSpec) or getattr(tensor, "sparse", False):
+        return tf.SparseTensorSpec(shape, tensor.dtype)
+    return tf.TensorSpec(shape, tensor.dtype)
+
+
+def _kind(value: Any) -> str | None:
+    if isinstance(value, tf.SparseTensorSpec | tf.SparseTensor):
+        return "sparse"
+    return "ragged" if isinstance(value, tf.RaggedTensorSpec | tf.RaggedTensor) else None
+
+
+def _parts(name: str, value: Any) -> dict[str, Any]:
+    """The plain tensors of a tensor, or the plain specs of a spec, by name."""
+    parts = tf.nest.flatten(value, expand_composites=True)
+    if len(parts) == 1:
+        return {name: parts[0]}
+    splits = ["row_splits", *(f"row_splits_{level}" for level in range(1, len(parts) - 1))]
+    roles = ["indices", "values", "dense_shape"] if _kind(value) == "sparse" else ["values", *splits]
+    return {f"{name}/{role}": part for role, part in zip(roles, parts, strict=True)}
+
+
+def _node_name(name: str) -> str:
+    return re.sub(r"^[^A-Za-z0-9]|[^\w./-]", "x", name, flags=re.ASCII)
 
 
 def _names(structure: Any) -> list[str]:

@@ -9,6 +9,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.formats import ModelFile
+from opverify.pipeline.graphs.loaders.composite_specs import declared_composites
 from opverify.pipeline.graphs.loaders.inlining import inline_calls
 from opverify.pipeline.graphs.loaders.protos import read_proto
 from opverify.pipeline.graphs.loaders.saved_functions import add_signatures
@@ -49,12 +50,14 @@ def _load(file: ModelFile, graphs: list[MetaGraphDef], prefix: Path, case: Model
     is_v2 = bool(meta_graph.object_graph_def.nodes)
     if is_v2 and not signature.outputs:
         raise InvalidInput(
-            f'"{file.path.parent}" has no signature and no traced function. Export it with one: '
+            f'"{file.path.parent}" has no signature and no traced function of dense tensors. '
+            "Export it with a signature: "
             "tf.saved_model.save(model, folder, signatures=function.get_concrete_function(...))"
         )
 
     graph_def = meta_graph.graph_def
     inputs, outputs = tensors_by_name(signature.inputs), tensors_by_name(signature.outputs)
+    composites = declared_composites(meta_graph, signature)
     if is_v2:  # other signatures call the same functions, and would take their nodes' names when inlined
         roots = [*inputs.values(), *outputs.values(), meta_graph.saver_def.restore_op_name]
         keep_only(graph_def, upstream(graph_def.node, roots))
@@ -76,7 +79,13 @@ def _load(file: ModelFile, graphs: list[MetaGraphDef], prefix: Path, case: Model
     drop_idle_control_inputs(graph_def)
     keep_only(graph_def, upstream(graph_def.node, ends + fed))
     return Model(
-        graph_def, inputs, outputs, tag_notes + signature_notes + state_notes, signatures=offered, signature=chosen
+        graph_def,
+        inputs,
+        outputs,
+        tag_notes + signature_notes + state_notes,
+        signatures=offered,
+        signature=chosen,
+        composites=composites,
     )
 
 

@@ -28,7 +28,7 @@ def add_signatures(meta_graph: MetaGraphDef) -> dict[str, int]:
 
 def _flags_set(arguments: StructuredValue) -> int:
     """A function is traced once for each value of a flag such as `training`."""
-    return sum(leaf.bool_value for _, leaf in _leaves(arguments))
+    return sum(leaf.bool_value for _, leaf in leaves(arguments))
 
 
 def _add_signature(meta_graph: MetaGraphDef, name: str, function: FunctionDef) -> dict[str, int]:
@@ -71,20 +71,20 @@ def _add_signature(meta_graph: MetaGraphDef, name: str, function: FunctionDef) -
 
 
 def _tensors(value: StructuredValue) -> Iterator[tuple[tuple[str, ...], StructuredValue]]:
-    return ((path, leaf) for path, leaf in _leaves(value) if leaf.HasField("tensor_spec_value"))
+    return ((path, leaf) for path, leaf in leaves(value) if leaf.HasField("tensor_spec_value"))
 
 
-def _leaves(value: StructuredValue, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], StructuredValue]]:
+def leaves(value: StructuredValue, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], StructuredValue]]:
     """In the order of tf.nest.flatten, each with the keys that lead to it."""
     kind = value.WhichOneof("kind")
     if kind in ("list_value", "tuple_value"):
         for index, item in enumerate(getattr(value, kind).values):
-            yield from _leaves(item, (*(path or ("output",)), str(index)))
+            yield from leaves(item, (*(path or ("output",)), str(index)))
     elif kind == "dict_value":
         for key in sorted(value.dict_value.fields):
-            yield from _leaves(value.dict_value.fields[key], (*path, key))
+            yield from leaves(value.dict_value.fields[key], (*path, key))
     elif kind == "named_tuple_value":
         for pair in value.named_tuple_value.values:
-            yield from _leaves(pair.value, (*path, pair.key))
+            yield from leaves(pair.value, (*path, pair.key))
     else:
         yield path, value

@@ -15,6 +15,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from opverify.pipeline import limits
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.nodes import (
+    FUNCTIONAL_OPS,
     control_inputs,
     data_inputs,
     drop_uncalled_functions,
@@ -28,11 +29,6 @@ from opverify.pipeline.tensors import Array
 _Frozen = dict[tuple[str, int], TensorProto]
 
 _PASSING = {"Identity": 1, "Enter": 1, "Switch": 2}  # op -> the number of outputs that repeat its first input
-_FUNCTIONAL = {  # op -> the attribute with its arguments' dtypes, their first input, the attributes with functions
-    **dict.fromkeys(("While", "StatelessWhile"), ("T", 0, ("cond", "body"))),
-    **dict.fromkeys(("If", "StatelessIf"), ("Tin", 1, ("then_branch", "else_branch"))),
-    **dict.fromkeys(("Case", "StatelessCase"), ("Tin", 1, ("branches",))),
-}
 
 
 def refuse_oversized_weights(size: int) -> None:
@@ -72,7 +68,7 @@ def _rewrite_readers(graph_def: GraphDef, nodes: list[NodeDef], frozen: _Frozen,
     taken = {node.name for node in nodes}
     for node in list(nodes):
         held = {i: frozen[end] for i, end in enumerate(map(endpoint, data_inputs(node))) if end in frozen}
-        if held and node.op in _FUNCTIONAL:
+        if held and node.op in FUNCTIONAL_OPS:
             _specialise_call(graph_def, node, held)
         elif 0 in held and node.op == "ResourceGather":
             nodes.append(_gather_from_value(node, fresh_name(f"{node.name}/axis", taken), in_function=in_function))
@@ -118,7 +114,7 @@ def _gather_from_value(node: NodeDef, axis_name: str, *, in_function: bool) -> N
 
 
 def _specialise_call(graph_def: GraphDef, node: NodeDef, held: Mapping[int, TensorProto]) -> None:
-    dtypes, first, attrs = _FUNCTIONAL[node.op]
+    dtypes, first, attrs = FUNCTIONAL_OPS[node.op]
     arguments = {index - first: value for index, value in held.items()}
     node.ClearField("experimental_type")
     for index, value in arguments.items():
