@@ -16,7 +16,7 @@ from opverify.pipeline.judge.elements import CHUNK
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.judge import compare_all
 from opverify.pipeline.judge.precision import FORMATS, Precision
-from opverify.pipeline.judgement import draw_verdicts, overall, worst_of
+from opverify.pipeline.judge.standing import draw_verdicts, overall, worst_of
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import ToleranceRule, tolerance_for
 from opverify.pipeline.tensors import Array, Shape, Tensors, dtype_name, is_inexact

@@ -1,17 +1,17 @@
 """The judge stage: from a target's outputs on every draw to one verdict."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from opverify.pipeline.judge.comparison import Comparison
-from opverify.pipeline.judge.judge import compare_all
+from opverify.pipeline.judge.judge import Judge
 from opverify.pipeline.judge.metrics import spelled
-from opverify.pipeline.prepared import Draw, Variant
+from opverify.pipeline.judge.standing import overall
+from opverify.pipeline.prepared import Variant
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Stage
 from opverify.pipeline.spec.targets import TargetSpec
-from opverify.pipeline.spec.verdicts import Verdict, deciding
+from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.halves import Execution
 from opverify.pipeline.tensors import Tensors
 
@@ -36,49 +36,18 @@ def judge_variant(job: Job, target: TargetSpec, variant: Variant, execution: Exe
     if execution.precision not in variant.draws[0].expectations:
         message = f"It computed in {execution.precision}, for which no budget was measured. Declare that precision."
         return Outcome(Verdict.ERROR, message, "judge", execution=execution)
-    draws = [
-        _judge_draw(job, target, draw, execution, actual, variant.graph.nodes <= _FEW_NODES)
-        for draw, actual in zip(variant.draws, execution.outputs, strict=True)
-    ]
-    return Outcome(*overall(draws), "judge", draws=draws, execution=execution)
-
-
-def overall(draws: Sequence[Sequence[Comparison]]) -> tuple[Verdict, str]:
-    """The verdict that decides, and its message."""
-    worst = worst_of([comparison for draw in draws for comparison in draw])
-    message = f"{worst.output}: {worst.message}"
-    if worst.verdict.is_finding and len(draws) > 1:
-        failed = sum(verdict.is_finding * count for verdict, count in draw_verdicts(draws).items())
-        message += f", in {worst.draw} ({failed} of {len(draws)} fail)"
-    return worst.verdict, message
-
-
-def worst_of(comparisons: Sequence[Comparison]) -> Comparison:
-    """The one whose verdict decides, and among those the furthest off."""
-
-    def rank(comparison: Comparison) -> tuple[float, ...]:
-        metrics = comparison.metrics
-        figures = (metrics.wrong_special, metrics.units or 0, metrics.max_absolute or 0) if metrics else ()
-        return comparison.verdict.precedence, *(-figure for figure in figures)
-
-    return min(comparisons, key=rank)
-
-
-def draw_verdicts(draws: Sequence[Sequence[Comparison]]) -> Counter[Verdict]:
-    return Counter(deciding(comparison.verdict for comparison in draw) for draw in draws)
-
-
-def _judge_draw(
-    job: Job, target: TargetSpec, draw: Draw, execution: Execution, actual: Tensors, is_small: bool
-) -> list[Comparison]:
-    comparisons = compare_all(
-        draw.expectations[execution.precision],
-        actual,
+    judge = Judge(
         lambda expectation: job.tolerance_for(expectation, target),
         only_these=not getattr(job.case, "outputs", ()),  # who picks some outputs may have recorded more
+        draws_in_all=variant.graph.draws_in_all,
     )
-    shown = draw.inputs if is_small else {}
-    return [replace(each, draw=draw.label, message=_with_inputs(each, shown)) for each in comparisons]
+    for draw, actual in zip(variant.draws, execution.outputs, strict=True):
+        judge.add(draw.expectations[execution.precision], actual)
+    draws = []
+    for draw, comparisons in zip(variant.draws, judge.draws(), strict=True):
+        shown = draw.inputs if variant.graph.nodes <= _FEW_NODES else {}
+        draws.append([replace(each, draw=draw.label, message=_with_inputs(each, shown)) for each in comparisons])
+    return Outcome(*overall(draws), "judge", draws=draws, execution=execution)
 
 
 def _with_inputs(comparison: Comparison, inputs: Tensors) -> str:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from opverify.pipeline.errors import InvalidInput, OpverifyError
 from opverify.pipeline.judge.comparison import Comparison
-from opverify.pipeline.judgement import Outcome, draw_verdicts, worst_of
+from opverify.pipeline.judge.standing import draw_verdicts, overall, standing_of_outputs, worst_of
+from opverify.pipeline.judgement import Outcome
 from opverify.pipeline.prepared import Prepared
 from opverify.pipeline.sources import hash_sources
 from opverify.pipeline.spec.jobs import Job
@@ -35,25 +36,20 @@ def summarise(
 ) -> Result:
     sizes = [{port.name: port.shape or () for port in variant.graph.inputs} for variant in prepared.variants]
     draws = [draw for outcome in outcomes for draw in outcome.draws]
-    by_output: dict[str, list[Comparison]] = {}
-    for comparison in (comparison for draw in draws for comparison in draw):
-        by_output.setdefault(comparison.output, []).append(comparison)
-    outputs = [worst_of(comparisons) for comparisons in by_output.values()]
+    outputs = standing_of_outputs(draws)
 
     decisive = _decisive(outcomes, outputs)
     size = next(size for size, outcome in zip(sizes, outcomes, strict=True) if outcome is decisive)
-    message, notes = decisive.message, [*prepared.notes, *(decisive.execution.notes if decisive.execution else ())]
-    if len({outcome.verdict for outcome in outcomes}) > 1 and decisive.verdict is not Verdict.PASS:
+    verdict, message = decisive.verdict, decisive.message
+    if _goes_by_outputs(decisive) and not verdict.is_finding:  # what one size could not show, another may have
+        verdict, message = overall(draws)
+    elif len({outcome.verdict for outcome in outcomes}) > 1:
         message += f" (at {_spelled(size)})"
+    notes = [*prepared.notes, *(decisive.execution.notes if decisive.execution else ())]
     notes += [
         f"At {_spelled(each)} it is {outcome.verdict}: {outcome.message}"
         for each, outcome in zip(sizes, outcomes, strict=True)
-        if outcome.verdict is not decisive.verdict and outcome.verdict is not Verdict.PASS
-    ]
-    notes += [
-        f'"{each.output}" was not really compared: {each.message}'
-        for each in outputs
-        if each.verdict is Verdict.INCONCLUSIVE and decisive.verdict is Verdict.PASS
+        if outcome.verdict not in (verdict, Verdict.PASS)
     ]
     if nearer := [f'"{each.output}"' for each in outputs if each.metrics and each.metrics.nearer_than_tensorflow]:
         notes.append(f"In {', '.join(nearer)} the target is nearer to the float64 oracle than TensorFlow is.")
@@ -62,17 +58,17 @@ def summarise(
     return Result.of(
         job,
         spec,
-        decisive.verdict,
+        verdict,
         message,
         stage=decisive.stage,
         notes=notes,
         outputs=outputs,
         sizes=sizes,
         draws=draw_verdicts(draws),
-        repeated=False if decisive.unrepeated else decisive.verdict.is_finding or None,
-        known_issue=job.known_issue_for(spec, decisive.verdict),
+        repeated=False if decisive.unrepeated else verdict.is_finding or None,
+        known_issue=job.known_issue_for(spec, verdict),
         environment=_environment(spec, target, prepared, decisive, versions),
-        log="" if decisive.verdict is Verdict.PASS else decisive.log[-_LOG_LENGTH:],
+        log="" if verdict is Verdict.PASS else decisive.log[-_LOG_LENGTH:],
         seconds=seconds,
     )
 
@@ -91,9 +87,14 @@ def _decisive(outcomes: Sequence[Outcome], outputs: Sequence[Comparison]) -> Out
 
     def rank(outcome: Outcome) -> tuple[int, bool, bool]:
         is_shown = any(each is shown for draw in outcome.draws for each in draw)
-        return outcome.verdict.precedence, bool(outcome.unrepeated), not is_shown
+        yields = bool(outcome.unrepeated) if outcome.verdict.is_finding else _goes_by_outputs(outcome)
+        return outcome.verdict.precedence, yields, not is_shown
 
     return min(outcomes, key=rank)
+
+
+def _goes_by_outputs(outcome: Outcome) -> bool:
+    return bool(outcome.draws) and not outcome.unrepeated
 
 
 def _spelled(size: Mapping[str, Shape]) -> str:

@@ -11,7 +11,8 @@ from opverify.pipeline.diagnose.slices import Survey, recipe_for
 from opverify.pipeline.diagnose.stopwatch import MILLISECONDS, Stopwatch
 from opverify.pipeline.errors import OpverifyError
 from opverify.pipeline.judge.comparison import Comparison
-from opverify.pipeline.judgement import Outcome, worst_of
+from opverify.pipeline.judge.standing import worst_of
+from opverify.pipeline.judgement import Outcome
 from opverify.pipeline.prepared import Prepared, Variant
 from opverify.pipeline.spec.diagnoses import Layer, LayerError
 from opverify.pipeline.spec.results import Result

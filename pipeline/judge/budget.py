@@ -23,6 +23,9 @@ class Lineage:
     approximated: bool = False  # some op did more than arithmetic
     picked: bool = False  # integers that name places: only the outcomes themselves are excused, nothing between
     mixes_flips: bool = False  # several flips add up in it
+    blends_flips: bool = False  # several flips meet in it, so there are more outcomes than were tried
+    graded: bool = False  # a jump upstream has many steps, or moves with its operand between them
+    narrow_weights: bool = False  # the rounding of weights to float16 is in its budget
     overflow: str | None = None  # where the declared precision runs out of range
     unstable: str | None = None  # where rounding can change a shape
     signless: str | None = None  # where vectors have unspecified signs, which may or may not matter to it
@@ -31,9 +34,7 @@ class Lineage:
     def __or__(self, other: "Lineage") -> "Lineage":
         if self == other:
             return self
-        return Lineage(
-            *(ours or theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        return Lineage(**{name: ours or getattr(other, name) for name, ours in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Budget:
     flips: Array | None  # one row for each other outcome that upstream rounding can cause
     lineage: Lineage
     unordered: bool  # the last axis is sorted here, and must be sorted in what is compared
+    drifted: Array | None = None  # the oracle with all weights rounded towards zero; what lies between is right too
 
 
 def measured_budget(
@@ -69,6 +71,7 @@ def measured_budget(
     precision: FloatPrecision,
     lineage: Lineage,
     unordered: bool = False,
+    drifted: Array | None = None,
 ) -> Budget:
     def flat(values: Array) -> Array:
         return (np.sort(values) if unordered else values).reshape(-1)
@@ -87,7 +90,9 @@ def measured_budget(
         # TensorFlow's own error counts, but where it is gross it must not open the gate for everyone.
         most = _REFERENCE_CAP * Scale(typical_size(own), near_zero).unit(own, held_as)
         own += np.minimum(_finite(np.abs(widened(flat(expected)) - centre)), most)
-    return Budget(centre, own, Scale(typical_size(own), near_zero), flips, lineage, unordered)
+    # After a flip, the values between the two would be those between its outcomes.
+    drifted = None if drifted is None or flipped or centre.dtype.kind == "c" else widened(flat(drifted))
+    return Budget(centre, own, Scale(typical_size(own), near_zero), flips, lineage, unordered, drifted)
 
 
 def widened(values: Array) -> Array:

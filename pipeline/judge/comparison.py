@@ -1,6 +1,7 @@
 """What the judge says about one output. Numbers that would not be finite are None, so that they fit JSON."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from opverify.pipeline.spec.verdicts import Verdict
 
@@ -76,3 +77,5 @@ class Comparison:
     metrics: Metrics | None = None  # None when there were no values to compare
     draw: str = ""  # the draw or sample that this is about
     spread: ErrorSpread | None = None  # only where single elements are wrong
+    # It agrees, but could not have failed: in this draw, or because the output is a constant.
+    idle: Literal["draw", "constant"] | None = None

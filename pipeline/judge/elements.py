@@ -1,17 +1,20 @@
 """Which elements of an output are wrong, a chunk at a time."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Budget, Scale, typical_size, widened
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
+from opverify.pipeline.judge.flips import distance_from_outcomes, lies_among
 from opverify.pipeline.judge.precision import FLOAT16, FORMATS, float_precision, format_of
+from opverify.pipeline.judge.width import MOST_EXCUSED
 from opverify.pipeline.tensors import Array, dtype_name, is_inexact
 
 CHUNK = 1 << 14
 _HALF_UNITS = 5  # more than float16's own limit, since a float32 budget allows less for long sums
-_FLIP_SLACK = 2  # flips that add up can combine in ways that no single flipped run shows
+_HALF_OVER_WEIGHTS = 4  # how much wider that is than the budget of float16 weights
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Chunk:
     wrong_finite: Array
     wrong_special: Array
     beyond_half: bool  # some element is further off than half precision would explain
+    doubtful: int = 0  # how many are far off, and excused by nothing but a wide budget
 
 
 class Elements:
@@ -92,18 +96,42 @@ class Elements:
             oracle = np.where(finite & np.isfinite(oracle), oracle, expected)
             distance = np.abs(actual - oracle)
             if self._budget.flips is not None:
-                distance = _beyond_flips(self._budget, self._budget.flips[:, span] - oracle, actual - oracle)
+                flips = self._budget.flips[:, span]
+                distance = distance_from_outcomes(self._budget, self.held_as, flips, oracle, actual)
+            elif (drifted := self._budget.drifted) is not None and actual.dtype.kind != "c":
+                ends = np.fmin(oracle, drifted[span]), np.fmax(oracle, drifted[span])
+                distance = np.abs(actual - np.clip(actual, *ends))
             distance = np.minimum(distance, error)  # to agree with TensorFlow is never a fault
         units = distance / unit
         wrong = self._wrong(expected, error, units)
         if self._only_moved and self._rule is None:  # nothing rounds, so no bit may change
             wrong |= distance > self.held_as.underflow
-        beyond_half = bool(wrong.any() and np.any(wrong & (distance > self._half_precision_error(own))))
-        return Chunk(span.start, expected, actual, error, units, oracle, wrong, wrong_special, beyond_half)
+        beyond_half = bool(wrong.any() and np.any(wrong & (distance > self._half_precision_error(own, expected))))
+        doubtful = self._doubtful(expected, distance, wrong)
+        return Chunk(span.start, expected, actual, error, units, oracle, wrong, wrong_special, beyond_half, doubtful)
 
-    def _half_precision_error(self, own: Array) -> Array:
+    def _doubtful(self, expected: Array, distance: Array, wrong: Array) -> int:
+        if self._budget is None or self._rule is not None:
+            return 0
+        far = (distance > MOST_EXCUSED * np.abs(expected) + self.held_as.underflow) & ~wrong
+        if not far.any():
+            return 0
+        return int(np.count_nonzero(distance[far] > MOST_EXCUSED * (np.abs(expected[far]) + self._usual_size)))
+
+    @cached_property
+    def _usual_size(self) -> float:
+        """The mean, since most of a softmax is next to nothing. Sums that cancel everywhere have no size to go by."""
+        sizes = (np.abs(widened(piece)) for piece in self._pieces(self._expected))
+        return float(sum(each.sum(where=np.isfinite(each)) for each in sizes) / self._expected.size) or np.inf
+
+    def _half_precision_error(self, own: Array, expected: Array) -> Array:
         # Half precision loses tiny values outright, which explains an error unless the whole tensor is that tiny.
         lost = FLOAT16.underflow if self.largest > FLOAT16.underflow / FLOAT16.roundoff else 0
+        if self._budget and self._budget.lineage.narrow_weights:
+            arithmetic = _HALF_UNITS * FLOAT16.roundoff * (np.abs(expected) + self._usual_size)
+            return np.asarray(
+                arithmetic + _HALF_OVER_WEIGHTS * self.held_as.limit * self._scale.unit(own, self.held_as)
+            )
         return self._half_limit * self._scale.unit(own, self.held_as, FLOAT16.borrows) + lost
 
     def _specials_agree(self, expected: Array, actual: Array, unit: Array) -> Array:
@@ -134,14 +162,6 @@ class Elements:
         return np.asarray(np.any(limits, axis=0)) if limits else None
 
 
-def _beyond_flips(budget: Budget, flips: Array, offset: Array) -> Array:
-    """How far each value lies outside the range of the outcomes. All are offsets from the oracle."""
-    flips = np.where(np.isfinite(flips), flips, 0) * (_FLIP_SLACK if budget.lineage.mixes_flips else 1)
-    if "c" in (flips.dtype.kind, offset.dtype.kind):
-        return np.asarray(np.maximum(np.abs(offset) - np.abs(flips).max(axis=0), 0))
-    return np.asarray(np.abs(offset - np.clip(offset, flips.min(axis=0, initial=0), flips.max(axis=0, initial=0))))
-
-
 def _largest(values: Array) -> float:
     if values.dtype.kind in "OSU":
         return 0.0
@@ -167,6 +187,5 @@ def _bytes(text: str | bytes) -> bytes:
 def _is_a_flip(budget: Budget, span: slice, actual: Array) -> Array:
     assert budget.flips is not None
     outcomes = np.vstack([budget.oracle[span], budget.flips[:, span]])
-    if budget.lineage.picked or outcomes.dtype.kind not in "iu" or actual.dtype.kind not in "iu":
-        return np.asarray(np.any([_same_integers(outcome, actual) for outcome in outcomes], axis=0))
-    return np.asarray((outcomes.min(axis=0) <= actual) & (actual <= outcomes.max(axis=0)))
+    is_one = np.any([_same_integers(outcome, actual) for outcome in outcomes], axis=0)
+    return np.asarray(is_one | lies_among(budget.lineage, outcomes, actual))

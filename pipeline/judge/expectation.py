@@ -14,8 +14,10 @@ class Expectation:
     precision: Precision = "float32"
     budget: Budget | None = None  # without one, the fixed tolerance judges
     vacuous: str | None = None  # why agreeing with it proves nothing
+    constant: bool = False  # it is vacuous only in that the inputs do not change it
     repeats: bool = True  # False if TensorFlow itself gives other values each time
     forks: tuple["Expectation", ...] = ()  # what it is if rounding changes a shape or a branch upstream
+    indices: str | None = None  # for values in no order: the output that says where each came from
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ class Tally:
     wrong_finite: int = 0
     wrong_special: int = 0
     beyond_half: bool = False
+    doubtful: int = 0
     units: float = 0
     absolute: float = 0
     relative: float = 0
@@ -51,6 +52,7 @@ class Tally:
         if not _SQUARABLE[0] < self.largest < _SQUARABLE[1] and self.largest:
             pairs = [(a / self.largest, b / self.largest) for a, b in pairs]
         self.sums[: len(pairs)] += [np.vdot(a, b).real for a, b in pairs]
+        self.doubtful += chunk.doubtful
         wrong_finite, wrong_special = np.count_nonzero(chunk.wrong_finite), np.count_nonzero(chunk.wrong_special)
         if wrong_finite or wrong_special:
             self.wrong_finite += int(wrong_finite)
@@ -112,7 +114,6 @@ class Tally:
 class ClassAgreement:
     top1: float
     top5: float | None  # None with five classes or fewer
-    keeps_the_best: bool  # in every row, TensorFlow's best class is among the target's five best
 
 
 def class_agreement(expected: Array, actual: Array) -> ClassAgreement | None:
@@ -124,7 +125,7 @@ def class_agreement(expected: Array, actual: Array) -> ClassAgreement | None:
     rows, classes = shape[0], shape[-1]
     if classes > 8 * CHUNK:  # more than any vocabulary that is worth sorting
         return None
-    step, same_best, shared, keeps_the_best = max(1, CHUNK // classes), 0, 0, True
+    step, same_best, shared = max(1, CHUNK // classes), 0, 0
     for start in range(0, rows, step):
         ours, theirs = (widened(each[start : start + step]).reshape(-1, classes) for each in (expected, actual))
         row = np.arange(len(ours))
@@ -133,8 +134,7 @@ def class_agreement(expected: Array, actual: Array) -> ClassAgreement | None:
         if classes > _TOP:
             their_top = ours[row[:, None], np.argpartition(theirs, -_TOP)[:, -_TOP:]]
             shared += int(np.sum(their_top >= np.partition(ours, -_TOP)[:, -_TOP, None]))
-            keeps_the_best &= not np.any(their_top.max(axis=1) < ours.max(axis=1))
-    return ClassAgreement(same_best / rows, shared / (rows * _TOP) if classes > _TOP else None, keeps_the_best)
+    return ClassAgreement(same_best / rows, shared / (rows * _TOP) if classes > _TOP else None)
 
 
 def spelled(value: object) -> str:

@@ -1,11 +1,15 @@
 """The precisions that a target can declare."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 FloatPrecision: TypeAlias = Literal["float32", "tf32", "float16", "bfloat16"]
 Precision: TypeAlias = Literal[FloatPrecision, "float16-weights", "int8-weights", "int8"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+
+# The least signal-to-noise ratio of a quantised target's float outputs, in dB.
+QUANTISED_SNR: Mapping[str, float] = {"int8-weights": 20, "int8": 15}
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,9 @@ FORMATS = {each.name: each for each in (FLOAT64, FLOAT32, TF32, FLOAT16, BFLOAT1
 
 
 def float_precision(precision: Precision) -> FloatPrecision:
-    """Quantised floats have a rule of their own; for flips of integers, bfloat16 has as many bits as int8."""
+    """That of the arithmetic. Quantised floats have their own rule; for flips, bfloat16 has as many bits as int8."""
     if precision == "float16-weights":
-        return "float16"
+        return "float32"
     return "bfloat16" if precision == "int8" or precision == "int8-weights" else precision
 
 

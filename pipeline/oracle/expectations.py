@@ -7,20 +7,21 @@ from functools import cached_property
 
 import numpy as np
 
+from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.graphs.nodes import upstream
 from opverify.pipeline.graphs.reference import Reference
 from opverify.pipeline.graphs.trials import Trial
-from opverify.pipeline.judge.budget import typical_size
 from opverify.pipeline.judge.expectation import Expectation
-from opverify.pipeline.judge.judge import QUANTISED_SNR, compare
-from opverify.pipeline.judge.precision import Precision, float_precision, format_of
+from opverify.pipeline.judge.judge import compare
+from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.judge.width import too_wide
 from opverify.pipeline.oracle.interpreter import Program
 from opverify.pipeline.oracle.kernel import NoOracle
 from opverify.pipeline.oracle.oracle import first_nan, measure
-from opverify.pipeline.tensors import Array, Tensors, dtype_name, is_inexact
+from opverify.pipeline.tensors import Array, Tensors, is_inexact
 
 _MOST_CONTRASTS = 4
 _REPEATS = 8
-_WIDE_SHARE = 0.1
 
 
 class Expectations:
@@ -53,10 +54,11 @@ class Expectations:
             name = port.name
             row = [replace(each[name], repeats=name not in random) for each in measured]
             row = [replace(each, vacuous=self._all_nan(each, trial)) for each, trial in zip(row, trials, strict=True)]
-            if other_outputs is not None and (blind := _blindness(row, (each[name] for each in probes))):
-                row = [replace(each, vacuous=each.vacuous or blind) for each in row]
-            self._note_if_wide(row[0])
-            by_output.append(row)
+            if not row[0].values.size and self._has_no_elements(port):
+                row = [replace(each, constant=True) for each in row]
+            elif other_outputs is not None and self._reads_an_input(port):
+                row = _marked_if_blind(row, (each[name] for each in probes))
+            by_output.append([replace(each, vacuous=each.vacuous or too_wide(each)) for each in row])
         return list(zip(*by_output, strict=True))
 
     def _feeds(self, trial: Trial) -> Tensors:
@@ -72,17 +74,14 @@ class Expectations:
         self._without_float64 |= measured.without_float64
         return measured.expectations
 
-    def _note_if_wide(self, expectation: Expectation) -> None:
-        budget, precision = expectation.budget, expectation.precision
-        if budget is None or budget.own is None or expectation.vacuous or precision in QUANTISED_SNR:
-            return
-        held_as = format_of(dtype_name(expectation.values.dtype), float_precision(precision))
-        allowed = held_as.limit * 2 * budget.scale.typical  # a typical element's own error, and as much borrowed
-        if allowed > _WIDE_SHARE * (typical := typical_size(expectation.values)) > 0:
-            self._notes[f"wide {expectation.name} {precision}"] = (
-                f"At {held_as.name}, rounding alone explains errors of {allowed / typical:.0%} "
-                f'in "{expectation.name}", so smaller faults pass.'
-            )
+    def _reads_an_input(self, port: Port) -> bool:
+        needed = upstream(self._reference.graph_def.node, [port.tensor])
+        return any(each.node in needed for each in self._subgraph.inputs)
+
+    def _has_no_elements(self, port: Port) -> bool:
+        """By its shape, rather than because nothing was found in this data."""
+        shape = self._reference.graph.get_tensor_by_name(port.tensor).shape
+        return shape.rank is not None and 0 in shape.as_list()
 
     def _random_outputs(self, trials: Sequence[Trial]) -> set[str]:
         """Dropout that keeps everything holds a random op and still repeats, so only running again can tell."""
@@ -103,25 +102,31 @@ class Expectations:
         return f"every value is NaN. {self._notes[subject]}" if nan.all() else None
 
 
-def _blindness(row: Sequence[Expectation], probes: Iterator[Array]) -> str | None:
+def _marked_if_blind(row: Sequence[Expectation], probes: Iterator[Array]) -> list[Expectation]:
     """A check is blind if the right answer to another question would pass it."""
     usable = [each for each in row if each.values.size and each.repeats and not each.vacuous]
     if not usable:
-        return None
+        return list(row)
     first, identical = usable[0], True
     if first.budget:
         first = replace(first, budget=replace(first.budget, lineage=replace(first.budget.lineage, unspecified=None)))
-    for other in itertools.chain((each.values for each in usable[1:_MOST_CONTRASTS]), probes):
+    for other in itertools.chain(_contrasts(usable), probes):
         # That a probe leaves the domain says nothing about whether these values follow the inputs.
         judged = compare(first, other)
         if judged.verdict.is_finding and (judged.metrics is None or judged.metrics.wrong_special < other.size):
-            return None
+            return list(row)
         identical &= judged.verdict.is_finding or _same(first.values, other)
-    if identical:
-        return "the output is the same whatever the inputs, so the check could not have failed"
-    return (
-        f"the output depends on the inputs by less than {first.precision} can show, so the check could not have failed"
+    blind = f"depends on the inputs by less than {first.precision} can show"
+    reason = (
+        f"the output {'is the same whatever the inputs' if identical else blind}, so the check could not have failed"
     )
+    return [each if each.vacuous else replace(each, vacuous=reason, constant=identical) for each in row]
+
+
+def _contrasts(usable: Sequence[Expectation]) -> Iterator[Array]:
+    """A few of the case's other draws, among those that differ from the first."""
+    others = (each.values for each in usable[1:] if not _same(each.values, usable[0].values))
+    return itertools.islice(others, _MOST_CONTRASTS)
 
 
 def _same(a: Array, b: Array) -> bool:

@@ -17,7 +17,7 @@ from opverify.pipeline.graphs.attributes import argument_types, attributes
 from opverify.pipeline.graphs.nodes import control_inputs, data_inputs, functions_by_name, node_name, op_def
 from opverify.pipeline.oracle.kernel import Kernel, NoOracle
 from opverify.pipeline.oracle.op_kinds import COPIES
-from opverify.pipeline.tensors import Array, Tensors, dtype_name
+from opverify.pipeline.tensors import Array, Tensors
 
 _MOST_STEPS = 200_000  # a count rather than a clock, so that the verdict does not depend on the machine
 _CONTROL = -1  # the index of the signal that a node has run
@@ -28,7 +28,7 @@ Iteration: TypeAlias = tuple[tuple[str, int], ...]  # of each TensorFlow 1 loop 
 
 
 class Semantics(Protocol[V]):
-    def source(self, name: str, values: Array, dtype: str) -> V: ...
+    def source(self, name: str, values: Array, constant: bool) -> V: ...
 
     def apply(self, kernel: Kernel, inputs: list[V]) -> list[V]: ...
 
@@ -53,7 +53,7 @@ class Program:
 
     def run(self, semantics: Semantics[V], feeds: Tensors, fetches: Sequence[str]) -> list[V]:
         """`feeds` are keyed by placeholder, and `fetches` are tensor names."""
-        fed = {name: semantics.source(name, values, dtype_name(values.dtype)) for name, values in feeds.items()}
+        fed = {name: semantics.source(name, values, constant=False) for name, values in feeds.items()}
         with tf.device("/CPU:0"), np.errstate(all="ignore"):
             return _Run(self, semantics).body(self.main, fed, [self.main.endpoint(fetch) for fetch in fetches])
 
@@ -180,7 +180,7 @@ class _Run(Generic[V]):
             body.prepared[node.name] = tf.make_ndarray(node.attr["value"].tensor) if op == "Const" else Kernel(node)
         prepared = body.prepared[node.name]
         if op == "Const":
-            return [self._semantics.source(node.name, prepared, dtype_name(prepared.dtype))]
+            return [self._semantics.source(node.name, prepared, constant=True)]
         return self._semantics.apply(prepared, inputs)
 
     def _call_through(self, op: str, node: NodeDef, inputs: list[V]) -> list[V]:

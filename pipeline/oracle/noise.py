@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from opverify.pipeline.judge.precision import FLOAT16, FloatFormat
+from opverify.pipeline.judge.precision import FLOAT16, FLOAT32, FloatFormat
 from opverify.pipeline.tensors import Array
 
 _BLOCK = 1 << 14
@@ -28,6 +28,10 @@ class Noise:
             noisy += self._times(values != 0, _normals()) * (held_as.underflow / 2)
         return noisy
 
+    def either_way(self, sizes: Array) -> Array:
+        """Each with a random sign."""
+        return self._times(sizes, np.sign(_normals()))
+
     def _times(self, values: Array, table: Array) -> Array:
         flat = values.reshape(-1)
         product = np.empty(flat.size, np.complex128 if values.dtype.kind == "c" else np.float64)
@@ -48,10 +52,12 @@ def _factors(size: float) -> Array:
 
 
 def fits(values: Array, held_as: FloatFormat) -> Array:
-    """Which elements the format holds without rounding."""
+    """Which elements the format holds without rounding. It has no more digits than float32."""
     if values.dtype.kind == "c":
         return np.asarray(fits(values.real, held_as) & fits(values.imag, held_as))
-    wide = values.astype(np.float64)
-    digits = np.frexp(wide)[0] / held_as.roundoff
-    in_range = (np.abs(wide) <= held_as.largest) & (np.fmod(wide, held_as.underflow) == 0)
-    return np.asarray(((digits == np.rint(digits)) & in_range) | ~np.isfinite(wide))
+    if held_as is FLOAT16:
+        return np.asarray((values.astype(np.float16) == values) | (values != values))
+    single = values.astype(np.float32)
+    spare_digits = np.uint32(held_as.roundoff / FLOAT32.roundoff - 1)
+    kept = (single == values) & (single.view(np.uint32) & spare_digits == 0)
+    return np.asarray((kept & ((single == 0) | (np.abs(single) >= held_as.underflow))) | (values != values))

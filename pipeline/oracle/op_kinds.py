@@ -33,8 +33,18 @@ SHAPE_READERS = _ops("Shape ShapeN Size Rank ZerosLike OnesLike TensorListLength
 CORRECTLY_ROUNDED = _ops("Add AddV2 Sub Mul Square")
 DIVISIONS = _ops("RealDiv Div")
 SUMS_OF_PRODUCTS = _ops("Sum Cumsum AddN BiasAdd MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3")
+EXACT_ON_WHOLE_NUMBERS = SUMS_OF_PRODUCTS | _ops("Einsum SquaredDifference Range SegmentSum UnsortedSegmentSum")
 # Their errors are relative. Other kernels approximate, and may have a small absolute error near zero.
 ARITHMETIC = CORRECTLY_ROUNDED | DIVISIONS | SUMS_OF_PRODUCTS | _ops("Mean Prod SquaredDifference LeakyRelu")
+# Each result is of the operands at its own place, so the flips of other places do not reach it.
+ELEMENTWISE = (
+    CORRECTLY_ROUNDED
+    | DIVISIONS
+    | _ops("""
+    AddN BiasAdd SquaredDifference Reciprocal Inv DivNoNan MulNoNan Pow Sqrt Rsqrt Exp Expm1 Log Log1p Sin Cos Tan
+    Asin Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh Erf Erfc Sigmoid Softplus Softsign Elu Selu LeakyRelu
+""")
+)
 CLAMPS = _ops("Relu Relu6 Maximum ClipByValue")
 VECTORS_UP_TO_SIGN = _ops("Svd SelfAdjointEigV2 Eig")  # in every output but the first
 

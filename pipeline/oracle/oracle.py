@@ -36,22 +36,27 @@ def measure(
     """Raises NoOracle if the graph cannot be followed."""
     held_as = float_precision(precision)
 
-    def expectation(name: str, values: Array, value: Value) -> Expectation:
+    def expectation(name: str, values: Array, value: Value, drifted: Array | None = None) -> Expectation:
         if value.lineage.signless and value.flipped and not np.allclose(value.flipped, value.oracle, 1e-9, 0):
             value = replace(value, flipped=None, lineage=replace(value.lineage, unspecified=value.lineage.signless))
         copies = (value.noisy or (), value.flipped or ())
-        budget = measured_budget(values, value.oracle, *copies, held_as, value.lineage, value.unordered)
+        budget = measured_budget(values, value.oracle, *copies, held_as, value.lineage, bool(value.unordered), drifted)
         return Expectation(name, values, precision, budget)
 
     nodes = program.main.nodes.values()
     sums = {node.name for node in nodes if node.op in TERMS}
     tail = set() if program.ops.isdisjoint(CLAMPS) else upstream(nodes, (port.tensor for port in outputs), sums)
-    semantics = Sensitivity(held_as, _SEED, program.ops, tail)
+    semantics = Sensitivity(precision, _SEED, tail)
     values, forks = _run(program, semantics, feeds, outputs), []
     for follow in semantics.forks[:_MOST_FORKS]:
         with suppress(NoOracle):
-            forks.append(_run(program, Sensitivity(held_as, _SEED, program.ops, tail, follow), feeds, outputs))
+            forks.append(_run(program, Sensitivity(precision, _SEED, tail, follow), feeds, outputs))
+    shrunk: list[Value] = []
+    if any(value.lineage.narrow_weights for value in values):
+        with suppress(NoOracle):
+            shrunk = _run(program, Sensitivity(precision, _SEED, set(), truncates=True), feeds, outputs)
     expectations = {}
+    output_of = {value.unordered: port.name for port, value in zip(outputs, values, strict=True) if value.unordered}
     for place, port in enumerate(outputs):
         own, ways = expected[port.name], [values[place], *(fork[place] for fork in forks)]
         # TensorFlow may itself have gone another way than the oracle.
@@ -61,15 +66,20 @@ def measure(
             raise NoOracle(f'"{port.name}" has another shape in float64')
         with np.errstate(over="ignore"):
             others = tuple(expectation(port.name, way.oracle.astype(own.dtype), way) for way in ways[1:])
-        expectations[port.name] = replace(expectation(port.name, own, ways[0]), forks=others)
+        node, index = ways[0].unordered or ("", 1)
+        indices = output_of.get((node, 1)) if index == 0 else None
+        drifted = shrunk[place].oracle if shrunk and shrunk[place].oracle.shape == own.shape else None
+        expectations[port.name] = replace(expectation(port.name, own, ways[0], drifted), forks=others, indices=indices)
     return Measurement(expectations, frozenset(semantics.without_float64))
 
 
 def _run(program: Program, semantics: Sensitivity, feeds: Tensors, outputs: Sequence[Port]) -> list[Value]:
     try:
-        return program.run(semantics, feeds, [port.tensor for port in outputs])
+        values = program.run(semantics, feeds, [port.tensor for port in outputs])
     except (tf.errors.OpError, KeyError) as error:  # such as an index that only float32 keeps in range
         raise NoOracle(f"the graph does not run in float64 ({str(error).splitlines()[0][:200]})") from None
+    with np.errstate(all="ignore"):
+        return [semantics.stored(value, port.dtype) for value, port in zip(values, outputs, strict=True)]
 
 
 def _distance(expected: Array, way: Value) -> float:
@@ -92,7 +102,7 @@ _Traced = tuple[Array, str | None]
 
 
 class _NanOrigins:
-    def source(self, name: str, values: Array, dtype: str) -> _Traced:
+    def source(self, name: str, values: Array, constant: bool) -> _Traced:
         return values, f'"{name}", which holds it from the start' if _has_nan(values) else None
 
     def apply(self, kernel: Kernel, inputs: list[_Traced]) -> list[_Traced]:

@@ -18,24 +18,38 @@ _SHORT_SUM = 256
 _MOST_DRIFT = 2.0**-11  # beyond this, a plain loop has lost more than half precision would
 
 
-def settled_elements(kernel: Kernel, inputs: Sequence[Value], oracle: Array, held_as: FloatFormat) -> bool | Array:
+def settled_elements(
+    kernel: Kernel, inputs: Sequence[Value], oracle: Array, held_as: FloatFormat, terms: float
+) -> bool | Array:
     """Those that every honest implementation gets to the last bit."""
     if any(value.settled is False for value in inputs) or oracle.dtype.kind == "c":
         return False
     held_as = FLOAT32 if held_as is FLOAT64 else held_as  # the oracle cannot see its own rounding
-    if kernel.op in kinds.SUMS_OF_PRODUCTS:
-        operands = [value.oracle for value in inputs if value.oracle.dtype.kind not in "iu"]
-        bound = math.prod(max(float(np.abs(each).max(initial=0)), 1) for each in operands)
-        terms = max(each.size for each in operands) * len(operands)
-        whole = all(np.all(value.settled) for value in inputs) and all(map(is_whole, operands))
-        return whole and bound * terms * held_as.roundoff <= 1  # in any order, every partial sum is exact
     if kernel.op in kinds.DIVISIONS:  # by anything else, it may be done by multiplying with a rounded reciprocal
-        exact = (np.abs(np.frexp(inputs[1].oracle.astype(np.float64))[0]) == 0.5) & fits(oracle, held_as)
-    elif kernel.op in kinds.CORRECTLY_ROUNDED:
+        exact = is_a_power_of_two(inputs[1].oracle) & fits(oracle, held_as)
+    elif kernel.op in kinds.CORRECTLY_ROUNDED or (kernel.op, kernel.attrs.get("data_format")) == ("BiasAdd", b"NHWC"):
         exact = fits(oracle, held_as)
     else:
+        return kernel.op in kinds.EXACT_ON_WHOLE_NUMBERS and _stays_whole(kernel, inputs, oracle, held_as, terms)
+    return collapsed(reduce(np.logical_and, (value.settled for value in inputs), exact))
+
+
+def _stays_whole(kernel: Kernel, inputs: Sequence[Value], oracle: Array, held_as: FloatFormat, terms: float) -> bool:
+    """Whether every partial result, in any order, is a whole number that the format holds."""
+    operands = [value.oracle for value in inputs if value.oracle.dtype.kind not in "iu"]
+    if any(value.settled is not True for value in inputs) or not all(map(is_whole, sorted(operands, key=np.size))):
         return False
-    return np.asarray(reduce(np.logical_and, (value.settled for value in inputs), exact))
+    largest = [max(float(np.abs(each).max(initial=0)), 1) for each in (*operands, oracle)]
+    bound = terms * math.prod(largest[:-1]) if kernel.op in kinds.TERMS else sum(largest)
+    return bound * held_as.roundoff <= 1
+
+
+def collapsed(settled: Array) -> bool | Array:
+    return bool(settled.all()) or (np.asarray(settled) if settled.any() else False)
+
+
+def is_a_power_of_two(values: Array) -> Array:
+    return np.asarray(np.abs(np.frexp(values.astype(np.float64))[0]) == 0.5)
 
 
 def is_whole(values: Array) -> bool:

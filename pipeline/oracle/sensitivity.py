@@ -16,33 +16,48 @@ import numpy as np
 import tensorflow as tf
 
 from opverify.pipeline.judge.budget import Lineage
-from opverify.pipeline.judge.precision import FLOAT16, FORMATS, FloatFormat, FloatPrecision, format_of
+from opverify.pipeline.judge.precision import FLOAT16, FORMATS, FloatFormat, Precision, float_precision, format_of
 from opverify.pipeline.oracle import op_kinds as kinds
 from opverify.pipeline.oracle.kernel import Kernel
 from opverify.pipeline.oracle.noise import Noise, fits
-from opverify.pipeline.oracle.rounding import drift_of_a_plain_loop, is_whole, settled_elements, unclamp_near_zero
+from opverify.pipeline.oracle.rounding import (
+    collapsed,
+    drift_of_a_plain_loop,
+    is_whole,
+    settled_elements,
+    unclamp_near_zero,
+)
 from opverify.pipeline.oracle.values import Copies, Run, Value, in_each
-from opverify.pipeline.tensors import Array
+from opverify.pipeline.oracle.weights import RUNS_FOR_WEIGHTS, in_float16, truncated
+from opverify.pipeline.tensors import Array, dtype_name
 
-RUNS = 4
+_RUNS = 4
 
 
 class Sensitivity:
     """The `Semantics` of one draw at one declared precision. With `follow`, that flipped copy decides at forks."""
 
     def __init__(
-        self, precision: FloatPrecision, seed: int, ops: set[str], tail: set[str], follow: int | None = None
+        self, precision: Precision, seed: int, tail: set[str], follow: int | None = None, truncates: bool = False
     ) -> None:
-        self._precision, self._follow = precision, follow
+        self._precision, self._follow = float_precision(precision), follow
+        self._narrow_weights, self._truncates = precision == "float16-weights", truncates
+        self._runs = 1 if truncates else RUNS_FOR_WEIGHTS if self._narrow_weights else _RUNS
         self._tail = tail  # the nodes that reach an output without going into a sum
         self._noise = Noise(seed)
-        self._has_jumps = not ops.isdisjoint(kinds.JUMPS | kinds.JUMPS_IN.keys())
+        self._flipping: list[int] = []  # for each jump that can flip, how many of its elements can
         self._has_branched = False
         self.without_float64: set[str] = set()  # ops
         self.forks: list[int] = []  # a flipped copy for each other way to go at the first fork
 
-    def source(self, name: str, values: Array, dtype: str) -> Value:
-        return self._held(name, Value(values), dtype)
+    def source(self, name: str, values: Array, constant: bool) -> Value:
+        return self._held(name, Value(values, constant=constant), dtype_name(values.dtype))
+
+    def stored(self, value: Value, dtype: str, kernel: Kernel | None = None, place: int = 0) -> Value:
+        """As the converted model has it, where it is an output or that operand of a node that runs."""
+        if not self._narrow_weights or not value.constant or dtype not in ("float32", "float64"):
+            return value
+        return truncated(value) if self._truncates else in_float16(value, self._noise, kernel, place)
 
     def decide(self, predicate: Value) -> Array:
         if predicate.flipped is None or self._has_branched:  # a loop that is pushed on at every turn would never end
@@ -52,13 +67,19 @@ class Sensitivity:
         return np.asarray(predicate.oracle if self._follow is None else predicate.flipped[self._follow])
 
     def apply(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
-        op, lineage = kernel.op, reduce(Lineage.__or__, (value.lineage for value in inputs), Lineage())
+        op = kernel.op
         if op in kinds.SHAPE_READERS or any(mark in op for mark in kinds.RANDOM_MARKS):
             run = kernel.widest if op == "ZerosLike" else kernel.own  # zeros like a tensor list must stay wide
-            lineage = Lineage(unstable=lineage.unstable)
-            return [Value(each, lineage=lineage) for each in run([value.oracle for value in inputs])]
+            lineage = Lineage(unstable=next(filter(None, (value.lineage.unstable for value in inputs)), None))
+            known = op in kinds.SHAPE_READERS
+            return [Value(each, constant=known, lineage=lineage) for each in run([value.oracle for value in inputs])]
         if op == "Cast" and _only_widens(*kernel.input_dtypes, *kernel.output_dtypes):
             return inputs
+        if not (constant := all(value.constant for value in inputs)):
+            operands = enumerate(zip(inputs, kernel.input_dtypes, strict=True))
+            inputs = [self.stored(value, dtype, kernel, place) for place, (value, dtype) in operands]
+        lineage = reduce(Lineage.__or__, (value.lineage for value in inputs), Lineage())
+        lineage |= self._meeting_of_flips(kernel, inputs)
         if op in kinds.JUMPS or op in kinds.JUMPS_IN:
             outputs = self._jump(kernel, inputs)
             lineage |= Lineage(picked=op in kinds.PICKS, computed=not FORMATS.keys().isdisjoint(kernel.output_dtypes))
@@ -66,24 +87,29 @@ class Sensitivity:
             outputs = self._move(kernel, inputs)
         else:
             outputs = self._round(kernel, inputs)
-            mixed = op in kinds.TERMS and any(value.flipped for value in inputs)
-            lineage |= Lineage(computed=True, approximated=op not in kinds.ARITHMETIC, mixes_flips=mixed)
+            lineage |= Lineage(computed=True, approximated=op not in kinds.ARITHMETIC)
         if any(value.unordered for value in inputs) and op not in kinds.ORDER_FREE:
             lineage |= Lineage(unspecified=f'"{kernel.name}" reads a tensor whose order is unspecified')
-        unordered = op.startswith("TopK") and not kernel.attrs["sorted"]
+        if op.startswith("TopK") and not kernel.attrs["sorted"]:
+            outputs = [replace(value, unordered=(kernel.name, place)) for place, value in enumerate(outputs)]
         if op in kinds.VECTORS_UP_TO_SIGN:
-            outputs[1:] = [_with_other_signs(kernel, value) for value in outputs[1:]]
-        return [
-            self._held(kernel.name, replace(value, unordered=unordered, lineage=lineage | value.lineage), dtype)
-            for value, dtype in zip(outputs, kernel.output_dtypes, strict=True)
-        ]
+            outputs[1:] = [_with_other_signs(kernel, value, self._runs) for value in outputs[1:]]
+        outputs = [replace(value, constant=constant, lineage=lineage | value.lineage) for value in outputs]
+        return [self._held(kernel.name, *pair) for pair in zip(outputs, kernel.output_dtypes, strict=True)]
+
+    def _meeting_of_flips(self, kernel: Kernel, inputs: list[Value]) -> Lineage:
+        flipped = sum(value.flipped is not None for value in inputs)
+        if flipped and sum(self._flipping) > 1 and _reads_many_places(kernel):
+            return Lineage(blends_flips=True, mixes_flips=kernel.op in kinds.TERMS and not _adds_no_error(kernel))
+        return Lineage(blends_flips=flipped > 1 and len(self._flipping) > 1)
 
     def _move(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
         oracle = kernel.widest([value.oracle for value in inputs])
         noisy = in_each(kernel.widest, inputs, [value.noisy for value in inputs])
-        settled = all(np.all(value.settled) for value in inputs)
+        carried = [value for value, dtype in zip(inputs, kernel.input_dtypes, strict=True) if _can_round(dtype)]
+        some_settled = kernel.op not in kinds.CLAMPS and any(value.settled is not False for value in carried)
         outputs = [
-            Value(each, noisy and noisy[i], settled=settled) if _can_round(dtype) else Value(each)
+            _moved(each, noisy and noisy[i], some_settled) if _can_round(dtype) else Value(each)
             for i, (each, dtype) in enumerate(zip(oracle, kernel.output_dtypes, strict=True))
         ]
         # Before a sum the clamped errors do not matter, and adding them in every layer would blow up the budget.
@@ -99,17 +125,19 @@ class Sensitivity:
         if kernel.lacks_float64:
             self.without_float64.add(kernel.op)
         terms = kinds.TERMS[kernel.op](arrays, oracle[0], kernel.attrs) if kernel.op in kinds.TERMS else 1
-        runs = [self._noisy_run(kernel, run, inputs, index, terms) or oracle for index in range(RUNS)]
+        runs: list[list[Any]] = []
         outputs = []
         for place, (each, dtype) in enumerate(zip(oracle, kernel.output_dtypes, strict=True)):
-            if dtype not in FORMATS:
+            held_as = format_of(dtype, self._precision) if dtype in FORMATS else None
+            if held_as is None or (settled := settled_elements(kernel, inputs, each, held_as, terms)) is True:
                 outputs.append(Value(each))
                 continue
-            held_as = format_of(dtype, self._precision)
+            runs = runs or [self._noisy_run(kernel, run, inputs, index, terms) or oracle for index in range(self._runs)]
             noisy = [self._rounded_output(copies[place], each, held_as, terms) for copies in runs]
             if (drift := drift_of_a_plain_loop(kernel, arrays, each, held_as)) is not None:
                 noisy = [np.asarray(copy + (-1) ** index * drift / held_as.limit) for index, copy in enumerate(noisy)]
-            settled = self._has_jumps and settled_elements(kernel, inputs, each, held_as)
+            if settled is not False:
+                noisy = [np.where(settled, each, copy) for copy in noisy]
             outputs.append(Value(each, noisy, settled=settled))
         return self._with_flips(kernel, run, inputs, [value.flipped for value in inputs], outputs)
 
@@ -124,6 +152,8 @@ class Sensitivity:
                 held_as = format_of(dtype, self._precision)
                 if value.noisy is None or terms > held_as.terms:
                     values = self._noise.rounded(values, held_as, _gain(terms, held_as))
+                elif value.settled is not False:
+                    values = np.where(value.settled, self._noise.rounded(values, held_as), values)
             fed.append(values)
         try:
             return run(fed)
@@ -152,15 +182,25 @@ class Sensitivity:
         if kernel.op in kinds.ROUNDS_THEN_JUMPS and kernel.output_dtypes[0] in ("float16", "bfloat16"):
             [exact] = kernel.widest([value.oracle for value in inputs])
             if outputs[0].flipped is None and np.any(exact != oracle[0]):
-                return [replace(outputs[0], flipped=[exact, oracle[0]] * RUNS)]
+                return [replace(outputs[0], flipped=[exact, oracle[0]] * self._runs)]
+        if any(ours is not value.flipped for ours, value in zip(pushed, inputs, strict=True)):
+            return [self._newly_flipped(kernel, *pair) for pair in zip(outputs, kernel.output_dtypes, strict=True)]
         return outputs
+
+    def _newly_flipped(self, kernel: Kernel, value: Value, dtype: str) -> Value:
+        if value.flipped is None:
+            return value
+        self._flipping.append(int(np.count_nonzero(np.any([each != value.oracle for each in value.flipped], axis=0))))
+        chooses = dtype == "bool" or (kernel.op in kinds.PICKS and dtype not in FORMATS)
+        # No push lands on zero, where the sign has a third outcome.
+        return replace(value, lineage=value.lineage | Lineage(graded=not chooses, blends_flips=kernel.op == "Sign"))
 
     def _pushed(self, value: Value, dtype: str) -> Copies:
         """Both ways along each noisy run, which keeps `x == max(x)` true where independent pushes would not."""
         if np.all(value.settled):
             return value.flipped
         held_as, pushed = format_of(dtype, self._precision), []
-        for index in range(RUNS):
+        for index in range(self._runs):
             noisy = value.noisy[index] if value.noisy else self._noise.rounded(value.oracle, held_as)
             push = held_as.limit * (noisy - value.oracle)
             push = np.where(np.isfinite(push) & ~np.asarray(value.settled), push, 0)
@@ -199,8 +239,8 @@ class Sensitivity:
         held_as = format_of(dtype, self._precision)
         if held_as is FORMATS[dtype]:
             return value
-        if self._has_jumps and value.settled is True:
-            value = replace(value, settled=fits(value.oracle, held_as))
+        if value.settled is not False:
+            value = replace(value, settled=collapsed(value.settled & fits(value.oracle, held_as)))
         if held_as is FLOAT16 and not value.lineage.overflow:
             largest = np.abs(value.oracle).max(initial=0, where=np.isfinite(value.oracle))
             if largest > held_as.largest:
@@ -216,11 +256,30 @@ def _adds_no_error(kernel: Kernel) -> bool:
     return moves or FORMATS.keys().isdisjoint(kernel.output_dtypes)
 
 
-def _with_other_signs(kernel: Kernel, vectors: Value) -> Value:
+def _reads_many_places(kernel: Kernel) -> bool:
+    """Whether several elements of an operand can go into one of the result."""
+    if kernel.op in kinds.JUMPS or kernel.op in kinds.JUMPS_IN:
+        return False
+    if _adds_no_error(kernel):
+        return kernel.op in kinds.TERMS or kernel.op in kinds.ORDER_FREE
+    return kernel.op not in kinds.ELEMENTWISE
+
+
+def _moved(oracle: Any, noisy: Copies, some_settled: bool) -> Value:
+    """What no noisy copy has changed was exact before it moved."""
+    if noisy is None:
+        return Value(oracle)
+    if not some_settled or not isinstance(oracle, np.ndarray) or any(each.shape != oracle.shape for each in noisy):
+        return Value(oracle, noisy, settled=False)
+    settled = collapsed(np.all([each == oracle for each in noisy], axis=0))
+    return Value(oracle) if settled is True else Value(oracle, noisy, settled=settled)
+
+
+def _with_other_signs(kernel: Kernel, vectors: Value, runs: int) -> Value:
     """The flipped copies show whether an output depends on the signs. Left and right vectors get the same ones."""
     if vectors.oracle.ndim < 2:
         return vectors
-    signs = np.where(np.random.default_rng(0).random((vectors.oracle.shape[-1], 2 * RUNS)) < 0.5, -1, 1)
+    signs = np.where(np.random.default_rng(0).random((vectors.oracle.shape[-1], 2 * runs)) < 0.5, -1, 1)
     signless = Lineage(signless=f'the signs of the vectors of "{kernel.name}" are unspecified')
     return replace(vectors, flipped=[vectors.oracle * each for each in signs.T], lineage=vectors.lineage | signless)
 

@@ -17,7 +17,8 @@ class Value:
     noisy: Copies = None  # None until something has rounded it
     flipped: Copies = None  # None unless a jump upstream can flip
     settled: bool | Array = True  # the elements that every honest run has to the last bit
-    unordered: bool = False  # its order along the last axis is unspecified
+    unordered: tuple[str, int] | None = None  # the node and output that it is, if that has no order along the last axis
+    constant: bool = False  # a converter can work it out, and store it as a weight
     lineage: Lineage = field(default_factory=Lineage)
 
 

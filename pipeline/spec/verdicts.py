@@ -1,6 +1,5 @@
 """The verdicts, and which of several decides."""
 
-from collections.abc import Iterable
 from enum import StrEnum
 
 
@@ -14,9 +13,9 @@ class Verdict(StrEnum):
     INVALID = "invalid"
     ERROR = "error"
     SKIPPED = "skipped"
-    PASS = "pass"
     UNSUPPORTED = "unsupported"
     INCONCLUSIVE = "inconclusive"
+    PASS = "pass"
 
     @property
     def is_finding(self) -> bool:
@@ -30,7 +29,3 @@ class Verdict(StrEnum):
 
 FINDINGS = tuple(verdict for verdict in Verdict if verdict.is_finding)
 _PRECEDENCE = {verdict: place for place, verdict in enumerate(Verdict)}
-
-
-def deciding(verdicts: Iterable[Verdict]) -> Verdict:
-    return min(verdicts, key=lambda verdict: verdict.precedence)

@@ -51,6 +51,14 @@ def prepare_here(case, precision="float32", **suite):
         return prepare(job, sorted({"float32", precision}))
 
 
+def normal(*shape, scale=1.0, seed=0):
+    return (np.random.default_rng(seed).normal(size=shape) * scale).astype(np.float32)
+
+
+def through_half(values):
+    return np.asarray(values).astype(np.float16).astype(np.float32)
+
+
 class Subject:
     """A graph on given inputs, against which any output can be judged."""
 
@@ -67,6 +75,11 @@ class Subject:
 
     def verdict(self, actual):
         return self.judge(actual).verdict
+
+
+@pytest.fixture
+def subject(tmp_path):
+    return lambda function, precision="float32", **arrays: Subject(tmp_path, function, precision, **arrays)
 
 
 @pytest.fixture(scope="session")

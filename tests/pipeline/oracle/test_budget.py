@@ -6,22 +6,9 @@ import tensorflow as tf
 from tensorflow.python.ops import control_flow_util
 
 from opverify.pipeline.oracle import interpreter
-from tests.support.verifying import Subject
+from tests.support.verifying import normal, through_half
 
 v1 = tf.compat.v1
-
-
-def normal(*shape, scale=1.0, seed=0):
-    return (np.random.default_rng(seed).normal(size=shape) * scale).astype(np.float32)
-
-
-def through_half(values):
-    return np.asarray(values).astype(np.float16).astype(np.float32)
-
-
-@pytest.fixture
-def subject(tmp_path):
-    return lambda function, precision="float32", **arrays: Subject(tmp_path, function, precision, **arrays)
 
 
 def test_the_same_case_gets_the_same_budget(subject):

@@ -1,0 +1,54 @@
+"""Which values are right where rounding can flip a jump upstream: its outcomes, and nothing that lies between two."""
+
+import numpy as np
+
+from opverify.pipeline.judge.budget import Budget, Lineage
+from opverify.pipeline.judge.precision import FloatFormat
+from opverify.pipeline.tensors import Array
+
+_SLACK = 2  # flips that add up can combine in ways that no single flipped run shows
+_JUMP = 8  # a gap this many times as wide as all the others is no accident of which runs were tried
+
+
+def distance_from_outcomes(budget: Budget, held_as: FloatFormat, flips: Array, oracle: Array, actual: Array) -> Array:
+    distance = np.abs(actual - oracle)
+    flips = np.where(np.isfinite(flips), flips, oracle)
+    places = np.flatnonzero(np.any(flips != oracle, axis=0))
+    flips, oracle, actual = flips[:, places], oracle[places], actual[places]
+    if "c" in (flips.dtype.kind, actual.dtype.kind):
+        reach = np.abs(flips - oracle).max(axis=0) * (_SLACK if budget.lineage.mixes_flips else 1)
+        distance[places] = np.maximum(distance[places] - reach, 0)
+        return np.asarray(distance)
+    nearest = _nearest_outcome(budget.lineage, flips, oracle, actual)
+    # The measured error is that of the oracle's outcome, and another may be far larger.
+    its_rounding = held_as.limit * (held_as.roundoff * np.abs(nearest) + budget.scale.typical)
+    its_rounding = np.minimum(its_rounding, np.abs(nearest - oracle) / _JUMP)
+    distance[places] = np.minimum(distance[places], np.maximum(np.abs(actual - nearest) - its_rounding, 0))
+    return np.asarray(distance)
+
+
+def _nearest_outcome(lineage: Lineage, flips: Array, oracle: Array, actual: Array) -> Array:
+    outcomes = np.sort(np.vstack([oracle, flips]), axis=0)
+    columns = np.arange(oracle.size)
+    if not lineage.graded and not lineage.blends_flips:
+        return np.asarray(outcomes[np.abs(outcomes - actual).argmin(axis=0), columns])
+    low, high = oracle + (outcomes[[0, -1]] - oracle) * (_SLACK if lineage.mixes_flips else 1)
+    nearest = np.clip(actual, low, high)
+    if not lineage.blends_flips:
+        widest = np.diff(outcomes, axis=0).argmax(axis=0)
+        below, above = outcomes[widest, columns], outcomes[widest + 1, columns]
+        others = (below - low) + (high - above)
+        shore = np.where(
+            nearest - below < above - nearest, np.fmin(nearest, below + others), np.fmax(nearest, above - others)
+        )
+        nearest = np.where(above - below > _JUMP * others, shore, nearest)
+    return np.where(np.all(outcomes == np.rint(outcomes), axis=0), np.rint(nearest), nearest)
+
+
+def lies_among(lineage: Lineage, outcomes: Array, actual: Array) -> Array:
+    """For integers that are none of the outcomes that were tried: whether they are an outcome all the same."""
+    if lineage.picked or outcomes.dtype.kind not in "iu" or actual.dtype.kind not in "iu":
+        return np.zeros(actual.shape, bool)
+    low, high = outcomes.min(axis=0), outcomes.max(axis=0)
+    has_steps = np.any((low < outcomes) & (outcomes < high), axis=0) & lineage.graded
+    return np.asarray((low <= actual) & (actual <= high) & (has_steps | lineage.blends_flips))

@@ -1,0 +1,151 @@
+"""The verdict on one output of one draw."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Lineage
+from opverify.pipeline.judge.comparison import Comparison, Metrics
+from opverify.pipeline.judge.elements import CHUNK, Elements
+from opverify.pipeline.judge.expectation import Expectation, Tolerance
+from opverify.pipeline.judge.metrics import Tally, class_agreement
+from opverify.pipeline.judge.precision import QUANTISED_SNR, float_precision, format_of
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.tensors import Array, dtype_name, is_inexact
+
+
+@dataclass(frozen=True)
+class Judged:
+    """With what the other draws may put in another light."""
+
+    comparison: Comparison
+    strays: int = 0  # values past a measured budget, if nothing else is wrong
+    excess: float = 0  # how many times the limit the furthest of them is off
+    doubtful: int = 0  # values that are far off, and within the budget
+
+
+def judge_one(expectation: Expectation, actual: Array | None, rule: Tolerance | None) -> Judged:
+    expected, budget = expectation.values, expectation.budget
+    judged_by = _judged_by(expectation, rule)
+
+    def comparison(verdict: Verdict, message: str, metrics: Metrics | None = None) -> Comparison:
+        return Comparison(
+            expectation.name, verdict, message, dtype_name(expected.dtype), expected.shape, judged_by, metrics
+        )
+
+    if actual is None:
+        return Judged(comparison(Verdict.MISMATCH, "this output is missing"))
+    if (dtype_name(actual.dtype) == "string") != (dtype_name(expected.dtype) == "string"):
+        dtypes = f"expected {dtype_name(expected.dtype)}, got {dtype_name(actual.dtype)}"
+        return Judged(comparison(Verdict.MISMATCH, dtypes))
+    if not expectation.repeats and actual.shape == expected.shape:
+        return Judged(comparison(Verdict.INCONCLUSIVE, "TensorFlow's own result does not repeat: the graph is random"))
+    if actual.shape != expected.shape:
+        shapes = f"expected shape {list(expected.shape)}, got {list(actual.shape)}"
+        judged = Judged(comparison(Verdict.MISMATCH, shapes))
+    elif expected.size == 0:
+        empty = comparison(Verdict.INCONCLUSIVE, "the output is empty, so there were no values to compare")
+        return Judged(replace(empty, idle="constant" if expectation.constant else "draw"))
+    else:
+        tally, metrics = _measured(expectation, actual, rule)
+        judged = Judged(comparison(*_verdict_on(expectation, rule, tally, metrics)), doubtful=tally.doubtful)
+        is_measured = budget and budget.lineage.computed and not rule and not metrics.wrong_special
+        if is_measured and judged.comparison.verdict.is_finding and metrics.units and metrics.limit:
+            judged = replace(judged, strays=metrics.wrong_finite, excess=metrics.units / metrics.limit)
+    if judged.comparison.verdict.is_finding and budget:
+        other = _in_the_light_of_forks(judged.comparison, expectation, budget.lineage, actual, rule)
+        return judged if other is judged.comparison else Judged(other)
+    return judged
+
+
+def _in_the_light_of_forks(
+    finding: Comparison, expectation: Expectation, lineage: Lineage, actual: Array, rule: Tolerance | None
+) -> Comparison:
+    """TensorFlow's result may not be the only right one."""
+    for fork in expectation.forks:
+        judged = judge_one(fork, actual, rule)
+        if judged.comparison.verdict is Verdict.PASS and not judged.doubtful:
+            message = "as if rounding had changed a shape or a branch upstream, which it can"
+            return replace(judged.comparison, message=message)
+    if lineage.unspecified and actual.shape == expectation.values.shape:
+        return replace(finding, verdict=Verdict.INCONCLUSIVE, message=f"it differs, but {lineage.unspecified}")
+    shapes = np.array(
+        [each.values.shape for each in (expectation, *expectation.forks) if each.values.ndim == actual.ndim]
+    )
+    if lineage.unstable and shapes.size and np.all((shapes.min(0) <= actual.shape) & (actual.shape <= shapes.max(0))):
+        return replace(finding, verdict=Verdict.IMPRECISE, message=f"{finding.message}; {lineage.unstable}")
+    return finding
+
+
+def _measured(expectation: Expectation, actual: Array, rule: Tolerance | None) -> tuple[Tally, Metrics]:
+    expected, budget = expectation.values, expectation.budget
+    if budget and budget.unordered:
+        expected, actual = np.sort(expected), np.sort(actual)
+    with np.errstate(all="ignore"):
+        elements = Elements(expectation, expected.reshape(-1), actual.reshape(-1), rule)
+        tally = Tally(expected, actual, elements.largest)
+        for start in range(0, expected.size, CHUNK):
+            tally.add(elements.chunk(start))
+        has_units = budget and elements.inexact and not is_quantised(expectation, rule)
+        return tally, tally.metrics(elements.held_as.limit if has_units else None, class_agreement(expected, actual))
+
+
+def _verdict_on(
+    expectation: Expectation, rule: Tolerance | None, tally: Tally, metrics: Metrics
+) -> tuple[Verdict, str, Metrics]:
+    budget = expectation.budget
+    if is_quantised(expectation, rule):  # no finite element is judged alone
+        if metrics.wrong_special:
+            return Verdict.MISMATCH, _what_differs(metrics), metrics
+        return Verdict.PASS, "identical", replace(metrics, wrong_finite=0, worst=())
+    too_many = metrics.wrong_finite > ((rule and rule.outliers) or 0) * metrics.elements
+    if metrics.wrong_special or too_many:
+        overflowed = bool(metrics.wrong_special and budget and budget.lineage.overflow)
+        explained = overflowed or not (metrics.wrong_special or tally.beyond_half)
+        cause = f"; {budget.lineage.overflow}" if budget and budget.lineage.overflow else ""
+        return Verdict.IMPRECISE if explained else Verdict.MISMATCH, _what_differs(metrics) + cause, metrics
+    if rule and rule.cosine is not None and (metrics.cosine or 0) < rule.cosine - 2**-50:
+        verdict = Verdict.IMPRECISE if tally.snr_db > 40 else Verdict.MISMATCH  # half precision keeps 1%
+        return verdict, f"the cosine similarity is {metrics.cosine or 0:.7g}, below {rule.cosine:g}", metrics
+    return Verdict.PASS, _how_close(metrics, rule, bool(budget and budget.flips is not None)), metrics
+
+
+def is_quantised(expectation: Expectation, rule: Tolerance | None) -> bool:
+    return rule is None and is_inexact(expectation.values.dtype) and expectation.precision in QUANTISED_SNR
+
+
+def _what_differs(metrics: Metrics) -> str:
+    worst = metrics.worst[0]
+    count = f"{metrics.wrong:,} of {metrics.elements:,} values differ"
+    if metrics.wrong_special:
+        only = "only in NaN or infinities"
+        count += f" ({metrics.wrong_special:,} in NaN or infinities)" if metrics.wrong_finite else f" ({only})"
+    elif metrics.units is not None and metrics.limit and metrics.limit < metrics.units < 1e6:
+        count += f" by up to {metrics.units:,.0f} units, where {metrics.limit:g} are allowed"
+    place = f"at {list(worst.index)} " if worst.index else ""
+    return f"{count}; {place}expected {worst.expected}, got {worst.actual}"
+
+
+def _how_close(metrics: Metrics, rule: Tolerance | None, can_flip: bool) -> str:
+    if not metrics.max_absolute:
+        return "identical to TensorFlow" if metrics.units is not None else "identical"
+    if rule is None and can_flip:
+        return f"within the budget and the flips that rounding can cause; largest error {metrics.max_absolute:.2g}"
+    if rule or metrics.units is None:
+        return f"largest error {metrics.max_absolute:.2g}"
+    return f"within {metrics.units:.2g} of {metrics.limit:g} units; largest error {metrics.max_absolute:.2g}"
+
+
+def _judged_by(expectation: Expectation, rule: Tolerance | None) -> str:
+    dtype = expectation.values.dtype
+    if rule:
+        return rule.label
+    if not is_inexact(dtype):
+        return "exact comparison"
+    if expectation.precision in QUANTISED_SNR:
+        return f"{expectation.precision} rule ({QUANTISED_SNR[expectation.precision]:g} dB, by row and channel too)"
+    held_as = format_of(dtype_name(dtype), float_precision(expectation.precision))
+    if expectation.budget:
+        weights = " with float16 weights" if expectation.budget.lineage.narrow_weights else ""
+        return f"{held_as.name} error budget{weights}"
+    return f"fixed {held_as.name} tolerance of {FIXED_TOLERANCES[held_as.name]:g}"

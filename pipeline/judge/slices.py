@@ -1,0 +1,94 @@
+"""The signal and the error in each sample, row and channel of an output, added up over its draws."""
+
+from dataclasses import dataclass, fields
+from typing import Literal
+
+import numpy as np
+
+from opverify.pipeline.tensors import Array
+
+Kind = Literal["sample", "row", "channel", "position"]
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Each array has one entry for each slice."""
+
+    count: Array
+    nonzero: Array
+    signal: Array  # sums of squares
+    noise: Array
+    peak: Array
+    error_peak: Array
+
+    @classmethod
+    def over(cls, sizes: Array, errors: Array, kept: tuple[int, ...]) -> "Sums":
+        axes = tuple(axis for axis in range(sizes.ndim) if axis not in kept)
+        signal = np.square(sizes).sum(axes)
+        figures = (
+            np.count_nonzero(sizes, axes),
+            signal,
+            np.square(errors).sum(axes),
+            sizes.max(axes),
+            errors.max(axes),
+        )
+        return cls(np.full(signal.size, sizes.size // signal.size), *(np.ravel(each) for each in figures))
+
+    def __add__(self, other: "Sums") -> "Sums":
+        totals = (self.count + other.count, self.nonzero + other.nonzero, self.signal + other.signal)
+        peaks = (np.maximum(self.peak, other.peak), np.maximum(self.error_peak, other.error_peak))
+        return Sums(*totals, self.noise + other.noise, *peaks)
+
+    @property
+    def snr_db(self) -> Array:
+        return decibels(self.signal, self.noise)
+
+
+def decibels(signal: Array, noise: Array) -> Array:
+    return np.where(noise > 0, 10 * np.log10(signal / noise), np.inf)
+
+
+@dataclass(frozen=True)
+class View:
+    """One way to cut the output."""
+
+    kind: Kind
+    sums: Sums
+    axis: int | None = None  # for slices that all draws share
+    draws: tuple[tuple[int, tuple[int, ...]], ...] = ()  # else each draw's number, and the shape that its slices make
+
+    def named(self, place: int) -> tuple[str, int | None]:
+        """A slice's name, and the draw that it is of if it has one."""
+        for draw, shape in self.draws:
+            if place < (count := int(np.prod(shape))):
+                index = [int(each) for each in np.unravel_index(place, shape)]
+                return f"row {index}" if count > 1 else "this sample", draw
+            place -= count
+        return f"channel {place}" if self.kind == "channel" else f"position {place} of axis {self.axis}", None
+
+
+class Slices:
+    def __init__(self) -> None:
+        self._shared: dict[tuple[Kind, int, int], Sums] = {}  # by kind, axis and its length
+        self._own: dict[Kind, list[tuple[int, tuple[int, ...], Sums]]] = {}
+
+    def add(self, draw: int, sizes: Array, errors: Array) -> None:
+        """The magnitudes of the expected values and of their errors."""
+        shape, rank = sizes.shape, sizes.ndim
+        own: dict[Kind, tuple[int, ...]] = {"sample": (0,) if rank > 1 else ()}
+        if rank == 3:  # tokens or detections; a picture's single pixels are too many to hold each to account
+            own["row"] = (0, 1)
+        for kind, kept in own.items():
+            self._own.setdefault(kind, []).append((draw, shape[: len(kept)], Sums.over(sizes, errors, kept)))
+        for axis in (axis for axis in range(rank > 1, rank) if shape[axis] > 1):
+            key: tuple[Kind, int, int] = "channel" if axis == rank - 1 else "position", axis, shape[axis]
+            sums = Sums.over(sizes, errors, (axis,))
+            self._shared[key] = self._shared[key] + sums if key in self._shared else sums
+
+    def views(self) -> list[View]:
+        """That of the samples first."""
+        views = []
+        for kind, parts in self._own.items():
+            joined = (np.concatenate([getattr(sums, field.name) for *_, sums in parts]) for field in fields(Sums))
+            views.append(View(kind, Sums(*joined), draws=tuple((draw, shape) for draw, shape, _ in parts)))
+        return views + [View(kind, sums, axis) for (kind, axis, _), sums in reversed(self._shared.items())]

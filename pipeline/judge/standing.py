@@ -1,0 +1,59 @@
+"""From every draw of every output to the comparison that decides. A pass speaks for all of them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+
+from opverify.pipeline.judge.comparison import Comparison
+from opverify.pipeline.spec.verdicts import Verdict
+
+Draws = Sequence[Sequence[Comparison]]  # for each draw, each output
+
+
+def standing_of_outputs(draws: Draws) -> list[Comparison]:
+    """For each output, the draw that speaks for it."""
+    by_output: dict[str, list[Comparison]] = {}
+    for comparison in chain.from_iterable(draws):
+        by_output.setdefault(comparison.output, []).append(comparison)
+    standing = [worst_of([each for each in row if not each.idle] or _gravest_idle(row)) for row in by_output.values()]
+    if all(each.idle for each in standing):
+        return standing
+    agrees = "it agrees, and is the same whatever the inputs"
+    return [
+        replace(each, verdict=Verdict.PASS, message=agrees, idle=None) if each.idle == "constant" else each
+        for each in standing
+    ]
+
+
+def _gravest_idle(row: Sequence[Comparison]) -> Sequence[Comparison]:
+    """An output that is constant in one draw, and empty in another, was compared in the first."""
+    return [each for each in row if each.idle == "constant"] or row
+
+
+def worst_of(comparisons: Sequence[Comparison]) -> Comparison:
+    """The one whose verdict decides, and among those the furthest off."""
+
+    def rank(comparison: Comparison) -> tuple[float, ...]:
+        metrics = comparison.metrics
+        figures = (metrics.wrong_special, metrics.units or 0, metrics.max_absolute or 0) if metrics else ()
+        return comparison.verdict.precedence, *(-figure for figure in figures)
+
+    return min(comparisons, key=rank)
+
+
+def overall(draws: Draws) -> tuple[Verdict, str]:
+    """The verdict that decides, and its message."""
+    standing = standing_of_outputs(draws)
+    worst = worst_of(standing)
+    message = f"{worst.output}: {worst.message}"
+    if worst.verdict.is_finding and len(draws) > 1:
+        failed = sum(verdict.is_finding * count for verdict, count in draw_verdicts(draws).items())
+        message += f", in {worst.draw} ({failed} of {len(draws)} fail)"
+    if worst.verdict is Verdict.INCONCLUSIVE and any(each.verdict is Verdict.PASS for each in standing):
+        message = f"{message.rstrip('.')}. Other outputs agree; name them with --output to leave this one out."
+    return worst.verdict, message
+
+
+def draw_verdicts(draws: Draws) -> Counter[Verdict]:
+    return Counter(worst_of(standing_of_outputs([draw])).verdict for draw in draws)

@@ -1,0 +1,48 @@
+"""Weights that are stored in float16, under arithmetic that stays float32.
+
+A converter folds constants before it rounds them, and leaves some as they are, so their errors are noise here too.
+MNN's cuts the spare digits off instead. All weights then shrink together, which noise does not show, so that is a run
+of its own.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from opverify.pipeline.judge.budget import Lineage
+from opverify.pipeline.judge.precision import FLOAT16, FLOAT32
+from opverify.pipeline.oracle import op_kinds as kinds
+from opverify.pipeline.oracle.kernel import Kernel
+from opverify.pipeline.oracle.noise import Noise, fits
+from opverify.pipeline.oracle.rounding import collapsed, is_a_power_of_two
+from opverify.pipeline.oracle.values import Value
+
+# With more copies the error is known better, and needs less of a margin.
+RUNS_FOR_WEIGHTS = 12
+_DEVIATIONS_ALLOWED = 6
+_TYPICAL_ROUNDING = 0.42  # the root mean square of a rounding's relative error, in roundoffs
+_GAIN = _DEVIATIONS_ALLOWED * _TYPICAL_ROUNDING / FLOAT32.limit
+
+
+def in_float16(weight: Value, noise: Noise, kernel: Kernel | None, place: int) -> Value:
+    values = weight.oracle
+    if kernel and kernel.op.startswith("FusedBatchNorm"):  # what is stored is worked out from these
+        kept = values == 0
+    elif kernel and kernel.op in kinds.DIVISIONS and place == 1:  # it may be stored as its reciprocal
+        kept = is_a_power_of_two(values)
+    else:
+        kept = fits(values, FLOAT16)
+    if kept.all():
+        return weight
+    sizes = np.maximum(np.abs(values) * FLOAT16.roundoff, FLOAT16.underflow / 2) * _GAIN
+    sizes = np.where(kept | np.isinf(values), 0, sizes)
+    copies = weight.noisy or [values] * RUNS_FOR_WEIGHTS
+    noisy = [np.asarray(each + noise.either_way(sizes), values.dtype) for each in copies]
+    lineage = weight.lineage | Lineage(computed=True, narrow_weights=True)
+    return replace(weight, noisy=noisy, settled=collapsed(kept & weight.settled), constant=False, lineage=lineage)
+
+
+def truncated(weight: Value) -> Value:
+    values = np.asarray(weight.oracle, np.float64)
+    step = np.maximum(np.ldexp(FLOAT16.roundoff, np.frexp(values)[1]), FLOAT16.underflow)
+    return Value(np.asarray(np.trunc(values / step) * step), settled=False)
