@@ -20,14 +20,14 @@ _RECORD_SECONDS, _RECORD_AT_ONCE = 2, 1000
 
 
 class LocalRun:
-    def __init__(self, plan: Plan, store: Store, verifier: Verifier) -> None:
+    def __init__(self, plan: Plan, store: Store, verifier: Verifier, *, needs_history: bool = False) -> None:
         plan = with_known_issues(store, plan)
         self._plan, self._store, self._verifier = plan, store, verifier
         self._results = Spool(plan)
         self._unrecorded: list[Result] = []
         self._recorded_at = time.monotonic()
         self._held: dict[tuple[str, str], Result] = {}  # a result is recorded once, so these wait for their diagnosis
-        self.id = start_run(store, plan)
+        self.id = start_run(store, plan, needs_history=needs_history)
 
     def __iter__(self) -> Iterator[Result]:
         for result in self._verifier.verify(self._plan.jobs):

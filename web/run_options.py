@@ -25,6 +25,8 @@ class RunOptions(PlacementOptions):
     diagnose: bool = False
     layers: bool = False
     diagnose_seconds: Annotated[float, Field(gt=0, le=86_400)] = DEFAULT_SECONDS
+    needs_history: bool = False
+    """The run may start no history. Its standing then names the targets and findings that have none."""
 
     @property
     def urgency(self) -> Priority:

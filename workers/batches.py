@@ -54,12 +54,15 @@ def submit_run(
     priority: Priority = Priority.INTERACTIVE,
     placement: Placement = ANYWHERE,
     key: IdempotencyKey | None = None,
+    *,
+    needs_history: bool = False,
 ) -> int:
     """Once this returns the run is safe: the coordinator sends its batches whenever the broker is there."""
     queued = NewRun(store, plan, submitted_by, priority, placement)
     try:
         with store.writing() as session:
             run = queued.add_to(session)
+            run.needs_history = needs_history
             if key:
                 run.submission_key, run.submission_digest = key.digests(submitted_by)
             return run.id

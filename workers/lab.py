@@ -60,18 +60,28 @@ class Lab:
         diagnosis: DiagnosisRequest | None = None,
         key: IdempotencyKey | None = None,
         only: Collection[str] | None = None,
+        *,
+        needs_history: bool = False,
     ) -> int:
         if key and (earlier := run_with_key(self.store, submitted_by, key)):
             return earlier
         plan = plan_for_the_lab(self.store, suite, placement)
         if only is not None:
             plan = _selected(plan, set(only))
-        return self.queue(plan.with_diagnosis(diagnosis), submitted_by, priority, placement, key)
+        plan = plan.with_diagnosis(diagnosis)
+        return self.queue(plan, submitted_by, priority, placement, key, needs_history=needs_history)
 
     def queue(
-        self, plan: Plan, submitted_by: str, priority: Priority, placement: Placement, key: IdempotencyKey | None = None
+        self,
+        plan: Plan,
+        submitted_by: str,
+        priority: Priority,
+        placement: Placement,
+        key: IdempotencyKey | None = None,
+        *,
+        needs_history: bool = False,
     ) -> int:
-        run_id = submit_run(self.store, plan, submitted_by, priority, placement, key)
+        run_id = submit_run(self.store, plan, submitted_by, priority, placement, key, needs_history=needs_history)
         self.wake()
         return run_id
 

@@ -16,6 +16,7 @@ from opverify.pipeline.store.tables import BatchRow, ResultRow, RunRow, RunState
 from opverify.workers.batch_rows import UNFINISHED
 from opverify.workers.roster import WorkerState, list_workers
 from opverify.workers.routing import Step, read_need
+from opverify.workers.watch import watch_over
 
 _LATEST_RESULTS = 10_000
 
@@ -29,6 +30,15 @@ class LabCollector(Collector):
         workers = Counter({(kind, state): 0 for kind in ("cpu", "device") for state in WorkerState})
         workers.update(("device" if w.profile.is_device else "cpu", w.state) for w in list_workers(self._store))
         yield _gauge("workers", "Workers", ("kind", "state"), workers)
+        watch = watch_over(self._store)
+        problems = {(name,): len(each) for name, each in watch.schedules.items()}
+        yield _gauge(
+            "schedule_problems", "0 if it starts on time and its latest run has no gaps", ("schedule",), problems
+        )
+        yield _single(
+            "runs_unreviewed", "Runs whose comparison with the history is overdue", len(watch.unreviewed_runs)
+        )
+        yield _single("digests_undelivered", "Digests that failed or are overdue", watch.undelivered_digests)
         yield _single("disk_free_bytes", "Free space under the server's home", shutil.disk_usage(self._home).free)
         if self._broker_is_up is not None:
             yield _single("broker_up", "Whether the server reaches Redis", self._broker_is_up)

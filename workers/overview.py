@@ -2,23 +2,27 @@
 
 import shutil
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
+from opverify.pipeline.history.gaps import gaps_of, left_out_of
 from opverify.pipeline.history.kinds import ChangeKind
 from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores
 from opverify.pipeline.limits import GIB
 from opverify.pipeline.store.causes import ChangeGroup, RegressionFilter, news_counts, regression_groups
 from opverify.pipeline.store.database import Store
-from opverify.pipeline.store.runs import Run, browse_runs, find_run
+from opverify.pipeline.store.runs import Run, browse_runs, extent_of, find_run
 from opverify.pipeline.store.suites import runs_of_suite, suite_names
-from opverify.pipeline.store.tables import BatchRow, RunState
+from opverify.pipeline.store.tables import BatchRow, RunRow, RunState
 from opverify.workers.batch_rows import UNFINISHED
 from opverify.workers.lab import Lab
 from opverify.workers.roster import WorkerState, list_workers
-from opverify.workers.schedules import list_schedules
+from opverify.workers.schedules import StoredSchedule, list_schedules
+from opverify.workers.watch import Watch, watch_over
 
 _SUITES = 3
 _RUNS = 6
@@ -34,6 +38,8 @@ class SuiteOverview:
     previous_run_id: int | None
     targets: list[TargetScore]
     news: dict[ChangeKind, int]
+    gaps: list[str]  # why no news is no all-clear: what it did not compare, and later runs that gave nothing
+    left_out: int  # results of the run before whose case or target it lacks
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ class LabHealth:
 class Overview:
     untriaged: int  # open regressions that nobody has seen to
     groups: list[ChangeGroup]  # the gravest few of their causes
+    has_gaps: bool  # a schedule or a suite below has not compared all it should, so there may be more
     suites: list[SuiteOverview]
     unfinished_runs: list[Run]  # the newest few
     unfinished_total: int
@@ -64,25 +71,42 @@ def overview_of(lab: Lab) -> Overview:
         latest = [run_id for name in suite_names(session)[:_SUITES] for run_id in runs_of_suite(session, name, 1)]
     going, going_total = browse_runs(lab.store, (RunState.QUEUED, RunState.RUNNING), skip=0, limit=_RUNS)
     over, _ = browse_runs(lab.store, (RunState.FINISHED, RunState.CANCELLED), skip=0, limit=_RUNS)
+    schedules, watch = list_schedules(lab.store), watch_over(lab.store)
+    suites = [_suite(lab.store, find_run(lab.store, run_id), schedules, watch) for run_id in latest]
     return Overview(
         untriaged=sum(each.cases for each in groups),
         groups=groups[:_GROUPS],
-        suites=[_suite(lab.store, find_run(lab.store, run_id)) for run_id in latest],
+        has_gaps=bool(watch.blind_spots) or any(each.gaps for each in suites),
+        suites=suites,
         unfinished_runs=going,
         unfinished_total=going_total,
         recent_runs=over,
-        health=_health(lab),
+        health=_health(lab, schedules, watch),
     )
 
 
-def _suite(store: Store, run: Run) -> SuiteOverview:
+def _suite(store: Store, run: Run, schedules: Sequence[StoredSchedule], watch: Watch) -> SuiteOverview:
     with store.reading() as session:
-        before = previous_run(session, run)
-        return SuiteOverview(run, before, target_scores(session, run.id, before), news_counts(session, run.id))
+        before, gaps = previous_run(session, run), [*gaps_of(session, run.id), *_overtaken(session, run)]
+        its_schedules = (each.schedule.name for each in schedules if each.suite_name == run.name)
+        if not gaps:
+            gaps = [f'Schedule "{name}": {each}' for name in its_schedules for each in watch.schedules.get(name, ())]
+        scores, news = target_scores(session, run.id, before), news_counts(session, run.id)
+        return SuiteOverview(run, before, scores, news, gaps, left_out_of(session, run.id))
 
 
-def _health(lab: Lab) -> LabHealth:
-    workers, schedules = list_workers(lab.store), list_schedules(lab.store)
+def _overtaken(session: Session, run: Run) -> Iterator[str]:
+    """Later runs of its name that are over, and would stand here if the history had taken them in."""
+    later = select(RunRow).where(RunRow.name == run.name, RunRow.id > run.id).order_by(RunRow.id.desc())
+    for row in session.scalars(later.limit(_RUNS)):
+        if (extent := extent_of(row)).was_cancelled:
+            yield f"The later run {row.id} was cancelled."
+        elif not extent.is_going:
+            yield f"The later run {row.id} has not been compared with the history yet."
+
+
+def _health(lab: Lab, schedules: Sequence[StoredSchedule], watch: Watch) -> LabHealth:
+    workers = list_workers(lab.store)
     states, free = Counter(each.state for each in workers), shutil.disk_usage(lab.settings.home).free
     broker_is_up = lab.broker.is_up() if lab.broker else None
     with lab.store.reading() as session:
@@ -98,7 +122,7 @@ def _health(lab: Lab) -> LabHealth:
             ending = f": {each.sickness}" if each.sickness else "."
             problems.append(f'Worker "{each.profile.name}" is {each.state}{ending}')
     problems += [f"{count:,} waiting. {problem}" for problem, count in pending.items() if problem]
-    problems += [f'Schedule "{each.schedule.name}": {each.note}' for each in schedules if each.note]
+    problems += watch.problems
     if free < _LITTLE_DISK:
         problems.append("The server's disk is nearly full. Free space with: opverify prune")
     due, name = min(((each.next_due, each.schedule.name) for each in schedules if each.next_due), default=(None, None))

@@ -3,6 +3,10 @@ name: Gate merges on regressions
 on:
   push: {branches: [main]}
   pull_request:
+  # The job fails while there is no history. Run it by hand on main with this ticked: once, and if the cache expires.
+  workflow_dispatch:
+    inputs:
+      start-history: {description: Take what has no history as the starting point, type: boolean}
 env:
   OPVERIFY_HOME: ${{ github.workspace }}/.opverify
 jobs:
@@ -18,7 +22,9 @@ jobs:
       - uses: actions/cache/restore@v4
         with: {path: .opverify, key: "opverify-${{ github.run_id }}", restore-keys: opverify-}
       - id: verify
-        run: opverify run suite.yaml --targets-file targets.toml --fail-on regression --junit reports/junit.xml
+        run: opverify run suite.yaml --targets-file targets.toml --fail-on regression $START --junit reports/junit.xml
+        env:
+          START: ${{ inputs.start-history && '--start-history' || '' }}
       - uses: actions/cache/save@v4
         if: always() && github.ref == 'refs/heads/main'
         with: {path: .opverify, key: "opverify-${{ github.run_id }}"}

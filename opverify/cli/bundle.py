@@ -84,16 +84,19 @@ def _suite(what: str, flags: dict[str, Any]) -> tuple["Suite", Path]:
 @report_options
 def judge(file: Path, **flags: Any) -> None:
     """Judge and record what a bundle's runner wrote."""
-    from opverify.cli.reporting import report_and_exit
+    from opverify.cli.reporting import needs_history, report_and_exit
     from opverify.cli.store import command_store
     from opverify.cli.writing import check_output_files
     from opverify.pipeline.bundles.recording import record_bundle
+    from opverify.pipeline.history.review import require_history
     from opverify.pipeline.history.standing import standing_of
     from opverify.pipeline.settings import read_settings
     from opverify.pipeline.store.results import read_results
 
     check_output_files()
-    store = command_store()
+    may_start_none, store = needs_history(flags), command_store()
     run_id, plan, _ = record_bundle(store, file, read_settings().home)
+    if may_start_none:
+        require_history(store, run_id)
     results = list(read_results(store, run_id))  # as recorded: a known regression may no longer excuse one
     report_and_exit(plan, results, standing_of(store, run_id), flags)

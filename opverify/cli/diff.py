@@ -17,6 +17,7 @@ from opverify.cli.writing import prints_a_file, write_csv, write_json
 def diff(before: int, after: int, json_file: str | None, csv_file: str | None) -> None:
     """Show what differs between two runs, by their numbers."""
     from opverify.pipeline.history.diff import changes_of, diff_runs
+    from opverify.pipeline.history.gaps import gaps_of
 
     found = diff_runs(store := command_store(), before, after)
     changes = list(changes_of(store, found.moves))
@@ -28,6 +29,10 @@ def diff(before: int, after: int, json_file: str | None, csv_file: str | None) -
     if prints_a_file():
         return
     print_changes(changes, lambda change: change.after.case_name)
+    with store.reading() as session:
+        for run_id, gaps in ((each, gaps_of(session, each)) for each in dict.fromkeys((before, after))):
+            if gaps:
+                say(f"Run {run_id} has gaps. {' '.join(gaps)}")
     say(
         f"{len(changes):,} changed, {found.unchanged:,} unchanged, "
         f"{found.only_before:,} only in run {before}, {found.only_after:,} only in run {after}"

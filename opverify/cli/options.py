@@ -83,7 +83,12 @@ report_options = section(
         type=click.Choice(["finding", "regression"], case_sensitive=False),
         default="finding",
         show_default=True,
-        help="With regression, only what got worse since earlier runs fails.",
+        help="With regression, only what got worse since earlier runs fails, and so does having none.",
+    ),
+    click.option(
+        "--start-history",
+        is_flag=True,
+        help="With --fail-on regression: take what has no history as the starting point. Give it once.",
     ),
 )
 

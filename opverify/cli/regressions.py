@@ -26,8 +26,10 @@ def regressions(context: click.Context, everything: bool, json_file: str | None,
         return
     from opverify.pipeline.history.kinds import RegressionState
     from opverify.pipeline.store.regressions import list_regressions
+    from opverify.workers.watch import watch_over
 
-    found = list_regressions(command_store(), list(RegressionState) if everything else [RegressionState.OPEN])
+    store = command_store()
+    found = list_regressions(store, list(RegressionState) if everything else [RegressionState.OPEN])
     if json_file:
         write_json(json_file, {"regressions": [each.as_json() for each in found]})
     if csv_file:
@@ -35,6 +37,8 @@ def regressions(context: click.Context, everything: bool, json_file: str | None,
         write_csv(csv_file, headings, map(_cells, found))
     if not prints_a_file():
         _print_groups(found)
+        for blind_spot in watch_over(store).blind_spots:
+            say(blind_spot)
 
 
 @regressions.command()

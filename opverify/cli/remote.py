@@ -12,6 +12,7 @@ from rich.progress import MofNCompleteColumn
 
 from opverify.cli.flags import tolerance_rules
 from opverify.cli.progress import progress_bars
+from opverify.cli.reporting import needs_history
 from opverify.pipeline.errors import InvalidInput, Unavailable
 from opverify.pipeline.history.standing import RegressionInRun, Standing
 from opverify.pipeline.plan import Locate, beside, located, paths_of, plan_suite, read_target
@@ -37,6 +38,7 @@ def verified_by_a_lab(
     """The suite is planned here too, so that its mistakes show before anything is sent."""
     asked = ("device", "label", "priority", "diagnose", "layers", "diagnose_seconds")
     options = {key: str(flags[key]) for key in asked if flags[key] not in (None, False)}
+    options |= {"needs_history": "true"} if needs_history(flags) else {}
     chosen, rules = [_read_target(text, beside(Path())) for text in flags["targets"]], tolerance_rules(flags)
     with closing(LabClient(flags["server"], settings.token)) as lab:
         defaults = lab.default_targets(options)
@@ -133,7 +135,8 @@ class _Sender:
             return tuple(each.model_copy(update={"target": typed.get(each.target, each.target)}) for each in shown)
 
         lists = {"regressions": renamed(standing.regressions), "suspects": renamed(standing.suspects)}
-        return standing.model_copy(update=lists)
+        new_targets = tuple(typed.get(each, each) for each in standing.targets_without_history)
+        return standing.model_copy(update={**lists, "targets_without_history": new_targets})
 
     def as_typed(self, plan: Plan, results: Iterable[Result]) -> Spool:
         spool, jobs = Spool(plan), {job.name: job for job in plan.jobs}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from opverify.cli.flags import spelled_flags, tolerance_rules
 from opverify.cli.progress import follow_diagnosis, follow_results
-from opverify.cli.reporting import report_and_exit
+from opverify.cli.reporting import needs_history, report_and_exit
 from opverify.cli.selection import seeded
 from opverify.cli.service import interrupt_on_signals
 from opverify.cli.targets_file import spelled_targets_file
@@ -75,7 +75,7 @@ def verified(
                 stored_rules=active_rules(store),
             )
             plan = adjust(plan)
-            run = LocalRun(plan, store, verifier)
+            run = LocalRun(plan, store, verifier, needs_history=needs_history(flags))
             with contextlib.suppress(KeyboardInterrupt):
                 follow_results(run, plan.total)
                 follow_diagnosis(run)

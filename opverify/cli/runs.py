@@ -42,23 +42,28 @@ def runs(context: click.Context, limit: int, json_file: str | None, csv_file: st
 @csv_option
 def show(number: int, json_file: str | None, csv_file: str | None) -> None:
     """Say what a run changed. The exports hold its results."""
+    from opverify.pipeline.history.gaps import gaps_of, left_out, left_out_of
     from opverify.pipeline.history.standing import is_concluded, standing_of
-    from opverify.pipeline.report.csv_export import RESULT_HEADINGS, result_cells
+    from opverify.pipeline.report.csv_export import RESULT_HEADINGS, result_rows
     from opverify.pipeline.report.json_report import report_json
     from opverify.pipeline.store.results import read_results
-    from opverify.pipeline.store.runs import find_run
+    from opverify.pipeline.store.runs import find_run, read_extent
 
     store = command_store()
-    run = find_run(store, number)
+    extent, run = read_extent(store, number), find_run(store, number)
     if json_file:
-        write_text(json_file, report_json(read_results(store, number)))
+        write_text(json_file, report_json(read_results(store, number), extent))
     if csv_file:
-        write_csv(csv_file, RESULT_HEADINGS, map(result_cells, read_results(store, number)))
+        write_csv(csv_file, RESULT_HEADINGS, result_rows(read_results(store, number), extent))
     if not prints_a_file():
         verdicts = "".join(f", {count:,} {verdict}" for verdict, count in run.verdicts.items())
-        say(f"Run {run.id}, {run.name}: {run.state}{verdicts}")
+        done = f" with {run.done:,} of {run.total:,} results" if run.done < run.total else ""
+        say(f"Run {run.id}, {run.name}: {run.state}{done}{verdicts}")
+        with store.reading() as session:
+            gaps, absent = gaps_of(session, number), left_out_of(session, number)
         nothing = "Nothing changed." if is_concluded(store, number) else "It has not been compared with the history."
-        say("\n".join(standing_of(store, number).lines) or nothing)
+        lines = dict.fromkeys([*standing_of(store, number).lines, *gaps, *[left_out(absent)] * bool(absent)])
+        say("\n".join(lines) or nothing)
 
 
 @runs.command()

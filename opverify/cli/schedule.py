@@ -55,9 +55,12 @@ def add(suite: str, device: str | None, label: str | None, replace: bool, author
 def list_(json_file: str | None) -> None:
     """List the schedules."""
     from opverify.workers.schedules import list_schedules
+    from opverify.workers.watch import schedule_problems
 
     if json_file:
-        write_json(json_file, {"schedules": [each.as_json() for each in list_schedules(command_store())]})
+        store = command_store()
+        listed = [each.as_json() | {"problems": schedule_problems(store, each)} for each in list_schedules(store)]
+        write_json(json_file, {"schedules": listed})
     if json_file != "-":
         _print_schedules()
 
@@ -106,12 +109,13 @@ def _print_schedules(only: str | None = None) -> None:
     from zoneinfo import ZoneInfo
 
     from opverify.workers.schedules import list_schedules
+    from opverify.workers.watch import schedule_problems
 
-    rows = []
-    for stored in list_schedules(command_store()):
+    rows, store = [], command_store()
+    for stored in list_schedules(store):
         if only in (None, (each := stored.schedule).name):
             due = f"{stored.next_due.astimezone(ZoneInfo(each.time_zone)):%F %R %Z}" if stored.next_due else "paused"
             what = (stored.suite_name, " ".join(each.targets), f"{each.cron} ({each.time_zone})")
-            rows.append((each.name, *what, due, stored.last_run_id or "", stored.note or ""))
+            rows.append((each.name, *what, due, stored.last_run_id or "", " ".join(schedule_problems(store, stored))))
     headings = ("Schedule", "Suite", "Targets", "When", "Next", "Last run", "Note")
     print_table(headings, rows, 'No schedules. Add one: opverify schedule add nightly nightly --cron "0 2 * * *"')

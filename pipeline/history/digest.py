@@ -4,15 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.history.changes import Change, group_changes, some_of
+from opverify.pipeline.history.gaps import gaps_of
 from opverify.pipeline.report.details import printable
 from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
-from opverify.pipeline.store.history_tables import ScheduledRunRow
+from opverify.pipeline.store.history_tables import ReviewRow, ScheduledRunRow
 from opverify.pipeline.store.regressions import news_of
-from opverify.pipeline.store.tables import ResultRow, RunRow, RunState
+from opverify.pipeline.store.tables import ResultRow, RunRow
+from opverify.pipeline.store.tallies import verdicts_of
 
 _MOST_GROUPS = 5
 _LONGEST_LINE = 400
@@ -25,7 +27,7 @@ class Digest:
 
 
 def digest_of(session: Session, run: RunRow) -> Digest | None:
-    """None for a run that finished and changed nothing."""
+    """None for a run that changed nothing and has no gap to tell of."""
     changes = news_of(session, run.id)
     counts = Counter(group.label for group in group_changes(changes) for _ in group.changes)
     headlines = [f"{count:,} {label}" for label, count in counts.items()]
@@ -33,10 +35,9 @@ def digest_of(session: Session, run: RunRow) -> Digest | None:
     if fresh := _only_with_this_seed(session, run):
         headlines.append(f"{len(fresh):,} found with a fresh seed")
         lines.append(f"Only with this seed: {some_of(fresh)}")
-    # Whoever runs a command sees for themselves that it did not finish.
-    if run.process is None and (trouble := _trouble(session, run)):
-        headlines.append("could not finish")
-        lines.append(trouble)
+    if (lines or _is_unattended(session, run)) and (gaps := gaps_of(session, run.id)):
+        headlines.append("could not finish" if gaps[0].startswith("Could not finish") else "not all was compared")
+        lines += gaps
     if not lines:
         return None
     title = f"opverify run {run.id}, {run.name}: {', '.join(headlines)}"
@@ -60,14 +61,14 @@ def one_line(text: str) -> str:
     return line if len(line) <= _LONGEST_LINE else line[: _LONGEST_LINE - 3] + "..."
 
 
-def _trouble(session: Session, run: RunRow) -> str | None:
-    lost = ResultRow.run_id == run.id, ResultRow.verdict.in_((Verdict.ERROR, Verdict.SKIPPED))
-    if run.state is RunState.CANCELLED:
-        return "Could not finish: it was cancelled, so it opens and closes nothing."
-    by_message = select(ResultRow.message, func.count()).where(*lost).group_by(ResultRow.message)
-    if not (counted := session.execute(by_message.order_by(func.count().desc(), ResultRow.message)).all()):
-        return None
-    return f"Could not finish {sum(count for _, count in counted):,} of {run.total:,} results: {counted[0].message}"
+def _is_unattended(session: Session, run: RunRow) -> bool:
+    """Whoever runs a command sees its gaps for themselves, and so does whoever uploads a model that is no good."""
+    if run.process is not None:
+        return False
+    review = session.get_one(ReviewRow, run.id)
+    if session.get(ScheduledRunRow, run.id) or not review.counts or review.no_longer_compared or review.rerun_id:
+        return True
+    return bool(verdicts_of(session, [run.id])[run.id].keys() & {Verdict.ERROR, Verdict.SKIPPED})
 
 
 def _only_with_this_seed(session: Session, run: RunRow) -> list[str]:

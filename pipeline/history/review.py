@@ -12,6 +12,12 @@ from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.pairs import Pair, jobs_for
 from opverify.pipeline.store.baselines import baseline_for
 from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.gaps import (
+    count_findings_without_history,
+    count_left_out,
+    count_no_longer_compared,
+    targets_without_history,
+)
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow, SightingRow
 from opverify.pipeline.store.series import (
     chunks,
@@ -32,9 +38,19 @@ def review_run(store: Store, run_id: int) -> None:
         run = session.get_one(RunRow, run_id)
         if session.get(ReviewRow, run_id):
             return
-        if counts := run.state is RunState.FINISHED:
+        review = ReviewRow(run_id=run_id, counts=run.state is RunState.FINISHED, settled=False)
+        if review.counts:
             _compare(session, run)
-        session.add(ReviewRow(run_id=run_id, counts=counts, settled=False))
+            review.no_longer_compared = count_no_longer_compared(session, run)
+            review.left_out = count_left_out(session, run)
+            run.needs_history = run.needs_history and _lacks_a_history(session, run_id)
+        session.add(review)
+
+
+def require_history(store: Store, run_id: int) -> None:
+    """As if a run that has been reviewed had been started with `needs_history`."""
+    with store.writing() as session:
+        session.get_one(RunRow, run_id).needs_history = _lacks_a_history(session, run_id)
 
 
 def suspects(store: Store, run_id: int) -> dict[Pair, str | None]:
@@ -96,6 +112,10 @@ def _compare(session: Session, run: RunRow) -> None:
             others = peers[point.id]
             events += tracker.add(with_device(session, point, others), others, pinned.get(point.id, ()))
         regressions.save(run.id, events)
+
+
+def _lacks_a_history(session: Session, run_id: int) -> bool:
+    return bool(targets_without_history(session, run_id) or count_findings_without_history(session, run_id))
 
 
 def _suspected(run_id: int) -> Select[SightingRow]:

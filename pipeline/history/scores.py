@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
+from opverify.pipeline.history.series import SILENT
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.runs import Run
 from opverify.pipeline.store.suites import runs_of_suite
@@ -17,6 +18,7 @@ class RunScore:
     verdicts: dict[Verdict, int]
     findings: int
     pass_rate: float | None  # of the passes and findings
+    unchecked: int  # results that say nothing on the target
 
 
 @dataclass(frozen=True)
@@ -52,4 +54,5 @@ def _take_a_pin(spare: dict[str, Tally], wanted: Tally) -> Tally | None:
 
 
 def _score(tally: Tally) -> RunScore:
-    return RunScore(tally.version, tally.verdicts, findings_in(tally.verdicts), pass_rate(tally.verdicts))
+    unchecked = sum(tally.verdicts.get(each, 0) for each in SILENT)
+    return RunScore(tally.version, tally.verdicts, findings_in(tally.verdicts), pass_rate(tally.verdicts), unchecked)

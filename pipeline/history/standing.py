@@ -5,17 +5,23 @@ from functools import cached_property
 
 from opverify.pipeline.history.changes import some_of
 from opverify.pipeline.history.digest import change_lines, one_line
+from opverify.pipeline.history.gaps import no_longer_compared
 from opverify.pipeline.history.kinds import ChangeKind, RegressionState
+from opverify.pipeline.history.series import TELLING, WRONG_VALUES
 from opverify.pipeline.report import junit
 from opverify.pipeline.report.exit_status import ExitStatus, exit_status
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.rules import KnownIssue
+from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.gaps import count_findings_without_history, targets_without_history
 from opverify.pipeline.store.history_tables import ReviewRow
 from opverify.pipeline.store.regressions import news_of, places_of_sightings, regressions_shown_by
 from opverify.pipeline.store.series import count_first_findings
+from opverify.pipeline.store.tables import RunRow
 
 _OLD = KnownIssue(reason="It is no regression.")
+_START = "To take what this run finds as the starting point, run the same command once with --start-history."
 
 
 class RegressionInRun(Record):
@@ -40,6 +46,28 @@ class Standing(Record):
     """Those on which the re-run said nothing."""
     first_findings: int = 0
     """How many findings have no earlier result in their series, and so cannot be regressions."""
+    is_in_history: bool = False
+    """False for a cancelled run, which is compared with nothing."""
+    no_longer_compared: int = 0
+    """How many results say nothing on their target, though their case was compared before."""
+    targets_without_history: tuple[str, ...] = ()
+    """Of a run that was submitted with `needs_history`: the targets on which no case has an earlier result."""
+    findings_without_history: int = 0
+    """Of such a run: how many findings have none."""
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why a run that shows no regression may still have one."""
+        if not self.is_in_history:
+            return ["The run did not finish, so it was not compared with the history."]
+        found = [no_longer_compared(self.no_longer_compared)] if self.no_longer_compared else []
+        if self.targets_without_history:
+            lacking = f"There is no history to compare with for these cases on {some_of(self.targets_without_history)}."
+            found.append(f"{lacking} If there was one, restore it, or see if the seed or the device changed. {_START}")
+        elif self.findings_without_history:
+            lacking = f"Findings with no earlier result, which may be regressions: {self.findings_without_history:,}."
+            found.append(f"{lacking} Mend them, or list them under known_issues. {_START}")
+        return found
 
     @property
     def lines(self) -> list[str]:
@@ -48,9 +76,9 @@ class Standing(Record):
         return [*self.news, *(f"{line}. See: opverify regressions show NUMBER" for line in listed)]
 
     def excuses(self, results: Iterable[Result]) -> list[str]:
-        """Why findings do not fail a run that fails only on regressions. A history that was lost must show."""
+        """Why findings do not fail a run that fails only on regressions."""
         count = sum(each.fails_the_run and (each.case, each.target) not in self._outcomes for each in results)
-        if not count:
+        if not count or self.doubts:
             return []
         first = f" With no earlier result to compare with: {self.first_findings:,}." if self.first_findings else ""
         return [f"Findings that are no regression, and do not fail the run: {count:,}.{first}"]
@@ -74,7 +102,8 @@ class Standing(Record):
         if self.regressions:
             return ExitStatus.FINDING
         excused = (each.model_copy(update={"known_issue": _OLD}) if each.fails_the_run else each for each in results)
-        return exit_status(excused, named_targets) or (ExitStatus.INCOMPLETE if self.suspects else ExitStatus.OK)
+        is_unsure = self.suspects or self.doubts
+        return exit_status(excused, named_targets) or (ExitStatus.INCOMPLETE if is_unsure else ExitStatus.OK)
 
 
 def is_concluded(store: Store, run_id: int) -> bool:
@@ -87,22 +116,29 @@ def is_concluded(store: Store, run_id: int) -> bool:
 def standing_of(store: Store, run_id: int) -> Standing:
     with store.reading() as session:
         news, places = news_of(session, run_id), places_of_sightings(session, run_id)
-        first_findings = count_first_findings(session, run_id)
+        first_findings, review = count_first_findings(session, run_id), session.get(ReviewRow, run_id)
+        is_refused = review and review.counts and session.get_one(RunRow, run_id).needs_history
+        new_targets = targets_without_history(session, run_id) if is_refused else []
+        new_findings = count_findings_without_history(session, run_id) if is_refused else 0
     shown = [each for each in regressions_shown_by(store, run_id) if not each.is_marked_known]
 
-    def in_state(*states: RegressionState) -> tuple[RegressionInRun, ...]:
+    def in_state(*states: RegressionState, verdicts: Collection[Verdict] = TELLING) -> tuple[RegressionInRun, ...]:
         return tuple(
             RegressionInRun(id=each.id, kind=each.change.kind, case=case, target=target, detail=each.change.detail)
             for each in shown
-            for case, target in places[each.id]
-            if each.state in states and each.change.kind
+            for case, target, verdict in places[each.id]
+            if each.state in states and verdict in verdicts and each.change.kind
         )
 
+    # One that another run has fixed meanwhile is still in this one. So are wrong values that come only now and then.
+    confirmed = in_state(RegressionState.OPEN, RegressionState.FIXED)
     return Standing(
         news=tuple(map(one_line, change_lines(news))),
-        regressions=in_state(
-            RegressionState.OPEN, RegressionState.FIXED
-        ),  # one that another run has fixed meanwhile is still in this one
+        regressions=confirmed + in_state(RegressionState.FLAKY, verdicts=WRONG_VALUES),
         suspects=in_state(RegressionState.SUSPECTED),
         first_findings=first_findings,
+        is_in_history=bool(review and review.counts),
+        no_longer_compared=(review and review.no_longer_compared) or 0,
+        targets_without_history=tuple(new_targets),
+        findings_without_history=new_findings,
     )

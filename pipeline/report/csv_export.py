@@ -1,11 +1,14 @@
 """CSV for spreadsheets, in which users' text stays text."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from opverify.pipeline.report.details import printable
+from opverify.pipeline.report.extent import Extent
 from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
 
 _PLAIN_KEYS = ("case", "op", "target", "verdict", "message", "seed", "seconds")
 RESULT_HEADINGS = (*_PLAIN_KEYS, "device", "versions", "median_ms")
@@ -23,9 +26,20 @@ def result_cells(result: Result) -> list[object]:
     ]
 
 
-def report_csv(results: Iterable[Result]) -> Iterator[str]:
+def result_rows(results: Iterable[Result], extent: Extent) -> Iterator[list[object]]:
+    """CSV has no other place than a row to say that results are missing."""
+    counts: Counter[Verdict] = Counter()
+    for result in results:
+        counts[result.verdict] += 1
+        yield result_cells(result)
+    if shortfall := extent.shortfall(counts):
+        said = {"case": "(the rest of the run)", "verdict": Verdict.SKIPPED, "message": shortfall}
+        yield [said.get(heading) for heading in RESULT_HEADINGS]
+
+
+def report_csv(results: Iterable[Result], extent: Extent) -> Iterator[str]:
     yield "\N{BYTE ORDER MARK}"  # without it, Excel reads a file as the local code page
-    yield from csv_lines(RESULT_HEADINGS, map(result_cells, results))
+    yield from csv_lines(RESULT_HEADINGS, result_rows(results, extent))
 
 
 def csv_lines(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:

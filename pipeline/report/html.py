@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from opverify.pipeline.report import details
+from opverify.pipeline.report.exit_status import uncompared_targets
+from opverify.pipeline.report.extent import WHOLE, Extent
 from opverify.pipeline.report.groups import Groups, urgency
 from opverify.pipeline.report.templating import templates
 from opverify.pipeline.spec.results import Result
@@ -56,7 +58,7 @@ class _Section:
         del self.shown[_DETAILED_IN_SECTION:]
 
 
-def report_html(results: Iterable[Result], name: str) -> Iterator[str]:
+def report_html(results: Iterable[Result], name: str, extent: Extent = WHOLE) -> Iterator[str]:
     sections = {key: _Section(title) for key, title in _SECTIONS.items()}
     table: defaultdict[str, dict[str, _Cell]] = defaultdict(dict)
     by_target: defaultdict[str, Counter[Verdict]] = defaultdict(Counter)
@@ -84,6 +86,11 @@ def report_html(results: Iterable[Result], name: str) -> Iterator[str]:
         name=name,
         sections=sections,
         counts=counts,
+        total=extent.total(counts),
+        shortfall=extent.shortfall(counts),
+        uncompared=uncompared_targets(
+            ((target, each) for target in by_target for each in by_target[target]), by_target
+        ),
         groups=examples if any(group.example.op for group, _ in examples) else [],
         timed=timed,
         verdicts=[verdict for verdict in Verdict if counts[verdict]],

@@ -8,6 +8,7 @@ from pydantic import Field
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import PydanticSerializationError, to_json
 
+from opverify.pipeline.report.extent import WHOLE, Extent
 from opverify.pipeline.report.groups import Group, Groups
 from opverify.pipeline.spec.op_cases import Profile
 from opverify.pipeline.spec.results import Record, Result
@@ -34,13 +35,20 @@ class Report(Record):
     results: list[Result]
     groups: list[ReportGroup]
     counts: dict[Verdict, int]
+    """A result that the run has not given counts as `skipped`."""
+    total: int
+    """How many results the run was to give."""
+    complete: bool
+    """False for a run that is going, was cancelled or killed, skipped some of its work, or has been pruned."""
+    shortfall: str | None
+    """Why it is not complete."""
 
 
 def report_schema() -> JsonSchemaValue:
     return Report.model_json_schema(mode="serialization")
 
 
-def report_json(results: Iterable[Result]) -> Iterator[str]:
+def report_json(results: Iterable[Result], extent: Extent = WHOLE) -> Iterator[str]:
     """Strict JSON in chunks, one result a line. Numbers that are not finite are null."""
     counts: Counter[Verdict] = Counter()
     groups = Groups()
@@ -51,7 +59,10 @@ def report_json(results: Iterable[Result]) -> Iterator[str]:
         groups.add(result)
     yield '\n],\n"groups": ['
     yield ",".join(f"\n{_encoded_group(group)}" for group in groups.in_order())
-    yield f'\n],\n"counts": {json.dumps({verdict: counts[verdict] for verdict in Verdict})}}}\n'
+    shortfall = extent.shortfall(counts)
+    every = {verdict: counts[verdict] + extent.missing(counts) * (verdict is Verdict.SKIPPED) for verdict in Verdict}
+    ending = {"counts": every, "total": extent.total(counts), "complete": not shortfall, "shortfall": shortfall}
+    yield f"\n],\n{json.dumps(ending).removeprefix('{')}\n"
 
 
 def _encoded_group(group: Group) -> str:

@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
 from opverify.pipeline.report.details import circumstances, figures, heading, is_known, log_tail, now_passes, printable
+from opverify.pipeline.report.exit_status import uncompared_targets
+from opverify.pipeline.report.extent import WHOLE, Extent
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 
@@ -39,16 +41,34 @@ class _Group:
         self.outcomes: Counter[str | None] = Counter()
         self.seconds = 0.0
 
+    def add(self, test: Element, outcome: Outcome | None, seconds: float) -> None:
+        self.tests.append(printable(tostring(test, encoding="unicode")) + "\n")
+        self.outcomes[outcome.tag if outcome else None] += 1
+        self.seconds += seconds
+
 
 def report_junit(
-    results: Iterable[Result], name: str, decide: Callable[[Result], Outcome | None] = outcome_of
+    results: Iterable[Result],
+    name: str,
+    decide: Callable[[Result], Outcome | None] = outcome_of,
+    *,
+    extent: Extent = WHOLE,
+    named_targets: Collection[str] = (),
+    doubts: Sequence[str] = (),
 ) -> Iterator[str]:
     groups: defaultdict[str, _Group] = defaultdict(_Group)
+    counts: Counter[Verdict] = Counter()
+    seen: set[tuple[str, Verdict]] = set()
     for result in results:
-        group, outcome = groups[result.target], decide(result)
-        group.tests.append(printable(tostring(_test_case(result, name, outcome), encoding="unicode")) + "\n")
-        group.outcomes[outcome.tag if outcome else None] += 1
-        group.seconds += _seconds(result)
+        outcome = decide(result)
+        groups[result.target].add(_test_case(result, name, outcome), outcome, _seconds(result))
+        counts[result.verdict] += 1
+        seen.add((result.target, result.verdict))
+    # Skipped and absent tests look green to a CI server, so what the run failed to do is a test of its own.
+    if lacking := " ".join(filter(None, (extent.shortfall(counts) or _uncompared(seen, named_targets), *doubts))):
+        test = Element("testcase", classname=f"{name.replace('.', '_')}.opverify", name="the run is complete", time="0")
+        SubElement(test, "error", message=lacking, type="incomplete").text = lacking
+        groups["opverify"].add(test, Outcome("error", lacking), 0)
     outcomes: Counter[str | None] = sum((group.outcomes for group in groups.values()), Counter())
     seconds = sum(group.seconds for group in groups.values())
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
@@ -58,6 +78,14 @@ def report_junit(
         yield from group.tests
         yield "</testsuite>\n"
     yield "</testsuites>\n"
+
+
+def _uncompared(seen: Collection[tuple[str, Verdict]], named_targets: Collection[str]) -> str | None:
+    targets = {target for target, _ in seen}
+    if len(uncompared_targets(seen, targets)) == len(targets):
+        return "Nothing was really compared."
+    named = uncompared_targets(seen, named_targets)
+    return f"Nothing was really compared on {', '.join(named)}." if named else None
 
 
 def _totals(name: str, outcomes: Counter[str | None], seconds: float) -> str:

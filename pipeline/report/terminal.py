@@ -9,6 +9,7 @@ from rich.text import Text
 
 from opverify.pipeline.report.details import figures, heading, is_known, layer_error, named_nodes, printable
 from opverify.pipeline.report.exit_status import uncompared_targets
+from opverify.pipeline.report.extent import WHOLE
 from opverify.pipeline.report.groups import Group, group_key
 from opverify.pipeline.report.overview import Overview
 from opverify.pipeline.spec.results import Result
@@ -74,10 +75,16 @@ def print_results(console: Console, results: Iterable[Result], named_targets: Co
         _say(
             console, f"\n{result.case} on {result.target} now passes; it is a known issue: {result.known_issue.reason}"
         )
-    for target in uncompared_targets(run.counts, named_targets):
-        _say(console, f"\nNothing was really compared on {target}.")
+    _print_gaps(console, run, named_targets)
     console.print()
     console.print(_totals(run))
+
+
+def _print_gaps(console: Console, run: Overview, named_targets: Collection[str]) -> None:
+    for target in uncompared_targets(run.counts, named_targets):
+        _say(console, f"\nNothing was really compared on {target}.")
+    if shortfall := WHOLE.shortfall(_by_verdict(run)):
+        _say(console, f"\n{shortfall}")
 
 
 def print_comparisons(console: Console, result: Result) -> None:
@@ -225,7 +232,11 @@ def _group_rows(groups: Sequence[Group]) -> Table:
     return table
 
 
+def _by_verdict(run: Overview) -> Counter[Verdict]:
+    return Counter(verdict for _, verdict in run.counts.elements())
+
+
 def _totals(run: Overview) -> Text:
-    counts = Counter(verdict for _, verdict in run.counts.elements())
+    counts = _by_verdict(run)
     parts = [verdict_text(verdict, f"{counts[verdict]:,} {verdict}") for verdict in Verdict if counts[verdict]]
     return Text(", ").join(parts) + (f" ({run.known:,} known)" if run.known else "")

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from opverify.pipeline.errors import NotFound
 from opverify.pipeline.history.changes import Change, ChangeSide, Regression, TriageStep
 from opverify.pipeline.history.kinds import ChangeKind, RegressionState
+from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow, TriageRow
@@ -40,13 +41,13 @@ def regressions_shown_by(store: Store, run_id: int) -> list[Regression]:
         return read_regressions(session, RegressionRow.id.in_(unexpected))
 
 
-def places_of_sightings(session: Session, run_id: int) -> dict[int, list[tuple[str, str]]]:
-    """By a regression's id, the cases and targets that show it, as this run names them."""
-    query = select(SightingRow.regression_id, ResultRow.case_name, ResultRow.target)
+def places_of_sightings(session: Session, run_id: int) -> dict[int, list[tuple[str, str, Verdict]]]:
+    """By a regression's id, the cases and targets that show it, as this run names them, with their verdicts."""
+    query = select(SightingRow.regression_id, ResultRow.case_name, ResultRow.target, ResultRow.verdict)
     query = query.join(ResultRow, ResultRow.id == SightingRow.result_id).where(SightingRow.run_id == run_id)
-    places: dict[int, list[tuple[str, str]]] = {}
-    for regression_id, case, target in session.execute(query):
-        places.setdefault(regression_id, []).append((case, target))
+    places: dict[int, list[tuple[str, str, Verdict]]] = {}
+    for regression_id, case, target, verdict in session.execute(query):
+        places.setdefault(regression_id, []).append((case, target, verdict))
     return places
 
 

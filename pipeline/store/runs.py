@@ -12,6 +12,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.errors import NotFound
+from opverify.pipeline.report.extent import Extent
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
@@ -40,11 +41,11 @@ class Run:
         return asdict(self) | {key: time and time.isoformat(timespec="seconds") for key, time in times.items()}
 
 
-def start_run(store: Store, plan: Plan) -> int:
+def start_run(store: Store, plan: Plan, *, needs_history: bool = False) -> int:
     """Begin a run that this process carries out itself."""
     with store.writing() as session:
         run = add_run(session, plan, RunState.RUNNING)
-        run.process = this_process()
+        run.process, run.needs_history = this_process(), needs_history
         return run.id
 
 
@@ -91,6 +92,17 @@ def existing_run(session: Session, run_id: int) -> RunRow:
 def find_run(store: Store, run_id: int) -> Run:
     with store.reading() as session:
         return _with_verdicts(session, [existing_run(session, run_id)])[0]
+
+
+def extent_of(run: RunRow) -> Extent:
+    state = _state(run)
+    return Extent(run.total, not state.is_over, state is RunState.CANCELLED, run.pruned or 0)
+
+
+def read_extent(store: Store, run_id: int) -> Extent:
+    """Read it before the results, or a run may end between the two and seem whole."""
+    with store.reading() as session:
+        return extent_of(existing_run(session, run_id))
 
 
 def list_runs(store: Store, limit: int) -> list[Run]:

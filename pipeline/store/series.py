@@ -57,7 +57,7 @@ def points_that_may_have_moved(session: Session, run_id: int, baseline_id: int |
     if first is None:
         return []
     now, other = ResultRow, aliased(ResultRow)
-    neighbours = select(_differs(now, other)).where(_is_peer(now, other)).limit(1)
+    neighbours = select(_differs(now, other)).where(is_peer(now, other)).limit(1)
     earlier = neighbours.where(other.run_id < run_id).order_by(other.run_id.desc())
     reasons = [
         now.series.in_(select(RegressionRow.series).where(RegressionRow.state.in_(_WATCHED))),
@@ -74,11 +74,14 @@ def points_that_may_have_moved(session: Session, run_id: int, baseline_id: int |
     return [Point._make(row) for row in session.connection().execute(query.order_by(now.position))]
 
 
-def peers_of(session: Session, points: Sequence[Point], only_run: int | None = None) -> dict[int, list[Point]]:
+def peers_of(
+    session: Session, points: Sequence[Point], only_run: int | None = None, but_runs: Collection[int] = ()
+) -> dict[int, list[Point]]:
     """By a point's id, the latest results that other runs gave in its series."""
     now, other = aliased(ResultRow), aliased(ResultRow)
     of_run = other.run_id == only_run if only_run else other.run_id != now.run_id
-    latest = select(other.id).where(_is_peer(now, other), of_run).order_by(other.run_id.desc()).limit(DEPTH)
+    of_run = and_(of_run, other.run_id.not_in(but_runs)) if but_runs else of_run
+    latest = select(other.id).where(is_peer(now, other), of_run).order_by(other.run_id.desc()).limit(DEPTH)
     query: Select[Any]
     if session.get_bind().dialect.name == "postgresql":
         peer = latest.with_only_columns(*point_columns(other)).lateral()
@@ -94,7 +97,7 @@ def peers_of(session: Session, points: Sequence[Point], only_run: int | None = N
 def count_first_findings(session: Session, run_id: int) -> int:
     """The run's findings that are no known issue, and before which their series has no result."""
     now, other = aliased(ResultRow), aliased(ResultRow)
-    earlier = select(other.id).where(_is_peer(now, other), other.run_id < run_id).exists()
+    earlier = select(other.id).where(is_peer(now, other), other.run_id < run_id).exists()
     is_finding = now.verdict.in_(FINDINGS)
     query = select(func.count(now.id)).where(now.run_id == run_id, is_finding, ~now.known_issue, ~earlier)
     return session.scalar(query) or 0
@@ -139,7 +142,7 @@ def with_device(session: Session, point: Point, peers: Sequence[Point]) -> Point
     return point._replace(device=device)
 
 
-def _is_peer(now: Results, other: Results) -> ColumnElement[bool]:
+def is_peer(now: Results, other: Results) -> ColumnElement[bool]:
     counts = exists().where(ReviewRow.run_id == RunRow.id, ReviewRow.counts)
     return and_(
         other.series == now.series,
@@ -159,6 +162,6 @@ def _differs(now: Results, other: Results) -> ColumnElement[bool]:
 def _fastest_lately(now: Results, run_id: int) -> ColumnElement[float]:
     other = aliased(ResultRow)
     timed = (other.run_id < run_id, other.median_ms.is_not(None), other.host.is_not_distinct_from(now.host))
-    latest = select(other.median_ms).where(_is_peer(now, other), *timed).order_by(other.run_id.desc())
+    latest = select(other.median_ms).where(is_peer(now, other), *timed).order_by(other.run_id.desc())
     times = latest.limit(_TIMINGS_BEFORE_A_STEP).correlate(now).subquery()
     return select(func.min(times.c.median_ms)).scalar_subquery()

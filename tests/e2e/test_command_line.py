@@ -235,6 +235,8 @@ def test_bundles_move_the_history_and_honour_its_triage(folder):
         subprocess.run([sys.executable, "-I", "b.zip"], check=True, capture_output=True)
         return run("bundle", "judge", "b-results.zip", *flags).exit_code
 
+    gate = ("--fail-on", "regression")
+    assert [judged("right", *flags) for flags in (gate, gate, (*gate, "--start-history"))] == [3, 3, 0]
     # Nothing can be run again here, so it takes a second bundle to confirm a regression.
     assert [judged(build, "--fail-on", "regression") for build in ("right", "wrong", "wrong")] == [0, 3, 1]
     assert run("regressions", "known", "1", "--link", "https://example.com/1", "--author", "me").exit_code == 0

@@ -44,9 +44,13 @@ def test_a_model_ships_with_a_known_issue(copy_of):
     assert junit_outcomes() == ["skipped", "passed", "passed"]
 
 
-def test_a_toolchain_is_gated_on_regressions_and_not_on_its_old_bug(copy_of):
+def test_a_toolchain_is_gated_on_regressions_and_not_on_its_old_bug(copy_of, monkeypatch):
     copy_of("command-target")
-    first = ci_job()
+    assert "--start-history" in ci_job(status=3)
+    assert junit_outcomes() == ["passed", "skipped", "error"]
+    with monkeypatch.context() as by_hand:
+        by_hand.setenv("START", "--start-history")
+        first = ci_job()
     assert "MISMATCH  halves on toy 1.0" in first
     assert "With no earlier result to compare with: 1." in first
     assert junit_outcomes() == ["passed", "skipped"]

@@ -39,11 +39,11 @@ def test_real_releases_break_the_sign_of_a_large_integer_and_fix_select(tmp_path
 
     with running_lab(tmp_path) as lab:
 
-        def replay(openvino, mnn, status):
-            targets = ("--target", openvino, "--target", mnn)
+        def replay(openvino, mnn, *flags, status):
+            targets = ("--target", openvino, "--target", mnn, *flags)
             return lab.command("run", "suite.json", *targets, "--fail-on", "regression", status=status, cwd=tmp_path)
 
-        assert "MISMATCH  select" in replay("openvino@2025.1.0", "mnn@3.2.0", status=0).stdout
+        assert "MISMATCH  select" in replay("openvino@2025.1.0", "mnn@3.2.0", "--start-history", status=0).stdout
         assert replay("openvino", "mnn@3.4.0", status=1).stdout.splitlines()[-3:-1] == [
             f"Broke: sign on openvino; openvino 2025.1.0 → {installed_version('openvino')}",
             "Fixed: select on mnn@3.4.0; MNN 3.2.0 → 3.4.0",
@@ -57,12 +57,12 @@ def test_a_runtime_that_is_rebuilt_under_one_name_breaks_loses_support_and_is_fi
     (tmp_path / "suite.json").write_text(json.dumps({"targets": ["negator"], "cases": cases}))
     with running_lab(tmp_path, targets_file=negator(tmp_path)) as lab:
 
-        def with_build(build, status):
+        def with_build(build, *flags, status):
             (tmp_path / "build").write_text(build)
-            lab.command("run", "suite.json", "--fail-on", "regression", status=status, cwd=tmp_path)
+            lab.command("run", "suite.json", "--fail-on", "regression", *flags, status=status, cwd=tmp_path)
             return open_regressions(lab)
 
-        assert with_build("right", status=0) == []  # though Abs has always been wrong
+        assert with_build("right", "--start-history", status=0) == []  # though Abs has always been wrong
         assert with_build("wrong", status=1) == [("Neg", "negator", "broke")]
         assert with_build("right", status=0) == []
         assert with_build("declines", status=1) == [("Neg", "negator", "lost_support")]

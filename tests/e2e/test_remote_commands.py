@@ -59,10 +59,13 @@ def test_a_regression_on_a_target_with_an_uploaded_file_is_a_failure_in_junit(la
     np.savez(tmp_path / "in.npz", x=X)
     np.savez(tmp_path / "out.npz", y=np.tanh(X))
     check = ["check", "net.pbtxt", "--name", "gated", "--inputs", "in.npz", "--target", "recorded:outputs=out.npz"]
-    for op, status in ((b"Tanh", 0), (b"Sin", 1)):
+    for op, flags, status in ((b"Tanh", [], 3), (b"Tanh", [], 3), (b"Tanh", ["--start-history"], 0), (b"Sin", [], 1)):
         (tmp_path / "net.pbtxt").write_bytes(TANH_GRAPH.replace(b"Tanh", op))
-        done = user(*check, "--server", lab.url, "--fail-on", "regression", "--junit", "-", status=status)
-        assert done.stdout.count('type="broke"') == status
+        done = user(*check, "--server", lab.url, "--fail-on", "regression", "--junit", "-", *flags, status=status)
+        assert done.stdout.count('type="broke"') == (status == 1)
+        assert ("no history to compare with for these cases on recorded:outputs=out.npz" in done.stdout) == (
+            status == 3
+        )
 
 
 def test_reproducers_are_fetched(lab, user, tmp_path):

@@ -41,10 +41,10 @@ class Nights:
     def __init__(self, store):
         self.store, self.reruns = store, 0
 
-    def start(self, *results, name="suite"):
+    def start(self, *results, name="suite", needs_history=False):
         results = [a_result(each) if isinstance(each, str) else each for each in results]
         jobs = [a_job(each.case, [each.target]) for each in results]
-        run_id = start_run(self.store, a_plan(jobs, name))
+        run_id = start_run(self.store, a_plan(jobs, name), needs_history=needs_history)
         record_results(self.store, run_id, results)
         return run_id, jobs, results
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.history.diff import changes_of, diff_runs
+from opverify.pipeline.history.gaps import gaps_of
 from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores
 from opverify.pipeline.store.causes import Number
 from opverify.pipeline.store.roles import Role
@@ -36,6 +37,7 @@ class RunDiff:
     only_before: int
     only_after: int
     changes: Page[Change]  # the gravest kind first
+    gaps: list[str]  # what either run did not compare
 
 
 @routes.get("/diff")
@@ -53,10 +55,14 @@ def diff_of(query: DiffQuery) -> RunDiff:
     before = run_or_404(before_id)
     with store.reading() as session:
         targets = target_scores(session, after.id, before.id)
+        of_runs = {each.id: gaps_of(session, each.id) for each in (before, after)}
+    gaps = [f"Run {run_id} has gaps. {' '.join(each)}" for run_id, each in of_runs.items() if each]
     found = diff_runs(store, before.id, after.id)
     moves = [each for each in found.moves if query.target in (None, each.after.target)]
     kinds: Counter[AnyKind] = Counter(each.kind or "other" for each in moves)
     moves = [each for each in moves if query.kind in (None, each.kind or "other")]
     shown = changes_of(store, moves[query.skip : query.skip + query.per_page])
     changes = query.answer([Change.model_validate(each.as_json()) for each in shown], len(moves))
-    return RunDiff(before, after, targets, dict(kinds), found.unchanged, found.only_before, found.only_after, changes)
+    return RunDiff(
+        before, after, targets, dict(kinds), found.unchanged, found.only_before, found.only_after, changes, gaps
+    )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from opverify.pipeline.history.gaps import gaps_of
 from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores
 from opverify.pipeline.history.standing import is_concluded
 from opverify.pipeline.store.baselines import is_in_history, list_baselines
@@ -29,6 +30,7 @@ class RunSummary:
     news: list[ChangeGroup]
     is_baseline: bool
     can_be_baseline: bool  # it is a part of the history
+    gaps: list[str]  # what it did not compare
 
 
 @routes.get("/runs/<int:run_id>/summary")
@@ -61,7 +63,8 @@ def summary_of(run: Run) -> RunSummary:
         # Half a run would seem to have fixed half of the findings.
         targets = target_scores(session, run.id, before if run.state is RunState.FINISHED else None)
         news = regression_groups(session, RegressionFilter(state="all", run=run.id)) + fix_groups(session, run.id)
-        return RunSummary(before, targets, concluded, news, is_baseline, is_in_history(session, run.id))
+        counts, gaps = is_in_history(session, run.id), gaps_of(session, run.id)
+        return RunSummary(before, targets, concluded, news, is_baseline, counts, gaps)
 
 
 def findings_page(run: Run, query: ResultsQuery) -> Page[FindingGroup]:

@@ -97,7 +97,7 @@ def repeat(run_id: int) -> StartedRun:
     "get_run_report", Role.VIEWER, gives={JSON: Report, "application/xml": str, "text/html": str, "text/csv": str}
 )
 def report(run_id: int, query: ReportQuery) -> Response:
-    """The report, with the results so far, in the suite's order."""
+    """The report, with the results so far, in the suite's order. Every format says if they are not all."""
     return report_download(run_or_404(run_id), query.format)
 
 

@@ -27,6 +27,7 @@ from opverify.workers.schedules import (
     remove_schedule,
     resume_schedule,
 )
+from opverify.workers.watch import schedule_problems
 
 routes = api_routes("schedules")
 
@@ -67,6 +68,8 @@ class ScheduleSummary(_Settings):
     last_run_id: int | None
     note: str | None
     """Why its latest slot has no run."""
+    problems: list[str]
+    """That, a slot that is overdue, and what its latest run did not compare."""
 
     @classmethod
     def of(cls, stored: StoredSchedule) -> Self:
@@ -84,6 +87,7 @@ class ScheduleSummary(_Settings):
             next_times=times,
             last_run_id=stored.last_run_id,
             note=stored.note,
+            problems=schedule_problems(current_lab().store, stored),
         )
 
 

@@ -71,6 +71,13 @@ def defaults(query: PlacementOptions) -> DefaultTargets:
 
 def _submitted(chosen: SuiteSelection, asked: RunOptions) -> StartedRun:
     run_id = current_lab().submit(
-        chosen.suite, current_user(), asked.urgency, asked.placement, asked.diagnosis, idempotency_key(), chosen.only
+        chosen.suite,
+        current_user(),
+        asked.urgency,
+        asked.placement,
+        asked.diagnosis,
+        idempotency_key(),
+        chosen.only,
+        needs_history=asked.needs_history,
     )
     return accepted(run_id)

@@ -31,6 +31,7 @@ from opverify.web.charts import Reading, chart_of
 from opverify.web.context import current_lab
 from opverify.web.formatting import counted, result_url
 from opverify.web.reading import read_form, read_query
+from opverify.workers.watch import watch_over
 
 routes = Blueprint("regressions", __name__)
 
@@ -61,6 +62,7 @@ def index() -> ResponseReturnValue:
     with current_lab().store.reading() as session:
         groups = regression_groups(session, query) if query.page == 1 else []
         parts = {"groups": groups, "counts": regression_counts(session), "targets": latest_targets(session)}
+    parts["blind_spots"] = watch_over(current_lab().store).blind_spots
     return render_template("regressions/index.html", query=query, found=regressions_page(query), kinds=_KINDS, **parts)
 
 

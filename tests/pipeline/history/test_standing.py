@@ -4,8 +4,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from opverify.pipeline.history.standing import standing_of
+from opverify.pipeline.history.standing import Standing, standing_of
 from opverify.pipeline.report.junit import report_junit
+from opverify.pipeline.spec.rules import KnownIssue
+from opverify.pipeline.store.retention import prune
 from tests.support.history import Nights, a_result
 
 
@@ -42,3 +44,73 @@ def test_findings_without_a_history_are_counted_so_that_a_lost_one_shows(store):
     assert standing_of(store, nights.last).excuses(results) == [
         "Findings that are no regression, and do not fail the run: 3. With no earlier result to compare with: 2."
     ]
+
+
+def gate(store, *results, start_history=False):
+    """The exit status, with which the JUnit report must agree."""
+    nights = Nights(store)
+    nights.finish(started := nights.start(*results, needs_history=not start_history))
+    standing, results = standing_of(store, nights.last), started[2]
+    junit = ElementTree.fromstring("".join(report_junit(results, "suite", standing.outcome_of, doubts=standing.doubts)))
+    status = standing.exit_status(results, ())
+    assert ((junit.get("failures"), junit.get("errors")) == ("0", "0")) == (status == 0)
+    return status
+
+
+@pytest.mark.parametrize("verdict", ["pass", "mismatch"])
+def test_no_history_fails_however_often_it_is_tried_until_one_is_started(store, verdict):
+    assert [gate(store, verdict), gate(store, verdict)] == [3, 3]
+    assert "--start-history" in standing_of(store, 2).doubts[0]
+    assert [gate(store, verdict, start_history=True), gate(store, verdict)] == [0, 0]
+    prune(store, keep_days=0)
+    assert gate(store, verdict) == 0
+
+
+def model(verdict, folder="a", content="1", **more):
+    return a_result(verdict, "net.pb", files={f"/{folder}/net.pb": content * 64}, **more)
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        [a_result("pass", "of another suite")],
+        [model("pass"), model("pass", target="xla")],
+        [model("pass", device="npu")],
+        [model("pass", seed=7)],
+        [model("mismatch", "b", "2")],
+        [model("mismatch", target="mnn@0.9")],
+        [model("pass"), a_result("mismatch", "renamed")],
+    ],
+    ids=["suite", "target", "device", "seed", "namesake", "older release", "one finding"],
+)
+def test_a_history_of_something_else_is_none(store, results):
+    gate(store, model("pass"), start_history=True)
+    assert [gate(store, *results, start_history=starts) for starts in (False, False, True, False)] == [3, 3, 0, 0]
+
+
+def test_new_cases_that_pass_or_are_known_issues_join_a_history(store):
+    gate(store, "pass", start_history=True)
+    assert gate(store, "pass", a_result("pass", "new"), a_result("crash", "b", known_issue=KnownIssue(reason="r"))) == 0
+    assert gate(store, "pass", a_result("crash", "new"), a_result("pass", target="xla")) == 1
+    assert gate(store, "pass", a_result("crash", "new"), start_history=True) == 1
+
+
+@pytest.mark.parametrize("earlier", [["pass"], ["pass", "mismatch"]])
+def test_a_case_that_is_no_longer_compared_does_not_get_through(store, earlier):
+    steady = a_result("pass", "steady")
+    for verdict in earlier:
+        gate(store, steady, verdict, start_history=True)
+    assert [gate(store, steady, "inconclusive") for _ in range(2)] == [3, 3]
+
+
+def test_wrong_values_that_come_only_now_and_then_fail_the_runs_that_show_them(store):
+    once = a_result("mismatch", repeated=False)
+    assert [gate(store, each, start_history=True) for each in ("pass", once, "pass", once)] == [0, 1, 0, 1]
+
+
+def test_the_findings_of_a_cancelled_run_are_not_excused(store):
+    nights, results = Nights(store), [a_result("mismatch")]
+    nights.run("pass")
+    nights.run(*results, cancelled=True)
+    for standing in (standing_of(store, nights.last), Standing()):
+        assert (standing.exit_status(results, ()), standing.excuses(results)) == (3, [])

@@ -76,15 +76,16 @@ def test_junit_maps_each_verdict_and_counts_them():
     tests = {test.name: test for suite in report for test in suite}
     assert {name: "".join(type(outcome).__name__ for outcome in test.result) for name, test in tests.items()} == {
         **dict.fromkeys(("crash", "timeout", "mismatch", "imprecise"), "Failure"),
-        **dict.fromkeys(("invalid", "error"), "Error"),
+        **dict.fromkeys(("invalid", "error", "the run is complete"), "Error"),
         **dict.fromkeys(("unsupported", "inconclusive", "skipped", "known"), "Skipped"),
         **dict.fromkeys(("pass", "fixed"), ""),
     }
     assert [(s.name, s.tests, s.failures, s.errors, s.skipped) for s in report] == [
         ("mnn", 11, 4, 2, 4),
         ("xla", 1, 0, 0, 0),
+        ("opverify", 1, 0, 1, 0),
     ]
-    assert (report.tests, report.failures, report.errors) == (12, 4, 2)
+    assert (report.tests, report.failures, report.errors) == (13, 4, 3)
     assert "rounds towards zero" in tests["known"].result[0].message
     assert tests["unsupported"].result[0].message == "unsupported: why unsupported"
     assert "now passes" in tests["fixed"].system_out
@@ -153,7 +154,8 @@ def test_html_keeps_users_text_as_text_and_links_only_to_the_web(show):
     [
         ([], "Nothing was compared"),
         ([Verdict.UNSUPPORTED], "Nothing was compared"),
-        ([Verdict.PASS, Verdict.SKIPPED], "1 result could not be checked"),
+        ([Verdict.PASS, Verdict.ERROR], "1 result could not be checked"),
+        ([Verdict.PASS, Verdict.SKIPPED], "The run is unfinished: it has 1 of 2 results"),
         ([Verdict.PASS], "No findings"),
     ],
 )

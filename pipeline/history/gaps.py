@@ -1,0 +1,70 @@
+"""Why a run that shows no regression is still no all-clear."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from opverify.pipeline.history.changes import some_of
+from opverify.pipeline.history.kinds import RegressionState
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.gaps import commonest_message
+from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow, ScheduledRunRow, SightingRow
+from opverify.pipeline.store.runs import extent_of
+from opverify.pipeline.store.tables import RunRow
+from opverify.pipeline.store.tallies import Tally, added_up, findings_in, run_totals
+
+_UNDONE = (Verdict.ERROR, Verdict.SKIPPED)
+
+
+def gaps_of(session: Session, run_id: int) -> list[str]:
+    """A sentence for each, the gravest first."""
+    run, totals = session.get_one(RunRow, run_id), run_totals(session, run_id)
+    counts, extent = Counter(added_up(each.verdicts for each in totals)), replace(extent_of(run), pruned=0)
+    if extent.is_going:
+        return [extent.shortfall(counts) or ""]
+    if extent.was_cancelled:
+        return ["Could not finish: it was cancelled, so it opens and closes nothing."]
+    gaps = []
+    for what, verdicts in (("Could not finish", _UNDONE), ("An invalid case in", (Verdict.INVALID,))):
+        if count := sum(counts[each] for each in verdicts):
+            why = commonest_message(session, run_id, verdicts)
+            gaps.append(f"{what} {count:,} of {run.total:,} results{f': {why}' if why else '.'}")
+    return [*gaps, *_thinly_compared(totals), *_against_the_history(session, run_id)]
+
+
+def left_out_of(session: Session, run_id: int) -> int:
+    """How many results of the run before it the run lacks. Unless a schedule started it, that may be meant."""
+    return session.scalar(select(ReviewRow.left_out).filter_by(run_id=run_id)) or 0
+
+
+def no_longer_compared(count: int) -> str:
+    return f"Results that were compared before, and not in this run: {count:,}."
+
+
+def left_out(count: int) -> str:
+    return f"Results of the run before whose case or target this run lacks: {count:,}."
+
+
+def _thinly_compared(totals: Sequence[Tally]) -> Iterator[str]:
+    compared = {each.target: each.verdicts.get(Verdict.PASS, 0) + findings_in(each.verdicts) for each in totals}
+    if not any(compared.values()):
+        yield "Nothing was compared."
+    elif none := [target for target, count in compared.items() if not count]:
+        yield f"Nothing was compared on {some_of(none)}."
+    if few := [t.target for t in totals if 0 < compared[t.target] < t.verdicts.get(Verdict.INCONCLUSIVE, 0)]:
+        yield f"More results are inconclusive than were compared on {some_of(few)}."
+
+
+def _against_the_history(session: Session, run_id: int) -> Iterator[str]:
+    if (review := session.get(ReviewRow, run_id)) is None:
+        return
+    if review.no_longer_compared:
+        yield no_longer_compared(review.no_longer_compared)
+    if review.left_out and session.get(ScheduledRunRow, run_id):
+        yield left_out(review.left_out)
+    sighted = select(func.count()).join_from(SightingRow, RegressionRow).where(SightingRow.run_id == run_id)
+    if review.settled and (count := session.scalar(sighted.where(RegressionRow.state == RegressionState.SUSPECTED))):
+        yield f"Suspected regressions that no re-run has confirmed or cleared: {count:,}."
