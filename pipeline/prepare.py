@@ -21,6 +21,7 @@ from opverify.pipeline.graphs.reference import Reference
 from opverify.pipeline.graphs.safety import refuse_side_effects
 from opverify.pipeline.graphs.trials import Size, Trials
 from opverify.pipeline.graphs.undeclared_composites import with_undeclared_composites
+from opverify.pipeline.graphs.updates import stateful_outputs
 from opverify.pipeline.graphs.user_code import call_numpy, load_op_libraries, trace_function
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.precision import Precision
@@ -46,6 +47,8 @@ def prepare(job: Job, precisions: Collection[Precision], file_inputs: FileInputs
         trials = Trials(reference, feeds, job.seed, job.name, bounds, plain=isinstance(case, OpCase))
         expectations = Expectations(reference)
         sizes = trials.given(samples) if samples else trials.generated(case.draws)
+        fed = [trial.inputs for size in sizes for trial in size.trials]
+        stateful = stateful_outputs(model.updates, subgraph.graph_def, subgraph.inputs, subgraph.outputs, fed)
         blind_by_nature = isinstance(case, OpCase) and case.input_blind
         variants = []
         for size, places in zip(sizes, _places(sizes), strict=True):
@@ -55,6 +58,7 @@ def prepare(job: Job, precisions: Collection[Precision], file_inputs: FileInputs
                 draws_in_all=sum(len(each.trials) for each in sizes),
                 op_libraries=tuple(map(str, case.op_libraries)),
                 signature=model.signature,
+                stateful=bool(stateful),
             )
             by_precision = {
                 precision: expectations.of(
@@ -62,7 +66,7 @@ def prepare(job: Job, precisions: Collection[Precision], file_inputs: FileInputs
                 )
                 for precision in precisions
             }
-            variants.append(Variant(graph, _draws(graph, size, by_precision)))
+            variants.append(Variant(graph, _draws(graph, size, by_precision, stateful)))
     _check_expected(job, case, subgraph, sizes, variants)
     notes = dict.fromkeys((*model.notes, *subgraph.notes, *trials.notes, *expectations.notes))
     return Prepared(tuple(variants), tuple(notes), installed_versions(["tensorflow"]))
@@ -148,13 +152,21 @@ def _frozen(subgraph: Subgraph, feeds: Sequence[Feed], size: Size) -> FrozenGrap
 
 
 def _draws(
-    graph: FrozenGraph, size: Size, expectations: Mapping[Precision, Sequence[tuple[Expectation, ...]]]
+    graph: FrozenGraph,
+    size: Size,
+    expectations: Mapping[Precision, Sequence[tuple[Expectation, ...]]],
+    vacuous: Mapping[str, str],
 ) -> tuple[Draw, ...]:
+    """`vacuous` has the outputs with which agreeing proves too little, and why."""
+
+    def marked(outputs: tuple[Expectation, ...]) -> tuple[Expectation, ...]:
+        return tuple(replace(each, vacuous=vacuous.get(each.name, each.vacuous)) for each in outputs)
+
     return tuple(
         Draw(
             trial.label,
             {port.name: trial.inputs[port.name] for port in graph.inputs},
-            {precision: each[index] for precision, each in expectations.items()},
+            {precision: marked(each[index]) for precision, each in expectations.items()},
         )
         for index, trial in enumerate(size.trials)
     )

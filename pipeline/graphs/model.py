@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from opverify.pipeline.data.composites import Composite
+from opverify.pipeline.graphs.updates import Update
 
 
 @dataclass(frozen=True)
@@ -24,3 +25,4 @@ class Model:
     signatures: tuple[str, ...] = ()  # all that a SavedModel offers
     signature: str | None = None  # the one that this graph is of
     composites: tuple[Composite, ...] = ()  # the inputs that come as several tensors
+    updates: tuple[Update, ...] = ()  # of variables, which were dropped

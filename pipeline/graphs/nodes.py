@@ -3,7 +3,7 @@
 A graph spells a tensor "node" or "node:index", and a function "argument" or "node:output_name:index".
 """
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.core.framework.function_pb2 import FunctionDef
@@ -56,6 +56,13 @@ def every_node(graph_def: GraphDef) -> Iterator[NodeDef]:
 
 def functions_by_name(graph_def: GraphDef) -> dict[str, FunctionDef]:
     return {function.signature.name: function for function in graph_def.library.function}
+
+
+def bodies_of(node: NodeDef, library: Mapping[str, FunctionDef]) -> list[FunctionDef]:
+    """The branches of an If or a Case, or the condition and the body of a While."""
+    values = [node.attr[name] for name in FUNCTIONAL_OPS[node.op][2] if name in node.attr]
+    callees = [each for value in values for each in ((value.func,) if value.HasField("func") else value.list.func)]
+    return [library[callee.name] for callee in callees if callee.name in library]
 
 
 def called_functions(nodes: Iterable[NodeDef], library: dict[str, FunctionDef]) -> dict[str, FunctionDef]:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 
-from opverify.pipeline.graphs.nodes import FUNCTIONAL_OPS, functions_by_name
+from opverify.pipeline.graphs.nodes import FUNCTIONAL_OPS, bodies_of, functions_by_name
 from opverify.pipeline.graphs.reference import Reference
 from opverify.pipeline.tensors import Array
 
@@ -168,10 +169,9 @@ class Uses:
 
     def _bodies_of(self, node: Any) -> list[Any]:
         if node not in self._bodies:
-            _, first, attributes = FUNCTIONAL_OPS[node.type]
-            passed = list(node.inputs)[first:]
-            names = [each.name for attribute in attributes for each in tf.nest.flatten(node.get_attr(attribute))]
-            self._bodies[node] = bodies = [self._body(name, passed, node.type.endswith("While")) for name in names]
+            passed = list(node.inputs)[FUNCTIONAL_OPS[node.type][1] :]
+            functions = bodies_of(node.node_def, self._library)
+            self._bodies[node] = bodies = [self._body(each, passed, node.type.endswith("While")) for each in functions]
             self._callers |= dict.fromkeys(bodies, node)
             for index, outer in enumerate(passed):
                 last = bodies[-1]
@@ -179,11 +179,11 @@ class Uses:
                     self._passed |= {body.inputs[index].ref(): outer for body in bodies}
         return self._bodies[node]
 
-    def _body(self, name: str, passed: list[Any], is_loop: bool) -> Any:
+    def _body(self, function: FunctionDef, passed: list[Any], is_loop: bool) -> Any:
         # A loop may change the shapes that it starts with.
         shapes = [each.shape if not is_loop or self.source(each).op.type == "Const" else None for each in passed]
         with self._graph.as_default():
             try:
-                return function_def_to_graph(self._library[name], input_shapes=shapes)
+                return function_def_to_graph(function, input_shapes=shapes)
             except ValueError:
-                return function_def_to_graph(self._library[name], input_shapes=[None] * len(passed))
+                return function_def_to_graph(function, input_shapes=[None] * len(passed))

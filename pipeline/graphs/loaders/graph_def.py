@@ -17,7 +17,7 @@ def load_graph_def(file: ModelFile) -> Model:
     tidy(graph_def)
     inline_calls(graph_def, keep_call_outputs=True)
     # TensorFlow 1's freezer leaves batch normalisation's updates pointing at constants, and then rejects the file.
-    return Model(graph_def, notes=drop_writes(graph_def))
+    return Model(graph_def, updates=drop_writes(graph_def))
 
 
 def _refuse_incomplete(graph_def: GraphDef, file: ModelFile) -> None:

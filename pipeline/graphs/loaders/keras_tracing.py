@@ -51,14 +51,14 @@ def trace(model: Any, shapes: Mapping[str, tuple[Dimension, ...]]) -> Model:
     output_names = [part for name, result in results for part in _parts(name, result)]
     outputs = inline_calls(graph_def, [tensor.name for tensor in graph.outputs])
     freeze_variables(graph_def, _captured_values(graph))
-    notes = drop_writes(graph_def)
+    updates = drop_writes(graph_def)
     drop_idle_control_inputs(graph_def)
     keep_only(graph_def, upstream(graph_def.node, [*inputs.values(), *outputs]))
     return Model(
         graph_def,
         inputs,
         dict(zip(output_names, outputs, strict=True)),
-        notes,
+        updates=updates,
         traced=True,
         composites=tuple(
             composite_of(kind, name, spec.shape, [inputs[part] for part in _parts(name, spec)])

@@ -21,7 +21,7 @@ from opverify.pipeline.graphs.loaders.signatures import (
 )
 from opverify.pipeline.graphs.loaders.state import drop_writes
 from opverify.pipeline.graphs.loaders.tidying import drop_idle_control_inputs, fill_default_attrs, tidy
-from opverify.pipeline.graphs.loaders.training import prediction_ends
+from opverify.pipeline.graphs.loaders.training import prediction_ends, state_updates
 from opverify.pipeline.graphs.loaders.variables import freeze_variables
 from opverify.pipeline.graphs.loaders.weights import Checkpoint, Entry, saved_entries
 from opverify.pipeline.graphs.model import Model
@@ -68,24 +68,31 @@ def _load(file: ModelFile, graphs: list[MetaGraphDef], prefix: Path, case: Model
     outputs = dict(zip(outputs, inlined, strict=True))
 
     fed = [inputs.get(plain_name(name), name) for name in (*inputs, *case.input_shapes, *case.values, *case.data)]
-    ends = [*(outputs.values() or prediction_ends(graph_def)), *(outputs.get(name, name) for name in case.outputs)]
+    named = [outputs.get(name, name) for name in case.outputs]
+    # A loss may wait for updates that predicting never makes. It is kept only to suggest names for a wrong one.
+    is_enough = named and {node.name for node in graph_def.node}.issuperset(map(node_name, named))
+    ends = [*(outputs.values() or (() if is_enough else prediction_ends(graph_def))), *named]
+    if is_enough and not outputs:  # the case's data may hold labels too
+        fed += [node.name for node in graph_def.node if node.op == "Placeholder"]
     needed = upstream(graph_def.node, ends, cuts=set(map(node_name, fed)))
+    beside = [] if outputs else state_updates(graph_def, needed)
     variables = [node for node in graph_def.node if node.op in VARIABLE_OPS and node.name in needed]
     values = _values(variables, saved_entries(graph_def), object_ids, prefix, scratch) if variables else {}
 
-    keep_only(graph_def, upstream(graph_def.node, ends + fed))
+    keep_only(graph_def, upstream(graph_def.node, ends + fed + beside))
     freeze_variables(graph_def, values)
-    state_notes = drop_writes(graph_def)
+    updates = drop_writes(graph_def)
     drop_idle_control_inputs(graph_def)
     keep_only(graph_def, upstream(graph_def.node, ends + fed))
     return Model(
         graph_def,
         inputs,
         outputs,
-        tag_notes + signature_notes + state_notes,
+        tag_notes + signature_notes,
         signatures=offered,
         signature=chosen,
         composites=composites,
+        updates=updates,
     )
 
 

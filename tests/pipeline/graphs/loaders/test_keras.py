@@ -146,7 +146,6 @@ def test_a_stateful_layer_starts_from_its_saved_state(tmp_path):
     model = keras.Sequential([keras.Input(batch_shape=(1, 3, 2), name="x"), layers.GRU(2, stateful=True, name="y")])
     path = saved(model, tmp_path / "m.keras")
     assert_allclose(outputs_of(path, {"x": draw(1, 3, 2)})["y"], model(draw(1, 3, 2)), atol=1e-6)
-    assert "starts from the saved values" in load(path).notes[0]
 
 
 @both_versions

@@ -168,24 +168,6 @@ def test_a_model_with_nothing_to_call_says_how_to_export_it(tmp_path):
     assert "no signature and no traced function" in refusal(tmp_path)
 
 
-def test_an_update_that_is_not_read_back_is_dropped_with_a_note(tmp_path):
-    def compute(m, x):
-        y = x + m.total
-        m.total.assign_add(tf.reduce_sum(y))
-        return {"y": y}
-
-    model = load(save(tmp_path, compute, total=5.0))
-    refuse_side_effects(model.graph_def)
-    assert_array_equal(predict(model, {"x": X})["y"], X + 5)
-    assert 'updates "total"' in model.notes[0]
-
-
-def test_an_update_that_is_read_back_is_refused(tmp_path):
-    model = load(save(tmp_path, lambda m, x: x + m.total.assign_add(1.0), total=5.0))
-    with pytest.raises(InvalidInput, match="changes a variable"):
-        refuse_side_effects(model.graph_def)
-
-
 def test_a_file_write_in_a_function_is_not_run_and_stays_to_be_refused(tmp_path):
     def compute(m, x):
         tf.io.write_file(str(tmp_path / "written"), "text")
