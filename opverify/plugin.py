@@ -2,7 +2,8 @@
 
 from opverify.pipeline.errors import TargetFailure, Unavailable, Unsupported
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
-from opverify.pipeline.targets.base import Artifact, BadOutputs, Loaded, Target, vendor_errors
+from opverify.pipeline.targets.base import Artifact, BadOutputs, Loaded, Target
+from opverify.pipeline.targets.blame import vendor_errors
 
 __all__ = [
     "Artifact",

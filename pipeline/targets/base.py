@@ -4,17 +4,15 @@ Targets are frozen dataclasses whose fields are their options. A module imports 
 which run in a sandbox child with an empty working folder; beyond that it needs nothing but NumPy.
 """
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from opverify.pipeline.errors import OpverifyError, TargetFailure, Unsupported
+from opverify.pipeline.errors import OpverifyError
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.targets.host import installed_versions, processor
@@ -22,12 +20,19 @@ from opverify.pipeline.tensors import Array, Shape, Tensors
 
 NO_OPTION = {"option": False}  # the metadata of a target's field that no spec can set
 
-_MESSAGE_LENGTH = 300
 _FINEST_FIRST = ("float32", "float16-weights", "tf32", "float16", "bfloat16", "int8-weights", "int8")
 
 
 class BadOutputs(OpverifyError):
     """The runtime claims success, but its outputs are missing, short or unreadable. That is a mismatch."""
+
+
+class WrongInputs(OpverifyError):
+    """The converted model needs inputs that its source lacks. That is a mismatch."""
+
+
+class Unproven(OpverifyError):
+    """The runtime cannot be shown to use the device that was asked for. That is inconclusive."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,7 @@ class Artifact:
     signature: str | None = None  # as in FrozenGraph
     stateful: bool = False
     contents: Contents = Contents()
+    unfed: tuple[str, ...] = ()  # the source's other inputs: unused, cut off or made constant by the case
 
     def write(self, name: str) -> Path:
         """For a runtime that reads only from disk."""
@@ -189,27 +195,3 @@ class Target(ABC):
 
 def coarsest(*precisions: Precision) -> Precision:
     return max(precisions, key=_FINEST_FIRST.index)
-
-
-@contextmanager
-def vendor_errors(who: str, declines: str, failure: type[OpverifyError] = TargetFailure) -> Iterator[None]:
-    """Around a call into a vendor's code: an error that matches `declines` is a refusal, any other a failure."""
-    try:
-        yield
-    except OpverifyError:
-        raise
-    except Exception as error:  # noqa: BLE001  (vendors raise anything, Exception itself included)
-        text = f"{type(error).__name__}: {error}"
-        print(text)  # the whole of it goes to the result's log
-        if refusal := re.search(declines, text, re.IGNORECASE):
-            raise Unsupported(f"{who} declines the graph: {excerpt(text, refusal.start())}") from None
-        raise failure(f"{who} failed: {excerpt(' '.join(text.split()))}") from None
-
-
-def excerpt(text: str, position: int = 0) -> str:
-    """The line around a position, short enough for a message."""
-    start = text.rfind("\n", 0, position) + 1
-    if position - start > _MESSAGE_LENGTH // 2:
-        start = text.find(" ", position - _MESSAGE_LENGTH // 2, position) + 1 or position
-    line = text[start:].partition("\n")[0].strip()
-    return line if len(line) <= _MESSAGE_LENGTH else line[:_MESSAGE_LENGTH] + "..."

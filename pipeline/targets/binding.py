@@ -7,10 +7,11 @@ import numpy as np
 
 from opverify.pipeline.errors import InvalidInput, OpverifyError, Unavailable, Unsupported
 from opverify.pipeline.graphs.frozen import Port
-from opverify.pipeline.targets.base import Artifact, FileInputs, Slot
+from opverify.pipeline.targets.base import Artifact, FileInputs, Slot, WrongInputs
 from opverify.pipeline.tensors import (
     TO_NCHW,
     Array,
+    Tensors,
     cast_losslessly,
     dtype_name,
     plain_name,
@@ -25,9 +26,9 @@ _DEFAULT_SIGNATURE = "serving_default"
 def bind_inputs(artifact: Artifact, slots: Sequence[Slot], *, if_channels_first: str = _KEEP_THE_LAYOUT) -> list[Port]:
     """The port that feeds each slot. A converter may drop an input that it has folded away."""
     pairs = _pair(artifact.inputs, slots)
+    if spare := [slot for index, slot in enumerate(slots) if index not in pairs]:
+        raise _spare_inputs(artifact, spare, [port for port in artifact.inputs if port not in pairs.values()])
     for index, slot in enumerate(slots):
-        if index not in pairs:
-            raise _unpaired(artifact, "input", [slot], artifact.inputs)
         if artifact.supplied and not shapes_agree(pairs[index].shape, slot.shape):
             raise _wrong_shape(pairs[index], slot, if_channels_first)
     return [pairs[index] for index in range(len(slots))]
@@ -90,6 +91,15 @@ def as_the_source_gives(artifact: Artifact, port: Port, values: Array) -> Array:
     return values
 
 
+def refuse_lost_nuls(who: str, artifact: Artifact, inputs: Tensors) -> None:
+    """For a runtime that exchanges strings as NumPy's, which lose the NULs at their end."""
+    gives_strings = any(port.dtype == "string" for port in artifact.outputs)  # a NUL inside may come out at an end
+    for port in artifact.inputs:
+        texts = inputs[port.name].ravel().tolist() if port.dtype == "string" else ()
+        if any(b"\0" in (text if gives_strings else text[-1:]) for text in texts):
+            raise Unsupported(f'{who} cannot keep the NUL bytes of "{port.name}" whole.')
+
+
 def narrowed(port: Port, values: Array, dtype: np.dtype[Any]) -> Array:
     """An input in the dtype that the converted model takes."""
     cast = cast_losslessly(values, dtype)
@@ -148,6 +158,19 @@ def _wrong_shape(port: Port, slot: Slot, if_channels_first: str) -> InvalidInput
         f'Input "{port.name}" has shape {list(slot.shape or ())} in the converted file, but the case '
         f"feeds {list(port.shape or ())}. {way_out}"
     )
+
+
+def _spare_inputs(artifact: Artifact, spare: Sequence[Slot], free: Sequence[Port]) -> OpverifyError:
+    names = ", ".join(f'"{name}"' for slot in spare for name in slot.names[:1])
+    if len(spare) > len(free) + len(artifact.unfed):
+        ours = ", ".join(f'"{name}"' for name in (*(port.name for port in artifact.inputs), *artifact.unfed))
+        return WrongInputs(f"The converted model needs inputs that the source lacks: {names}, beside {ours or 'none'}.")
+    if not free:
+        return InvalidInput(
+            f"The converted file needs {names}, which the case does not feed. Keep all the model's outputs and make "
+            "no input constant, or convert a file without it."
+        )
+    return _unpaired(artifact, "input", spare, free)
 
 
 def _unpaired(artifact: Artifact, role: str, slots: Sequence[Slot], ports: Sequence[Port]) -> OpverifyError:

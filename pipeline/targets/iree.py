@@ -14,12 +14,13 @@ from opverify.pipeline.errors import TargetFailure, Unavailable, Unsupported
 from opverify.pipeline.graphs.frozen import FrozenGraph
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.processes import died_of
-from opverify.pipeline.targets.base import Artifact, Loaded, Target, excerpt
+from opverify.pipeline.targets.base import Artifact, Loaded, Target
+from opverify.pipeline.targets.blame import excerpt, excuse_in
 from opverify.pipeline.targets.stablehlo import to_stablehlo
 from opverify.pipeline.tensors import Tensors
 
 _SOURCE, _MODEL = "model.mlir", "model.vmfb"
-_DECLINES = r"failed to legalize|illegal|unsupported|not supported|unimplemented|not implemented|unhandled"
+_DECLINES = r"(?i)failed to legalize|illegal|unsupported|not supported|unimplemented|not implemented|unhandled"
 _DRIVERS = {"cpu": "local-sync", "vulkan": "vulkan", "cuda": "cuda"}
 _ARCHITECTURES = {"cpu": "llvmcpu-target-cpu", "vulkan": "vulkan-target", "cuda": "cuda-target"}
 
@@ -115,9 +116,9 @@ def _first_device(runner: str, driver: str) -> str:
 def _call(who: str, command: list[str]) -> None:
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
     sys.stdout.write(log := done.stdout.decode(errors="replace"))
+    if done.returncode and (excuse := excuse_in(log, who, [_DECLINES], died=done.returncode < 0)):
+        raise excuse
     if done.returncode < 0:
         raise TargetFailure(f"{who} {died_of(-done.returncode)}.")
-    if done.returncode and (refusal := re.search(_DECLINES, log, re.IGNORECASE)):
-        raise Unsupported(f"{who} declines the graph: {excerpt(log, refusal.start())}")
     if done.returncode:
         raise TargetFailure(f"{who} failed: {excerpt(log, max(log.find('error'), 0))}")

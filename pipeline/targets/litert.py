@@ -10,8 +10,9 @@ import numpy as np
 from opverify.pipeline.errors import InvalidInput, TargetFailure, Unsupported
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.targets.base import Artifact, Contents, Loaded, Scale, vendor_errors
+from opverify.pipeline.targets.base import Artifact, Contents, Loaded, Scale
 from opverify.pipeline.targets.binding import as_the_file_takes, bind_inputs, bind_outputs
+from opverify.pipeline.targets.blame import vendor_errors
 from opverify.pipeline.targets.files.flow import Entry
 from opverify.pipeline.targets.files.target import FileTarget
 from opverify.pipeline.targets.files.tflite import keeps_state, read_tflite
@@ -32,9 +33,8 @@ _RUNTIME_DECLINES = (
 _RESOLVERS = {"xnnpack": "BUILTIN", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "reference": "BUILTIN_REF"}
 _STATE_NOTE = (
     "The file's fused recurrent kernels keep their state from one call to the next, which the source does not. "
-    "The application must reset the variables before each call, as was done here: reset_all_variables()."
+    "The application must reset the variables before each call, with reset_all_variables()."
 )
-_LATER_SIGNATURE_NOTE = "That reaches only the file's first signature, so this one needs a new interpreter each time."
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class LiteRt(FileTarget):
         if self.precision == "int8" and not (self.calibration or artifact.supplied):
             notes += ("It was calibrated on the case's own inputs, which flatters it.",)
         if artifact.contents.keeps_state and not artifact.stateful:
-            notes += (_STATE_NOTE if session.can_be_reset else f"{_STATE_NOTE} {_LATER_SIGNATURE_NOTE}",)
+            notes += (_STATE_NOTE,)
         return Loaded(run, precision, notes=notes)
 
     def _session(self, artifact: Artifact) -> Session:
@@ -163,7 +163,8 @@ def _scale(details: Any) -> Scale | None:
 
 def _fed(artifact: Artifact, port: Port, values: Array, details: Any) -> Array:
     if port.dtype == "string":
-        return values
+        # It takes a scalar's buffer for the text, and an array of objects has only an address there.
+        return values if values.ndim else np.ndarray((), f"S{len(values.item())}", values.item())
     if values.dtype.kind == "f" and (scale := _scale(details)):
         return scale.quantised(values)
     return as_the_file_takes(artifact, port, values, np.dtype(details["dtype"]))

@@ -15,7 +15,9 @@ class Session:
 
     def __init__(self, interpreter: Any, signature: str | None) -> None:
         self._interpreter, self._native, self._subgraph = interpreter, interpreter._interpreter, 0
-        if offered := interpreter.get_signature_list():
+        offered = interpreter.get_signature_list()
+        self.can_be_reset = len(offered) <= 1  # LiteRT fails on the state of a signature that was not allocated
+        if offered:
             name = chosen_signature(offered, signature)
             runner = interpreter.get_signature_runner(name)
             self._subgraph = self._native.GetSubgraphIndexFromSignature(name)
@@ -29,10 +31,6 @@ class Session:
             if tuple(details["shape"]) != shape:
                 self._native.ResizeInputTensor(details["index"], np.array(shape, np.int32), False, self._subgraph)
         self._native.AllocateTensors(self._subgraph or -1)
-
-    @property
-    def can_be_reset(self) -> bool:
-        return self._subgraph == 0
 
     def reset(self) -> None:
         """A fused LSTM would otherwise start from the last draw's state."""

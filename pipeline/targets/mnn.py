@@ -12,15 +12,18 @@ from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, U
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import read_log
-from opverify.pipeline.targets.base import Artifact, Loaded, Slot, coarsest, excerpt, vendor_errors
+from opverify.pipeline.targets.base import Artifact, Loaded, Slot, coarsest
 from opverify.pipeline.targets.binding import bind_inputs, bind_outputs, narrowed
+from opverify.pipeline.targets.blame import excerpt, vendor_errors
 from opverify.pipeline.targets.files.flow import Entry
 from opverify.pipeline.targets.files.mnn import read_mnn
 from opverify.pipeline.targets.files.target import FileTarget
 from opverify.pipeline.targets.host import has_float16_arithmetic
+from opverify.pipeline.targets.mnn_placement import refuse_fallback
 from opverify.pipeline.tensors import Array, Tensors
 
 _MODEL = "model.mnn"
+_WEIGHTS_SUFFIX = ".weight"  # of the file that --saveExternalData writes
 _DECLINES = r"not support|n't support|unsupport|only support|Create execution error"
 _WEIGHT_FLAGS = {"float32": [], "float16": ["--fp16"], "int8": ["--weightQuantBits", "8"]}
 _WEIGHTS: dict[str, Precision] = {"float32": "float32", "float16": "float16-weights", "int8": "int8-weights"}
@@ -58,7 +61,8 @@ class Mnn(FileTarget):
         return ["--keepInputFormat=1", *_WEIGHT_FLAGS[self.weights]]
 
     def supplied_files(self) -> Mapping[str, bytes]:
-        return {_MODEL: self.model.read_bytes()} if self.model else {}
+        files = {f"{_MODEL}{suffix}": Path(f"{self.model}{suffix}") for suffix in ("", _WEIGHTS_SUFFIX)}
+        return {name: file.read_bytes() for name, file in files.items() if name == _MODEL or file.is_file()}
 
     def read(self, files: Mapping[str, bytes]) -> Mapping[str, Entry]:
         return read_mnn(files[_MODEL])
@@ -92,6 +96,9 @@ class Mnn(FileTarget):
         inputs = bind_inputs(artifact, slots)
         # MNN may leave an output's name on an inner tensor, so ask the model which outputs it has.
         outputs = bind_outputs(artifact, [Slot((name,)) for name in info["outputNames"]])
+        if self.device != "cpu":
+            shapes = {name: port.shape or () for name, port in zip(info["inputNames"], inputs, strict=True)}
+            refuse_fallback(Path(_MODEL).absolute(), self.device, self.precision, self.threads, shapes)
 
         resized = any(
             port.shape and port.shape[0] != var.shape[0]
@@ -117,7 +124,7 @@ class Mnn(FileTarget):
     def _open(self, artifact: Artifact, inputs: list[str], outputs: list[str]) -> tuple[Any, Any]:
         from MNN import expr, nn
 
-        path = str(artifact.write(_MODEL))
+        path = {name: str(artifact.write(name)) for name in artifact.files}[_MODEL]
         with vendor_errors("MNN", _DECLINES):
             try:
                 module = nn.load_module_from_file(

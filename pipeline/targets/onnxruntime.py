@@ -16,8 +16,9 @@ from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, U
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import read_log
-from opverify.pipeline.targets.base import Artifact, Declaration, Loaded, Slot, vendor_errors
+from opverify.pipeline.targets.base import Artifact, Declaration, Loaded, Slot
 from opverify.pipeline.targets.binding import as_the_file_takes, as_the_source_gives, bind_inputs, bind_outputs
+from opverify.pipeline.targets.blame import excuse_in, vendor_errors
 from opverify.pipeline.targets.files.flow import Entry
 from opverify.pipeline.targets.files.onnx import read_onnx
 from opverify.pipeline.targets.files.target import FileTarget
@@ -139,7 +140,7 @@ class OnnxRuntime(FileTarget):
             fed = {
                 arg.name: _fed(artifact, port, tensors[port.name], arg) for port, arg in zip(inputs, takes, strict=True)
             }
-            with vendor_errors("ONNX Runtime", _RUN_DECLINES):
+            with vendor_errors("ONNX Runtime", _RUN_DECLINES), _text_only("an output"):
                 results = session.run(None, fed)
             found = ((port, outputs[port.name]) for port in artifact.outputs if port.name in outputs)
             return {port.name: _read(artifact, port, results[index], gives[index]) for port, index in found}
@@ -163,15 +164,35 @@ class OnnxRuntime(FileTarget):
         options.enable_profiling = profiling
         options.intra_op_num_threads = self.threads
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, self.optimization_level)
-        if wanted != "cpu":
-            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        if not self.with_the_file(self.precision, artifact).startswith("int8"):
+            # It would quantise the float weights and biases that stand between a source's own FakeQuant ops.
+            options.add_session_config_entry("session.disable_quant_qdq", "1")
         provider = (available[wanted], {"use_tf32": "0"} if wanted == "cuda" else {})
+        if wanted != "cpu":
+            _require_started(provider)
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         with vendor_errors("ONNX Runtime", _LOAD_DECLINES, InvalidInput if artifact.supplied else TargetFailure):
-            session = ort.InferenceSession(artifact.files[_MODEL], options, providers=[provider])
+            session = ort.InferenceSession(artifact.files[_MODEL], options, providers=[provider], enable_fallback=False)
         if session.get_providers()[0] != available[wanted]:
-            raise Unavailable(f"ONNX Runtime could not start {available[wanted]}, and would run on the CPU instead.")
+            raise _not_started(available[wanted])
         session.disable_fallback()
         return session
+
+
+def _require_started(provider: tuple[str, dict[str, str]]) -> None:
+    """Try a trivial graph: a provider that lacks its libraries is dropped, and then seems to decline every op."""
+    import onnxruntime as ort
+    from onnxruntime.datasets import get_example
+
+    with vendor_errors(provider[0], "(?!)", Unavailable):
+        started = ort.InferenceSession(get_example("mul_1.onnx"), providers=[provider]).get_providers()
+    if provider[0] not in started:
+        raise _not_started(provider[0])
+
+
+def _not_started(provider: str) -> Unavailable:
+    cause = excuse_in(read_log(), "It", ()) or "The log may say why."
+    return Unavailable(f"ONNX Runtime could not start {provider}, and would run on the CPU instead. {cause}")
 
 
 def _channels_first(run: Callable[[Tensors], Tensors], artifact: Artifact) -> Callable[[Tensors], Tensors]:
@@ -220,6 +241,14 @@ def _logged_refusals() -> Iterator[None]:
         raise
 
 
+@contextmanager
+def _text_only(holder: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise Unsupported(f"ONNX Runtime's Python API exchanges only UTF-8, and {holder} has other bytes.") from None
+
+
 def _short(provider: str) -> str:
     return provider.lower().removesuffix("executionprovider")
 
@@ -230,7 +259,8 @@ def _slot(argument: Any) -> Slot:
 
 def _fed(artifact: Artifact, port: Port, values: Array, argument: Any) -> Array:
     if port.dtype == "string":
-        return np.asarray(np.strings.decode(values.astype(bytes), errors="replace"), dtype=object)
+        with _text_only(f'"{port.name}"'):
+            return np.array([text.decode() for text in values.ravel()], dtype=object).reshape(values.shape)
     if port.dtype == "bfloat16":
         raise Unsupported(f'ONNX Runtime\'s Python API cannot feed the bfloat16 input "{port.name}".')
     if values.dtype.kind == "f" and (scale := artifact.contents.scales.get(argument.name)):

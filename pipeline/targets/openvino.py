@@ -13,8 +13,15 @@ import numpy as np
 from opverify.pipeline.errors import InvalidInput, OpverifyError, TargetFailure, Unavailable, Unsupported, suggest
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.targets.base import Artifact, Loaded, Slot, coarsest, vendor_errors
-from opverify.pipeline.targets.binding import as_the_file_takes, as_the_source_gives, bind_inputs, bind_outputs
+from opverify.pipeline.targets.base import Artifact, Loaded, Slot, coarsest
+from opverify.pipeline.targets.binding import (
+    as_the_file_takes,
+    as_the_source_gives,
+    bind_inputs,
+    bind_outputs,
+    refuse_lost_nuls,
+)
+from opverify.pipeline.targets.blame import vendor_errors
 from opverify.pipeline.targets.files.flow import Entry
 from opverify.pipeline.targets.files.openvino import read_ir
 from opverify.pipeline.targets.files.target import FileTarget
@@ -133,6 +140,7 @@ class OpenVino(FileTarget):
             request = compiled.create_infer_request()
 
         def run(tensors: Tensors) -> Tensors:
+            refuse_lost_nuls("OpenVINO's Python API", artifact, tensors)
             takes = zip(inputs, compiled.inputs, strict=True)
             fed = [_fed(artifact, port, tensors[port.name], slot) for port, slot in takes]
             with _errors("OpenVINO"):

@@ -11,7 +11,8 @@ import numpy as np
 from opverify.pipeline.errors import Unavailable
 from opverify.pipeline.graphs.frozen import FrozenGraph
 from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.targets.base import Artifact, Loaded, Target, vendor_errors
+from opverify.pipeline.targets.base import Artifact, Loaded, Target
+from opverify.pipeline.targets.blame import vendor_errors
 from opverify.pipeline.targets.stablehlo import to_stablehlo
 from opverify.pipeline.tensors import Tensors
 

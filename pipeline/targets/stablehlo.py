@@ -5,7 +5,7 @@ from typing import Any
 
 from opverify.pipeline.errors import Unsupported
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
-from opverify.pipeline.targets.base import vendor_errors
+from opverify.pipeline.targets.blame import vendor_errors
 
 XLA_DECLINES = (
     r"unsupported|not supported|not support|only supports?|UnimplementedError|not implemented|"

@@ -31,6 +31,12 @@ if mood == "silent" or (mood == "once" and seen_before):
     sys.exit()
 if mood in ("refuse", "fail"):
     sys.exit("E42: no such op" if mood == "refuse" else "internal error 7")
+if mood == "slip":
+    print("E42 is a refusal, but of an op for which there is another way")
+    sum([None])
+if mood == "say":  # its last words, then its status or a signal
+    print(*sys.argv[5:], sep="\n", flush=True)
+    os._exit(int(sys.argv[4])) if sys.argv[4].isdigit() else os.kill(os.getpid(), signal.Signals[sys.argv[4]])
 if mood == "segfault":
     os.kill(os.getpid(), signal.SIGSEGV)
 if mood == "hang-up" or (mood == "hang-up-once" and not seen_before):

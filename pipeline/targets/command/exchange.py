@@ -14,6 +14,7 @@ from opverify.pipeline.data.text import read_text, write_text
 from opverify.pipeline.errors import InvalidInput, Unsupported
 from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.targets.base import Artifact, BadOutputs
+from opverify.pipeline.targets.binding import refuse_lost_nuls
 from opverify.pipeline.targets.command.placeholders import fill, of_graph, of_ports
 from opverify.pipeline.targets.command.recipe import Recipe
 from opverify.pipeline.tensors import TO_NCHW, TO_NHWC, Array, Tensors, numpy_dtype, plain_name, transposed
@@ -26,7 +27,7 @@ class Exchange:
     """Its paths are relative to the execution's folder."""
 
     def __init__(self, recipe: Recipe, artifact: Artifact) -> None:
-        self._recipe, self._format = recipe, recipe.tensors
+        self._recipe, self._format, self._artifact = recipe, recipe.tensors, artifact
         self.inputs = [self._as_stored(port) for port in artifact.inputs]
         self.outputs = [self._as_stored(port) for port in artifact.outputs]
         packed = self._format == "npz"
@@ -39,6 +40,7 @@ class Exchange:
                 raise Unsupported(f'A {self._format} file cannot hold the strings of "{port.name}".')
 
     def write(self, folder: Path, tensors: Tensors) -> None:
+        refuse_lost_nuls(f"An {self._format} file", self._artifact, tensors)
         for name in ("in", RETURNED):
             (folder / name).mkdir(parents=True)
         stored = {port.name: self._moved(tensors[port.name], TO_NCHW) for port in self.inputs}

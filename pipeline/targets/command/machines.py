@@ -22,7 +22,7 @@ from opverify.pipeline.targets.command.recipe import Board
 
 _SSH_OPTIONS = ("-T", "-oBatchMode=yes", "-oConnectTimeout=10", "-oServerAliveInterval=5", "-oServerAliveCountMax=3")
 _LOG_BYTES = 1 << 20
-_NOT_STARTED = (126, 127)  # a shell's statuses for a program that it cannot run
+NOT_STARTED = (126, 127)  # a shell's statuses for a program that it cannot run
 
 
 class ConnectionLost(Unavailable):
@@ -148,7 +148,7 @@ class Remote(Host):
         if not (found := re.search(rf"{marker}=(\d+)", ended.log)):
             raise ConnectionLost(_last_line(ended.log))
         status, log = int(found[1]), ended.log.replace(found[0], "")
-        if status in _NOT_STARTED:
+        if status in NOT_STARTED:
             raise Unavailable(f'The board cannot start "{words[0]}": {_last_line(log)}')
         return Ended(128 - status if 128 < status < 128 + signal.NSIG else status, log)
 

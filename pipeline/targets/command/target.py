@@ -18,9 +18,10 @@ from opverify.pipeline.graphs.frozen import FrozenGraph
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import off_the_clock
 from opverify.pipeline.sandbox.processes import died_of
-from opverify.pipeline.targets.base import Artifact, BadOutputs, Loaded, Target, excerpt
+from opverify.pipeline.targets.base import Artifact, BadOutputs, Loaded, Target
+from opverify.pipeline.targets.blame import excerpt, excuse_in
 from opverify.pipeline.targets.command.exchange import RETURNED, Exchange
-from opverify.pipeline.targets.command.machines import ConnectionLost, Ended, Host, Remote
+from opverify.pipeline.targets.command.machines import NOT_STARTED, ConnectionLost, Ended, Host, Remote
 from opverify.pipeline.targets.command.placeholders import fill, filled, of_graph, of_ports
 from opverify.pipeline.targets.command.recipe import Recipe, Words
 from opverify.pipeline.targets.litert import LiteRt
@@ -133,14 +134,17 @@ class Command(Target):
 
     def raise_for(self, who: str, ended: Ended, delivered: bool) -> None:
         """A refusal counts only if the command gave up: some warn of an op and then take another way."""
+        if delivered and not ended.status:
+            return
+        misplaced = self._misplaced_file(ended.log)
+        if ended.status in NOT_STARTED:
+            raise Unavailable(f"{who} cannot be started (status {ended.status}). {_complaint(ended.log)}{misplaced}")
+        if excuse := excuse_in(ended.log, who, self.recipe.unsupported, died=ended.status < 0):
+            raise Unavailable(f"{excuse}{misplaced}") if isinstance(excuse, Unavailable) else excuse
         if ended.status < 0:
             raise TargetFailure(f"{who} {died_of(-ended.status)}.")
-        for pattern in self.recipe.unsupported if ended.status or not delivered else ():
-            if refusal := re.search(pattern, ended.log, re.MULTILINE):
-                raise Unsupported(f"{who} declines the graph: {excerpt(ended.log, refusal.start())}")
         if ended.status:
-            complaint = _complaint(ended.log) + self._misplaced_file(ended.log)
-            raise TargetFailure(f"{who} ended with status {ended.status}. {complaint}".strip())
+            raise TargetFailure(f"{who} ended with status {ended.status}. {_complaint(ended.log)}{misplaced}".strip())
 
     def _misplaced_file(self, log: str) -> str:
         """The usual first mistake: a path that is relative to the targets file."""

@@ -1,15 +1,25 @@
+from dataclasses import replace
+
 import pytest
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.frozen import Port
-from opverify.pipeline.targets.base import Artifact
-from opverify.pipeline.targets.binding import Slot, bind_outputs
+from opverify.pipeline.targets.base import Artifact, WrongInputs
+from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs
 
 ARTIFACT = Artifact({}, (), (Port("zeta", "a:0", "float32", (2,)), Port("alpha", "b:0", "float32", (2,))), True)
 
 
 def test_the_numbered_outputs_of_a_keras_export_follow_the_models_order():
     assert bind_outputs(ARTIFACT, [Slot(("output_1",), (2,)), Slot(("output_0",), (2,))]) == {"zeta": 1, "alpha": 0}
+
+
+def test_an_input_that_the_source_has_and_the_case_leaves_out_is_no_finding():
+    artifact, slots = Artifact({}, ARTIFACT.outputs[:1], (), True), [Slot(("zeta",)), Slot(("mask",))]
+    with pytest.raises(WrongInputs, match='"mask"'):
+        bind_inputs(artifact, slots)
+    with pytest.raises(InvalidInput, match="does not feed"):
+        bind_inputs(replace(artifact, unfed=("mask",)), slots)
 
 
 def test_outputs_that_cannot_be_told_apart_are_never_guessed():

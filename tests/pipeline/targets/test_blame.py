@@ -1,9 +1,14 @@
 """A runtime is blamed for its own faults, and not for how we feed it, read it or take its refusals."""
 
+import ctypes
+import subprocess
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from opverify.pipeline.errors import TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.targets.blame import vendor_errors
 from opverify.pipeline.targets.registry import RUNTIMES
 from tests.support.verifying import write_graph
 
@@ -97,6 +102,37 @@ def test_a_refusal_is_unsupported_and_names_its_cause(result_of, target, case, c
     result = result_of(case, target)
     assert result.verdict == "unsupported", result.message
     assert cause in result.message
+
+
+def raising(error):
+    def call():
+        raise error
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("call", "blamed"),
+    [
+        (lambda: sum([None]), TargetFailure),
+        (lambda: sorted([None, 1]), TargetFailure),
+        (lambda: {}["unsupported"], TargetFailure),
+        (lambda: "".unsupported, TargetFailure),
+        (lambda: sorted([], unsupported=1), TargetFailure),
+        (lambda: np.isnan(np.array(["text"])), TargetFailure),
+        (raising(TypeError("unsupported operand type(s) for +: 'int' and 'str'")), TargetFailure),
+        (raising(RuntimeError("In a pass: TypeError: '<' not supported between instances of")), TargetFailure),
+        (raising(TypeError("complex64 is not supported")), Unsupported),
+        (raising(ValueError("unsupported padding")), Unsupported),
+        (lambda: __import__("unsupported_kernels"), Unavailable),
+        (lambda: ctypes.CDLL("libunsupported.so"), Unavailable),
+        (lambda: subprocess.run("unsupported-assembler"), Unavailable),
+        (raising(RuntimeError("UNIMPLEMENTED: DNN library is not found, so it is not supported")), Unavailable),
+    ],
+)
+def test_a_vendors_error_is_blamed_by_its_kind_before_its_words(call, blamed):
+    with pytest.raises(blamed), vendor_errors("The converter", "unsupported|not supported"):
+        call()
 
 
 def test_a_failure_inside_openvino_is_a_crash_that_begins_with_its_cause(result_of):

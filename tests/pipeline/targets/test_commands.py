@@ -69,6 +69,54 @@ def test_each_way_to_fail_has_its_verdict(attempt, mood, verdict, cause):
     assert (result.verdict, cause in result.message) == (verdict, True), result.message
 
 
+LOADER = "npu-run: error while loading shared libraries: libnpu.so.1: cannot open shared object file: No such file"
+HARMLESS = "2026-01-01 10:00:00: W loader.cc:64] Could not load dynamic library 'libcudart.so'; dlerror: none"
+
+
+@pytest.mark.parametrize(
+    ("words", "verdict"),
+    [
+        (["127"], "error"),
+        (["126"], "error"),
+        (["1", "E42: no such op", LOADER], "error"),
+        (["0", "CUDA driver version is insufficient for CUDA runtime version"], "error"),
+        (["SIGABRT", "Could not load library libcudnn.so.9: cannot open shared object file"], "error"),
+        (["1", HARMLESS, "internal error 7"], "crash"),
+        (["SIGSEGV", HARMLESS], "crash"),
+        (["1", LOADER, "E42: no such op"], "unsupported"),
+    ],
+)
+def test_what_the_host_lacks_is_an_error_unless_the_command_got_by(attempt, words, verdict):
+    result = attempt("say", *words)
+    assert result.verdict == verdict, result.message
+
+
+@pytest.mark.parametrize("step", ["convert", "run"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["{python}", "-m", "no_such_bench"],
+        ["{python}", "-c", "import no_such_bench"],
+        ["{python}", "no_such_bench.py"],
+        ["{python}", "-c", "import subprocess; subprocess.run('no_such_bench')"],
+        ["sh", "-c", "no_such_bench; exit 1"],
+    ],
+)
+def test_a_missing_module_or_program_is_an_error_that_names_it(attempt, step, command):
+    result = attempt("good", **{step: command})
+    assert (result.verdict, "no_such_bench" in result.message) == ("error", True), result.message
+
+
+def test_a_commands_own_python_error_is_a_crash_whatever_it_says(attempt):
+    result = attempt("slip", unsupported=["unsupported", "E42"])
+    assert (result.verdict, "unsupported operand" in result.message) == ("crash", True), result.message
+
+
+def test_a_command_can_declare_float16_weights(attempt):
+    result = attempt("good", precision="float16-weights")
+    assert (result.verdict, result.environment.precision) == ("pass", "float16-weights"), result.message
+
+
 def test_a_hang_ends_the_command_and_even_its_daemons(attempt, notes):
     assert attempt("hang", "daemon", timeout=1.5).verdict == "timeout"
     wait_for_the_end(notes)

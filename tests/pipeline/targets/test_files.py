@@ -36,8 +36,8 @@ def trained_for_int8(x):
     return fake(fake(x, -4, 4) @ fake(FIRST, -1, 1), -8, 8) @ SECOND
 
 
-def to_tflite(source, name, io=None, **settings):
-    converter = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(str(source), ["x"], ["y"])
+def to_tflite(source, name, io=None, inputs=("x",), **settings):
+    converter = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(str(source), list(inputs), ["y"])
     converter.optimizations = [tf.lite.Optimize.DEFAULT] if settings else []
     if settings.pop("calibrated", False):
         converter.representative_dataset = lambda: ([each] for each in SAMPLES)
@@ -48,11 +48,12 @@ def to_tflite(source, name, io=None, **settings):
     Path(name).write_bytes(converter.convert())
 
 
-def to_onnx(source, name):
+def to_onnx(source, name, inputs=("x",)):
     import tf2onnx
 
     graph = tf.compat.v1.GraphDef.FromString(source.read_bytes())
-    return tf2onnx.convert.from_graph_def(graph, input_names=["x:0"], output_names=["y:0"], output_path=name)[0]
+    tensors = [f"{each}:0" for each in inputs]
+    return tf2onnx.convert.from_graph_def(graph, input_names=tensors, output_names=["y:0"], output_path=name)[0]
 
 
 def to_half_onnx(source, name, keep_io_types=True):
@@ -121,6 +122,7 @@ def folder(tmp_path_factory):
             to_ir(f"{name}.onnx", f"{name}.xml")
         to_mnn("qdq.onnx", "qdq.mnn")
         to_mnn("int8.tflite", "int8.mnn")
+        to_mnn(source, "apart.mnn", "--saveExternalData")
         to_mnn(source, "4-bit.mnn", "--weightQuantBits", "4")
     return folder
 
@@ -154,6 +156,7 @@ def read(source, file):
         ("words.onnx", "float32", ""),
         ("half.xml", "float16", "float16 activations"),
         ("qdq.xml", "int8", "int8 activations"),
+        ("apart.mnn", "float32", ""),
         ("int8.mnn", "int8", "int8 activations"),
     ],
 )
@@ -234,6 +237,19 @@ def test_rounding_beyond_the_sources_own_is_found(tmp_path, function, convert, n
     source = write_graph(tmp_path / "m.pb", function, x=(4, 64))
     convert(source, str(tmp_path / name))
     assert read(source, tmp_path / name) == precision
+
+
+@pytest.mark.parametrize(
+    ("convert", "name"), [(to_tflite, "m.tflite"), (to_onnx, "m.onnx"), (to_ir, "m.xml"), (to_mnn, "m.mnn")]
+)
+def test_a_file_with_an_input_that_the_source_lacks_is_a_finding(verify_case, tmp_path, convert, name):
+    inputs = {"inputs": ["x", "gain"]} if convert in (to_tflite, to_onnx) else {}
+    convert(
+        write_graph(tmp_path / "other.pb", lambda x, gain: x * gain, x=(3,), gain=(3,)), str(tmp_path / name), **inputs
+    )
+    source = write_graph(tmp_path / "m.pb", lambda x: x * 2, x=(3,))
+    (result,) = verify_case({"model": source}, target_for(tmp_path / name))
+    assert (result.verdict, "gain" in result.message) == ("mismatch", True), result.message
 
 
 def test_float16_is_found_inside_a_branch(tmp_path):

@@ -47,6 +47,17 @@ def test_openvino_is_judged_by_the_precision_that_it_really_took(verify_case, de
     assert (f"computes in {used}" in str(result.notes)) == (used != asked)
 
 
+def test_onnx_runtime_leaves_float_weights_between_fake_quant_ops_alone(verify_case, tmp_path):
+    def network(x):
+        fake, kernel = tf.quantization.fake_quant_with_min_max_args, WEIGHTS[:18].reshape(3, 3, 8, 8) / 8
+        return fake(tf.nn.conv2d(fake(x, -4, 4), kernel, 1, "SAME"), -8, 8)
+
+    inputs = write_arrays(tmp_path / "x.npz", x=WEIGHTS[:16].reshape(1, 8, 8, 8))
+    model = write_graph(tmp_path / "m.pb", network, x=(1, 8, 8, 8))
+    (result,) = verify_case({"model": model, "inputs": inputs}, "onnxruntime")
+    assert (result.verdict, result.environment.precision) == ("pass", "float32"), result.message
+
+
 def test_a_missing_device_never_passes(verify_case, dense):
     specs = (
         "mnn:device=cuda",
