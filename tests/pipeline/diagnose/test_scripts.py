@@ -12,7 +12,6 @@ from opverify.pipeline.diagnose.reproducer import Reproducer
 from opverify.pipeline.spec.diagnoses import Fault
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.stages import precisions_of
 from opverify.pipeline.targets.registry import TARGETS, build_target
 from tests.support.verifying import job_of, write_graph
 
@@ -45,7 +44,7 @@ def network(zeta, alpha, steps):
 def reproducer_of(stages, model, spec, folder):
     job = job_of({"model": model, "draws": 1, "outputs": ["second", "first", "moved"]}, [spec])
     target = build_target(*job.targets)
-    (variant,) = stages.prepare(job, precisions_of([target])).variants
+    (variant,) = stages.prepare(job, stages.declaration(target).precisions).variants
     outcome = stages.attempt(job, *job.targets, target, variant)
     assert outcome.execution, outcome.message
     result = Result.of(job, *job.targets, Verdict.MISMATCH, "")
