@@ -36,6 +36,14 @@ def judge_variant(job: Job, target: TargetSpec, variant: Variant, execution: Exe
     if execution.precision not in variant.draws[0].expectations:
         message = f"It computed in {execution.precision}, for which no budget was measured. Declare that precision."
         return Outcome(Verdict.ERROR, message, "judge", execution=execution)
+    try:
+        draws = _judged_draws(job, target, variant, execution)
+    except Exception as error:  # noqa: BLE001  (a target can return anything, and that must cost only its result)
+        return Outcome(Verdict.ERROR, f"Its outputs could not be judged: {error!r}", "judge")
+    return Outcome(*overall(draws), "judge", draws=draws, execution=execution)
+
+
+def _judged_draws(job: Job, target: TargetSpec, variant: Variant, execution: Execution) -> list[list[Comparison]]:
     judge = Judge(
         lambda expectation: job.tolerance_for(expectation, target),
         only_these=not getattr(job.case, "outputs", ()),  # who picks some outputs may have recorded more
@@ -47,7 +55,7 @@ def judge_variant(job: Job, target: TargetSpec, variant: Variant, execution: Exe
     for draw, comparisons in zip(variant.draws, judge.draws(), strict=True):
         shown = draw.inputs if variant.graph.nodes <= _FEW_NODES else {}
         draws.append([replace(each, draw=draw.label, message=_with_inputs(each, shown)) for each in comparisons])
-    return Outcome(*overall(draws), "judge", draws=draws, execution=execution)
+    return draws
 
 
 def _with_inputs(comparison: Comparison, inputs: Tensors) -> str:

@@ -25,6 +25,7 @@ class Lineage:
     mixes_flips: bool = False  # several flips add up in it
     blends_flips: bool = False  # several flips meet in it, so there are more outcomes than were tried
     graded: bool = False  # a jump upstream has many steps, or moves with its operand between them
+    labels: bool = False  # floats that are whole numbers which name a choice
     narrow_weights: bool = False  # the rounding of weights to float16 is in its budget
     overflow: str | None = None  # where the declared precision runs out of range
     unstable: str | None = None  # where rounding can change a shape
@@ -60,7 +61,6 @@ class Budget:
     flips: Array | None  # one row for each other outcome that upstream rounding can cause
     lineage: Lineage
     unordered: bool  # the last axis is sorted here, and must be sorted in what is compared
-    drifted: Array | None = None  # the oracle with all weights rounded towards zero; what lies between is right too
 
 
 def measured_budget(
@@ -71,7 +71,6 @@ def measured_budget(
     precision: FloatPrecision,
     lineage: Lineage,
     unordered: bool = False,
-    drifted: Array | None = None,
 ) -> Budget:
     def flat(values: Array) -> Array:
         return (np.sort(values) if unordered else values).reshape(-1)
@@ -90,9 +89,7 @@ def measured_budget(
         # TensorFlow's own error counts, but where it is gross it must not open the gate for everyone.
         most = _REFERENCE_CAP * Scale(typical_size(own), near_zero).unit(own, held_as)
         own += np.minimum(_finite(np.abs(widened(flat(expected)) - centre)), most)
-    # After a flip, the values between the two would be those between its outcomes.
-    drifted = None if drifted is None or flipped or centre.dtype.kind == "c" else widened(flat(drifted))
-    return Budget(centre, own, Scale(typical_size(own), near_zero), flips, lineage, unordered, drifted)
+    return Budget(centre, own, Scale(typical_size(own), near_zero), flips, lineage, unordered)
 
 
 def widened(values: Array) -> Array:

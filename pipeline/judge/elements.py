@@ -98,9 +98,6 @@ class Elements:
             if self._budget.flips is not None:
                 flips = self._budget.flips[:, span]
                 distance = distance_from_outcomes(self._budget, self.held_as, flips, oracle, actual)
-            elif (drifted := self._budget.drifted) is not None and actual.dtype.kind != "c":
-                ends = np.fmin(oracle, drifted[span]), np.fmax(oracle, drifted[span])
-                distance = np.abs(actual - np.clip(actual, *ends))
             distance = np.minimum(distance, error)  # to agree with TensorFlow is never a fault
         units = distance / unit
         wrong = self._wrong(expected, error, units)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Lineage
+from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Budget, Lineage
 from opverify.pipeline.judge.comparison import Comparison, Metrics
 from opverify.pipeline.judge.elements import CHUNK, Elements
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
@@ -81,6 +81,8 @@ def _measured(expectation: Expectation, actual: Array, rule: Tolerance | None) -
     expected, budget = expectation.values, expectation.budget
     if budget and budget.unordered:
         expected, actual = np.sort(expected), np.sort(actual)
+    if budget and budget.lineage.labels:  # they come back in the steps of the output's scale
+        actual = np.rint(actual)
     with np.errstate(all="ignore"):
         elements = Elements(expectation, expected.reshape(-1), actual.reshape(-1), rule)
         tally = Tally(expected, actual, elements.largest)
@@ -107,11 +109,15 @@ def _verdict_on(
     if rule and rule.cosine is not None and (metrics.cosine or 0) < rule.cosine - 2**-50:
         verdict = Verdict.IMPRECISE if tally.snr_db > 40 else Verdict.MISMATCH  # half precision keeps 1%
         return verdict, f"the cosine similarity is {metrics.cosine or 0:.7g}, below {rule.cosine:g}", metrics
-    return Verdict.PASS, _how_close(metrics, rule, bool(budget and budget.flips is not None)), metrics
+    return Verdict.PASS, _how_close(metrics, rule, _can_flip(budget)), metrics
 
 
 def is_quantised(expectation: Expectation, rule: Tolerance | None) -> bool:
-    return rule is None and is_inexact(expectation.values.dtype) and expectation.precision in QUANTISED_SNR
+    """Whether its signal-to-noise ratio judges it: floats, and integers that are floats cut off, such as pixels."""
+    if rule is not None or expectation.precision not in QUANTISED_SNR:
+        return False
+    dtype, lineage = expectation.values.dtype, expectation.budget.lineage if expectation.budget else Lineage()
+    return not lineage.labels if is_inexact(dtype) else dtype.kind in "iu" and lineage.graded and not lineage.picked
 
 
 def _what_differs(metrics: Metrics) -> str:
@@ -124,6 +130,11 @@ def _what_differs(metrics: Metrics) -> str:
         count += f" by up to {metrics.units:,.0f} units, where {metrics.limit:g} are allowed"
     place = f"at {list(worst.index)} " if worst.index else ""
     return f"{count}; {place}expected {worst.expected}, got {worst.actual}"
+
+
+def _can_flip(budget: Budget | None) -> bool:
+    """The drift of float16 weights is held as one more outcome."""
+    return budget is not None and budget.flips is not None and len(budget.flips) > 1
 
 
 def _how_close(metrics: Metrics, rule: Tolerance | None, can_flip: bool) -> str:
@@ -140,10 +151,10 @@ def _judged_by(expectation: Expectation, rule: Tolerance | None) -> str:
     dtype = expectation.values.dtype
     if rule:
         return rule.label
-    if not is_inexact(dtype):
-        return "exact comparison"
-    if expectation.precision in QUANTISED_SNR:
+    if is_quantised(expectation, rule):
         return f"{expectation.precision} rule ({QUANTISED_SNR[expectation.precision]:g} dB, by row and channel too)"
+    if not is_inexact(dtype) or expectation.precision in QUANTISED_SNR:
+        return "exact comparison"
     held_as = format_of(dtype_name(dtype), float_precision(expectation.precision))
     if expectation.budget:
         weights = " with float16 weights" if expectation.budget.lineage.narrow_weights else ""

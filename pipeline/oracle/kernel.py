@@ -1,7 +1,7 @@
 """Run one node on NumPy arrays, with TensorFlow's own kernel, in the graph's dtypes or in the widest it has."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from tensorflow.python.framework.ops import EagerTensor
 
 from opverify.pipeline.graphs.attributes import argument_types, attributes
 from opverify.pipeline.graphs.nodes import op_def
+from opverify.pipeline.judge.precision import FORMATS
+from opverify.pipeline.oracle.op_kinds import MOVE_PREFIXES, MOVES
 from opverify.pipeline.oracle.tensor_arrays import TENSOR_ARRAY_OPS
 
 _CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
@@ -42,6 +44,12 @@ class Kernel:
     @property
     def lacks_float64(self) -> bool:
         return self._widest is not None and not _DOUBLE.keys().isdisjoint(self._widest.outputs)
+
+    @cached_property
+    def adds_no_error(self) -> bool:
+        if self.op == "Abs":
+            return not self.input_dtypes[0].startswith("complex")
+        return self.op in MOVES or self.op.startswith(MOVE_PREFIXES) or FORMATS.keys().isdisjoint(self.output_dtypes)
 
     def own(self, inputs: Sequence[Any]) -> list[Any]:
         return self._own.run(inputs)

@@ -68,6 +68,8 @@ JUMPS_IN = {
 }
 # Their integers name places, so a flip from 2 to 7 does not excuse a 5.
 PICKS = _ops("ArgMax ArgMin TopK TopKV2 MaxPoolWithArgmax Unique UniqueV2 Where Bitcast")
+RANKINGS = _ops("ArgMax ArgMin TopK TopKV2")
+ORDERINGS = _ops("Less LessEqual Greater GreaterEqual")
 ORDER_FREE = _ops("Sum Mean Prod Max Min All Any EuclideanNorm L2Loss")
 
 # A wider dtype would draw other numbers.

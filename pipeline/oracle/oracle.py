@@ -12,12 +12,14 @@ from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.graphs.nodes import upstream
 from opverify.pipeline.judge.budget import measured_budget, widened
 from opverify.pipeline.judge.expectation import Expectation
-from opverify.pipeline.judge.precision import Precision, float_precision
+from opverify.pipeline.judge.precision import QUANTISED_SNR, Precision, float_precision
 from opverify.pipeline.oracle.interpreter import Program
 from opverify.pipeline.oracle.kernel import Kernel, NoOracle
 from opverify.pipeline.oracle.op_kinds import CLAMPS, TERMS
+from opverify.pipeline.oracle.rounding import is_whole
 from opverify.pipeline.oracle.sensitivity import Sensitivity
 from opverify.pipeline.oracle.values import Value
+from opverify.pipeline.oracle.weights import with_drift
 from opverify.pipeline.tensors import Array, Tensors, is_inexact
 
 _SEED = 0  # the noise is the same for every case, so only the case's data can change its verdict
@@ -36,11 +38,13 @@ def measure(
     """Raises NoOracle if the graph cannot be followed."""
     held_as = float_precision(precision)
 
-    def expectation(name: str, values: Array, value: Value, drifted: Array | None = None) -> Expectation:
+    def expectation(name: str, values: Array, value: Value) -> Expectation:
         if value.lineage.signless and value.flipped and not np.allclose(value.flipped, value.oracle, 1e-9, 0):
             value = replace(value, flipped=None, lineage=replace(value.lineage, unspecified=value.lineage.signless))
+        if precision in QUANTISED_SNR and _holds_labels(value):
+            value = replace(value, lineage=replace(value.lineage, labels=True))
         copies = (value.noisy or (), value.flipped or ())
-        budget = measured_budget(values, value.oracle, *copies, held_as, value.lineage, bool(value.unordered), drifted)
+        budget = measured_budget(values, value.oracle, *copies, held_as, value.lineage, bool(value.unordered))
         return Expectation(name, values, precision, budget)
 
     nodes = program.main.nodes.values()
@@ -48,13 +52,13 @@ def measure(
     tail = set() if program.ops.isdisjoint(CLAMPS) else upstream(nodes, (port.tensor for port in outputs), sums)
     semantics = Sensitivity(precision, _SEED, tail)
     values, forks = _run(program, semantics, feeds, outputs), []
-    for follow in semantics.forks[:_MOST_FORKS]:
+    for follow in semantics.jumps.forks[:_MOST_FORKS]:
         with suppress(NoOracle):
             forks.append(_run(program, Sensitivity(precision, _SEED, tail, follow), feeds, outputs))
-    shrunk: list[Value] = []
     if any(value.lineage.narrow_weights for value in values):
         with suppress(NoOracle):
             shrunk = _run(program, Sensitivity(precision, _SEED, set(), truncates=True), feeds, outputs)
+            values = list(map(with_drift, values, shrunk))
     expectations = {}
     output_of = {value.unordered: port.name for port, value in zip(outputs, values, strict=True) if value.unordered}
     for place, port in enumerate(outputs):
@@ -68,8 +72,7 @@ def measure(
             others = tuple(expectation(port.name, way.oracle.astype(own.dtype), way) for way in ways[1:])
         node, index = ways[0].unordered or ("", 1)
         indices = output_of.get((node, 1)) if index == 0 else None
-        drifted = shrunk[place].oracle if shrunk and shrunk[place].oracle.shape == own.shape else None
-        expectations[port.name] = replace(expectation(port.name, own, ways[0], drifted), forks=others, indices=indices)
+        expectations[port.name] = replace(expectation(port.name, own, ways[0]), forks=others, indices=indices)
     return Measurement(expectations, frozenset(semantics.without_float64))
 
 
@@ -80,6 +83,13 @@ def _run(program: Program, semantics: Sensitivity, feeds: Tensors, outputs: Sequ
         raise NoOracle(f"the graph does not run in float64 ({str(error).splitlines()[0][:200]})") from None
     with np.errstate(all="ignore"):
         return [semantics.stored(value, port.dtype) for value, port in zip(values, outputs, strict=True)]
+
+
+def _holds_labels(value: Value) -> bool:
+    """A choice among whole numbers, such as an argmax that is cast to a float."""
+    if value.noisy or not value.flipped or value.lineage.graded or value.oracle.dtype.kind != "f":
+        return False
+    return all(map(is_whole, (value.oracle, *value.flipped)))
 
 
 def _distance(expected: Array, way: Value) -> float:

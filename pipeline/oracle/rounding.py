@@ -15,6 +15,7 @@ from opverify.pipeline.tensors import Array
 
 _SAMPLE = 1021
 _SHORT_SUM = 256
+_LARGE_OFFSET = 4
 _MOST_DRIFT = 2.0**-11  # beyond this, a plain loop has lost more than half precision would
 
 
@@ -28,10 +29,21 @@ def settled_elements(
     if kernel.op in kinds.DIVISIONS:  # by anything else, it may be done by multiplying with a rounded reciprocal
         exact = is_a_power_of_two(inputs[1].oracle) & fits(oracle, held_as)
     elif kernel.op in kinds.CORRECTLY_ROUNDED or (kernel.op, kernel.attrs.get("data_format")) == ("BiasAdd", b"NHWC"):
-        exact = fits(oracle, held_as)
+        exact = fits(oracle, held_as) & ~_centred(kernel, inputs, oracle)
     else:
         return kernel.op in kinds.EXACT_ON_WHOLE_NUMBERS and _stays_whole(kernel, inputs, oracle, held_as, terms)
     return collapsed(reduce(np.logical_and, (value.settled for value in inputs), exact))
+
+
+def _centred(kernel: Kernel, inputs: Sequence[Value], oracle: Array) -> Array:
+    """Where an input loses a large constant offset, as in (year - 2000) / 7.
+
+    That is exact, but converters fold the offset into the next layer's bias, at the cost of one rounding of the input.
+    """
+    fed = [value for value in inputs if not value.constant]
+    if kernel.op in ("Mul", "Square") or len(fed) != 1 or fed[0].lineage.computed:
+        return np.zeros((), bool)
+    return np.asarray((oracle != 0) & (np.abs(fed[0].oracle) > _LARGE_OFFSET * np.abs(oracle)))
 
 
 def _stays_whole(kernel: Kernel, inputs: Sequence[Value], oracle: Array, held_as: FloatFormat, terms: float) -> bool:

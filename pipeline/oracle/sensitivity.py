@@ -1,13 +1,11 @@
 """The oracle and its sensitivity runs, carried through the graph side by side.
 
 Beside the float64 value run two kinds of copies. *Noisy* ones get a rounding error at every op, but take the
-oracle's side at every jump (floor, argmax, a comparison), so they measure smooth error alone. *Flipped* ones get no
-noise, but at each jump they are pushed as far as the budget allows, so they show what upstream rounding can flip.
-A flip that changes a shape or a branch is a *fork*: it cannot be carried beside the others, and gets a run of its own.
+oracle's side at every jump (floor, argmax, a comparison), so they measure smooth error alone. *Flipped* ones show what
+that error can flip; jumps.py has them.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -18,6 +16,7 @@ import tensorflow as tf
 from opverify.pipeline.judge.budget import Lineage
 from opverify.pipeline.judge.precision import FLOAT16, FORMATS, FloatFormat, Precision, float_precision, format_of
 from opverify.pipeline.oracle import op_kinds as kinds
+from opverify.pipeline.oracle.jumps import Jumps
 from opverify.pipeline.oracle.kernel import Kernel
 from opverify.pipeline.oracle.noise import Noise, fits
 from opverify.pipeline.oracle.rounding import (
@@ -40,15 +39,13 @@ class Sensitivity:
     def __init__(
         self, precision: Precision, seed: int, tail: set[str], follow: int | None = None, truncates: bool = False
     ) -> None:
-        self._precision, self._follow = float_precision(precision), follow
+        self._precision = float_precision(precision)
         self._narrow_weights, self._truncates = precision == "float16-weights", truncates
         self._runs = 1 if truncates else RUNS_FOR_WEIGHTS if self._narrow_weights else _RUNS
         self._tail = tail  # the nodes that reach an output without going into a sum
         self._noise = Noise(seed)
-        self._flipping: list[int] = []  # for each jump that can flip, how many of its elements can
-        self._has_branched = False
+        self.jumps = Jumps(precision, self._noise, self._runs, follow)
         self.without_float64: set[str] = set()  # ops
-        self.forks: list[int] = []  # a flipped copy for each other way to go at the first fork
 
     def source(self, name: str, values: Array, constant: bool) -> Value:
         return self._held(name, Value(values, constant=constant), dtype_name(values.dtype))
@@ -60,11 +57,7 @@ class Sensitivity:
         return truncated(value) if self._truncates else in_float16(value, self._noise, kernel, place)
 
     def decide(self, predicate: Value) -> Array:
-        if predicate.flipped is None or self._has_branched:  # a loop that is pushed on at every turn would never end
-            return np.asarray(predicate.oracle)
-        self._has_branched = True
-        self._note_fork(predicate.oracle, predicate.flipped)
-        return np.asarray(predicate.oracle if self._follow is None else predicate.flipped[self._follow])
+        return self.jumps.decide(predicate)
 
     def apply(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
         op = kernel.op
@@ -79,11 +72,11 @@ class Sensitivity:
             operands = enumerate(zip(inputs, kernel.input_dtypes, strict=True))
             inputs = [self.stored(value, dtype, kernel, place) for place, (value, dtype) in operands]
         lineage = reduce(Lineage.__or__, (value.lineage for value in inputs), Lineage())
-        lineage |= self._meeting_of_flips(kernel, inputs)
+        lineage |= self.jumps.meeting_of_flips(kernel, inputs)
         if op in kinds.JUMPS or op in kinds.JUMPS_IN:
-            outputs = self._jump(kernel, inputs)
+            outputs = self.jumps.apply(kernel, inputs)
             lineage |= Lineage(picked=op in kinds.PICKS, computed=not FORMATS.keys().isdisjoint(kernel.output_dtypes))
-        elif _adds_no_error(kernel):
+        elif kernel.adds_no_error:
             outputs = self._move(kernel, inputs)
         else:
             outputs = self._round(kernel, inputs)
@@ -96,12 +89,6 @@ class Sensitivity:
             outputs[1:] = [_with_other_signs(kernel, value, self._runs) for value in outputs[1:]]
         outputs = [replace(value, constant=constant, lineage=lineage | value.lineage) for value in outputs]
         return [self._held(kernel.name, *pair) for pair in zip(outputs, kernel.output_dtypes, strict=True)]
-
-    def _meeting_of_flips(self, kernel: Kernel, inputs: list[Value]) -> Lineage:
-        flipped = sum(value.flipped is not None for value in inputs)
-        if flipped and sum(self._flipping) > 1 and _reads_many_places(kernel):
-            return Lineage(blends_flips=True, mixes_flips=kernel.op in kinds.TERMS and not _adds_no_error(kernel))
-        return Lineage(blends_flips=flipped > 1 and len(self._flipping) > 1)
 
     def _move(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
         oracle = kernel.widest([value.oracle for value in inputs])
@@ -116,7 +103,7 @@ class Sensitivity:
         if kernel.op in kinds.CLAMPS and kernel.name in self._tail and kernel.output_dtypes[0] in FORMATS:
             for value in inputs:
                 unclamp_near_zero(value, outputs[0], format_of(kernel.output_dtypes[0], self._precision))
-        return self._with_flips(kernel, kernel.widest, inputs, [value.flipped for value in inputs], outputs)
+        return self.jumps.with_flips(kernel, kernel.widest, inputs, [value.flipped for value in inputs], outputs)
 
     def _round(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
         run = kernel.own if kernel.op in kinds.KEEP_DTYPE else kernel.widest
@@ -139,7 +126,7 @@ class Sensitivity:
             if settled is not False:
                 noisy = [np.where(settled, each, copy) for copy in noisy]
             outputs.append(Value(each, noisy, settled=settled))
-        return self._with_flips(kernel, run, inputs, [value.flipped for value in inputs], outputs)
+        return self.jumps.with_flips(kernel, run, inputs, [value.flipped for value in inputs], outputs)
 
     def _noisy_run(self, kernel: Kernel, run: Run, inputs: list[Value], index: int, terms: float) -> list[Any] | None:
         """Noise on an op's inputs stands in for rounding inside it. None if that leaves the op's domain."""
@@ -167,71 +154,6 @@ class Sensitivity:
             values = np.where(np.isfinite(values), values, oracle)
         return self._noise.rounded(values, held_as, _gain(terms, held_as))
 
-    def _jump(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
-        jumping = kinds.JUMPS_IN.get(kernel.op, range(len(inputs)))
-        # An extreme is found among the wide values, since narrowing them can make a tie of a clear winner.
-        run = kernel.widest if kernel.op in ("ArgMax", "ArgMin") else kernel.own
-        oracle = run([value.oracle for value in inputs])
-        noisy = in_each(run, inputs, [None if i in jumping else v.noisy for i, v in enumerate(inputs)])
-        pushed = [
-            self._pushed(value, dtype) if place in jumping and dtype in FORMATS else value.flipped
-            for place, (value, dtype) in enumerate(zip(inputs, kernel.input_dtypes, strict=True))
-        ]
-        outputs = [Value(each, noisy and noisy[i], settled=noisy is None) for i, each in enumerate(oracle)]
-        outputs = self._with_flips(kernel, kernel.own, inputs, pushed, outputs)
-        if kernel.op in kinds.ROUNDS_THEN_JUMPS and kernel.output_dtypes[0] in ("float16", "bfloat16"):
-            [exact] = kernel.widest([value.oracle for value in inputs])
-            if outputs[0].flipped is None and np.any(exact != oracle[0]):
-                return [replace(outputs[0], flipped=[exact, oracle[0]] * self._runs)]
-        if any(ours is not value.flipped for ours, value in zip(pushed, inputs, strict=True)):
-            return [self._newly_flipped(kernel, *pair) for pair in zip(outputs, kernel.output_dtypes, strict=True)]
-        return outputs
-
-    def _newly_flipped(self, kernel: Kernel, value: Value, dtype: str) -> Value:
-        if value.flipped is None:
-            return value
-        self._flipping.append(int(np.count_nonzero(np.any([each != value.oracle for each in value.flipped], axis=0))))
-        chooses = dtype == "bool" or (kernel.op in kinds.PICKS and dtype not in FORMATS)
-        # No push lands on zero, where the sign has a third outcome.
-        return replace(value, lineage=value.lineage | Lineage(graded=not chooses, blends_flips=kernel.op == "Sign"))
-
-    def _pushed(self, value: Value, dtype: str) -> Copies:
-        """Both ways along each noisy run, which keeps `x == max(x)` true where independent pushes would not."""
-        if np.all(value.settled):
-            return value.flipped
-        held_as, pushed = format_of(dtype, self._precision), []
-        for index in range(self._runs):
-            noisy = value.noisy[index] if value.noisy else self._noise.rounded(value.oracle, held_as)
-            push = held_as.limit * (noisy - value.oracle)
-            push = np.where(np.isfinite(push) & ~np.asarray(value.settled), push, 0)
-            up, down = value.flipped[2 * index : 2 * index + 2] if value.flipped else (value.oracle, value.oracle)
-            pushed += [np.asarray(up + push), np.asarray(down - push)]
-        return pushed
-
-    def _with_flips(
-        self, kernel: Kernel, run: Run, inputs: list[Value], copies: Sequence[Copies], outputs: list[Value]
-    ) -> list[Value]:
-        try:
-            flipped = in_each(run, inputs, copies)
-        except (tf.errors.OpError, KeyError):  # the flip makes the graph invalid, so no honest result comes of it
-            return outputs
-        for place, runs in enumerate(flipped or ()):
-            value = outputs[place]
-            if not isinstance(value.oracle, np.ndarray):
-                outputs[place] = replace(value, flipped=runs)
-            elif any(each.shape != value.oracle.shape for each in runs):
-                self._note_fork(value.oracle, runs)
-                lineage = Lineage(unstable=f'rounding can change the shape of "{kernel.name}"')
-                outputs[place] = replace(value if self._follow is None else Value(runs[self._follow]), lineage=lineage)
-            elif any(np.any((each != value.oracle) & (each == each)) for each in runs):
-                outputs[place] = replace(value, flipped=runs)
-        return outputs
-
-    def _note_fork(self, oracle: Array, flipped: Sequence[Array]) -> None:
-        ways = {(each.shape, each.tobytes()): index for index, each in enumerate(flipped)}
-        ways.pop((oracle.shape, oracle.tobytes()), None)
-        self.forks = self.forks or list(ways.values())
-
     def _held(self, name: str, value: Value, dtype: str) -> Value:
         """What it does to a value to be held at a declared precision that is coarser than its dtype."""
         if dtype not in FORMATS or not isinstance(value.oracle, np.ndarray):
@@ -247,22 +169,6 @@ class Sensitivity:
                 overflow = f'"{name}" reaches {float(largest):.3g}, beyond the range of float16'
                 value = replace(value, lineage=replace(value.lineage, overflow=overflow))
         return value
-
-
-def _adds_no_error(kernel: Kernel) -> bool:
-    if kernel.op == "Abs":
-        return not kernel.input_dtypes[0].startswith("complex")
-    moves = kernel.op in kinds.MOVES or kernel.op.startswith(kinds.MOVE_PREFIXES)
-    return moves or FORMATS.keys().isdisjoint(kernel.output_dtypes)
-
-
-def _reads_many_places(kernel: Kernel) -> bool:
-    """Whether several elements of an operand can go into one of the result."""
-    if kernel.op in kinds.JUMPS or kernel.op in kinds.JUMPS_IN:
-        return False
-    if _adds_no_error(kernel):
-        return kernel.op in kinds.TERMS or kernel.op in kinds.ORDER_FREE
-    return kernel.op not in kinds.ELEMENTWISE
 
 
 def _moved(oracle: Any, noisy: Copies, some_settled: bool) -> Value:

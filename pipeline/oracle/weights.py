@@ -46,3 +46,12 @@ def truncated(weight: Value) -> Value:
     values = np.asarray(weight.oracle, np.float64)
     step = np.maximum(np.ldexp(FLOAT16.roundoff, np.frexp(values)[1]), FLOAT16.underflow)
     return Value(np.asarray(np.trunc(values / step) * step), settled=False)
+
+
+def with_drift(output: Value, shrunk: Value) -> Value:
+    """What truncated weights give is one more outcome. A converter may truncate only some, which gives less drift."""
+    if not output.lineage.narrow_weights or shrunk.oracle.shape != output.oracle.shape:
+        return output
+    is_smooth = output.flipped is None and output.noisy is not None and shrunk.flipped is None
+    lineage = output.lineage | Lineage(blends_flips=is_smooth)
+    return replace(output, flipped=[*(output.flipped or ()), shrunk.oracle], lineage=lineage)

@@ -42,6 +42,19 @@ def test_a_mask_is_exact_at_every_precision(subject, precision):
     assert (masked.verdict(masked.expected), masked.verdict(masked.expected * 1.2)) == ("pass", "mismatch")
 
 
+def test_whole_numbers_stay_exact_through_a_large_offset(subject):
+    x = normal(50, scale=20).round()
+    shifted = subject(lambda x: (x + 1e6) - 1e6, x=x)
+    assert (shifted.verdict(x), shifted.verdict(x + 0.001).is_finding) == ("pass", True)
+
+
+@pytest.mark.parametrize("target", ["litert", "openvino"])
+def test_a_converter_may_fold_the_mean_of_an_input_into_the_next_bias(verify_case, tmp_path, target):
+    model = write_graph(tmp_path / "years.pb", lambda x: ((x - 2000) / 7.3) @ normal(32, 8), x=(50, 32))
+    case = {"name": "years", "model": model, "data": {"x": {"integers": [1980, 2020]}}}
+    assert verify_case(case, target)[0].verdict == "pass"
+
+
 def test_a_long_sum_of_exact_terms_is_not_exact(subject):
     x = np.float32([[1e8, 1, -1e8, 0], [1, 2, 3, 4.5], [5, 6, 7, 8.5]])
     total = subject(lambda x: tf.reduce_sum(x, 1), x=x)

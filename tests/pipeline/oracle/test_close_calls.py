@@ -1,0 +1,40 @@
+"""Quantisation may turn a close decision, and no sure one."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.support.verifying import normal, write_graph
+
+DECISIONS = {
+    "best class": lambda scores: tf.argmax(scores, -1),
+    "worst class": lambda scores: tf.argmin(tf.transpose(scores), 0),
+    "best class as a float": lambda scores: tf.cast(tf.argmax(scores, -1), tf.float32),
+    "three best": lambda scores: tf.math.top_k(scores, 3).indices,
+    "threshold": lambda scores: tf.sigmoid(scores) > 0.5,
+    "threshold as a float": lambda scores: tf.cast(scores > 0.25, tf.float32),
+    "pixels": lambda scores: tf.cast(tf.clip_by_value(scores * 30 + 128, 0, 255), tf.uint8),
+}
+
+
+@pytest.mark.parametrize("decision", DECISIONS)
+def test_noise_of_30_db_passes_and_one_sure_decision_that_turns_does_not(subject, decision):
+    x, decide = normal(3000, 8), DECISIONS[decision]
+    x[7] = np.linspace(-4, 4, 8)
+    decided = subject(lambda x: decide(x * 1.1), "int8", x=x)
+    noisy = x * 1.1 + normal(3000, 8, scale=0.03, seed=1)
+    assert not np.array_equal(decide(noisy), decided.expected)
+    assert decided.verdict(decide(noisy)) == "pass"
+    noisy[7] *= -1
+    assert decided.verdict(decide(noisy)).is_finding
+
+
+@pytest.mark.parametrize("target", ["litert:precision=int8", "mnn:weights=int8", "mnn:weights=float16"])
+def test_a_real_narrow_segmenter_passes(verify_case, tmp_path, target):
+    def segmenter(x):
+        features = tf.nn.relu(tf.nn.conv2d(x, normal(3, 3, 3, 16) / 5, 2, "SAME"))
+        scores = tf.nn.conv2d(features, normal(1, 1, 16, 8) / 4, 1, "SAME")
+        return {name: DECISIONS[name.replace("_", " ")](scores) for name in ("best_class", "threshold", "pixels")}
+
+    model = write_graph(tmp_path / "segmenter.pb", segmenter, x=(1, 96, 96, 3))
+    assert verify_case({"name": "segmenter", "model": model}, target)[0].verdict == "pass"
