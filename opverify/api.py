@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opverify.pipeline.comparing import compare_files, compare_tensors
-from opverify.pipeline.data.files import read_tensors, write_tensors
+from opverify.pipeline.comparing import Side, compare_files, compare_tensors
+from opverify.pipeline.data.files import StoredTensor, find_tensors, write_tensors
 from opverify.pipeline.diagnose.request import requested_diagnosis
 from opverify.pipeline.errors import InvalidInput, OpverifyError
 from opverify.pipeline.judge.precision import Precision
@@ -22,21 +22,21 @@ from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.spec.suites import DEFAULT_SEED, Suite
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.registry import installed_runtimes
-from opverify.pipeline.tensors import Tensors, plain_name
+from opverify.pipeline.tensors import Array, Tensors, plain_name
 from opverify.pipeline.verify import Verifier
 
 __all__ = ["InvalidInput", "OpverifyError", "Result", "Verdict", "compare", "verify"]
 
 File: TypeAlias = str | os.PathLike[str]
-_LONE = "output"
+Data: TypeAlias = File | ArrayLike | Mapping[str, ArrayLike]
 
 
 def verify(
     model: File,
     targets: str | Sequence[str] = (),
     *,
-    inputs: File | Mapping[str, ArrayLike] | None = None,
-    expected: File | Mapping[str, ArrayLike] | None = None,
+    inputs: Data | None = None,
+    expected: Data | None = None,
     seed: int = DEFAULT_SEED,
     diagnose: bool = False,
     layers: bool = False,
@@ -47,7 +47,7 @@ def verify(
     """Verify a model file as `opverify check` does, record the run, and return one result for each target.
 
     `targets` are specs such as "mnn" or "litert:precision=float16"; by default every installed runtime. `inputs` and
-    `expected` are files or arrays by name. Any other key of a model case in a suite is a keyword argument:
+    `expected` are files, arrays by name, or one array. Any other key of a model case is a keyword argument:
     `input_shapes`, `values`, `data`, `outputs`, `tolerances`, `timeout` and so on.
 
     `diagnose` fills a finding's `culprits`, `reproducers` and `diagnosis`, and `layers` any result's `layers`, each
@@ -63,11 +63,11 @@ def verify(
     diagnosis = requested_diagnosis(diagnose, layers, diagnose_seconds, Path(reproducers) if reproducers else None)
     with tempfile.TemporaryDirectory() as scratch, open_store(settings) as store, Verifier(settings, 1) as verifier:
         for key, given in (("inputs", inputs), ("expected", expected)):
-            if isinstance(given, Mapping):
-                case[key] = Path(scratch, f"{key}.npz")
-                write_tensors(case[key], _by_name(given))
-            elif given is not None:
+            if isinstance(given, str | os.PathLike):
                 case[key] = Path(given)
+            elif given is not None:
+                case[key] = Path(scratch, f"{key}.npz")
+                write_tensors(case[key], _by_name(given, "arr_0"))
         entry = {"model": Path(model), "targets": targets, **case}
         suite = validated(Suite, {"name": "check", "seed": seed, "cases": [entry]}, "opverify.verify")
         plan = plan_suite(
@@ -83,8 +83,8 @@ def verify(
 
 
 def compare(
-    expected: File | ArrayLike | Mapping[str, ArrayLike],
-    actual: File | ArrayLike | Mapping[str, ArrayLike],
+    expected: Data,
+    actual: Data,
     *,
     precision: Precision = "float32",
     atol: float | None = None,
@@ -104,27 +104,34 @@ def compare(
     rules = [validated(ToleranceRule, limits, "opverify.compare")] if limits else []
     if isinstance(expected, str | os.PathLike) and isinstance(actual, str | os.PathLike):
         return compare_files(Path(expected), Path(actual), precision=precision, rules=rules)
-    ours, theirs = _tensors(expected), _tensors(actual)
-    if len(ours) == len(theirs) == 1 and _LONE in (*ours, *theirs):
-        theirs = dict(zip(ours, theirs.values(), strict=True))
-    return compare_tensors(ours, theirs, precision=precision, rules=rules)
+    return compare_tensors(_side(expected), _side(actual), precision=precision, rules=rules)
 
 
-def _tensors(given: File | ArrayLike | Mapping[str, ArrayLike]) -> Tensors:
+def _side(given: Data) -> Side:
     if isinstance(given, str | os.PathLike):
-        path = Path(given)
-        tensors = read_tensors(path)
-        return tensors if path.is_dir() or path.suffix.lower() == ".npz" else {_LONE: next(iter(tensors.values()))}
-    return _by_name(given) if isinstance(given, Mapping) else _by_name({_LONE: given})
+        return find_tensors(Path(given))
+    named = isinstance(given, Mapping)
+    return {name: StoredTensor(Path(name), values, named=named) for name, values in _by_name(given, "output").items()}
 
 
-def _by_name(arrays: Mapping[str, ArrayLike]) -> Tensors:
+def _by_name(given: ArrayLike | Mapping[str, ArrayLike], lone: str) -> Tensors:
+    """`lone` is the name for an array that has none."""
     tensors = {}
-    for name, values in arrays.items():
+    for name, values in given.items() if isinstance(given, Mapping) else [(lone, given)]:
         if plain_name(str(name)) in tensors:
             raise InvalidInput(f'"{name}" is given twice; `x` and `x:0` are the same tensor.')
         try:
-            tensors[plain_name(str(name))] = np.asarray(values)
+            tensors[plain_name(str(name))] = _array(values)
         except ValueError as error:
             raise InvalidInput(f'"{name}" is not an array: {error}') from None
     return tensors
+
+
+def _array(values: ArrayLike) -> Array:
+    array = np.asarray(values)
+    if array.dtype.kind != "O" or all(isinstance(each, str | bytes) for each in array.flat):
+        return array
+    numbers = np.array(array.tolist())  # a table of pandas whose columns have several dtypes holds objects
+    if numbers.dtype.kind not in "biufc":
+        raise ValueError("it holds objects that are neither all numbers nor all strings.")
+    return numbers

@@ -1,14 +1,15 @@
 """Compare two sets of tensors with no graph at hand."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
 from opverify.pipeline.data.files import StoredTensor, find_tensors, format_of, os_errors_reported
+from opverify.pipeline.data.fitting import fit_output
 from opverify.pipeline.data.folders import entries_of, natural_order
 from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.judge.comparison import Comparison
@@ -20,6 +21,8 @@ from opverify.pipeline.judge.standing import draw_verdicts, overall, worst_of
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import ToleranceRule, tolerance_for
 from opverify.pipeline.tensors import Array, Shape, Tensors, dtype_name, is_inexact
+
+Side: TypeAlias = Mapping[str, StoredTensor]
 
 _PRECISIONS = get_args(Precision)
 
@@ -36,13 +39,15 @@ def compare_files(
     """Two tensor files, folders of tensors or folders of samples. `dtype` and `shape` are for raw and text files."""
     samples = []
     for label, ours, theirs in _paired_samples(expected, actual):
-        comparisons = _compared(*_read_pair(ours, theirs, dtype, shape), precision, rules, str(ours))
+        tensors = _read_pair(find_tensors(ours), find_tensors(theirs), dtype, shape)
+        comparisons = _compared(*tensors, precision, rules, str(ours))
         samples.append([replace(each, draw=label) for each in comparisons])
     return _result(samples, str(expected), str(actual))
 
 
-def compare_tensors(expected: Tensors, actual: Tensors, *, precision: Any, rules: Sequence[ToleranceRule]) -> Result:
-    return _result([_compared(expected, actual, precision, rules, "expected")], "expected", "actual")
+def compare_tensors(expected: Side, actual: Side, *, precision: Any, rules: Sequence[ToleranceRule]) -> Result:
+    tensors = _read_pair(expected, actual, None, None)
+    return _result([_compared(*tensors, precision, rules, "expected")], "expected", "actual")
 
 
 def _paired_samples(expected: Path, actual: Path) -> list[tuple[str, Path, Path]]:
@@ -72,23 +77,40 @@ def _by_name(samples: Sequence[Path]) -> dict[str, Path]:
     return named
 
 
-def _read_pair(expected: Path, actual: Path, dtype: str | None, shape: Shape | None) -> tuple[Tensors, Tensors]:
+def _read_pair(ours: Side, theirs: Side, dtype: str | None, shape: Shape | None) -> tuple[Tensors, Tensors]:
     """A raw or text file takes its dtype and shape from its partner, and a lone unnamed tensor its name."""
-    ours, theirs = find_tensors(expected), find_tensors(actual)
     if len(ours) == len(theirs) == 1 and not all(each.named for each in (*ours.values(), *theirs.values())):
-        theirs = dict(zip(ours, theirs.values(), strict=True))
+        name = next(iter(theirs if next(iter(theirs.values())).named else ours))
+        ours, theirs = (dict(zip([name], side.values(), strict=True)) for side in (ours, theirs))
+    for side, other in ((ours, theirs), (theirs, ours)):
+        unnamed = [name for name, each in side.items() if not each.named and format_of(each.path) == "npz"]
+        if stray := next((name for name in unnamed if name not in other and other.keys() - side.keys()), None):
+            raise InvalidInput(
+                f'{side[stray].path} holds "{stray}", which does not say what to compare it with. '
+                f"Name each array, as in np.savez(file, name=array). The other side has: {', '.join(other)}."
+            )
+    pairs = {name: _read_both(name, ours[name], theirs[name], dtype, shape) for name in ours if name in theirs}
 
-    def read(side: dict[str, StoredTensor], other: dict[str, StoredTensor]) -> dict[str, Array]:
-        tensors = {}
-        for name, stored in side.items():
-            if stored.is_flat and name in other and not other[name].is_flat:
-                partner = other[name].read(None, None)
-                tensors[name] = stored.read(dtype or dtype_name(partner.dtype), shape or partner.shape)
-            else:
-                tensors[name] = stored.read(dtype, shape)
-        return tensors
+    def read(side: Side, index: int) -> Tensors:
+        return {name: pairs[name][index] if name in pairs else each.read(dtype, shape) for name, each in side.items()}
 
-    return read(ours, theirs), read(theirs, ours)
+    return read(ours, 0), read(theirs, 1)
+
+
+def _read_both(
+    name: str, one: StoredTensor, other: StoredTensor, dtype: str | None, shape: Shape | None
+) -> tuple[Array, Array]:
+    if one.is_flat and (not other.is_flat or (format_of(one.path), format_of(other.path)) == ("bin", "text")):
+        return _read_both(name, other, one, dtype, shape)[::-1]
+    first = one.read(dtype, shape)
+    if not other.is_flat:
+        return first, other.read(dtype, shape)
+    if not one.is_flat:
+        dtype, shape = dtype or dtype_name(first.dtype), shape or first.shape
+    second = other.read(dtype, shape or (first.shape if first.ndim > 1 else None))
+    if one.is_flat and first.ndim == 1 and first.size == second.size:  # a plain list has the shape of a table
+        return first.reshape(second.shape), second
+    return first, fit_output(second, shape or first.shape, str(other.path), name)
 
 
 def _compared(
@@ -103,13 +125,28 @@ def _compared(
         if not is_text and values.dtype.kind not in "biuSU" and dtype_name(values.dtype) not in FORMATS:
             raise InvalidInput(f'"{name}" is of dtype {values.dtype}, which cannot be compared.')
     # Python's own floats are float64, and nobody means that as a demand on a float32 result.
-    narrower = {name for name, values in actual.items() if values.dtype == np.float32}
+    narrower = {name for name, values in actual.items() if _is_float32(values)}
     with np.errstate(over="ignore"):
         expected = {
             n: v.astype(np.float32) if n in narrower and v.dtype == np.float64 else v for n, v in expected.items()
         }
     expectations = [Expectation(name, values, precision, vacuous=_all_nan(values)) for name, values in expected.items()]
     return compare_all(expectations, actual, lambda expectation: tolerance_for(expectation, rules))
+
+
+def _is_float32(values: Array) -> bool:
+    """Also where it has become float64 on the way, or has been printed with the nine digits that it has."""
+    if values.dtype != np.float64:
+        return bool(values.dtype == np.float32)
+
+    def has_few_digits(chunk: Array) -> bool:
+        with np.errstate(all="ignore"):
+            digits = chunk / 10 ** (np.floor(np.log10(np.abs(chunk))) - 8)
+            narrow = chunk.astype(np.float32)
+            is_short = (np.abs(digits - np.rint(digits)) < 1e-5) & np.isclose(narrow, chunk, rtol=1e-6, atol=0)
+            return bool(((narrow == chunk) | np.isnan(chunk) | is_short).all())
+
+    return all(has_few_digits(values.flat[start : start + CHUNK]) for start in range(0, values.size, CHUNK))
 
 
 def _result(samples: Sequence[Sequence[Comparison]], expected: str, actual: str) -> Result:

@@ -2,8 +2,9 @@
 
 import itertools
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from opverify.pipeline.data.feeds import Feed, feed_for, real_samples
@@ -19,7 +20,7 @@ from opverify.pipeline.graphs.model import Model
 from opverify.pipeline.graphs.op_graph import build_op_model
 from opverify.pipeline.graphs.reference import Reference
 from opverify.pipeline.graphs.safety import refuse_side_effects
-from opverify.pipeline.graphs.trials import Size, Trials
+from opverify.pipeline.graphs.trials import Size, Trial, Trials
 from opverify.pipeline.graphs.undeclared_composites import with_undeclared_composites
 from opverify.pipeline.graphs.updates import stateful_outputs
 from opverify.pipeline.graphs.user_code import call_numpy, load_op_libraries, trace_function
@@ -34,7 +35,7 @@ from opverify.pipeline.spec.op_cases import OpCase
 from opverify.pipeline.targets.base import FileInputs
 from opverify.pipeline.targets.binding import input_bounds
 from opverify.pipeline.targets.host import installed_versions
-from opverify.pipeline.tensors import numpy_dtype
+from opverify.pipeline.tensors import Tensors, numpy_dtype
 
 
 def prepare(job: Job, precisions: Collection[Precision], file_inputs: FileInputs | None = None) -> Prepared:
@@ -67,25 +68,29 @@ def prepare(job: Job, precisions: Collection[Precision], file_inputs: FileInputs
                 for precision in precisions
             }
             variants.append(Variant(graph, _draws(graph, size, by_precision, stateful)))
-    _check_expected(job, case, subgraph, sizes, variants)
+        _check_expected(job, case, sizes, variants, trials.nearby_outputs)
     notes = dict.fromkeys((*model.notes, *subgraph.notes, *trials.notes, *expectations.notes))
     return Prepared(tuple(variants), tuple(notes), installed_versions(["tensorflow"]))
 
 
 def _check_expected(
-    job: Job, case: Case, subgraph: Subgraph, sizes: Sequence[Size], variants: Sequence[Variant]
+    job: Job,
+    case: Case,
+    sizes: Sequence[Size],
+    variants: Sequence[Variant],
+    nearby: Callable[[Trial], Iterable[Tensors]],
 ) -> None:
     """Hold what the user expects against TensorFlow's outputs."""
-    trials = [trial for size in sizes for trial in size.trials]
-    expectations = [draw.expectations["float32"] for variant in variants for draw in variant.draws]
-    if case.expected:
-        golden = read_golden(case.expected, subgraph.outputs, len(trials))
-        order = [place for variant in variants for place in variant.graph.draws]
-        for index, each in zip(order, expectations, strict=True):
-            check_golden(job, str(case.expected), golden[index], each)
-    if isinstance(case, FunctionCase) and case.numpy:
-        for trial, each in zip(trials, expectations, strict=True):
-            check_golden(job, case.numpy.name, Sample(trial.label, call_numpy(case.numpy, trial.inputs)), each)
+    for size, variant in zip(sizes, variants, strict=True):
+        graph = variant.graph
+        # Raw and text files take their shapes from these outputs.
+        golden = read_golden(case.expected, graph.outputs, graph.draws_in_all) if case.expected else []
+        for trial, draw, place in zip(size.trials, variant.draws, graph.draws, strict=True):
+            given = {str(case.expected): golden[place]} if golden else {}
+            if isinstance(case, FunctionCase) and case.numpy:
+                given[case.numpy.name] = Sample(trial.label, call_numpy(case.numpy, trial.inputs))
+            for source, sample in given.items():
+                check_golden(job, source, sample, draw.expectations["float32"], partial(nearby, trial))
 
 
 def with_test_folder(case: Case) -> Case:

@@ -1,6 +1,6 @@
 """One set of named tensors on disk, with no model at hand."""
 
-import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,13 +11,24 @@ from urllib.parse import quote, unquote
 import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from opverify.pipeline.data.fitting import shape_for
+from opverify.pipeline.data.fitting import laid_out
 from opverify.pipeline.data.folders import files_under, is_listed
 from opverify.pipeline.data.npy import read_npy, read_npz, write_npy, write_npz
-from opverify.pipeline.data.text import read_text, write_text
+from opverify.pipeline.data.tables import fixed_size
+from opverify.pipeline.data.text import read_table, read_text, write_text
 from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.limits import GIB, TENSOR_ELEMENTS, UNPACKED_BYTES
-from opverify.pipeline.tensors import DTYPES, Array, Shape, Tensors, dtype_name, is_inexact, numpy_dtype, plain_name
+from opverify.pipeline.tensors import (
+    DTYPES,
+    Array,
+    Shape,
+    Tensors,
+    dtype_name,
+    is_inexact,
+    numpy_dtype,
+    plain_name,
+    shapes_agree,
+)
 
 Format: TypeAlias = Literal["npz", "npy", "bin", "text"]
 
@@ -28,7 +39,7 @@ FORMATS: dict[str, Format] = {
     **dict.fromkeys((".txt", ".csv", ".tsv"), "text"),
 }
 _LAYOUTS_FILE = ".tensors.json"  # what raw and text files cannot say; hidden from tools that take a whole folder
-_POSITIONAL_KEY = "arr_0"  # what np.savez calls a tensor that was given no name
+_POSITIONAL_KEY = re.compile(r"arr_\d+")  # what np.savez calls a tensor that was given no name
 
 
 class _Layout(BaseModel):
@@ -47,21 +58,22 @@ class StoredTensor:
     values: Array | None = None  # from a file that states its dtype and shape
     layout: _Layout | None = None
     named: bool = False  # a key is a name, while a file's name may be anything
+    is_list: bool = False  # how its lines are broken means nothing
 
     def read(self, dtype: str | None, shape: Shape | None) -> Array:
-        """The hints are for files that lack their own. Values whose count does not fit `shape` stay flat."""
+        """The hints are for files that lack their own. Values that do not fit `shape` stay flat, or a table."""
         if self.values is not None:
             return self.values
         if self.layout:
             dtype, shape = self.layout.dtype, self.layout.shape
         with os_errors_reported("read", self.path):
             if format_of(self.path) == "bin":
-                flat = _read_raw(self.path, dtype)
+                values = _read_raw(self.path, dtype)
+            elif self.is_list or self.layout:
+                values = read_text(self.path, _dtype(dtype) if dtype else None, fixed_size(shape))
             else:
-                size = math.prod(shape) if shape is not None and min(shape, default=0) >= 0 else None
-                flat = read_text(self.path, _dtype(dtype) if dtype else None, size)
-        fitting = shape_for(flat.size, shape)
-        return flat if fitting is None else flat.reshape(fitting)
+                values = read_table(self.path, _dtype(dtype) if dtype else None, shape)
+        return laid_out(values, shape)
 
     @property
     def is_flat(self) -> bool:
@@ -79,7 +91,7 @@ def read_tensors(path: Path, *, dtype: str | None = None, shape: Shape | None = 
     tensors = {}
     for name, stored in find_tensors(path).items():
         values = tensors[name] = stored.read(dtype, shape)
-        if stored.is_flat and shape is not None and shape_for(values.size, shape) is None:
+        if stored.is_flat and shape is not None and not shapes_agree(values.shape, shape):
             raise InvalidInput(f"{stored.path} holds {values.size:,} values, which do not fit shape {list(shape)}.")
     return tensors
 
@@ -154,7 +166,7 @@ def _in_file(folder: Path, file: Path) -> list[tuple[str, StoredTensor]]:
     match format_of(file):
         case "npz":
             return [
-                (plain_name(key), StoredTensor(file, values, named=key != _POSITIONAL_KEY))
+                (plain_name(key), StoredTensor(file, values, named=not _POSITIONAL_KEY.fullmatch(key)))
                 for key, values in read_npz(file).items()
             ]
         case "npy":

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from opverify.pipeline.data.tables import row_sizes
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.tensors import Array, Shape, cast_losslessly, dtype_name, is_inexact, numpy_dtype, shapes_agree
@@ -24,9 +25,60 @@ def shape_for(count: int, shape: Shape | None) -> Shape | None:
     return None
 
 
+def laid_out(values: Array, shape: Shape | None) -> Array:
+    """A file's flat values or its table in that shape, or as they are if they do not fit it."""
+    if values.ndim == 1 or values.size == 1:
+        fitting = shape_for(values.size, shape)
+        return values if fitting is None else values.reshape(fitting)
+    rows, columns = values.shape
+    if shape is None or (columns == 1 and math.prod(shape) == rows and -1 not in shape):
+        return values if shape is None else values.reshape(shape)
+    with_rows_as_batch = (rows, *shape[1:]) if shape[:1] == (-1,) else shape
+    for fitting in (shape_for(values.size, each) for each in (with_rows_as_batch, shape)):
+        if fitting is not None and (columns in row_sizes(fitting) or rows == 1 == len(fitting)):
+            return values.reshape(fitting)
+    return values
+
+
 def fit_input(values: Array, port: Port, source: str, *, flat: bool = False) -> Array:
-    """`flat` is for values whose file did not state a shape."""
-    return _cast(_filled(values, port, source) if flat else _shaped(values, port, source), port, source)
+    """`flat` is for values whose file did not state a shape, and which are `laid_out`."""
+    if not flat:
+        values = _shaped(values, port, source)
+    elif values.ndim < 2 or values.size == 1:
+        values = _filled(values, port, source)
+    elif not shapes_agree(values.shape, port.shape):
+        raise _other_columns(values, port.shape or (), source, f'input "{port.name}"')
+    return _cast(values, port, source)
+
+
+def fit_output(values: Array, shape: Shape | None, source: str, name: str) -> Array:
+    """For values that are `laid_out`. How a file's lines are broken is no fault of the runtime."""
+    if shapes_agree(values.shape, shape) or (fitting := shape_for(values.size, shape)) is None:
+        return values
+    if max(fitting) != values.size:  # a vector's values have only one order
+        raise _other_columns(values, shape or (), source, f'output "{name}"')
+    return values.reshape(fitting)
+
+
+def rounded_to(values: Array, dtype: np.dtype[Any]) -> Array | None:
+    """Floats in another width, unless one overflows it. NumPy's own are float64, whatever they are meant for."""
+    if not (is_inexact(values.dtype) and is_inexact(dtype)) or (values.dtype.kind == "c" and dtype.kind != "c"):
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow = values.astype(dtype, copy=False)
+    return narrow if np.array_equal(np.isinf(narrow), np.isinf(values)) else None
+
+
+def _other_columns(table: Array, shape: Shape, source: str, what: str) -> InvalidInput:
+    rows, columns = table.shape
+    sizes = sorted(row_sizes(shape) - {-1})
+    held = f"{source} has {rows:,} rows of {columns:,} columns, but {what} of shape {list(shape)}"
+    if columns in sizes:
+        return InvalidInput(f"{held} takes another number of rows. Save each sample to its own file in a folder.")
+    return InvalidInput(
+        f"{held} takes {' or '.join(map(str, sizes)) or 'other'} columns. Save it with those and no others, "
+        "or with one value on each line and no header."
+    )
 
 
 def _filled(values: Array, port: Port, source: str) -> Array:
@@ -62,14 +114,18 @@ def _shaped(values: Array, port: Port, source: str) -> Array:
 
 def _cast(values: Array, port: Port, source: str) -> Array:
     dtype, held = numpy_dtype(port.dtype), dtype_name(values.dtype)
-    if (cast := cast_losslessly(values, dtype)) is not None:
+    if (cast := rounded_to(values, dtype)) is not None or (cast := cast_losslessly(values, dtype)) is not None:
         return cast
     clash = f'{source} holds {held} values, but input "{port.name}" is {port.dtype}'
     if "string" in (held, port.dtype) or (values.dtype.kind == "c" and dtype.kind != "c"):
         raise InvalidInput(f"{clash}.")
+    if is_inexact(values.dtype) and is_inexact(dtype):
+        finite = values[np.isfinite(values)]
+        raise InvalidInput(f"{clash}, and {finite[np.abs(finite).argmax()]} does not fit.")
     example = _one_that_changes(values.ravel(), dtype)
-    loss = "would be rounded" if is_inexact(dtype) else "does not fit"
-    raise InvalidInput(f'{clash}, and {example} {loss}. If that is fine, save array.astype("{port.dtype}") instead.')
+    raise InvalidInput(
+        f'{clash}, and {example} does not fit. If that is fine, save array.astype("{port.dtype}") instead.'
+    )
 
 
 def _one_that_changes(values: Array, dtype: np.dtype[Any]) -> object:

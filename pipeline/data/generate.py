@@ -40,6 +40,14 @@ def generate(name: str, spec: DataSpec, dtype: str, shape: Shape, rng: np.random
     return values
 
 
+def nudged(values: Array, rng: np.random.Generator) -> Array:
+    """Each float moves to one of its neighbours. A whole number was not rounded, and may be an index."""
+    if values.dtype.kind != "f":
+        return values
+    direction = rng.choice([-np.inf, np.inf], values.shape).astype(values.dtype)
+    return np.where(values == np.rint(values), values, np.nextafter(values, direction))
+
+
 def literal(name: str, value: object, dtype: str) -> Array:
     """A number, text or nested list that the user wrote, as a tensor. Only floats may be rounded."""
     wanted = numpy_dtype(dtype)

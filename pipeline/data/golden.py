@@ -1,7 +1,9 @@
 """Outputs that the user expects. They are held against TensorFlow's, so that a stale file is caught."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from opverify.pipeline.data.samples import Sample, read_samples
 from opverify.pipeline.errors import InvalidInput, suggest
@@ -9,8 +11,10 @@ from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.tensors import Array, Tensors, is_inexact
 
 _SIX_DIGITS = Tolerance("the six digits of a text file", atol=1e-6, rtol=1e-5)
+_DECIMALS = range(3, 9)  # with fewer, a printed output says too little to be checked
 
 
 def read_golden(path: Path, outputs: Sequence[Port], count: int) -> list[Sample]:
@@ -23,7 +27,10 @@ def read_golden(path: Path, outputs: Sequence[Port], count: int) -> list[Sample]
     return samples
 
 
-def check_golden(job: Job, source: str, golden: Sample, expectations: Sequence[Expectation]) -> None:
+def check_golden(
+    job: Job, source: str, golden: Sample, expectations: Sequence[Expectation], nearby: Callable[[], Iterable[Tensors]]
+) -> None:
+    """`nearby` gives TensorFlow's outputs for inputs that differ from the sample's only by rounding."""
     names = [expectation.name for expectation in expectations]
     strays = sorted(golden.tensors.keys() - names)
     # Who picks some of the outputs may have saved more.
@@ -31,13 +38,47 @@ def check_golden(job: Job, source: str, golden: Sample, expectations: Sequence[E
         stray = next(iter(strays), "")
         raise InvalidInput(f'{source} has "{stray}", which is not an output of the model. {suggest(stray, names)}')
     for expectation in (each for each in expectations if each.name in golden.tensors):
-        values = golden.tensors[expectation.name]
-        judged = compare(expectation, values, job.tolerance_for(expectation, None))
-        if judged.verdict.is_finding and golden.rounded:
-            judged = compare(expectation, values, _SIX_DIGITS)
-        if judged.verdict.is_finding:
-            difference = judged.message.replace("expected", "TensorFlow gives").replace("got", "against")
-            raise InvalidInput(
-                f"The expected outputs of {source} disagree with TensorFlow's, so they are stale or for other "
-                f"inputs. {expectation.name}: {difference}"
-            )
+        values, rule = golden.tensors[expectation.name], job.tolerance_for(expectation, None)
+        judged = compare(expectation, values, rule)
+        if not judged.verdict.is_finding:
+            continue
+        if values.shape == expectation.values.shape and _are_real_floats(values, expectation.values):
+            slack = _reach(expectation, nearby()) + (_last_decimal(values) if golden.rounded else 0)
+            nearest = _moved_towards(expectation.values, values, slack)
+            rules = (rule, _SIX_DIGITS) if golden.rounded else (rule,)
+            if not all(compare(expectation, nearest, each).verdict.is_finding for each in rules):
+                continue
+        difference = judged.message.replace("expected", "TensorFlow gives").replace("got", "against")
+        raise InvalidInput(
+            f"The expected outputs of {source} disagree with TensorFlow's, so they are stale or for other "
+            f"inputs. {expectation.name}: {difference}"
+        )
+
+
+def _are_real_floats(*tensors: Array) -> bool:
+    return all(is_inexact(each.dtype) and each.dtype.kind != "c" for each in tensors)
+
+
+def _reach(expectation: Expectation, nearby: Iterable[Tensors]) -> Array:
+    """How far each value moves if the outputs were computed before the inputs were rounded to the model's dtype."""
+    own = expectation.values.astype(np.float64)
+    reach = np.zeros(own.shape)
+    for other in (each[expectation.name] for each in nearby):
+        if other.shape == own.shape:
+            with np.errstate(invalid="ignore"):
+                reach = np.fmax(reach, np.nan_to_num(np.abs(other.astype(np.float64) - own), posinf=0))
+    return 2 * reach
+
+
+def _last_decimal(values: Array) -> float:
+    """Half of it, if the values were printed with a fixed number of decimals."""
+    wide = values[np.isfinite(values)].astype(np.float64)
+    fitting = (count for count in _DECIMALS if (wide.round(count).astype(values.dtype) == wide).all())
+    return next((10.0**-count / 2 for count in fitting), 0)
+
+
+def _moved_towards(goal: Array, values: Array, slack: Array) -> Array:
+    wide = values.astype(np.float64)
+    with np.errstate(over="ignore"):
+        nearest = np.clip(goal.astype(np.float64), wide - slack, wide + slack)
+        return np.where(np.isnan(nearest), wide, nearest).astype(goal.dtype)

@@ -83,7 +83,7 @@ def find_outputs(manifest: Manifest) -> dict[str, StoredTensor]:
         stems = [name] if str(index) in (*manifest.inputs, *manifest.outputs) else [name, str(index)]
         files = (manifest.folder / f"{stem}.txt" for stem in stems if _stays_inside(stem))
         if file := next((file for file in files if file.is_file()), None):
-            found[name] = StoredTensor(file, named=True)
+            found[name] = StoredTensor(file, named=True, is_list=True)
     return found
 
 
@@ -131,8 +131,10 @@ def _read_input(manifest: Manifest, name: str, port: Port) -> Array:
         shape = tuple(1 if size < 0 else size for size in listed.shape or ())
         values = generate(name, DataSpec(constant=manifest.values[name]), port.dtype, shape, seeded(0))
     elif _stays_inside(name) and (file := manifest.folder / f"{name}.txt").is_file():
-        values = fit_input(StoredTensor(file).read(port.dtype, listed.shape), listed, str(file), flat=True)
+        values = fit_input(
+            StoredTensor(file, is_list=True).read(port.dtype, listed.shape), listed, str(file), flat=True
+        )
     else:
         raise InvalidInput(f'{source} has neither a "value" nor a file {name}.txt inside that folder.')
     # MNN's users list a scalar as [1].
-    return fit_input(values, port, source, flat=port.shape == ())
+    return fit_input(values.ravel() if port.shape == () else values, port, source, flat=port.shape == ())

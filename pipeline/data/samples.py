@@ -1,13 +1,13 @@
 """Users' real data, matched to a graph's inputs or outputs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from opverify.pipeline.data import mnn_folder
 from opverify.pipeline.data.files import FORMATS, StoredTensor, find_tensors, format_of, name_in, os_errors_reported
-from opverify.pipeline.data.fitting import fit_input
+from opverify.pipeline.data.fitting import fit_input, fit_output
 from opverify.pipeline.data.folders import entries_of, files_under
 from opverify.pipeline.data.images import read_images
 from opverify.pipeline.data.names import keys_of
@@ -15,7 +15,7 @@ from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.limits import GIB, UNPACKED_BYTES
 from opverify.pipeline.spec.data import DataSpec
-from opverify.pipeline.tensors import Array
+from opverify.pipeline.tensors import Array, shapes_agree
 
 Role: TypeAlias = Literal["input", "output"]
 
@@ -88,19 +88,37 @@ def _read_sample(path: Path, ports: Sequence[Port], role: Role) -> Sample:
     keys = keys_of(ports, stored)
     if len(ports) == len(stored) == 1 and not stored[lone := next(iter(stored))].named:
         keys = {ports[0]: lone}
+    elif format_of(path) == "npz":
+        keys |= _by_shape([port for port in ports if port not in keys], stored, keys.values())
     strays = {key: tensor for key, tensor in stored.items() if key not in keys.values()}
     if role == "input":
         _refuse_strays(path, strays, ports, keys)
+    elif len(keys) < len(ports) and not path.is_dir() and not all(each.named for each in strays.values()):
+        raise InvalidInput(
+            f"{path} does not say which output each of its tensors is. Name each file or .npz key after its output: "
+            f"{', '.join(port.name for port in ports)}."
+        )
     tensors, rounded = {}, False
     for port, key in keys.items():
         tensor = stored[key]
         values = tensor.read(port.dtype, port.shape)
         source = f'"{key}" in {tensor.path}' if tensor.named else str(tensor.path)
-        tensors[port.name] = fit_input(values, port, source, flat=tensor.is_flat) if role == "input" else values
+        if role == "input":
+            values = fit_input(values, port, source, flat=tensor.is_flat)
+        elif tensor.is_flat:
+            values = fit_output(values, port.shape, source, port.name)
+        tensors[port.name] = values
         rounded |= tensor.is_rounded(values)
     # Nothing says what a stray raw file holds, and it is kept for its name.
     tensors |= {key: tensor.read("uint8", None) for key, tensor in strays.items()}
     return Sample(path.name, tensors, rounded)
+
+
+def _by_shape(ports: Sequence[Port], stored: Mapping[str, StoredTensor], taken: Collection[str]) -> dict[Port, str]:
+    """For the arrays that np.savez numbered. Their order says nothing, since each format of a model has its own."""
+    shapes = {key: each.read(None, None).shape for key, each in stored.items() if not each.named and key not in taken}
+    fits = [(port, key) for port in ports for key, shape in shapes.items() if shapes_agree(shape, port.shape)]
+    return {port: key for port, key in fits if sum(port == other or key == its for other, its in fits) == 1}
 
 
 def _refuse_strays(
@@ -110,7 +128,7 @@ def _refuse_strays(
         for port in keys_of(ports, [key]):
             raise InvalidInput(f'{path} holds input "{port.name}" twice, as "{keys[port]}" and "{key}". Keep one.')
         way_out = suggest(key, (port.name for port in ports))
-        if not tensor.named or key.startswith("arr_"):
+        if not tensor.named:
             way_out += " With several inputs, name each file or .npz key after its input."
         raise InvalidInput(f'{path} holds "{key}", which is not an input of the model. {way_out}')
     if not keys:

@@ -1,4 +1,4 @@
-"""Tensors as flat text: values in row-major order between whitespace, commas or semicolons."""
+"""Tensors as text: values in row-major order between whitespace, commas or semicolons."""
 
 import re
 from collections.abc import Iterator
@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from opverify.pipeline.data.fitting import rounded_to
+from opverify.pipeline.data.tables import Table, fixed_size, table_in
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.limits import GIB, TENSOR_ELEMENTS, TENSOR_TEXT_BYTES
-from opverify.pipeline.tensors import Array, is_inexact
+from opverify.pipeline.tensors import Array, Shape, is_inexact
 
 _BLOCK = 1 << 20  # characters or values at a time, since a Python object for each value of a large tensor is costly
 _PIECE = re.compile(rf"(?s:.{{1,{_BLOCK}}})[^ \t\n,;]*")
@@ -29,14 +31,27 @@ _WHOLE_DIGITS = 20  # of the largest uint64
 
 
 def read_text(path: Path, dtype: np.dtype[Any] | None, size: int | None) -> Array:
-    """The values as `dtype` or, if it is None or cannot hold them, in a dtype that can.
+    """The values, flat, as `dtype` or, if it is None or cannot hold them, in a dtype that can.
 
     `size` is how many are expected, if that is known. It settles whether `1,5` is two values, and `1,,5` three.
     """
     text = _text_of(path)
     if dtype is not None and dtype.kind == "O":
         return np.array([line.encode() for line in text.removesuffix("\n").split("\n")], dtype=object)
-    text = _COMMENT.sub("", text)
+    return _values(Table(_COMMENT.sub("", text)), path, dtype, size)
+
+
+def read_table(path: Path, dtype: np.dtype[Any] | None, shape: Shape | None) -> Array:
+    """Like `read_text`, for a file that may have a header and an index. A table keeps its rows and columns."""
+    if dtype is not None and dtype.kind == "O":
+        return read_text(path, dtype, None)
+    table = table_in(_COMMENT.sub("", _text_of(path)), path, shape)
+    values = _values(table, path, dtype, fixed_size(shape))
+    return values.reshape(-1, table.columns) if table.columns else values
+
+
+def _values(table: Table, path: Path, dtype: np.dtype[Any] | None, size: int | None) -> Array:
+    text = table.text
     blocks, count = [], 0
     for piece in _PIECE.finditer(text):
         if not (words := _words(piece[0])):
@@ -49,7 +64,8 @@ def read_text(path: Path, dtype: np.dtype[Any] | None, size: int | None) -> Arra
             raise _not_a_number(text, piece, path) from None
     if count != size:
         _refuse_gaps(text, path)
-        _refuse_ambiguous_commas(text, path, may_have_fractions=dtype is None or is_inexact(dtype))
+        if not table.commas_separate or '"' in text:
+            _refuse_ambiguous_commas(text, path, may_have_fractions=dtype is None or is_inexact(dtype))
     if len({block.dtype for block in blocks}) > 1:
         blocks = [block if block.dtype.kind == "c" else block.astype(np.float64) for block in blocks]
     return np.concatenate(blocks) if blocks else np.empty(0, dtype)
@@ -99,12 +115,8 @@ def _numbers(words: list[str], dtype: np.dtype[Any] | None) -> Array:
         wide = np.array(list(map(float, words)))
     except ValueError:
         wide = np.array(list(map(_number, words)))
-    if dtype is not None and is_inexact(dtype) and (dtype.kind == "c" or wide.dtype.kind != "c"):
-        with np.errstate(over="ignore", invalid="ignore"):
-            narrow = wide.astype(dtype)
-        if np.array_equal(np.isinf(narrow), np.isinf(wide)):
-            return narrow
-    return wide
+    narrow = None if dtype is None else rounded_to(wide, dtype)
+    return wide if narrow is None else narrow
 
 
 def _whole(word: str) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from opverify.pipeline.data.bounds import Bounds, covering, excess_note
 from opverify.pipeline.data.composite_feeds import CompositeFeed
 from opverify.pipeline.data.feeds import Feed
-from opverify.pipeline.data.generate import seeded
+from opverify.pipeline.data.generate import nudged, seeded
 from opverify.pipeline.data.recipes import Recipe
 from opverify.pipeline.data.samples import Sample
 from opverify.pipeline.data.sizes import Dimensions, candidates, example, is_open
@@ -113,6 +113,15 @@ class Trials:
             inputs = {**own, **{feed.port.name: self._probe(feed, size, probe) for feed in varied}}
             try:
                 yield self._reference.run(inputs)[0]
+            except Rejected:
+                continue
+
+    def nearby_outputs(self, trial: Trial) -> Iterator[Tensors]:
+        """TensorFlow's outputs for inputs that differ from the trial's by no more than rounding."""
+        for probe in range(_PROBES):
+            rng = seeded(self._seed, self._case_name, "nearby", probe)
+            try:
+                yield self._reference.run({name: nudged(values, rng) for name, values in trial.inputs.items()})[0]
             except Rejected:
                 continue
 

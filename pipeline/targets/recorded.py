@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import FrozenGraph
-from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.graphs.frozen import FrozenGraph, Port
+from opverify.pipeline.judge.precision import FORMATS, Precision
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
-from opverify.pipeline.tensors import Tensors
+from opverify.pipeline.tensors import Tensors, numpy_dtype
 
 _DRAWS = "draws.json"
 
@@ -46,4 +46,16 @@ class Recorded(Target):
         as_text = any(sample.rounded for sample in samples)
         notes = ("The outputs are text: with fewer than 7 digits, they need a tolerance rule.",) if as_text else ()
         replay = (samples[place] for place in json.loads(artifact.files[_DRAWS]))
-        return Loaded(lambda _: next(replay).tensors, self.precision, self.device, notes)
+        return Loaded(
+            lambda _: _in_the_models_dtypes(next(replay).tensors, artifact.outputs), self.precision, self.device, notes
+        )
+
+
+def _in_the_models_dtypes(tensors: Tensors, outputs: Sequence[Port]) -> Tensors:
+    """The digits that a float64 file has beyond the model's own dtype are no error."""
+    from opverify.pipeline.data.fitting import rounded_to
+
+    floats = [port for port in outputs if port.dtype in FORMATS and port.name in tensors]
+    wide = [port for port in floats if tensors[port.name].itemsize > numpy_dtype(port.dtype).itemsize]
+    narrow = {port.name: rounded_to(tensors[port.name], numpy_dtype(port.dtype)) for port in wide}
+    return {**tensors, **{name: values for name, values in narrow.items() if values is not None}}

@@ -60,7 +60,7 @@ def test_a_ports_own_name_beats_another_ports_tensor(tmp_path):
     assert only(save(tmp_path / "in.npz", {"a": 1, "b": 2}), ports) == {"a": 1, "b": 2}
 
 
-def test_data_may_omit_the_batch_and_be_wider_if_nothing_is_lost(tmp_path):
+def test_data_may_omit_the_batch_and_be_wider(tmp_path):
     assert_identical(only(save(tmp_path / "a.npy", VALUES[0].astype(np.float64)), [IMAGE])["image"], VALUES)
 
 
@@ -112,7 +112,7 @@ def test_a_string_input_takes_lines_of_text_or_a_whole_raw_file(tmp_path):
         ("image.npy", VALUES.repeat(5, 0), "several samples"),
         ("image.bin", VALUES.astype(np.float64), "holds 12 float32 values.* needs 6"),
         ("mask.txt", np.arange(3), "needs a multiple of 2"),
-        ("image.npy", np.full((2, 3), 0.1), r'0.1 would be rounded.*astype\("float32"\)'),
+        ("image.npy", np.full((2, 3), 1e39), r"1e\+39 does not fit"),
         ("mask.npy", np.array([[1, 2**40]]), "1099511627776 does not fit"),
         ("mask.txt", np.array([1, 2.5]), "2.5 does not fit"),
         ("mask.npy", np.array([["a", "b"]]), "holds string values"),
