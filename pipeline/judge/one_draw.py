@@ -13,6 +13,8 @@ from opverify.pipeline.judge.precision import QUANTISED_SNR, float_precision, fo
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.tensors import Array, dtype_name, is_inexact
 
+_TELLING_VALUES = 4  # one float32 number in 8,192 is a float16 one by chance
+
 
 @dataclass(frozen=True)
 class Judged:
@@ -49,6 +51,8 @@ def judge_one(expectation: Expectation, actual: Array | None, rule: Tolerance | 
     else:
         tally, metrics = _measured(expectation, actual, rule)
         judged = Judged(comparison(*_verdict_on(expectation, rule, tally, metrics)), doubtful=tally.doubtful)
+        if not rule and _came_through_float16(budget, actual):
+            return Judged(comparison(*_in_float16(judged.comparison), metrics))
         is_measured = budget and budget.lineage.computed and not rule and not metrics.wrong_special
         if is_measured and judged.comparison.verdict.is_finding and metrics.units and metrics.limit:
             judged = replace(judged, strays=metrics.wrong_finite, excess=metrics.units / metrics.limit)
@@ -56,6 +60,24 @@ def judge_one(expectation: Expectation, actual: Array | None, rule: Tolerance | 
         other = _in_the_light_of_forks(judged.comparison, expectation, budget.lineage, actual, rule)
         return judged if other is judged.comparison else Judged(other)
     return judged
+
+
+def _came_through_float16(budget: Budget | None, actual: Array) -> bool:
+    """Float16 arithmetic adds too little to the error of float16 weights to show. But it leaves short numbers."""
+    if not budget or not budget.lineage.narrow_weights or budget.flips is None or actual.dtype.kind != "f":
+        return False
+    with np.errstate(all="ignore"):
+        outcomes = (actual.reshape(-1), budget.oracle, *budget.flips)
+        actual_is_short, *are_short = (each[:CHUNK].astype(np.float16) == each[:CHUNK] for each in outcomes)
+    telling = ~np.any(are_short, axis=0) & (actual.reshape(-1)[:CHUNK] != 0) & ~np.isnan(budget.oracle[:CHUNK])
+    return np.unique(actual.reshape(-1)[:CHUNK][telling]).size >= _TELLING_VALUES and bool(
+        actual_is_short[telling].all()
+    )
+
+
+def _in_float16(judged: Comparison) -> tuple[Verdict, str]:
+    cause = "its values are float16 numbers, so it computes in float16, where only the weights should be"
+    return (judged.verdict, f"{judged.message}; {cause}") if judged.verdict.is_finding else (Verdict.IMPRECISE, cause)
 
 
 def _in_the_light_of_forks(

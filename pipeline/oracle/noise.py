@@ -30,7 +30,10 @@ class Noise:
 
     def either_way(self, sizes: Array) -> Array:
         """Each with a random sign."""
-        return self._times(sizes, np.sign(_normals()))
+        return self._times(sizes, _signs())
+
+    def seed(self) -> int:
+        return self._random.getrandbits(32)
 
     def _times(self, values: Array, table: Array) -> Array:
         flat = values.reshape(-1)
@@ -44,6 +47,11 @@ class Noise:
 @cache
 def _normals() -> Array:
     return np.random.default_rng(0).standard_normal(2 * _BLOCK)
+
+
+@cache
+def _signs() -> Array:
+    return np.asarray(np.sign(_normals()))
 
 
 @lru_cache(maxsize=64)

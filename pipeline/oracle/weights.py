@@ -5,7 +5,9 @@ MNN's cuts the spare digits off instead. All weights then shrink together, which
 of its own.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +18,28 @@ from opverify.pipeline.oracle.kernel import Kernel
 from opverify.pipeline.oracle.noise import Noise, fits
 from opverify.pipeline.oracle.rounding import collapsed, is_a_power_of_two
 from opverify.pipeline.oracle.values import Value
+from opverify.pipeline.tensors import Array
 
 # With more copies the error is known better, and needs less of a margin.
 RUNS_FOR_WEIGHTS = 12
 _DEVIATIONS_ALLOWED = 6
 _TYPICAL_ROUNDING = 0.42  # the root mean square of a rounding's relative error, in roundoffs
 _GAIN = _DEVIATIONS_ALLOWED * _TYPICAL_ROUNDING / FLOAT32.limit
+
+
+@dataclass(frozen=True)
+class _Copies(Sequence[Array]):
+    """Each is made when it is read, since twelve of a large table would not fit in memory."""
+
+    plain: Sequence[Array]
+    sizes: Array
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.plain)
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.asarray(self.plain[index] + Noise(self.seed + index).either_way(self.sizes))
 
 
 def in_float16(weight: Value, noise: Noise, kernel: Kernel | None, place: int) -> Value:
@@ -36,8 +54,7 @@ def in_float16(weight: Value, noise: Noise, kernel: Kernel | None, place: int) -
         return weight
     sizes = np.maximum(np.abs(values) * FLOAT16.roundoff, FLOAT16.underflow / 2) * _GAIN
     sizes = np.where(kept | np.isinf(values), 0, sizes)
-    copies = weight.noisy or [values] * RUNS_FOR_WEIGHTS
-    noisy = [np.asarray(each + noise.either_way(sizes), values.dtype) for each in copies]
+    noisy = _Copies(weight.noisy or [values] * RUNS_FOR_WEIGHTS, sizes, noise.seed())
     lineage = weight.lineage | Lineage(computed=True, narrow_weights=True)
     return replace(weight, noisy=noisy, settled=collapsed(kept & weight.settled), constant=False, lineage=lineage)
 

@@ -104,7 +104,9 @@ class TestFloat16Weights:
         assert judged.judge(judged.expected).judged_by == "float32 error budget with float16 weights"
         assert judged.verdict(network(x, lambda each: each * 1.05)) == "mismatch"
 
-    @pytest.mark.parametrize("weights", [np.eye(16, dtype=np.float32), through_half(normal(16, 16) / 4)])
+    @pytest.mark.parametrize(
+        "weights", [np.eye(16, dtype=np.float32), through_half(normal(16, 16) / 4), normal(16, 16) / 4]
+    )
     def test_they_do_not_excuse_float16_arithmetic(self, subject, weights):
         x = normal(32, 16)
         as_weights, as_half = (subject(lambda x: tf.tanh(x @ weights), p, x=x) for p in ("float16-weights", "float16"))
