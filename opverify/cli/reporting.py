@@ -1,6 +1,7 @@
 """How a run ends: its report files, its results on the terminal, and its exit status."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
@@ -9,6 +10,7 @@ from opverify.cli.writing import prints_a_file, write_text
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.report.details import printable
 from opverify.pipeline.report.exit_status import exit_status
+from opverify.pipeline.report.extent import WHOLE, Extent
 from opverify.pipeline.report.terminal import new_console, print_results
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.results import Result
@@ -24,25 +26,20 @@ def needs_history(flags: Mapping[str, Any]) -> bool:
     return on_regressions and not flags["start_history"]
 
 
+def begin_reports(plan: Plan, flags: Mapping[str, Any]) -> None:
+    """If this command is killed, the reports of an earlier one must not pass for its own."""
+    files = {key: flags[key] for key in ("json_file", "junit_file", "html_file") if flags[key] not in (None, "-")}
+    # A pipe or a device can be written only once.
+    plain = {key: file for key, file in files.items() if Path(file).is_file() or not Path(file).exists()}
+    again = {key: file for key, file in plain.items() if not file.startswith(("/dev/", "/proc/"))}
+    _write_reports(plan, (), again, Extent(plan.total, is_going=True), None)
+
+
 def report_and_exit(plan: Plan, results: Iterable[Result], standing: "Standing", flags: Mapping[str, Any]) -> NoReturn:
     """`results` is read several times."""
     on_regressions = flags["fail_on"] == "regression"
     doubts = standing.doubts if on_regressions else []
-    if flags["json_file"]:
-        from opverify.pipeline.report.json_report import report_json
-
-        write_text(flags["json_file"], report_json(results))
-    if flags["junit_file"]:
-        from opverify.pipeline.report.junit import outcome_of, report_junit
-
-        outcomes = standing.outcome_of if on_regressions else outcome_of
-        junit = report_junit(results, plan.name, outcomes, named_targets=plan.named_targets, doubts=doubts)
-        write_text(flags["junit_file"], junit)
-    if flags["html_file"]:
-        from opverify.pipeline.report.html import report_html
-
-        write_text(flags["html_file"], report_html(results, plan.name))
-
+    _write_reports(plan, results, flags, WHOLE, standing if on_regressions else None)
     console = new_console(stderr=prints_a_file())
     print_results(console, results, plan.named_targets)
     for line in [*(standing.excuses(results) if on_regressions else ()), *standing.lines, *doubts]:
@@ -51,3 +48,25 @@ def report_and_exit(plan: Plan, results: Iterable[Result], standing: "Standing",
         console.print(f"Report: {flags['html_file']}", soft_wrap=True)
     status = standing.exit_status if on_regressions else exit_status
     click.get_current_context().exit(status(results, plan.named_targets))
+
+
+def _write_reports(
+    plan: Plan, results: Iterable[Result], files: Mapping[str, Any], extent: Extent, gate: "Standing | None"
+) -> None:
+    """With `gate`, regressions are the failures."""
+    if files.get("json_file"):
+        from opverify.pipeline.report.json_report import report_json
+
+        write_text(files["json_file"], report_json(results, extent))
+    if files.get("junit_file"):
+        from opverify.pipeline.report.junit import outcome_of, report_junit
+
+        outcomes, doubts = (gate.outcome_of, gate.doubts) if gate else (outcome_of, [])
+        junit = report_junit(
+            results, plan.name, outcomes, extent=extent, named_targets=plan.named_targets, doubts=doubts
+        )
+        write_text(files["junit_file"], junit)
+    if files.get("html_file"):
+        from opverify.pipeline.report.html import report_html
+
+        write_text(files["html_file"], report_html(results, plan.name, extent))

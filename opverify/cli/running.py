@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from opverify.cli.flags import spelled_flags, tolerance_rules
 from opverify.cli.progress import follow_diagnosis, follow_results
-from opverify.cli.reporting import needs_history, report_and_exit
+from opverify.cli.reporting import begin_reports, needs_history, report_and_exit
 from opverify.cli.selection import seeded
 from opverify.cli.service import interrupt_on_signals
 from opverify.cli.targets_file import spelled_targets_file
@@ -39,9 +39,13 @@ def verify_suite(
     check_output_files()
     suite = suite.model_copy(update={"timing": suite.timing or flags["timing"]})
     diagnosis = requested_diagnosis(*(flags[key] for key in ("diagnose", "layers", "diagnose_seconds", "reproducers")))
-    plan, results, standing = verified(
-        suite, folder, flags, lambda plan: _with_commands(select(plan), command_for).with_diagnosis(diagnosis)
-    )
+
+    def adjusted(whole: Plan) -> Plan:
+        plan = _with_commands(select(whole), command_for).with_diagnosis(diagnosis)
+        begin_reports(plan, flags)
+        return plan
+
+    plan, results, standing = verified(suite, folder, flags, adjusted)
     report_and_exit(plan, results, standing, flags)
 
 

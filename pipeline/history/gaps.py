@@ -31,7 +31,7 @@ def gaps_of(session: Session, run_id: int) -> list[str]:
     for what, verdicts in (("Could not finish", _UNDONE), ("An invalid case in", (Verdict.INVALID,))):
         if count := sum(counts[each] for each in verdicts):
             why = commonest_message(session, run_id, verdicts)
-            gaps.append(f"{what} {count:,} of {run.total:,} results{f': {why}' if why else '.'}")
+            gaps.append(f"{what} {count:,} of {run.total:,} results{f': {why}' if why else ''}".rstrip(".") + ".")
     return [*gaps, *_thinly_compared(totals), *_against_the_history(session, run_id)]
 
 

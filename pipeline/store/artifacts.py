@@ -37,12 +37,12 @@ class Artifacts:
     """An artifact is there whole or not at all, and is checked whenever it is taken out."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
 
     def put(self, source: IO[bytes], digest: str | None = None) -> Artifact:
         """With a digest, only if the content has it."""
         try:
-            incoming = self._folder / "incoming"
+            incoming = self.folder / "incoming"
             incoming.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=incoming) as scratch:
                 partial = Path(scratch, "partial")
@@ -57,7 +57,7 @@ class Artifacts:
                 partial.replace(path)  # also over a copy that is there, which mends a damaged one
         except OSError as error:
             kind = DiskFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else Unavailable
-            raise kind(f"Cannot store a file in {self._folder}: {error.strerror}.") from None
+            raise kind(f"Cannot store a file in {self.folder}: {error.strerror}.") from None
         return artifact
 
     def has(self, digest: str) -> bool:
@@ -67,7 +67,7 @@ class Artifacts:
         """For streaming it to someone who checks the hash."""
         if not self.has(digest):
             raise MissingFile(
-                f"The stored file {digest[:12]} is not in {self._folder}. "
+                f"The stored file {digest[:12]} is not in {self.folder}. "
                 "A worker needs the server's OPVERIFY_HOME, or else OPVERIFY_SERVER_URL."
             )
         return self._path(digest)
@@ -84,7 +84,7 @@ class Artifacts:
             raise MissingFile(f"The stored file {digest[:12]} is damaged: its hash differs. Upload it again.")
 
     def listing(self) -> Iterator[tuple[str, os.stat_result]]:
-        for path in self._folder.glob("??/*"):
+        for path in self.folder.glob("??/*"):
             with suppress(FileNotFoundError):
                 if DIGEST.fullmatch(path.name):
                     yield path.name, path.stat()
@@ -94,7 +94,7 @@ class Artifacts:
 
     def remove_partial_files(self, before: float) -> None:
         """Those that a killed process left."""
-        for partial in self._folder.glob("incoming/*/partial"):
+        for partial in self.folder.glob("incoming/*/partial"):
             with suppress(OSError):
                 if partial.stat().st_mtime < before:
                     shutil.rmtree(partial.parent)
@@ -112,7 +112,7 @@ class Artifacts:
     def _path(self, digest: str) -> Path:
         if not DIGEST.fullmatch(digest):
             raise InvalidInput(f'"{digest}" is not a SHA-256 digest.')
-        return self._folder / digest[:2] / digest
+        return self.folder / digest[:2] / digest
 
 
 def _copy(source: IO[bytes], destination: IO[bytes]) -> Artifact:

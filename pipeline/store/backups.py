@@ -1,6 +1,8 @@
 """Backups. One is a home like any other, on SQLite, so it needs no database's own tools and restores to either kind."""
 
 import hashlib
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,7 +14,7 @@ from sqlalchemy.orm import Session
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.store import history_tables  # noqa: F401  (it adds its tables to Base)
-from opverify.pipeline.store.artifacts import MissingFile
+from opverify.pipeline.store.artifacts import Artifacts, MissingFile
 from opverify.pipeline.store.database import Store, open_store
 from opverify.pipeline.store.retention import named_files
 from opverify.pipeline.store.tables import Base, RunRow, WorkerRow
@@ -55,7 +57,7 @@ def restore_backup(folder: Path, store: Store) -> Copied:
         if used := [table.name for table in _tables() if session.scalar(select(1).select_from(table).limit(1))]:
             raise InvalidInput(f"The database already holds {used[0]}. Restore into a new home or an empty database.")
     digests = (folder / _COMPLETE).read_text().split()
-    with _opened(folder) as backup:
+    with _opened_as_a_copy(folder, store.artifacts.folder.parent) as backup:
         for digest in digests:
             _copy_file(digest, backup, store)
         return Copied(_copy_rows(backup, store), len(digests))
@@ -65,6 +67,16 @@ def restore_backup(folder: Path, store: Store) -> Copied:
 def _opened(folder: Path) -> Iterator[Store]:
     with open_store(Settings(home=folder, database_url=None)) as store:
         yield store
+
+
+@contextmanager
+def _opened_as_a_copy(folder: Path, scratch: Path) -> Iterator[Store]:
+    """Opening migrates a database, and the release that made the backup must still be able to restore it."""
+    with tempfile.TemporaryDirectory(dir=scratch) as copy:
+        for file in folder.glob("opverify.db*"):
+            shutil.copyfile(file, Path(copy, file.name))
+        with _opened(Path(copy)) as store:
+            yield Store(store.engine, Artifacts(folder / "artifacts"))
 
 
 def _tables() -> list[Table]:

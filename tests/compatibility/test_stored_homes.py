@@ -91,3 +91,11 @@ def test_queued_work_is_done_and_an_op_case_goes_on_in_its_series(release, known
 def test_a_bundle_that_was_out_during_the_upgrade_is_judged(release):
     _, results = judge_bundle(release / "bundle-results.zip", release / "home", lambda plan: plan)
     assert {result.verdict for result in results} == {"pass"}
+
+
+def test_a_releases_backup_is_restored_and_stays_as_that_release_wrote_it(release, known, store):
+    backup = release / "home"
+    (backup / "backup-complete").write_text("".join(f"{file.name}\n" for file in backup.glob("artifacts/*/*")))
+    written = (backup / "opverify.db").read_bytes()
+    assert restore_backup(backup, store).runs == known["answers"]["runs"]["total"]
+    assert (backup / "opverify.db").read_bytes() == written

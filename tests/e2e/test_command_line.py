@@ -267,3 +267,20 @@ def test_ctrl_c_ends_every_child_and_reports_the_rest_as_skipped():
     assert [each["verdict"] for each in results_in("r.json")] == ["skipped"]
     assert not any(process.is_running() for process in family)
     assert json.loads(run("runs", "--json", "-").stdout)["runs"][0]["state"] == "cancelled"
+
+
+def test_a_command_that_is_killed_leaves_no_clean_report_of_an_earlier_one(folder):
+    write_graph(Path("neg.pb"), lambda x: -x, x=X)
+    (runtime := folder / "runtime").mkdir()
+    check = ["check", "neg.pb", "--targets-file", str(negator(runtime)), "--target", "negator"]
+    check += ["--junit", "report.xml", "--json", "report.json", "--html", "report.html"]
+    assert run(*check).exit_code == 0
+    (runtime / "hold").touch()
+    with subprocess.Popen([OPVERIFY, *check]) as command:
+        try:
+            wait_until(lambda: run("runs").stdout.count("running"), "the second run")
+        finally:
+            command.kill()
+    assert ElementTree.parse("report.xml").getroot().get("errors") == "1"
+    assert json.loads(Path("report.json").read_text())["complete"] is False
+    assert "The run is unfinished" in Path("report.html").read_text()

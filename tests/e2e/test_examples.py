@@ -52,7 +52,7 @@ def test_a_toolchain_is_gated_on_regressions_and_not_on_its_old_bug(copy_of, mon
         by_hand.setenv("START", "--start-history")
         first = ci_job()
     assert "MISMATCH  halves on toy 1.0" in first
-    assert "With no earlier result to compare with: 1." in first
+    assert "do not fail the run: 1." in first
     assert junit_outcomes() == ["passed", "skipped"]
 
     toy = Path("toy.py")

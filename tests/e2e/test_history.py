@@ -4,14 +4,19 @@ import json
 import re
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from sqlalchemy import update
 
+from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.history.standing import standing_of
+from opverify.pipeline.history.triage import accept, chosen_regressions, mark_known
 from opverify.pipeline.local import LocalRun
 from opverify.pipeline.settings import Settings
+from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.database import database_time, open_store
 from opverify.pipeline.store.history_tables import ScheduleRow
+from opverify.pipeline.store.rules import active_rules
 from opverify.pipeline.targets.host import installed_version
 from tests.support.history import negator, webhook
 from tests.support.lab import running_lab
@@ -108,3 +113,26 @@ def test_a_scheduled_sweep_goes_through_celery_and_its_digest_arrives(tmp_path, 
         runs = [(run["name"], run["submitted_by"]) for run in listed(lab, "runs")["runs"]]
         assert runs[:2] == [("re-run to confirm run 2", "opverify"), ("ops", "schedule yearly")]
         assert (len(runs), len(hook.received), len(open_regressions(lab))) == (3, 1, 1)
+
+
+def test_triage_excuses_a_real_finding_only_as_far_as_it_went(tmp_path, warm_verifier):
+    x = np.float32([0.5, 1, 2])
+    case = {"model": write_graph(tmp_path / "net.pb", tf.tanh, x=[3]), "inputs": write_arrays(tmp_path / "x.npz", x=x)}
+    with open_store(Settings(home=tmp_path, database_url=None)) as store:
+
+        def fails(error):
+            job = job_of(case, [f"recorded:outputs={write_arrays(tmp_path / 'y.npz', y=np.tanh(x) + error)}"])
+            job = job.model_copy(update={"tolerances": tuple(active_rules(store))})
+            (seen,) = run = LocalRun(a_plan([job]), store, warm_verifier)
+            assert list(run.finish()) == [seen]
+            return seen.fails_the_run, [each.id for each in standing_of(store, run.id).regressions]
+
+        signed = {"author": "ann", "reason": "It is close enough."}
+        assert [fails(0), fails(1e-3)] == [(False, []), (True, [1])]
+        mark_known(store, chosen_regressions(store, [1]), "https://example.com/1", **signed)
+        assert [fails(1e-3), fails(0.1), fails(1e-3)] == [(False, []), (True, [2]), (False, [])]
+        with pytest.raises(InvalidInput, match="does not cover") as refusal:
+            accept(store, chosen_regressions(store, [1]), ToleranceRule(budget=8), **signed)
+        advised = float(re.search(r"take budget (.+)\.$", str(refusal.value))[1])
+        accept(store, chosen_regressions(store, [1]), ToleranceRule(budget=advised), **signed)
+        assert [fails(1e-3), fails(np.nan)] == [(False, []), (True, [3])]

@@ -83,7 +83,10 @@ def test_a_run_that_could_not_finish_is_told_as_plain_text(store, hook):
     review_finished_runs(store)
     list(deliver_due(store))
     assert told(hook) == [
-        ("opverify run 1, two lines @\u200beveryone: could not finish", "Could not finish 1 of 2 results: it is error"),
+        (
+            "opverify run 1, two lines @\u200beveryone: could not finish",
+            "Could not finish 1 of 2 results: it is error.",
+        ),
         (
             "opverify run 2, suite: could not finish",
             "Could not finish: it was cancelled, so it opens and closes nothing.",
