@@ -54,13 +54,9 @@ class CompositeFeed:
             return tuple(self._stated[composite.dense_shape].ravel().tolist())
         if composite.shape is not None:
             return composite.shape
-        ranks = [
-            feed.dimensions[-1]
-            for name, feed in self._feeds.items()
-            if name in composite.structure
-            and feed.dimensions
-            and len(feed.dimensions) == 1 + (name == composite.indices)
-        ]
+        stated = {name: feed.dimensions for name, feed in self._feeds.items() if feed.dimensions}
+        indices = stated.get(composite.indices, (-1, -1))
+        ranks = [indices[-1] if len(indices) > 1 else 1, *stated.get(composite.dense_shape, ())]
         return (-1,) * next((rank for rank in ranks if isinstance(rank, int) and rank > 0), 2)
 
     def example(self) -> str:

@@ -40,6 +40,10 @@ class Recipe:
                 f'"{name}" was drawn from {ends[0]:g} to {max((ends[1], *self.spec.special)):g}, to suit {suits}.'
             )
         if self.landmarks:
-            values = ", ".join(dict.fromkeys(f"{mark.value + 0:.8g}" for mark in self.landmarks))
+            values = ", ".join(dict.fromkeys(_spelled(mark.value) for mark in self.landmarks))
             notes.append(f'"{name}" holds {values} in places, since the graph compares it with such values.')
         return notes
+
+
+def _spelled(value: float) -> str:
+    return str(int(value)) if float(value).is_integer() else f"{value:g}"

@@ -46,10 +46,10 @@ class Domains:
         roles, bounds = Roles(self._reference, self._uses, port), self._bounds.get(port.name)
         shape, table_size = shapes[port.name], roles.table_size()
         if not self._plain and not table_size:
-            if shape and (keeps := roles.mask_keeps()) is not None:
-                return Domain((Recipe(DataSpec(integers=(0, 1)), mask_keeps=keeps),))
             if port.dtype != "bool" and (longest := roles.longest(shapes)):
                 return Domain(_lengths(min(longest, _largest_exact_integer(port)), shape))
+            if shape and (keeps := roles.mask_keeps()) is not None:
+                return Domain((Recipe(DataSpec(integers=(0, 1)), mask_keeps=keeps),))
         if port.dtype == "bool":
             return Domain((Recipe(DEFAULT),))
         if table_size:

@@ -47,11 +47,11 @@ class Roles:
                 return 1
             if not route.offset and (route.scale <= -_MASKING or route.scale >= _MASKING**2):
                 return 0
-        if re.search("mask(?!ed)", self._port.name, re.IGNORECASE):
-            return 1
         own = [use for use in self._uses if use.route.pooled is None]
         # Whatever follows a cast to bool sees only zeros and ones anyway.
         as_numbers = {use.node.type for use in own if use.is_last and not self._is_flag(use.node.inputs[use.place])}
+        if re.search("mask(?!ed)", self._port.name, re.IGNORECASE):
+            return None if any("Conv" in op for op in as_numbers) else 1  # a picture of a face with a mask is none
         is_mask = any(_casts_to_bool(use.node) for use in own) and as_numbers <= {"Mul", "Shape", *_EQUALITIES}
         return 1 if is_mask and self._dtype.kind != "b" else None
 
@@ -76,12 +76,12 @@ class Roles:
         """The values that the graph looks for. Without `edges`, none lies right on a threshold of floats."""
         if not math.prod(shape) or self._dtype.kind in "bcO":
             return []
-        found: dict[tuple[str, int], Landmark] = {}
+        found: dict[tuple[float, int], Landmark] = {}
         for use in self._uses:
             marks = [each for each in self._looked_for(use, whole, edges) if self._can_hold(each.value)]
             places = self._places(use.route.sliced, shape) if marks and use.route.sliced else None
             for mark in marks:
-                key = (repr(mark.value + 0), mark.axes)  # NaN is no key, and -0.0 is 0.0
+                key = (mark.value, mark.axes)
                 earlier = found.get(key, replace(mark, places=places))
                 joined = None if places is None or earlier.places is None else earlier.places | places
                 found[key] = replace(earlier, places=joined)
@@ -122,9 +122,11 @@ class Roles:
 
     def _compared_with(self, use: Use) -> list[float]:
         constant = self._graph.constant(use.node.inputs[1 - use.place])
-        values = np.unique(constant.astype(np.float64)) if constant is not None else np.empty(0)
+        if constant is None:
+            return []
+        values = np.unique(constant if constant.dtype.kind in "iu" else constant.astype(np.float64))
         spread = np.linspace(0, values.size - 1, min(values.size, _MOST_OF_A_CONSTANT), dtype=int)
-        return [float(value) for value in values[spread] if np.isfinite(value)]
+        return [value for value in values[spread].tolist() if math.isfinite(value)]
 
     def _equal_to(self, value: float, use: Use, whole: bool) -> Iterator[Landmark]:
         origin = use.route.origin(value)
@@ -164,8 +166,8 @@ class Roles:
     def _can_hold(self, value: float) -> bool:
         if is_inexact(self._dtype):
             with np.errstate(over="ignore"):
-                return not np.isinf(np.array(value).astype(self._dtype))
-        return cast_losslessly(np.array(float(value)), self._dtype) is not None
+                return not np.isinf(np.array(float(value)).astype(self._dtype))
+        return cast_losslessly(np.array(value), self._dtype) is not None
 
     def _places(self, part: Slice, shape: Shape) -> Array | None:
         """Which elements of the input a slice holds. Feeding each element its own position tells."""

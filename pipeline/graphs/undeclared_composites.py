@@ -43,7 +43,7 @@ class _Finder:
                 shapes = next((tensors for name, tensors in following if re.search("shapes?$", name)), [])
                 values = next((tensors for name, tensors in following if name.endswith("values")), [])
                 for place, (indices, shape) in enumerate(zip(arguments[start][1], shapes, strict=False)):
-                    if fed := self._input(indices):
+                    if (fed := self._input(indices)) and self._shape(fed) != ():
                         dense_shape = self._input(shape)
                         others = self._inputs_before(values[place : place + 1]) - {fed, dense_shape}
                         vectors = [each for each in others if self._shape(each) != ()]

@@ -46,7 +46,7 @@ class Route:
 
     def origin(self, values: Any) -> Any:
         """What the input holds where the tensor holds `values`."""
-        return (values - self.offset) / self.scale
+        return values if (self.scale, self.offset) == (1, 0) else (values - self.offset) / self.scale
 
 
 @dataclass(frozen=True)

@@ -104,6 +104,10 @@ def test_the_one_element_that_is_compared_gets_both_sides(drawn):
     assert {100, 101} <= set(drawn(lambda x: tf.where(x > 100, x, -x), x=np.int32(0)))
 
 
+def test_an_id_keeps_all_of_its_64_bits(drawn):
+    assert 2**62 + 1 in drawn(lambda x: tf.equal(x, 2**62 + 1), x=np.zeros(5, np.int64)).ravel().tolist()
+
+
 def test_a_missing_value_is_drawn_only_where_the_graph_deals_with_it(drawn):
     assert np.isnan(drawn(lambda x: tf.where(tf.math.is_nan(x), 0.0, x), x=(4, 9))).any()
     assert not np.isnan(drawn(lambda x: tf.cast(tf.math.is_nan(x), tf.float32) + x, x=(4, 9))).any()
