@@ -81,12 +81,10 @@ def _check_expected(
     nearby: Callable[[Trial], Iterable[Tensors]],
 ) -> None:
     """Hold what the user expects against TensorFlow's outputs."""
-    for size, variant in zip(sizes, variants, strict=True):
-        graph = variant.graph
-        # Raw and text files take their shapes from these outputs.
-        golden = read_golden(case.expected, graph.outputs, graph.draws_in_all) if case.expected else []
-        for trial, draw, place in zip(size.trials, variant.draws, graph.draws, strict=True):
-            given = {str(case.expected): golden[place]} if golden else {}
+    golden = read_golden(case.expected, [variant.graph for variant in variants]) if case.expected else []
+    for index, (size, variant) in enumerate(zip(sizes, variants, strict=True)):
+        for place, (trial, draw) in enumerate(zip(size.trials, variant.draws, strict=True)):
+            given = {str(case.expected): golden[index][place]} if golden else {}
             if isinstance(case, FunctionCase) and case.numpy:
                 given[case.numpy.name] = Sample(trial.label, call_numpy(case.numpy, trial.inputs))
             for source, sample in given.items():

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from opverify.pipeline.data.samples import Sample, read_samples
+from opverify.pipeline.data.samples import Sample, find_samples, read_places
 from opverify.pipeline.errors import InvalidInput, suggest
-from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.graphs.frozen import FrozenGraph
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.spec.jobs import Job
@@ -17,14 +17,15 @@ _SIX_DIGITS = Tolerance("the six digits of a text file", atol=1e-6, rtol=1e-5)
 _DECIMALS = range(3, 9)  # with fewer, a printed output says too little to be checked
 
 
-def read_golden(path: Path, outputs: Sequence[Port], count: int) -> list[Sample]:
-    samples = read_samples(path, outputs, "output")
-    if len(samples) != count:
+def read_golden(path: Path, graphs: Sequence[FrozenGraph]) -> list[list[Sample]]:
+    """For the draws of each graph. Raw and text files take their shapes from its outputs."""
+    places, count = find_samples(path, graphs[0].outputs), graphs[0].draws_in_all
+    if len(places) != count:
         raise InvalidInput(
-            f"{path} holds the outputs of {len(samples)} run(s), but the case makes {count}. "
+            f"{path} holds the outputs of {len(places)} run(s), but the case makes {count}. "
             "Give the inputs that they belong to with --inputs."
         )
-    return samples
+    return [read_places((places[draw] for draw in graph.draws), graph.outputs, "output", path) for graph in graphs]
 
 
 def check_golden(

@@ -33,8 +33,18 @@ def read_samples(path: Path, ports: Sequence[Port], role: Role) -> list[Sample]:
     Inputs come in their port's dtype and shape, or are refused; some ports may have none. Outputs
     come as they were stored, under unknown names too, because what is wrong with them is a verdict.
     """
+    return read_places(find_samples(path, ports), ports, role, path)
+
+
+def find_samples(path: Path, ports: Sequence[Port]) -> list[Path]:
+    """The file or folder of each, in their order."""
     with os_errors_reported("read", path):
-        places = _places_of_samples(path, ports) if path.is_dir() else [path]
+        return _places_of_samples(path, ports) if path.is_dir() else [path]
+
+
+def read_places(places: Iterable[Path], ports: Sequence[Port], role: Role, path: Path) -> list[Sample]:
+    """Some of the samples in `path`, such as those whose outputs have the shapes of `ports`."""
+    with os_errors_reported("read", path):
         return _within_limit((_read_sample(place, ports, role) for place in places), path)
 
 

@@ -29,9 +29,9 @@ class Recorded(Target):
         return self.precision
 
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
-        from opverify.pipeline.data.samples import read_samples
+        from opverify.pipeline.data.samples import find_samples
 
-        recorded = len(read_samples(self.outputs, graph.outputs, "output"))
+        recorded = len(find_samples(self.outputs, graph.outputs))
         if recorded != graph.draws_in_all:
             raise InvalidInput(
                 f"{self.outputs} holds the outputs of {recorded} run(s), but the case makes {graph.draws_in_all}. "
@@ -40,12 +40,14 @@ class Recorded(Target):
         return Artifact({_DRAWS: json.dumps(graph.draws).encode()}, graph.inputs, graph.outputs)
 
     def load(self, artifact: Artifact) -> Loaded:
-        from opverify.pipeline.data.samples import read_samples
+        from opverify.pipeline.data.samples import find_samples, read_places
 
-        samples = read_samples(self.outputs, artifact.outputs, "output")
+        places = find_samples(self.outputs, artifact.outputs)
+        own = [places[draw] for draw in json.loads(artifact.files[_DRAWS])]
+        samples = read_places(own, artifact.outputs, "output", self.outputs)
         as_text = any(sample.rounded for sample in samples)
         notes = ("The outputs are text: with fewer than 7 digits, they need a tolerance rule.",) if as_text else ()
-        replay = (samples[place] for place in json.loads(artifact.files[_DRAWS]))
+        replay = iter(samples)
         return Loaded(
             lambda _: _in_the_models_dtypes(next(replay).tensors, artifact.outputs), self.precision, self.device, notes
         )

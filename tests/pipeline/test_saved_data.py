@@ -51,6 +51,15 @@ def test_float64_is_rounded_and_outputs_of_the_unrounded_inputs_are_not_stale(sa
         prepare_here(case | {"expected": save("y", suffix, x - 1000.01)})
 
 
+def test_each_table_of_outputs_takes_the_shape_of_its_own_sample(model, tmp_path, verify_case):
+    for role, factor in (("in", 1), ("out", 2)):
+        (tmp_path / role).mkdir()
+        for name, rows in (("a", 2), ("b", 4), ("c", 2)):
+            write_frame(tmp_path / role / f"{name}.csv", (X[:rows] + ord(name)) * factor)
+    case = {"model": model(lambda x: x * 2), "inputs": tmp_path / "in", "expected": tmp_path / "out"}
+    assert verify_case(case, f"recorded:outputs={tmp_path}/out")[0].draws == {"pass": 3}
+
+
 def test_expected_outputs_are_taken_at_the_decimals_that_were_printed(save, model, tmp_path):
     case = {"model": model(lambda x: x * 3), "inputs": save("x", "npy", X), "expected": tmp_path / "y.txt"}
     np.savetxt(case["expected"], X * 3, "%.4f")
