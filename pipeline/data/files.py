@@ -14,8 +14,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from opverify.pipeline.data.fitting import laid_out
 from opverify.pipeline.data.folders import files_under, is_listed
 from opverify.pipeline.data.npy import read_npy, read_npz, write_npy, write_npz
-from opverify.pipeline.data.tables import fixed_size
-from opverify.pipeline.data.text import read_table, read_text, write_text
+from opverify.pipeline.data.tables import fixed_size, read_table
+from opverify.pipeline.data.text import read_text, write_text
 from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.limits import GIB, TENSOR_ELEMENTS, UNPACKED_BYTES
 from opverify.pipeline.tensors import (

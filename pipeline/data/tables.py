@@ -7,9 +7,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from opverify.pipeline.data.text import read_text, uncommented, values_in
 from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.tensors import Shape
+from opverify.pipeline.tensors import Array, Shape
 
 _LINE = re.compile(r'^[ \t,;"]*[^\s,;"].*', re.MULTILINE)  # not the empty rows of a spreadsheet
 _VALUE = re.compile(r'[^ \t\n,;"\[\]]*[^\s,;"\[\]][^ \t\n,;"\[\]]*')
@@ -23,19 +27,28 @@ _ROWS_LOOKED_AT = 1000
 
 
 @dataclass(frozen=True)
-class Table:
+class _Table:
     text: str  # the values alone, each on the line where it stood
     columns: int | None = None  # None for a plain list of values
     commas_separate: bool = False  # its header shows that none stands inside a number
 
 
-def table_in(text: str, path: Path, shape: Shape | None) -> Table:
+def read_table(path: Path, dtype: np.dtype[Any] | None, shape: Shape | None) -> Array:
+    """Like `read_text`, for a file that may have a header and an index. A table keeps its rows and columns."""
+    if dtype is not None and dtype.kind == "O":
+        return read_text(path, dtype, None)
+    table = _table_in(uncommented(path), path, shape)
+    values = values_in(table.text, path, dtype, fixed_size(shape), commas_separate=table.commas_separate)
+    return values.reshape(-1, table.columns) if table.columns else values
+
+
+def _table_in(text: str, path: Path, shape: Shape | None) -> _Table:
     """`text` has no comments. `shape` is what the values are for, and settles what is otherwise ambiguous."""
     if re.match(r"\s*\[", text):  # NumPy wraps the rows that it prints
-        return Table(text, _columns(text.replace("\n", " ").replace("]", "\n"), path))
+        return _Table(text, _columns(text.replace("\n", " ").replace("]", "\n"), path))
     lines = list(islice(_LINE.finditer(text), _ROWS_LOOKED_AT))
     if not lines:
-        return Table(text)
+        return _Table(text)
     delimiter = next((each for each in ";\t," if each in lines[-1][0]), None)
     names = 0
     while names < min(len(lines) - 1, _MOST_HEADER_LINES) and _is_header(_cells(lines[names][0], delimiter)):
@@ -54,7 +67,7 @@ def table_in(text: str, path: Path, shape: Shape | None) -> Table:
         text = re.sub(rf'(?m)^(?:"[^"\n]*"|[^{delimiter}\n]*){delimiter}', "", text)
     columns = _columns(text, path)
     is_list = not header and (columns == 1 or len(lines) == 1)
-    return Table(text, None if is_list else columns, delimiter == "," and len(header) > 1)
+    return _Table(text, None if is_list else columns, delimiter == "," and len(header) > 1)
 
 
 def fixed_size(shape: Shape | None) -> int | None:

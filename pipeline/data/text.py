@@ -1,4 +1,4 @@
-"""Tensors as text: values in row-major order between whitespace, commas or semicolons."""
+"""Tensors as flat text: values in row-major order between whitespace, commas or semicolons."""
 
 import re
 from collections.abc import Iterator
@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from opverify.pipeline.data.fitting import rounded_to
-from opverify.pipeline.data.tables import Table, fixed_size, table_in
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.limits import GIB, TENSOR_ELEMENTS, TENSOR_TEXT_BYTES
-from opverify.pipeline.tensors import Array, Shape, is_inexact
+from opverify.pipeline.tensors import Array, is_inexact
 
 _BLOCK = 1 << 20  # characters or values at a time, since a Python object for each value of a large tensor is costly
 _PIECE = re.compile(rf"(?s:.{{1,{_BLOCK}}})[^ \t\n,;]*")
@@ -35,23 +33,19 @@ def read_text(path: Path, dtype: np.dtype[Any] | None, size: int | None) -> Arra
 
     `size` is how many are expected, if that is known. It settles whether `1,5` is two values, and `1,,5` three.
     """
-    text = _text_of(path)
     if dtype is not None and dtype.kind == "O":
-        return np.array([line.encode() for line in text.removesuffix("\n").split("\n")], dtype=object)
-    return _values(Table(_COMMENT.sub("", text)), path, dtype, size)
+        return np.array([line.encode() for line in _text_of(path).removesuffix("\n").split("\n")], dtype=object)
+    return values_in(uncommented(path), path, dtype, size)
 
 
-def read_table(path: Path, dtype: np.dtype[Any] | None, shape: Shape | None) -> Array:
-    """Like `read_text`, for a file that may have a header and an index. A table keeps its rows and columns."""
-    if dtype is not None and dtype.kind == "O":
-        return read_text(path, dtype, None)
-    table = table_in(_COMMENT.sub("", _text_of(path)), path, shape)
-    values = _values(table, path, dtype, fixed_size(shape))
-    return values.reshape(-1, table.columns) if table.columns else values
+def uncommented(path: Path) -> str:
+    return _COMMENT.sub("", _text_of(path))
 
 
-def _values(table: Table, path: Path, dtype: np.dtype[Any] | None, size: int | None) -> Array:
-    text = table.text
+def values_in(
+    text: str, path: Path, dtype: np.dtype[Any] | None, size: int | None, *, commas_separate: bool = False
+) -> Array:
+    """With `commas_separate`, it is known that no comma outside quotes stands inside a number."""
     blocks, count = [], 0
     for piece in _PIECE.finditer(text):
         if not (words := _words(piece[0])):
@@ -64,7 +58,7 @@ def _values(table: Table, path: Path, dtype: np.dtype[Any] | None, size: int | N
             raise _not_a_number(text, piece, path) from None
     if count != size:
         _refuse_gaps(text, path)
-        if not table.commas_separate or '"' in text:
+        if not commas_separate or '"' in text:
             _refuse_ambiguous_commas(text, path, may_have_fractions=dtype is None or is_inexact(dtype))
     if len({block.dtype for block in blocks}) > 1:
         blocks = [block if block.dtype.kind == "c" else block.astype(np.float64) for block in blocks]
@@ -115,8 +109,12 @@ def _numbers(words: list[str], dtype: np.dtype[Any] | None) -> Array:
         wide = np.array(list(map(float, words)))
     except ValueError:
         wide = np.array(list(map(_number, words)))
-    narrow = None if dtype is None else rounded_to(wide, dtype)
-    return wide if narrow is None else narrow
+    if dtype is not None and is_inexact(dtype) and (dtype.kind == "c" or wide.dtype.kind != "c"):
+        with np.errstate(over="ignore", invalid="ignore"):
+            narrow = wide.astype(dtype)
+        if np.array_equal(np.isinf(narrow), np.isinf(wide)):
+            return narrow
+    return wide
 
 
 def _whole(word: str) -> int:
