@@ -60,6 +60,7 @@ def prepare(job: Job, precisions: Collection[Precision], file_inputs: FileInputs
                 op_libraries=tuple(map(str, case.op_libraries)),
                 signature=model.signature,
                 stateful=bool(stateful),
+                unfed=(*(port.name for port in subgraph.unused), *(feed.port.name for feed in feeds if feed.constant)),
             )
             by_precision = {
                 precision: expectations.of(

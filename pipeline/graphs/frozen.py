@@ -42,3 +42,4 @@ class FrozenGraph:
     taps: bytes = b""
     signature: str | None = None  # of the SavedModel that it came from
     stateful: bool = False  # the source updates variables, which this graph does not
+    unfed: tuple[str, ...] = ()  # the source's other inputs: unused, cut off or made constant by the case

@@ -219,7 +219,7 @@ def test_a_command_target_is_told_where_its_script_is_and_borrows_no_version():
     Path("runtime.py").touch()
     Path("targets.toml").write_text('[targets.mine]\nrun = ["{python}", "runtime.py"]')
     said = run("check", "net.pb", "--targets-file", "targets.toml", "--target", "mine").stdout
-    assert "CRASH  net.pb on mine\n" in said
+    assert "ERROR  net.pb on mine\n" in said
     assert '"{here}/runtime.py"' in said
 
 

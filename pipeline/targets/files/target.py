@@ -60,7 +60,9 @@ class FileTarget(Target):
             contents = Contents(
                 rounding.precision, rounding.found, entry.scales, entry.keeps_state, entry.allows_float16
             )
-        return Artifact(files, graph.inputs, graph.outputs, True, graph.signature, graph.stateful, contents)
+        return Artifact(
+            files, graph.inputs, graph.outputs, True, graph.signature, graph.stateful, contents, graph.unfed
+        )
 
     def with_the_file(self, precision: Precision, artifact: Artifact) -> Precision:
         """What judges a run, given what the options and the device make of it."""

@@ -252,6 +252,14 @@ def test_a_file_with_an_input_that_the_source_lacks_is_a_finding(verify_case, tm
     assert (result.verdict, "gain" in result.message) == ("mismatch", True), result.message
 
 
+@pytest.mark.parametrize("keys", [{"outputs": ["y"]}, {"constants": ["gain"]}])
+def test_a_file_is_not_blamed_for_an_input_that_the_case_leaves_out(verify_case, tmp_path, keys):
+    source = write_graph(tmp_path / "m.pb", lambda x, gain: {"y": x * 2, "z": x * gain}, x=(3,), gain=(3,))
+    to_ir(source, str(tmp_path / "m.xml"))
+    (result,) = verify_case({"model": source, **keys}, target_for(tmp_path / "m.xml"))
+    assert (result.verdict, "does not feed" in result.message) == ("invalid", True), result.message
+
+
 def test_float16_is_found_inside_a_branch(tmp_path):
     import onnx.parser
 
