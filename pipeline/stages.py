@@ -28,6 +28,7 @@ from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.summary import failed, summarise
 from opverify.pipeline.targets import halves
 from opverify.pipeline.targets.base import Artifact, Declaration, FileInputs, Target
+from opverify.pipeline.targets.blame import excuse_in
 from opverify.pipeline.targets.command.target import Command
 from opverify.pipeline.targets.failures import verdict_for
 from opverify.pipeline.targets.halves import Execution
@@ -270,7 +271,8 @@ class Stages:
         try:
             return sandbox.call(half, *arguments, timeout=job.case.timeout, remembered=True)
         except (ChildDied, DeadlinePassed) as error:
-            raise type(error)(f"The {who} {error}.") from None
+            excuse = isinstance(error, ChildDied) and excuse_in(sandbox.log, f"The {who}", (), died=True)
+            raise excuse or type(error)(f"The {who} {error}.") from None
         finally:
             self._log = (self._log + sandbox.log)[-_LOG_LENGTH:]
             self._pasts.setdefault(sandbox, sandbox.past)

@@ -11,11 +11,12 @@ import numpy as np
 import tensorflow as tf
 
 from opverify.pipeline.judge.budget import Lineage
-from opverify.pipeline.judge.precision import FORMATS, QUANTISED_SNR, Precision, float_precision, format_of
+from opverify.pipeline.judge.precision import FLOAT16, FORMATS, QUANTISED_SNR, Precision, float_precision, format_of
 from opverify.pipeline.oracle import op_kinds as kinds
 from opverify.pipeline.oracle.close_calls import near_ranks, reach_of_quantisation
 from opverify.pipeline.oracle.kernel import Kernel
-from opverify.pipeline.oracle.noise import Noise
+from opverify.pipeline.oracle.noise import Noise, fits
+from opverify.pipeline.oracle.rounding import collapsed
 from opverify.pipeline.oracle.values import Copies, Run, Value, in_each
 from opverify.pipeline.tensors import Array
 
@@ -49,6 +50,8 @@ class Jumps:
         run = kernel.widest if kernel.op in ("ArgMax", "ArgMin") else kernel.own
         oracle = run([value.oracle for value in inputs])
         noisy = in_each(run, inputs, [None if i in jumping else v.noisy for i, v in enumerate(inputs)])
+        if kernel.op in kinds.SCALES_THEN_JUMPS:
+            inputs = [_scaled_inside(inputs[0]), *inputs[1:]]
         pushed = [
             self._pushed(value, dtype) if place in jumping and dtype in FORMATS else value.flipped
             for place, (value, dtype) in enumerate(zip(inputs, kernel.input_dtypes, strict=True))
@@ -120,6 +123,13 @@ class Jumps:
         ways = {(each.shape, each.tobytes()): index for index, each in enumerate(flipped)}
         ways.pop((oracle.shape, oracle.tobytes()), None)
         self.forks = self.forks or list(ways.values())
+
+
+def _scaled_inside(operand: Value) -> Value:
+    """Short numbers stay exact, so that a wrong rule for ties still shows."""
+    if operand.settled is False:
+        return operand
+    return replace(operand, settled=collapsed(operand.settled & fits(operand.oracle, FLOAT16)))
 
 
 def _reads_many_places(kernel: Kernel) -> bool:

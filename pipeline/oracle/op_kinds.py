@@ -61,6 +61,8 @@ JUMPS = _ops("""
 """)
 # They round a quotient and then jump. In 16 bits, most kernels divide wider than TensorFlow's do.
 ROUNDS_THEN_JUMPS = _ops("FloorDiv TruncateDiv")
+# They scale their operand before they round it, which kernels do in different ways.
+SCALES_THEN_JUMPS = frozenset(op for op in JUMPS if op.startswith(("FakeQuant", "Quantize")))
 # These jump with the inputs listed, and are continuous in the others.
 JUMPS_IN = {
     **dict.fromkeys(_ops("ReluGrad Relu6Grad LeakyReluGrad FakeQuantWithMinMaxArgsGradient"), (1,)),

@@ -33,6 +33,7 @@ def case(tmp_path):
         ("crash", "crash", "execute", "The runtime died of SIGSEGV"),
         ("kill", "crash", "execute", "lack of memory"),
         ("hang", "timeout", "execute", "did not finish in 1 s"),
+        ("unequipped", "error", "execute", "libcudnn_ops"),
         ("bug", "error", "execute", "ZeroDivisionError"),
     ],
 )

@@ -22,6 +22,11 @@ def segfault():
     ctypes.string_at(0)
 
 
+def miss_a_library():
+    os.write(2, b"Could not load library libcudnn_ops.so.9. Error: cannot open shared object file\n")
+    os._exit(127)
+
+
 def hang_in_native_code(pid_file=None):
     helper = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
     if pid_file:
@@ -78,6 +83,7 @@ class Moody(Target):
         _poisoned |= self.mood == "poison"
         wrong = _poisoned and self.mood != "poison"
         hazards = {"crash": segfault, "hang": hang_in_native_code, "kill": get_killed, "bug": lambda: 1 / 0}
+        hazards["unequipped"] = miss_a_library
         if self._acts_up("runtime"):
             wrong |= self.diary is not None
             hazards.get(self.mood, lambda: None)()

@@ -164,6 +164,14 @@ class TestBetweenOutcomes:
         verdicts = [jump.verdict(np.array([first, *jump.expected[1:]])) for first in (*outcomes, between)]
         assert verdicts == ["pass"] * len(outcomes) + ["mismatch"]
 
+    def test_fake_quantisation_may_round_a_near_tie_either_way_and_a_true_one_only_one(self, subject):
+        near, true = np.float32([35.499994, 10.2]) * np.float32(6 / 255), np.float32([2.5, 10.25])
+        quantise = tf.quantization.fake_quant_with_min_max_args
+        odd, whole = subject(lambda x: quantise(x, 0, 6), x=near), subject(lambda x: quantise(x, 0, 255), x=true)
+        steps = ([35, 10], [36, 10], [35, 11])
+        assert [odd.verdict(np.float32(each) * 6 / 255) for each in steps] == ["pass", "pass", "mismatch"]
+        assert (whole.verdict([3, 10]), whole.verdict([2, 10])) == ("pass", "mismatch")
+
     def test_a_row_that_is_picked_on_a_tie_is_one_of_the_rows(self, subject):
         table = np.float32([[1.5, 10.25], [5.5, 20.25], [9.5, 40.25]])
         x = np.float32([[0.7, 0.70000005, 0.7], [0.1, 0.2, 0.9]])
