@@ -22,6 +22,7 @@ from opverify.pipeline.graphs.reference import Reference
 from opverify.pipeline.graphs.safety import refuse_side_effects
 from opverify.pipeline.graphs.trials import Size, Trial, Trials
 from opverify.pipeline.graphs.undeclared_composites import with_undeclared_composites
+from opverify.pipeline.graphs.unfed import UnfedInputs
 from opverify.pipeline.graphs.updates import stateful_outputs
 from opverify.pipeline.graphs.user_code import call_numpy, load_op_libraries, trace_function
 from opverify.pipeline.judge.expectation import Expectation
@@ -44,13 +45,14 @@ def prepare(job: Job, precisions: Collection[Precision], file_inputs: FileInputs
     refuse_side_effects(subgraph.graph_def)
     samples = real_samples(case, feeds, subgraph.unused)
     with Reference(subgraph) as reference:
-        bounds = input_bounds(file_inputs or {}, model.signature, subgraph.inputs)
+        bounds = input_bounds(file_inputs or {}, model.signature, subgraph.inputs, subgraph.unused)
         trials = Trials(reference, feeds, job.seed, job.name, bounds, plain=isinstance(case, OpCase))
         expectations = Expectations(reference)
         sizes = trials.given(samples) if samples else trials.generated(case.draws)
         fed = [trial.inputs for size in sizes for trial in size.trials]
         stateful = stateful_outputs(model.updates, subgraph.graph_def, subgraph.inputs, subgraph.outputs, fed)
         blind_by_nature = isinstance(case, OpCase) and case.input_blind
+        unfed = UnfedInputs(case, model, reference, feeds, job.seed) if file_inputs else None
         variants = []
         for size, places in zip(sizes, _places(sizes), strict=True):
             graph = replace(
@@ -60,7 +62,7 @@ def prepare(job: Job, precisions: Collection[Precision], file_inputs: FileInputs
                 op_libraries=tuple(map(str, case.op_libraries)),
                 signature=model.signature,
                 stateful=bool(stateful),
-                unfed=(*(port.name for port in subgraph.unused), *(feed.port.name for feed in feeds if feed.constant)),
+                unfed=unfed.at(size, samples) if unfed else (),
             )
             by_precision = {
                 precision: expectations.of(

@@ -37,6 +37,8 @@ class Subgraph:
     port_names: Mapping[str, str]  # from each name that the user gave for an input
     notes: tuple[str, ...] = ()
     composites: tuple[Composite, ...] = ()
+    defaults: tuple[Port, ...] = ()  # inputs of the model that keep their default
+    inner_inputs: tuple[str, ...] = ()  # the model's inner tensors that are fed
 
 
 def cut(model: Model, named_inputs: Collection[str], named_outputs: Sequence[str]) -> Subgraph:
@@ -44,16 +46,16 @@ def cut(model: Model, named_inputs: Collection[str], named_outputs: Sequence[str
     nodes = {node.name: node for node in model.graph_def.node}
     named = {name: tensor_named(name, model.inputs, nodes, "input") for name in named_inputs}
     inputs = _inputs(model, nodes, named)
+    inner = {node for node in map(node_name, named.values()) if nodes[node].op not in PLACEHOLDERS}
+    own = {tensor: name for name, tensor in model.inputs.items()}
     if named_outputs:
         outputs = {name: tensor_named(name, model.outputs, nodes, "output") for name in named_outputs}
     else:
-        inner = {node for node in map(node_name, named.values()) if nodes[node].op not in PLACEHOLDERS}
         outputs = dict(model.outputs) or natural_outputs(model, nodes, inner)
     kept, reached = _needed(nodes, outputs.values(), inputs)
     # A default is kept for a switch or a rate. It is fed over if it only stands in for data, or if nothing else is fed.
     defaults = [name for name in kept if nodes[name].op == "PlaceholderWithDefault"]
     if fed_over := [name for name in defaults if not reached or _stands_in_for_data(nodes[name], nodes)]:
-        own = {tensor: name for name, tensor in model.inputs.items()}
         inputs |= {f"{name}:0": own.get(f"{name}:0", name) for name in fed_over}
         kept, reached = _needed(nodes, outputs.values(), inputs)
 
@@ -66,14 +68,20 @@ def cut(model: Model, named_inputs: Collection[str], named_outputs: Sequence[str
     graph_def = _assembled(model.graph_def, [node for node in nodes.values() if node.name in kept], fed, kept)
     by_name = {node.name: node for node in graph_def.node}
     homes = {name: fed[tensor].tensor if tensor in fed else tensor for name, tensor in outputs.items()}
+    unfed_defaults = {name: f"{name}:0" for name in defaults if name in kept}
     return Subgraph(
         graph_def,
         tuple(fed.values()),
         tuple(_output(name, tensor, by_name) for name, tensor in homes.items()),
         tuple(port for tensor, port in ports.items() if tensor not in fed),
         {name: inputs[tensor] for name, tensor in named.items()},
-        tuple(f'Input "{name}" keeps its default. To feed it, use --value.' for name in defaults if name in kept),
+        tuple(f'Input "{name}" keeps its default. To feed it, use --value.' for name in unfed_defaults),
         tuple(each.renamed(inputs.__getitem__) for each in model.composites if fed.keys() & each.parts),
+        tuple(
+            Port(own.get(tensor, name), tensor, _dtype(nodes[name], tensor), None)
+            for name, tensor in unfed_defaults.items()
+        ),
+        tuple(sorted(inner)),
     )
 
 

@@ -1,8 +1,8 @@
 """A frozen graph as plain data, so that it can travel to processes that have no TensorFlow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from opverify.pipeline.tensors import Shape
+from opverify.pipeline.tensors import Array, Shape
 
 PLAIN_COPIES = ("Identity", "StopGradient", "Snapshot")  # the ops that converters drop
 
@@ -28,6 +28,14 @@ class Port:
 
 
 @dataclass(frozen=True)
+class Unfed:
+    """An input of the source that the case does not feed: unused, cut off, made constant or left at its default."""
+
+    port: Port
+    draws: tuple[Array, ...] = field(default=(), compare=False)  # for a file that takes it; they repeat, and may lack
+
+
+@dataclass(frozen=True)
 class FrozenGraph:
     """What a converter gets: no variables, nothing unused, and a fixed shape on every input."""
 
@@ -42,4 +50,4 @@ class FrozenGraph:
     taps: bytes = b""
     signature: str | None = None  # of the SavedModel that it came from
     stateful: bool = False  # the source updates variables, which this graph does not
-    unfed: tuple[str, ...] = ()  # the source's other inputs: unused, cut off or made constant by the case
+    unfed: tuple[Unfed, ...] = ()  # only where a target has a file that the user converted

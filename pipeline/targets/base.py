@@ -13,7 +13,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from opverify.pipeline.errors import OpverifyError
-from opverify.pipeline.graphs.frozen import FrozenGraph, Port
+from opverify.pipeline.graphs.frozen import FrozenGraph, Port, Unfed
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.targets.host import installed_versions, processor
 from opverify.pipeline.tensors import Array, Shape, Tensors
@@ -78,7 +78,11 @@ class Artifact:
     signature: str | None = None  # as in FrozenGraph
     stateful: bool = False
     contents: Contents = Contents()
-    unfed: tuple[str, ...] = ()  # the source's other inputs: unused, cut off or made constant by the case
+    unfed: tuple[Unfed, ...] = ()
+
+    def with_unfed(self, inputs: Tensors, draw: int = 0) -> Tensors:
+        """All that a supplied file may take."""
+        return {each.port.name: each.draws[draw % len(each.draws)] for each in self.unfed if each.draws} | dict(inputs)
 
     def write(self, name: str) -> Path:
         """For a runtime that reads only from disk."""
@@ -104,7 +108,8 @@ class Declaration:
     """What must be known of a target before a case is prepared for it."""
 
     precisions: frozenset[Precision]  # each that `Loaded.precision` may turn out to be, beside float32
-    inputs: FileInputs = field(default_factory=dict)  # of a supplied file, if any of them has bounds
+    # Of a supplied file. If none has bounds they are not listed, so that such files can share a prepared case.
+    inputs: FileInputs = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

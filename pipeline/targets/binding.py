@@ -25,9 +25,14 @@ _DEFAULT_SIGNATURE = "serving_default"
 
 def bind_inputs(artifact: Artifact, slots: Sequence[Slot], *, if_channels_first: str = _KEEP_THE_LAYOUT) -> list[Port]:
     """The port that feeds each slot. A converter may drop an input that it has folded away."""
-    pairs = _pair(artifact.inputs, slots)
+    pairs = _pair(artifact.inputs, slots, [each.port for each in artifact.unfed])
     if spare := [slot for index, slot in enumerate(slots) if index not in pairs]:
-        raise _spare_inputs(artifact, spare, [port for port in artifact.inputs if port not in pairs.values()])
+        raise _spare_inputs(artifact, spare, pairs.values())
+    if bypassed := [each.port for each in artifact.unfed if not each.draws and each.port in pairs.values()]:
+        raise InvalidInput(
+            f'The converted file needs "{bypassed[0].name}", but the case feeds a later tensor instead. '
+            "Feed the model's own inputs, or convert a file that starts where the case does."
+        )
     for index, slot in enumerate(slots):
         if artifact.supplied and not shapes_agree(pairs[index].shape, slot.shape):
             raise _wrong_shape(pairs[index], slot, if_channels_first)
@@ -65,14 +70,18 @@ def chosen_signature(offered: Collection[str], wanted: str | None) -> str:
     )
 
 
-def input_bounds(inputs: FileInputs, signature: str | None, ports: Sequence[Port]) -> dict[str, tuple[float, float]]:
+def input_bounds(
+    inputs: FileInputs, signature: str | None, ports: Sequence[Port], unfed: Sequence[Port] = ()
+) -> dict[str, tuple[float, float]]:
     """The range of values that a supplied file can take, by the name of each port for which it has one."""
     try:
         slots = inputs[chosen_signature(inputs, signature)] if inputs else ()
     except InvalidInput:  # it is that target's verdict, and the case may have others
         return {}
     # An input that the source takes as integers is fed as it is, whatever they stand for in the file.
-    floats = {index: port for index, port in _pair(ports, slots).items() if "float" in port.dtype}
+    floats = {
+        index: port for index, port in _pair(ports, slots, unfed).items() if port in ports and "float" in port.dtype
+    }
     return {port.name: bounds for index, port in floats.items() if (bounds := slots[index].bounds)}
 
 
@@ -124,26 +133,34 @@ def _spellings(port: Port) -> list[str]:
     return [*map(plain_name, tensors), port.name, f"serving_default_{port.name}"]
 
 
-def _pair(ports: Sequence[Port], slots: Sequence[Slot]) -> dict[int, Port]:
-    """From the surest evidence to the weakest, taking only pairs that are each other's sole candidate."""
+def _pair(ports: Sequence[Port], slots: Sequence[Slot], unfed: Sequence[Port] = ()) -> dict[int, Port]:
+    """From the surest evidence to the weakest, taking only pairs that are each other's sole candidate.
+
+    Converters usually drop the `unfed` ports, so where names say nothing the others come first.
+    """
     evidence: list[Callable[[Port, Slot], bool]] = [
         lambda port, slot: port.tap in slot.names,
         lambda port, slot: _named(slot, _spellings(port)[:1]),
         lambda port, slot: _named(slot, _spellings(port)),
         # Keras exports its outputs under numbers, in the model's order.
-        lambda port, slot: len(ports) == len(slots) and f"output_{ports.index(port)}" in slot.names,
+        lambda port, slot: port in ports and len(ports) == len(slots) and f"output_{ports.index(port)}" in slot.names,
         lambda port, slot: any(name.startswith(tuple(f"{s}_" for s in _spellings(port))) for name in slot.names),
         # Each way to freeze a function puts its nodes under another prefix.
         lambda port, slot: _last_part(_source(port)) in map(_last_part, slot.names),
-        lambda port, slot: slot.shape is not None and shapes_agree(port.shape, slot.shape),
-        lambda port, slot: True,
+        lambda port, slot: port in ports and _fits(port, slot),
+        _fits,
+        lambda port, slot: port in ports,
     ]
     pairs: dict[int, Port] = {}
     for matches in evidence:
-        free = [port for port in ports if port not in pairs.values()]
+        free = [port for port in (*ports, *unfed) if port not in pairs.values()]
         found = [(i, port) for i, slot in enumerate(slots) if i not in pairs for port in free if matches(port, slot)]
         pairs |= {i: port for i, port in found if sum(i == j or port is other for j, other in found) == 1}
     return pairs
+
+
+def _fits(port: Port, slot: Slot) -> bool:
+    return slot.shape is not None and shapes_agree(port.shape, slot.shape)
 
 
 def _named(slot: Slot, spellings: Iterable[str]) -> bool:
@@ -160,16 +177,14 @@ def _wrong_shape(port: Port, slot: Slot, if_channels_first: str) -> InvalidInput
     )
 
 
-def _spare_inputs(artifact: Artifact, spare: Sequence[Slot], free: Sequence[Port]) -> OpverifyError:
+def _spare_inputs(artifact: Artifact, spare: Sequence[Slot], paired: Collection[Port]) -> OpverifyError:
+    unfed = [each.port for each in artifact.unfed]
+    fitting = [port for port in unfed if any(shapes_agree(port.shape, slot.shape) for slot in spare)]
+    free = [port for port in (*artifact.inputs, *fitting) if port not in paired]
     names = ", ".join(f'"{name}"' for slot in spare for name in slot.names[:1])
-    if len(spare) > len(free) + len(artifact.unfed):
-        ours = ", ".join(f'"{name}"' for name in (*(port.name for port in artifact.inputs), *artifact.unfed))
+    if len(spare) > len(free):
+        ours = ", ".join(f'"{port.name}"' for port in (*artifact.inputs, *unfed))
         return WrongInputs(f"The converted model needs inputs that the source lacks: {names}, beside {ours or 'none'}.")
-    if not free:
-        return InvalidInput(
-            f"The converted file needs {names}, which the case does not feed. Keep all the model's outputs and make "
-            "no input constant, or convert a file without it."
-        )
     return _unpaired(artifact, "input", spare, free)
 
 

@@ -50,6 +50,7 @@ def versions(target: Target) -> dict[str, str]:
 
 def execute(target: Target, artifact: Artifact, samples: Sequence[Tensors]) -> Execution:
     outputs: list[Tensors] = []
+    samples = [artifact.with_unfed(sample, draw) for draw, sample in enumerate(samples)]
     # The reference starts each sample from the saved state, and only a new load gives a file's state back.
     afresh = artifact.supplied and artifact.stateful
     for sequence in [[sample] for sample in samples] if afresh and samples else [samples]:

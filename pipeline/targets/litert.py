@@ -130,7 +130,7 @@ class LiteRt(FileTarget):
             return {name: _real(results[index], session.gives[index]) for name, index in outputs.items()}
 
         precision = self._precision(artifact)
-        notes = self.file_notes(precision, artifact)
+        notes = self.file_notes(precision, artifact, inputs)
         if self.precision == "int8" and not (self.calibration or artifact.supplied):
             notes += ("It was calibrated on the case's own inputs, which flatters it.",)
         if artifact.contents.keeps_state and not artifact.stateful:

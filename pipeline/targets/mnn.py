@@ -118,7 +118,7 @@ class Mnn(FileTarget):
 
         honoured = self.device != "cpu" or has_float16_arithmetic()
         precision = self.with_the_file(self.declared_precision if honoured else _WEIGHTS[self.weights], artifact)
-        notes = self.file_notes(precision, artifact)
+        notes = self.file_notes(precision, artifact, inputs)
         return Loaded(run, precision, None if self.device == "cpu" else f"{self.device} device", notes)
 
     def _open(self, artifact: Artifact, inputs: list[str], outputs: list[str]) -> tuple[Any, Any]:

@@ -151,7 +151,7 @@ class OnnxRuntime(FileTarget):
         if not device and (precision, artifact.contents.precision) == ("float16", "float16-weights"):
             precision = "float16-weights"  # another provider may narrow the arithmetic too
         moved = _channels_first(run, artifact) if self.layout == "NCHW" else run
-        return Loaded(moved, precision, device, self.file_notes(precision, artifact))
+        return Loaded(moved, precision, device, self.file_notes(precision, artifact, inputs))
 
     def _session(self, artifact: Artifact, profiling: bool = False) -> Any:
         import onnxruntime as ort

@@ -153,7 +153,7 @@ class OpenVino(FileTarget):
         arithmetic = next((name for name, hint in _HINTS.items() if hint == used), self.precision)
         precision = self.with_the_file(self._with_weights(arithmetic), artifact)
         name = None if device == "CPU" else core.get_property(device, "FULL_DEVICE_NAME")
-        return Loaded(run, precision, name, self.file_notes(precision, artifact)), request
+        return Loaded(run, precision, name, self.file_notes(precision, artifact, inputs)), request
 
 
 @contextmanager

@@ -27,6 +27,7 @@ class Timing:
 
 def time_execution(target: Target, artifact: Artifact, inputs: Tensors, convert_ms: float) -> Timing:
     """Inside a sandbox child."""
+    inputs = artifact.with_unfed(inputs)
     start = time.perf_counter()
     loaded = load(target, artifact)
     loaded.run(inputs)

@@ -2,10 +2,10 @@
 
 import struct
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from opverify.pipeline.graphs.frozen import FrozenGraph
+from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.targets.base import NO_OPTION, Artifact, Contents, Declaration, Target, coarsest
 from opverify.pipeline.targets.binding import chosen_signature
@@ -43,14 +43,16 @@ class FileTarget(Target):
         return self.is_supplied or super().converts_with_tensorflow  # a file is held against its source's graph
 
     def declaration(self) -> Declaration:
-        entries = self._entries(self.supplied_files()) if self.is_supplied else {}
         precisions = self.own_precisions
+        if not self.is_supplied:
+            return Declaration(frozenset(precisions - {"float32"}))
+        entries = self._entries(self.supplied_files())
         for entry in entries.values():
             precisions |= possible_precisions(entry.flow) if self.goes_by_the_file else set()
             precisions |= {"float16"} if entry.allows_float16 else set()
         inputs = {name: entry.bounded_inputs() for name, entry in entries.items()}
         has_bounds = any(slot.bounds for slots in inputs.values() for slot in slots)
-        return Declaration(frozenset(precisions - {"float32"}), inputs if has_bounds else {})
+        return Declaration(frozenset(precisions - {"float32"}), inputs if has_bounds else {"": ()})
 
     def supplied_artifact(self, graph: FrozenGraph) -> Artifact:
         files, contents = self.supplied_files(), Contents()
@@ -68,12 +70,15 @@ class FileTarget(Target):
         """What judges a run, given what the options and the device make of it."""
         return coarsest(precision, artifact.contents.precision) if self.goes_by_the_file else precision
 
-    def file_notes(self, judged_as: Precision, artifact: Artifact) -> tuple[str, ...]:
-        if not (found := artifact.contents.found):
-            return ()
-        if self.goes_by_the_file:
-            return (f"The file has {found}, and is judged as {judged_as}. precision=float32 holds it to float32.",)
-        return (f"The file has {found}. It is judged as {judged_as}, as the options say.",)
+    def file_notes(self, judged_as: Precision, artifact: Artifact, fed: Sequence[Port]) -> tuple[str, ...]:
+        notes = []
+        if (found := artifact.contents.found) and self.goes_by_the_file:
+            notes.append(f"The file has {found}, and is judged as {judged_as}. precision=float32 holds it to float32.")
+        elif found:
+            notes.append(f"The file has {found}. It is judged as {judged_as}, as the options say.")
+        if kept := ", ".join(f'"{port.name}"' for port in fed if port not in artifact.inputs):
+            notes.append(f"The file also takes {kept}, which the case does not need. That was fed too.")
+        return tuple(notes)
 
     def _entries(self, files: Mapping[str, bytes]) -> Mapping[str, Entry]:
         try:

@@ -1,9 +1,10 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.graphs.frozen import Port, Unfed
 from opverify.pipeline.targets.base import Artifact, WrongInputs
 from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs
 
@@ -18,8 +19,8 @@ def test_an_input_that_the_source_has_and_the_case_leaves_out_is_no_finding():
     artifact, slots = Artifact({}, ARTIFACT.outputs[:1], (), True), [Slot(("zeta",)), Slot(("mask",))]
     with pytest.raises(WrongInputs, match='"mask"'):
         bind_inputs(artifact, slots)
-    with pytest.raises(InvalidInput, match="does not feed"):
-        bind_inputs(replace(artifact, unfed=("mask",)), slots)
+    mask = Port("mask", "mask:0", "int32", (2,))
+    assert bind_inputs(replace(artifact, unfed=(Unfed(mask, (np.ones(2),)),)), slots) == [*artifact.inputs, mask]
 
 
 def test_outputs_that_cannot_be_told_apart_are_never_guessed():

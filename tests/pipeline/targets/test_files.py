@@ -207,7 +207,7 @@ def test_the_range_of_a_quantised_input_is_declared(folder, file):
 
 @pytest.mark.parametrize("file", ["dynamic.tflite", "dynamic.onnx", "half.xml", "4-bit.mnn"])
 def test_an_input_with_no_fixed_range_declares_none(folder, file):
-    assert not build_target(parse_target(target_for(folder / file))).declaration().inputs
+    assert not any(build_target(parse_target(target_for(folder / file))).declaration().inputs.values())
 
 
 @pytest.mark.parametrize(
@@ -250,14 +250,6 @@ def test_a_file_with_an_input_that_the_source_lacks_is_a_finding(verify_case, tm
     source = write_graph(tmp_path / "m.pb", lambda x: x * 2, x=(3,))
     (result,) = verify_case({"model": source}, target_for(tmp_path / name))
     assert (result.verdict, "gain" in result.message) == ("mismatch", True), result.message
-
-
-@pytest.mark.parametrize("keys", [{"outputs": ["y"]}, {"constants": ["gain"]}])
-def test_a_file_is_not_blamed_for_an_input_that_the_case_leaves_out(verify_case, tmp_path, keys):
-    source = write_graph(tmp_path / "m.pb", lambda x, gain: {"y": x * 2, "z": x * gain}, x=(3,), gain=(3,))
-    to_ir(source, str(tmp_path / "m.xml"))
-    (result,) = verify_case({"model": source, **keys}, target_for(tmp_path / "m.xml"))
-    assert (result.verdict, "does not feed" in result.message) == ("invalid", True), result.message
 
 
 def test_float16_is_found_inside_a_branch(tmp_path):
