@@ -1,6 +1,7 @@
 """Compare two sets of tensors with no graph at hand."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -10,13 +11,15 @@ import numpy as np
 
 from opverify.pipeline.data.files import StoredTensor, find_tensors, format_of, os_errors_reported
 from opverify.pipeline.data.fitting import fit_output
-from opverify.pipeline.data.folders import entries_of, natural_order
+from opverify.pipeline.data.folders import entries_of, files_under, natural_order
 from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.judge.comparison import Comparison
+from opverify.pipeline.judge.digits import Digits, finest
 from opverify.pipeline.judge.elements import CHUNK
-from opverify.pipeline.judge.expectation import Expectation
+from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.judge.judge import compare_all
 from opverify.pipeline.judge.precision import FORMATS, Precision
+from opverify.pipeline.judge.printed import as_printed
 from opverify.pipeline.judge.standing import draw_verdicts, overall, worst_of
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import ToleranceRule, tolerance_for
@@ -37,17 +40,19 @@ def compare_files(
     shape: Shape | None = None,
 ) -> Result:
     """Two tensor files, folders of tensors or folders of samples. `dtype` and `shape` are for raw and text files."""
-    samples = []
-    for label, ours, theirs in _paired_samples(expected, actual):
-        tensors = _read_pair(find_tensors(ours), find_tensors(theirs), dtype, shape)
-        comparisons = _compared(*tensors, precision, rules, str(ours))
+    samples, pairs = [], _paired_samples(expected, actual)
+    printed = _digits_of(_sides(ours, theirs) for _, ours, theirs in pairs if _has_text(ours) or _has_text(theirs))
+    for label, ours, theirs in pairs:
+        tensors = _read_pair(*_sides(ours, theirs), dtype, shape)
+        comparisons = _compared(*tensors, precision, rules, str(ours), printed)
         samples.append([replace(each, draw=label) for each in comparisons])
     return _result(samples, str(expected), str(actual))
 
 
 def compare_tensors(expected: Side, actual: Side, *, precision: Any, rules: Sequence[ToleranceRule]) -> Result:
-    tensors = _read_pair(expected, actual, None, None)
-    return _result([_compared(*tensors, precision, rules, "expected")], "expected", "actual")
+    sides = _named_alike(expected, actual)
+    comparisons = _compared(*_read_pair(*sides, None, None), precision, rules, "expected", _digits_of([sides]))
+    return _result([comparisons], "expected", "actual")
 
 
 def _paired_samples(expected: Path, actual: Path) -> list[tuple[str, Path, Path]]:
@@ -77,8 +82,27 @@ def _by_name(samples: Sequence[Path]) -> dict[str, Path]:
     return named
 
 
-def _read_pair(ours: Side, theirs: Side, dtype: str | None, shape: Shape | None) -> tuple[Tensors, Tensors]:
-    """A raw or text file takes its dtype and shape from its partner, and a lone unnamed tensor its name."""
+def _sides(ours: Path, theirs: Path) -> tuple[Side, Side]:
+    return _named_alike(find_tensors(ours), find_tensors(theirs))
+
+
+def _has_text(path: Path) -> bool:
+    with os_errors_reported("read", path):
+        return "text" in map(format_of, files_under(path) if path.is_dir() else [path])
+
+
+def _digits_of(samples: Iterable[tuple[Side, Side]]) -> dict[str, tuple[Digits, ...]]:
+    """For each tensor, those of each side that has it as text."""
+    found: dict[str, list[Digits | None]] = defaultdict(lambda: [None, None])
+    for sides in samples:
+        for place, side in enumerate(sides):
+            for name, stored in side.items():
+                found[name][place] = finest([found[name][place], stored.digits()])
+    return {name: tuple(filter(None, each)) for name, each in found.items()}
+
+
+def _named_alike(ours: Side, theirs: Side) -> tuple[Side, Side]:
+    """A lone unnamed tensor takes its partner's name."""
     if len(ours) == len(theirs) == 1 and not all(each.named for each in (*ours.values(), *theirs.values())):
         name = next(iter(theirs if next(iter(theirs.values())).named else ours))
         ours, theirs = (dict(zip([name], side.values(), strict=True)) for side in (ours, theirs))
@@ -89,6 +113,11 @@ def _read_pair(ours: Side, theirs: Side, dtype: str | None, shape: Shape | None)
                 f'{side[stray].path} holds "{stray}", which does not say what to compare it with. '
                 f"Name each array, as in np.savez(file, name=array). The other side has: {', '.join(other)}."
             )
+    return ours, theirs
+
+
+def _read_pair(ours: Side, theirs: Side, dtype: str | None, shape: Shape | None) -> tuple[Tensors, Tensors]:
+    """A raw or text file takes its dtype and shape from its partner."""
     pairs = {name: _read_both(name, ours[name], theirs[name], dtype, shape) for name in ours if name in theirs}
 
     def read(side: Side, index: int) -> Tensors:
@@ -114,7 +143,12 @@ def _read_both(
 
 
 def _compared(
-    expected: Tensors, actual: Tensors, precision: Any, rules: Sequence[ToleranceRule], source: str
+    expected: Tensors,
+    actual: Tensors,
+    precision: Any,
+    rules: Sequence[ToleranceRule],
+    source: str,
+    printed: Mapping[str, tuple[Digits, ...]],
 ) -> list[Comparison]:
     if precision not in _PRECISIONS:
         raise InvalidInput(f'There is no precision "{precision}". {suggest(precision, _PRECISIONS)}')
@@ -131,7 +165,11 @@ def _compared(
             n: v.astype(np.float32) if n in narrower and v.dtype == np.float64 else v for n, v in expected.items()
         }
     expectations = [Expectation(name, values, precision, vacuous=_all_nan(values)) for name, values in expected.items()]
-    return compare_all(expectations, actual, lambda expectation: tolerance_for(expectation, rules))
+
+    def rule_for(expectation: Expectation) -> Tolerance | None:
+        return tolerance_for(expectation, rules)
+
+    return compare_all(*as_printed(expectations, actual, printed, rule_for), rule_for)
 
 
 def _is_float32(values: Array) -> bool:

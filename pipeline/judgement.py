@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from opverify.pipeline.judge.comparison import Comparison
+from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.judge.judge import Judge
 from opverify.pipeline.judge.metrics import spelled
+from opverify.pipeline.judge.printed import as_printed
 from opverify.pipeline.judge.standing import overall
 from opverify.pipeline.prepared import Variant
 from opverify.pipeline.spec.jobs import Job
@@ -44,13 +46,17 @@ def judge_variant(job: Job, target: TargetSpec, variant: Variant, execution: Exe
 
 
 def _judged_draws(job: Job, target: TargetSpec, variant: Variant, execution: Execution) -> list[list[Comparison]]:
+    def rule_for(expectation: Expectation) -> Tolerance | None:
+        return job.tolerance_for(expectation, target)
+
     judge = Judge(
-        lambda expectation: job.tolerance_for(expectation, target),
+        rule_for,
         only_these=not getattr(job.case, "outputs", ()),  # who picks some outputs may have recorded more
         draws_in_all=variant.graph.draws_in_all,
     )
+    printed = {name: (digits,) for name, digits in execution.printed.items()}
     for draw, actual in zip(variant.draws, execution.outputs, strict=True):
-        judge.add(draw.expectations[execution.precision], actual)
+        judge.add(*as_printed(draw.expectations[execution.precision], actual, printed, rule_for))
     draws = []
     for draw, comparisons in zip(variant.draws, judge.draws(), strict=True):
         shown = draw.inputs if variant.graph.nodes <= _FEW_NODES else {}

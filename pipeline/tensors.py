@@ -55,6 +55,10 @@ def transposed(shape: Shape | None, axes: tuple[int, ...]) -> Shape | None:
     return tuple(shape[axis] for axis in axes) if shape and len(shape) == len(axes) else shape
 
 
+def is_real_float(dtype: np.dtype[Any]) -> bool:
+    return is_inexact(dtype) and dtype.kind != "c"
+
+
 def cast_losslessly(values: Array, dtype: np.dtype[Any]) -> Array | None:
     """`values` as `dtype`, or None if any of them would change."""
     if values.dtype == dtype:

@@ -16,6 +16,7 @@ from opverify.pipeline.bundles.runner import IDENTITY
 from opverify.pipeline.data.files import os_errors_reported
 from opverify.pipeline.data.npy import read_npz
 from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.judge.digits import Digits
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.judgement import Outcome, judge_variant
 from opverify.pipeline.limits import GIB, UNPACKED_BYTES
@@ -38,6 +39,7 @@ class _Record(BaseModel):
     log: str
     precision: Precision = "float32"
     notes: tuple[str, ...] = ()
+    printed: dict[str, Digits] = {}
     verdict: Literal["crash", "timeout", "mismatch", "invalid", "error", "unsupported"] | None = None  # never a pass
     message: str = ""
 
@@ -95,4 +97,5 @@ def _judge(archive: zipfile.ZipFile, number: int, job: Job, kept: Kept) -> Itera
 def _execution(archive: zipfile.ZipFile, name: str, variant: Variant, record: _Record) -> Execution:
     with tempfile.TemporaryDirectory() as folder:
         files = (Path(archive.extract(f"{name}/{draw}.npz", folder)) for draw in range(len(variant.draws)))
-        return Execution(tuple(map(read_npz, files)), record.precision, record.device or "unknown", record.notes)
+        outputs = tuple(map(read_npz, files))
+    return Execution(outputs, record.precision, record.device or "unknown", record.notes, record.printed)

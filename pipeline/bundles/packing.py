@@ -25,7 +25,7 @@ _RUNNER_FILES = (
     *("__init__.py", "errors.py", "limits.py", "tensors.py", "sandbox/*.py", "targets/**/*.py"),
     *(f"{package}/__init__.py" for package in ("bundles", "data", "graphs", "judge", "spec")),
     *("bundles/runner.py", "data/names.py", "data/npy.py", "data/text.py"),
-    *("graphs/frozen.py", "judge/precision.py", "spec/verdicts.py"),
+    *("graphs/frozen.py", "judge/digits.py", "judge/precision.py", "spec/verdicts.py"),
 )
 
 

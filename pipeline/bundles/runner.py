@@ -9,7 +9,7 @@ import socket
 import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from opverify.pipeline.data.npy import write_npz
@@ -81,4 +81,5 @@ def _run(task: Task, sandbox: Sandbox, scratch: Path) -> tuple[Mapping[str, obje
         message = f"The runtime {error}." if isinstance(error, ChildDied | DeadlinePassed) else str(error)
         return {**record, "verdict": verdict_for(error), "message": message, "log": sandbox.log}, ()
     used = {"device": ran.device, "precision": ran.precision, "notes": ran.notes, "log": sandbox.log}
-    return {**record, **used}, ran.outputs
+    printed = {name: asdict(digits) for name, digits in ran.printed.items()}
+    return {**record, **used, "printed": printed}, ran.outputs

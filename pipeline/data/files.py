@@ -15,8 +15,9 @@ from opverify.pipeline.data.fitting import laid_out
 from opverify.pipeline.data.folders import files_under, is_listed
 from opverify.pipeline.data.npy import read_npy, read_npz, write_npy, write_npz
 from opverify.pipeline.data.tables import fixed_size, read_table
-from opverify.pipeline.data.text import read_text, write_text
+from opverify.pipeline.data.text import read_text, uncommented, write_text
 from opverify.pipeline.errors import InvalidInput, suggest
+from opverify.pipeline.judge.digits import Digits, digits_in
 from opverify.pipeline.limits import GIB, TENSOR_ELEMENTS, UNPACKED_BYTES
 from opverify.pipeline.tensors import (
     DTYPES,
@@ -24,7 +25,6 @@ from opverify.pipeline.tensors import (
     Shape,
     Tensors,
     dtype_name,
-    is_inexact,
     numpy_dtype,
     plain_name,
     shapes_agree,
@@ -79,8 +79,11 @@ class StoredTensor:
     def is_flat(self) -> bool:
         return self.values is None and self.layout is None
 
-    def is_rounded(self, values: Array) -> bool:
-        return format_of(self.path) == "text" and is_inexact(values.dtype)
+    def digits(self) -> Digits | None:
+        if format_of(self.path) != "text":
+            return None
+        with os_errors_reported("read", self.path):
+            return digits_in(uncommented(self.path))
 
 
 def read_tensors(path: Path, *, dtype: str | None = None, shape: Shape | None = None) -> dict[str, Array]:

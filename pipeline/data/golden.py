@@ -10,11 +10,12 @@ from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.graphs.frozen import FrozenGraph
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.judge.judge import compare
+from opverify.pipeline.judge.printed import moved_towards
 from opverify.pipeline.spec.jobs import Job
-from opverify.pipeline.tensors import Array, Tensors, is_inexact
+from opverify.pipeline.tensors import Array, Tensors, is_real_float
 
 _SIX_DIGITS = Tolerance("the six digits of a text file", atol=1e-6, rtol=1e-5)
-_DECIMALS = range(3, 9)  # with fewer, a printed output says too little to be checked
+_FEWEST_DIGITS = 3  # after the point, or after the first. With fewer, a text says too little to be checked
 
 
 def read_golden(path: Path, graphs: Sequence[FrozenGraph]) -> list[list[Sample]]:
@@ -43,10 +44,16 @@ def check_golden(
         judged = compare(expectation, values, rule)
         if not judged.verdict.is_finding:
             continue
-        if values.shape == expectation.values.shape and _are_real_floats(values, expectation.values):
-            slack = _reach(expectation, nearby()) + (_last_decimal(values) if golden.rounded else 0)
-            nearest = _moved_towards(expectation.values, values, slack)
-            rules = (rule, _SIX_DIGITS) if golden.rounded else (rule,)
+        if (
+            values.shape == expectation.values.shape
+            and is_real_float(values.dtype)
+            and is_real_float(expectation.values.dtype)
+        ):
+            slack, digits = _reach(expectation, nearby()), golden.printed.get(expectation.name)
+            if digits and max(digits.decimals, digits.significant - 1) >= _FEWEST_DIGITS:
+                slack = slack + digits.slack(values)
+            nearest = moved_towards(expectation.values, values, slack)
+            rules = (rule, _SIX_DIGITS) if digits else (rule,)
             if not all(compare(expectation, nearest, each).verdict.is_finding for each in rules):
                 continue
         difference = judged.message.replace("expected", "TensorFlow gives").replace("got", "against")
@@ -54,10 +61,6 @@ def check_golden(
             f"The expected outputs of {source} disagree with TensorFlow's, so they are stale or for other "
             f"inputs. {expectation.name}: {difference}"
         )
-
-
-def _are_real_floats(*tensors: Array) -> bool:
-    return all(is_inexact(each.dtype) and each.dtype.kind != "c" for each in tensors)
 
 
 def _reach(expectation: Expectation, nearby: Iterable[Tensors]) -> Array:
@@ -69,17 +72,3 @@ def _reach(expectation: Expectation, nearby: Iterable[Tensors]) -> Array:
             with np.errstate(invalid="ignore"):
                 reach = np.fmax(reach, np.nan_to_num(np.abs(other.astype(np.float64) - own), posinf=0))
     return 2 * reach
-
-
-def _last_decimal(values: Array) -> float:
-    """Half of it, if the values were printed with a fixed number of decimals."""
-    wide = values[np.isfinite(values)].astype(np.float64)
-    fitting = (count for count in _DECIMALS if (wide.round(count).astype(values.dtype) == wide).all())
-    return next((10.0**-count / 2 for count in fitting), 0)
-
-
-def _moved_towards(goal: Array, values: Array, slack: Array) -> Array:
-    wide = values.astype(np.float64)
-    with np.errstate(over="ignore"):
-        nearest = np.clip(goal.astype(np.float64), wide - slack, wide + slack)
-        return np.where(np.isnan(nearest), wide, nearest).astype(goal.dtype)

@@ -1,7 +1,7 @@
 """Users' real data, matched to a graph's inputs or outputs."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -13,9 +13,10 @@ from opverify.pipeline.data.images import read_images
 from opverify.pipeline.data.names import keys_of
 from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.judge.digits import Digits
 from opverify.pipeline.limits import GIB, UNPACKED_BYTES
 from opverify.pipeline.spec.data import DataSpec
-from opverify.pipeline.tensors import Array, shapes_agree
+from opverify.pipeline.tensors import Array, is_real_float, shapes_agree
 
 Role: TypeAlias = Literal["input", "output"]
 
@@ -24,7 +25,7 @@ Role: TypeAlias = Literal["input", "output"]
 class Sample:
     label: str  # its file or folder
     tensors: dict[str, Array]  # by port name
-    rounded: bool = False  # floats came from text, whose printed digits limit how closely they can agree
+    printed: Mapping[str, Digits] = field(default_factory=dict)  # of the float outputs that came as text
 
 
 def read_samples(path: Path, ports: Sequence[Port], role: Role) -> list[Sample]:
@@ -108,20 +109,22 @@ def _read_sample(path: Path, ports: Sequence[Port], role: Role) -> Sample:
             f"{path} does not say which output each of its tensors is. Name each file or .npz key after its output: "
             f"{', '.join(port.name for port in ports)}."
         )
-    tensors, rounded = {}, False
+    tensors, printed = {}, {}
     for port, key in keys.items():
-        tensor = stored[key]
-        values = tensor.read(port.dtype, port.shape)
-        source = f'"{key}" in {tensor.path}' if tensor.named else str(tensor.path)
-        if role == "input":
-            values = fit_input(values, port, source, flat=tensor.is_flat)
-        elif tensor.is_flat:
-            values = fit_output(values, port.shape, source, port.name)
-        tensors[port.name] = values
-        rounded |= tensor.is_rounded(values)
+        values = tensors[port.name] = _fitted(stored[key], key, port, role)
+        if role == "output" and is_real_float(values.dtype) and (digits := stored[key].digits()):
+            printed[port.name] = digits
     # Nothing says what a stray raw file holds, and it is kept for its name.
     tensors |= {key: tensor.read("uint8", None) for key, tensor in strays.items()}
-    return Sample(path.name, tensors, rounded)
+    return Sample(path.name, tensors, printed)
+
+
+def _fitted(tensor: StoredTensor, key: str, port: Port, role: Role) -> Array:
+    values = tensor.read(port.dtype, port.shape)
+    source = f'"{key}" in {tensor.path}' if tensor.named else str(tensor.path)
+    if role == "input":
+        return fit_input(values, port, source, flat=tensor.is_flat)
+    return fit_output(values, port.shape, source, port.name) if tensor.is_flat else values
 
 
 def _by_shape(ports: Sequence[Port], stored: Mapping[str, StoredTensor], taken: Collection[str]) -> dict[Port, str]:

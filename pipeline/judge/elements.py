@@ -35,7 +35,7 @@ class Elements:
     def __init__(self, expectation: Expectation, expected: Array, actual: Array, rule: Tolerance | None) -> None:
         """`expected` and `actual` are flat."""
         self._expected, self._actual = expected, actual
-        self._budget, self._rule = expectation.budget, rule
+        self._budget, self._rule, self._printed = expectation.budget, rule, expectation.printed
         self.inexact = is_inexact(expected.dtype)
         self.largest = max(map(_largest, self._pieces(expected)), default=0.0)
         if self.inexact:
@@ -99,8 +99,11 @@ class Elements:
                 flips = self._budget.flips[:, span]
                 distance = distance_from_outcomes(self._budget, self.held_as, flips, oracle, actual)
             distance = np.minimum(distance, error)  # to agree with TensorFlow is never a fault
+        certain = error
+        for slack in (digits.slack(self._actual[span]) for digits in self._printed):
+            certain, distance = np.maximum(certain - slack, 0), np.maximum(distance - slack, 0)
         units = distance / unit
-        wrong = self._wrong(expected, error, units)
+        wrong = self._wrong(expected, certain, units)
         if self._only_moved and self._rule is None:  # nothing rounds, so no bit may change
             wrong |= distance > self.held_as.underflow
         beyond_half = bool(wrong.any() and np.any(wrong & (distance > self._half_precision_error(own, expected))))

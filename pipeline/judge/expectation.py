@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from opverify.pipeline.judge.budget import Budget
+from opverify.pipeline.judge.digits import Digits
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.tensors import Array
 
@@ -18,6 +19,7 @@ class Expectation:
     repeats: bool = True  # False if TensorFlow itself gives other values each time
     forks: tuple["Expectation", ...] = ()  # what it is if rounding changes a shape or a branch upstream
     indices: str | None = None  # for values in no order: the output that says where each came from
+    printed: tuple[Digits, ...] = ()  # of each side that came as text
 
 
 @dataclass(frozen=True)

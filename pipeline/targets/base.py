@@ -14,6 +14,7 @@ import numpy as np
 
 from opverify.pipeline.errors import OpverifyError
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port, Unfed
+from opverify.pipeline.judge.digits import Digits
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.targets.host import installed_versions, processor
 from opverify.pipeline.tensors import Array, Shape, Tensors
@@ -65,6 +66,7 @@ class Contents:
     scales: Mapping[str, Scale] = field(default_factory=dict)  # of inputs and outputs, where the runtime has none
     keeps_state: bool = False  # inside its kernels, from one call to the next
     allows_float16: bool = False  # it asks for float16 arithmetic where the processor has that
+    left_in_float: bool = False  # we asked the converter to quantise it, and it quantised nothing
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,7 @@ class Loaded:
     device: str | None = None  # None for the host's processor
     notes: tuple[str, ...] = ()
     close: Callable[[], object] = lambda: None  # gives the device back
+    printed: Mapping[str, Digits] = field(default_factory=dict)  # of the outputs that came as text, once they have
 
 
 @dataclass(frozen=True)

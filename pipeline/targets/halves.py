@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from opverify.pipeline.errors import Unavailable
 from opverify.pipeline.graphs.frozen import FrozenGraph
+from opverify.pipeline.judge.digits import Digits
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import poisoned_heap
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
@@ -24,6 +25,7 @@ class Execution:
     precision: Precision
     device: str
     notes: tuple[str, ...] = ()
+    printed: Mapping[str, Digits] = field(default_factory=dict)  # of the outputs that came as text
 
 
 def convert(target: Target, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
@@ -58,10 +60,14 @@ def execute(target: Target, artifact: Artifact, samples: Sequence[Tensors]) -> E
         with closing(loaded), poisoned_heap(), _imports_checked():
             outputs += (_returned(loaded.run(sample), Mapping, f"{target.name}'s run()") for sample in sequence)
     notes = loaded.notes
-    if loaded.precision not in (target.declared_precision, artifact.contents.precision):
+    contents = artifact.contents
+    goes_by_the_file = contents.left_in_float or (contents.found and loaded.precision == contents.precision)
+    if contents.left_in_float:
+        notes += (f"The converter quantised nothing, so it is judged as {loaded.precision}.",)
+    if loaded.precision != target.declared_precision and not goes_by_the_file:
         used = "float32" if loaded.precision.endswith("-weights") else loaded.precision
         notes += (f"{target.declared_precision} was asked for, but this device computes in {used}.",)
-    return Execution(tuple(outputs), loaded.precision, loaded.device or processor(), notes)
+    return Execution(tuple(outputs), loaded.precision, loaded.device or processor(), notes, dict(loaded.printed))
 
 
 def load(target: Target, artifact: Artifact) -> Loaded:

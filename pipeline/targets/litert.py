@@ -95,15 +95,15 @@ class LiteRt(FileTarget):
             converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
         with vendor_errors("LiteRT's converter", _CONVERTER_DECLINES):
             model = converter.convert()
-        contents = Contents(keeps_state=keeps_state(model))
+        contents = Contents(keeps_state=keeps_state(model), left_in_float=self.left_in_float({_MODEL: model}))
         return Artifact({_MODEL: model}, graph.inputs, graph.outputs, stateful=graph.stateful, contents=contents)
 
     def _calibration(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Sequence[Tensors]:
         if self.calibration is None:
             return samples
-        from opverify.pipeline.data.samples import read_samples
+        from opverify.pipeline.data.stacks import read_stacks
 
-        return [{**samples[0], **sample.tensors} for sample in read_samples(self.calibration, graph.inputs, "input")]
+        return [{**samples[0], **batch} for batch in read_stacks(self.calibration, graph.inputs)]
 
     def load(self, artifact: Artifact) -> Loaded:
         session = self._session(artifact)
@@ -131,7 +131,7 @@ class LiteRt(FileTarget):
 
         precision = self._precision(artifact)
         notes = self.file_notes(precision, artifact, inputs)
-        if self.precision == "int8" and not (self.calibration or artifact.supplied):
+        if precision == "int8" and not (self.calibration or artifact.supplied):
             notes += ("It was calibrated on the case's own inputs, which flatters it.",)
         if artifact.contents.keeps_state and not artifact.stateful:
             notes += (_STATE_NOTE,)
@@ -149,6 +149,8 @@ class LiteRt(FileTarget):
         return Session(interpreter, artifact.signature)
 
     def _precision(self, artifact: Artifact) -> Precision:
+        if artifact.contents.left_in_float:
+            return "float32"
         precision, contents = self.with_the_file(self.declared_precision, artifact), artifact.contents
         xnnpack_narrows = contents.allows_float16 and self.kernels == "xnnpack" and has_float16_arithmetic()
         if precision == "float16-weights" and (contents.precision == "float16" or xnnpack_narrows):

@@ -12,7 +12,7 @@ from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, U
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.sandbox.child import read_log
-from opverify.pipeline.targets.base import Artifact, Loaded, Slot, coarsest
+from opverify.pipeline.targets.base import Artifact, Contents, Loaded, Slot, coarsest
 from opverify.pipeline.targets.binding import bind_inputs, bind_outputs, narrowed
 from opverify.pipeline.targets.blame import excerpt, vendor_errors
 from opverify.pipeline.targets.files.flow import Entry
@@ -50,7 +50,7 @@ class Mnn(FileTarget):
 
     @property
     def own_precisions(self) -> set[Precision]:
-        return {self.declared_precision, _WEIGHTS[self.weights]}
+        return {self.declared_precision, _WEIGHTS[self.weights], self.precision}
 
     @property
     def goes_by_the_file(self) -> bool:
@@ -81,7 +81,9 @@ class Mnn(FileTarget):
             _tools.mnnconvert(["mnnconvert", "-f", "TF", *files, "--bizCode", "opverify", *self.converter_flags])
         if not Path(_MODEL).exists():  # it raises nothing
             raise _failure("MNN's converter", "wrote no model")
-        return Artifact({_MODEL: Path(_MODEL).read_bytes()}, graph.inputs, graph.outputs)
+        converted = {_MODEL: Path(_MODEL).read_bytes()}
+        contents = Contents(left_in_float=self.left_in_float(converted))
+        return Artifact(converted, graph.inputs, graph.outputs, contents=contents)
 
     def load(self, artifact: Artifact) -> Loaded:
         from MNN import expr
@@ -117,7 +119,8 @@ class Mnn(FileTarget):
                 return {name: _read(expr, results[index]) for name, index in outputs.items()}
 
         honoured = self.device != "cpu" or has_float16_arithmetic()
-        precision = self.with_the_file(self.declared_precision if honoured else _WEIGHTS[self.weights], artifact)
+        weights = "float32" if artifact.contents.left_in_float else _WEIGHTS[self.weights]
+        precision = self.with_the_file(coarsest(self.precision if honoured else "float32", weights), artifact)
         notes = self.file_notes(precision, artifact, inputs)
         return Loaded(run, precision, None if self.device == "cpu" else f"{self.device} device", notes)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.graphs.frozen import FrozenGraph, Port
+from opverify.pipeline.judge.digits import finest
 from opverify.pipeline.judge.precision import FORMATS, Precision
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
 from opverify.pipeline.tensors import Tensors, numpy_dtype
@@ -45,11 +46,13 @@ class Recorded(Target):
         places = find_samples(self.outputs, artifact.outputs)
         own = [places[draw] for draw in json.loads(artifact.files[_DRAWS])]
         samples = read_places(own, artifact.outputs, "output", self.outputs)
-        as_text = any(sample.rounded for sample in samples)
-        notes = ("The outputs are text: with fewer than 7 digits, they need a tolerance rule.",) if as_text else ()
+        found = {port.name: finest(sample.printed.get(port.name) for sample in samples) for port in artifact.outputs}
         replay = iter(samples)
         return Loaded(
-            lambda _: _in_the_models_dtypes(next(replay).tensors, artifact.outputs), self.precision, self.device, notes
+            lambda _: _in_the_models_dtypes(next(replay).tensors, artifact.outputs),
+            self.precision,
+            self.device,
+            printed={name: digits for name, digits in found.items() if digits},
         )
 
 

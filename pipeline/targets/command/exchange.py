@@ -10,9 +10,10 @@ import numpy as np
 
 from opverify.pipeline.data.names import keys_of
 from opverify.pipeline.data.npy import read_npy, read_npz, write_npy, write_npz
-from opverify.pipeline.data.text import read_text, write_text
+from opverify.pipeline.data.text import read_text, uncommented, write_text
 from opverify.pipeline.errors import InvalidInput, Unsupported
 from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.judge.digits import Digits, digits_in, finest
 from opverify.pipeline.targets.base import Artifact, BadOutputs
 from opverify.pipeline.targets.binding import refuse_lost_nuls
 from opverify.pipeline.targets.command.placeholders import fill, of_graph, of_ports
@@ -30,6 +31,7 @@ class Exchange:
         self._recipe, self._format, self._artifact = recipe, recipe.tensors, artifact
         self.inputs = [self._as_stored(port) for port in artifact.inputs]
         self.outputs = [self._as_stored(port) for port in artifact.outputs]
+        self.printed: dict[str, Digits] = {}  # of all the text that was read so far
         packed = self._format == "npz"
         self.inputs_path, self.outputs_path = ("inputs.npz", f"{RETURNED}/outputs.npz") if packed else ("in", RETURNED)
         self.input_files = [self.inputs_path if packed else f"in/{self._file(port)}" for port in self.inputs]
@@ -102,6 +104,8 @@ class Exchange:
         dtype, shape = numpy_dtype(port.dtype), (-1,) if port.shape is None else port.shape
         if self._format == "text":
             values = read_text(file, dtype, None if -1 in shape else math.prod(shape))
+            if digits := finest([self.printed.get(port.name), digits_in(uncommented(file))]):
+                self.printed[port.name] = digits
         elif file.stat().st_size % dtype.itemsize:
             raise InvalidInput(f"{file} ends in the middle of a {port.dtype} value.")
         else:

@@ -113,7 +113,8 @@ class Command(Target):
                 self.ask("health", self.recipe.health)
             session = _Session(self, artifact)
             held.callback(session.close)
-            return Loaded(session.run, self.precision, self.known_device, close=held.pop_all().close)
+            close = held.pop_all().close
+            return Loaded(session.run, self.precision, self.known_device, close=close, printed=session.printed)
 
     def machine(self) -> Host:
         return Remote(self.recipe.board, self.environment()) if self.recipe.board else Host(self.environment())
@@ -161,6 +162,7 @@ class _Session:
 
     def __init__(self, target: Command, artifact: Artifact) -> None:
         self._target, self._exchange = target, Exchange(target.recipe, artifact)
+        self.printed = self._exchange.printed
         self._machine: Host | None = None
         self._shared = Path(tempfile.mkdtemp(prefix="model-", dir=Path.cwd()))
         for name, content in artifact.files.items():

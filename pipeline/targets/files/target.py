@@ -66,6 +66,11 @@ class FileTarget(Target):
             files, graph.inputs, graph.outputs, True, graph.signature, graph.stateful, contents, graph.unfed
         )
 
+    def left_in_float(self, files: Mapping[str, bytes]) -> bool:
+        """For our own conversion. Converters quantise only some ops, and only weights of some size."""
+        entries = self._entries(files) if self.declared_precision.startswith("int8") else {}
+        return bool(entries) and not any(value.quantised for each in entries.values() for value in each.flow.values())
+
     def with_the_file(self, precision: Precision, artifact: Artifact) -> Precision:
         """What judges a run, given what the options and the device make of it."""
         return coarsest(precision, artifact.contents.precision) if self.goes_by_the_file else precision

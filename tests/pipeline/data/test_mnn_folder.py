@@ -105,7 +105,7 @@ def test_outputs_are_found_by_name_or_index_and_a_missing_one_stays_missing(tmp_
     (folder / "a.txt").write_text("1.5")
     (folder / "1.txt").write_text("2.5")
     (sample,) = read_samples(folder, [Port(name, f"{name}:0", "float32", ()) for name in "abc"], "output")
-    assert (sample.tensors, sample.rounded) == ({"a": 1.5, "b": 2.5}, True)
+    assert (sample.tensors, set(sample.printed)) == ({"a": 1.5, "b": 2.5}, {"a", "b"})
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,6 @@ def test_a_lone_tensor_reaches_a_lone_port_in_every_format(values, suffix, data)
     with tempfile.TemporaryDirectory() as scratch, np.errstate(invalid="ignore"):
         (sample,) = read_input_data(DataSpec(file=save(Path(scratch, f"any.{suffix}"), values)), port)
     assert_identical(sample.tensors["x"], values)
-    assert sample.rounded == (suffix == "txt" and values.dtype.kind == "f")
 
 
 @pytest.mark.parametrize("key", ["image", "image:0", "net/in", "net/in:0"])

@@ -1,6 +1,7 @@
 """What a target's options do, and converted files that users already have."""
 
 import contextlib
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ def test_results_record_what_really_ran(verify_case, dense):
         assert (result.verdict, used.device, used.precision) == ("pass", processor(), "float32")
     (half,) = verify_case(dense, "mnn:precision=float16")
     assert half.environment.precision == ("float16" if has_float16_arithmetic() else "float32")
+    assert ("computes in float32" in str(half.notes)) != has_float16_arithmetic()
 
 
 def test_float16_weights_alone_are_told_from_float16_arithmetic(verify_case, dense):
@@ -67,6 +69,25 @@ def test_a_missing_device_never_passes(verify_case, dense):
         "pjrt:device=cuda",
     )
     assert {each.target: each.verdict for each in verify_case(dense, *specs)} == dict.fromkeys(specs, "error")
+
+
+def test_a_conversion_that_quantised_nothing_is_held_to_float32(verify_case, dense, tmp_path):
+    plain = {"model": write_graph(tmp_path / "plain.pb", lambda x: x * WEIGHTS[0] + 1, x=(4, 32))}
+    for case, precision in ((plain, "float32"), (dense, "int8-weights")):
+        for result in verify_case(case, "litert:precision=int8-weights", "mnn:weights=int8"):
+            assert (result.verdict, result.environment.precision) == ("pass", precision), result.message
+            assert ("quantised nothing" in str(result.notes)) == (case is plain)
+
+
+@pytest.mark.parametrize(("batch", "stack"), [(1, (100, 3)), (1, (100, 1, 3)), (8, (100, 3)), (None, (100, 3))])
+def test_calibration_takes_every_sample_of_a_stack(verify_case, tmp_path, batch, stack):
+    model = write_graph(tmp_path / "m.pb", lambda x: x @ WEIGHTS[:3], x=(batch, 3))
+    samples = np.zeros((100, 3))
+    samples[-8:] = list(itertools.product([-1, 1], repeat=3))  # only these give the range
+    np.save(tmp_path / "stack.npy", samples.reshape(stack))
+    case = {"model": model, "data": {"x": {"uniform": [-1, 1]}}}
+    (result,) = verify_case(case, f"litert:precision=int8,calibration={tmp_path / 'stack.npy'}")
+    assert (result.verdict, result.environment.precision) == ("pass", "int8"), result.message
 
 
 def test_litert_quantises_and_uses_the_calibration_data(verify_case, dense, tmp_path):

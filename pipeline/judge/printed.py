@@ -1,0 +1,60 @@
+"""Values that came as text. Its last digit is no error of the target, and too few digits prove nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from opverify.pipeline.judge.budget import FIXED_TOLERANCES
+from opverify.pipeline.judge.digits import Digits
+from opverify.pipeline.judge.expectation import Expectation, Tolerance
+from opverify.pipeline.judge.judge import RuleFor, compare
+from opverify.pipeline.judge.one_draw import is_quantised
+from opverify.pipeline.judge.precision import float_precision
+from opverify.pipeline.tensors import Array, Tensors, is_real_float
+
+_COARSEST_STEP = 0.005  # of the values' usual size, so that a fault of 1% shows
+
+
+def as_printed(
+    expectations: Sequence[Expectation], actual: Tensors, printed: Mapping[str, tuple[Digits, ...]], rule_for: RuleFor
+) -> tuple[Sequence[Expectation], Tensors]:
+    """What to judge instead. For an output, `printed` has the digits of each side that is text."""
+    lenient, read = list(expectations), dict(actual)
+    for place, each in enumerate(expectations):
+        if each.name in actual and (digits := printed.get(each.name)):
+            lenient[place], read[each.name] = _allowing_for(digits, each, actual[each.name], rule_for(each))
+    return lenient, read
+
+
+def _allowing_for(
+    digits: tuple[Digits, ...], expectation: Expectation, actual: Array, rule: Tolerance | None
+) -> tuple[Expectation, Array]:
+    if not is_real_float(actual.dtype) or not is_real_float(expectation.values.dtype):
+        return expectation, actual
+    forks = tuple(replace(fork, printed=digits) for fork in expectation.forks)
+    lenient = replace(expectation, printed=digits, forks=forks)
+    if actual.shape != expectation.values.shape or not actual.size:
+        return lenient, actual
+    slack = np.sum([each.slack(actual) for each in digits], axis=0)
+    if _is_too_coarse(expectation, slack) and compare(expectation, actual, rule).verdict.is_finding:
+        why = "the text has too few digits to tell a fault. Print more, as with %.9g"
+        lenient = replace(lenient, vacuous=why, constant=False)
+    if is_quantised(expectation, rule):  # its ratio goes by the values themselves
+        return lenient, moved_towards(expectation.values, actual, slack)
+    return lenient, actual
+
+
+def moved_towards(goal: Array, values: Array, slack: Array) -> Array:
+    wide = values.astype(np.float64)
+    with np.errstate(over="ignore"):
+        nearest = np.clip(goal.astype(np.float64), wide - slack, wide + slack)
+        return np.where(np.isnan(nearest), wide, nearest).astype(goal.dtype)
+
+
+def _is_too_coarse(expectation: Expectation, slack: Array) -> bool:
+    share = max(_COARSEST_STEP, FIXED_TOLERANCES[float_precision(expectation.precision)])
+    finite = np.isfinite(expectation.values)
+    with np.errstate(over="ignore"):
+        size = np.linalg.norm(expectation.values[finite].astype(np.float64))
+        return bool(np.linalg.norm(2 * slack[finite]) > share * size)
