@@ -57,7 +57,7 @@ def show(number: int, json_file: str | None) -> None:
         return
     _print_groups([regression])
     change = regression.change
-    before = "Last good" if change.before.verdict == "pass" else "As it was triaged"
+    before = "Last good" if change.before.verdict == "pass" else "Before"
     for name, side in ((before, change.before), ("First bad", change.after)):
         say(f"{name}: run {side.run_id}, {local_time(side.recorded_at)}, {side.target}")
     for difference in change.differences:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from opverify.pipeline.history.changes import Change
 from opverify.pipeline.history.differences import differences
-from opverify.pipeline.history.flips import LEAST_SLOWDOWN, LEAST_SPREADS, drift, failure, mended
+from opverify.pipeline.history.flips import LEAST_SLOWDOWN, LEAST_SPREADS, deterioration, drift, failure, mended
 from opverify.pipeline.history.kinds import ChangeKind
 from opverify.pipeline.history.series import TELLING, Point
 from opverify.pipeline.store.database import Store
@@ -53,6 +53,8 @@ def changes_of(store: Store, moves: Sequence[Move]) -> Iterator[Change]:
 
 
 def _move(before: Point, after: Point) -> Move | None:
+    if before.verdict in TELLING and deterioration(after, [before]):
+        return Move(ChangeKind.BROKE, before, after)
     if before.verdict is not after.verdict:
         return Move(_verdict_change(before, after), before, after)
     if drift(after, [before]):

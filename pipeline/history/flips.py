@@ -34,7 +34,7 @@ class Flip:
     def shows_in(self, point: Point) -> bool | None:
         """None where the point cannot tell."""
         if self.kind in (ChangeKind.BROKE, ChangeKind.LOST_SUPPORT):
-            if not point.passes and not self.good.passes:  # it began from a failure that someone had triaged
+            if not point.passes and not self.good.passes:  # it began from a lesser failure
                 return is_worse(point, self.good)
             if not point.passes:
                 return None if _by_the_rule_alone(self.good, point) and point.rules != self.bad.rules else True
@@ -61,8 +61,25 @@ def is_worse(now: Point, then: Point) -> bool:
         return True
     if _is_measured(now) != _is_measured(then):  # one has a wrong shape or a misplaced NaN
         return True
-    figures = ((now.units, then.units), (now.largest_error, then.largest_error))
-    return any(ours and theirs and ours > WORSE_THAN_TRIAGED * theirs for ours, theirs in figures)
+    return _has_grown(now, then, WORSE_THAN_TRIAGED)
+
+
+def deterioration(now: Point, earlier: Sequence[Point], baseline: Point | None = None) -> Flip | None:
+    """From a failure that is no regression, and that nobody has seen to, to a finding that is plainly graver."""
+    then = baseline or predecessor(now, earlier)
+    if then is None or then.passes or not now.verdict.is_finding:
+        return None
+    if then.verdict is Verdict.UNSUPPORTED:
+        is_graver = True
+    elif then.verdict not in WRONG_VALUES:  # a crash is at least seen, where a wrong answer is believed
+        is_graver = now.verdict is Verdict.MISMATCH
+    elif now.verdict not in WRONG_VALUES or (_is_measured(then) and not _is_measured(now)):
+        is_graver = True
+    elif not _is_measured(then) or _by_the_rule_alone(then, now):
+        is_graver = False
+    else:
+        is_graver = now.verdict.precedence < then.verdict.precedence or _has_grown(now, then, CLEARLY_WORSE)
+    return Flip(ChangeKind.BROKE, then, now) if is_graver else None
 
 
 def worsening(now: Point, triaged: Flip) -> Flip | None:
@@ -122,6 +139,11 @@ def predecessor(now: Point, earlier: Sequence[Point]) -> Point | None:
     """The latest that was judged as `now` is, or else just the latest."""
     alike = preferring(earlier, lambda each: each.rules == now.rules or not _is_measured(each) or not _is_measured(now))
     return alike[0] if alike else None
+
+
+def _has_grown(now: Point, then: Point, times: float) -> bool:
+    figures = ((now.units, then.units), (now.largest_error, then.largest_error))
+    return any(ours and theirs and ours > times * theirs for ours, theirs in figures)
 
 
 def _is_measured(point: Point) -> bool:

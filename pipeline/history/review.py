@@ -93,7 +93,7 @@ def take_in_rerun(session: Session, run_id: int, rerun_id: int) -> None:
             if not shows and regression.flip.kind is ChangeKind.SLOWED:  # kept as flaky, it would hide a real slowdown
                 noise.append(sighting.regression_id)
             else:
-                sighting.news = settle(regression, agrees=shows and (point.passes or point.repeated is not False))
+                sighting.news = settle(regression, agrees=shows and point.repeated is not False)
         regressions.save(run_id)
         session.execute(delete(RegressionRow).where(RegressionRow.id.in_(noise)))
 

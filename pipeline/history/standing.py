@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
-from opverify.pipeline.history.changes import some_of
+from opverify.pipeline.history.changes import Regression, some_of
 from opverify.pipeline.history.digest import change_lines, one_line
 from opverify.pipeline.history.gaps import no_longer_compared
 from opverify.pipeline.history.kinds import ChangeKind, RegressionState
-from opverify.pipeline.history.series import TELLING, WRONG_VALUES
+from opverify.pipeline.history.series import Point
 from opverify.pipeline.report import junit
 from opverify.pipeline.report.exit_status import ExitStatus, exit_status
 from opverify.pipeline.spec.results import Record, Result
@@ -41,7 +41,7 @@ class Standing(Record):
     news: tuple[str, ...] = ()
     """A line for each group of changes."""
     regressions: tuple[RegressionInRun, ...] = ()
-    """The confirmed ones that the run shows, new or not, without those that are known issues."""
+    """The confirmed and flaky ones that the run shows, new or not, without those that are known issues."""
     suspects: tuple[RegressionInRun, ...] = ()
     """Those on which the re-run said nothing."""
     first_findings: int = 0
@@ -122,19 +122,18 @@ def standing_of(store: Store, run_id: int) -> Standing:
         new_findings = count_findings_without_history(session, run_id) if is_refused else 0
     shown = [each for each in regressions_shown_by(store, run_id) if not each.is_marked_known]
 
-    def in_state(*states: RegressionState, verdicts: Collection[Verdict] = TELLING) -> tuple[RegressionInRun, ...]:
+    def in_state(*states: RegressionState) -> tuple[RegressionInRun, ...]:
         return tuple(
-            RegressionInRun(id=each.id, kind=each.change.kind, case=case, target=target, detail=each.change.detail)
+            RegressionInRun(id=each.id, kind=kind, case=case, target=point.target, detail=each.change.detail)
             for each in shown
-            for case, target, verdict in places[each.id]
-            if each.state in states and verdict in verdicts and each.change.kind
+            for case, point in places[each.id]
+            if each.state in states and (kind := each.change.kind) and not _is_excused(each, point)
         )
 
-    # One that another run has fixed meanwhile is still in this one. So are wrong values that come only now and then.
-    confirmed = in_state(RegressionState.OPEN, RegressionState.FIXED)
     return Standing(
         news=tuple(map(one_line, change_lines(news))),
-        regressions=confirmed + in_state(RegressionState.FLAKY, verdicts=WRONG_VALUES),
+        # One that another run has fixed meanwhile is still in this one.
+        regressions=in_state(RegressionState.OPEN, RegressionState.FIXED, RegressionState.FLAKY),
         suspects=in_state(RegressionState.SUSPECTED),
         first_findings=first_findings,
         is_in_history=bool(review and review.counts),
@@ -142,3 +141,13 @@ def standing_of(store: Store, run_id: int) -> Standing:
         targets_without_history=tuple(new_targets),
         findings_without_history=new_findings,
     )
+
+
+def _is_excused(regression: Regression, point: Point) -> bool:
+    """A busy machine times out or declines now and then, but it does not crash or miscalculate."""
+    if regression.state is not RegressionState.FLAKY:
+        return False
+    if point.verdict not in (Verdict.TIMEOUT, Verdict.UNSUPPORTED):
+        return point.passes
+    was_cleared_by_the_rerun = point.id == regression.change.after.id
+    return point.repeated is False or was_cleared_by_the_rerun

@@ -3,7 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from opverify.pipeline.history.flips import Flip, drift, failing_kind, failure, mended, slowdown, worsening
+from opverify.pipeline.history.flips import (
+    Flip,
+    deterioration,
+    drift,
+    failing_kind,
+    failure,
+    mended,
+    slowdown,
+    worsening,
+)
 from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.history.series import Point, after, before, comparable, is_older_release
 
@@ -67,9 +76,13 @@ class Tracker:
             events += [each for each in followed if isinstance(each, Sighting)]
             events += [each for each in followed if isinstance(each, Fix)][:1]
             normal = _since_acceptance(self._known(now, kinds + _FAILURES), earlier, baseline)
-            if flip := (None if live else detect(now, *normal)) or _past_triage(now, known, earlier):
+            standing = [each for each in known if each.state.is_live or _is_still_accepted(each, earlier)]
+            flip = (None if live else detect(now, *normal)) or _past_triage(now, standing)
+            if kinds is _FAILURES and not standing:
+                flip = flip or deterioration(now, *normal)
+            if flip:
                 events += self._open(flip, now, known)
-            elif kinds is _FAILURES and not live and (bad := mended(now, earlier)) and not _is_in_doubt(now, bad):
+            elif kinds is _FAILURES and not live and (bad := mended(now, earlier)) and not _is_intermittent(bad):
                 events.append(Fix(bad, now))
         return events
 
@@ -98,20 +111,21 @@ class Tracker:
         if (shows := flip.shows_in(now)) is None or (not shows and now.run_id <= flip.bad.run_id):
             return
         streak = _streak(flip, [now, *earlier])
+        last_bad = next((each for each in earlier if flip.shows_in(each)), flip.bad)
         if shows:
             yield self._seen_again(regression, now, streak)
-        elif regression.state is RegressionState.OPEN and flip.kind in _FAILURES and now.passes and _is_in_doubt(now):
-            yield Sighting(regression, now, settle(regression, agrees=False))  # it failed once before it passed
+        elif regression.state is RegressionState.OPEN and now.passes and _is_intermittent(last_bad):
+            yield Sighting(regression, now, settle(regression, agrees=False))  # this pass may be luck
         elif streak >= _good_runs_needed(regression):
             if regression.state is RegressionState.OPEN and now.passes:  # or else it is only as bad as it was
-                yield Fix(next((each for each in earlier if flip.shows_in(each)), flip.bad), now)
+                yield Fix(last_bad, now)
             regression.state, regression.closed_by = RegressionState.FIXED, now
 
     def _seen_again(self, regression: Tracked, now: Point, streak: int) -> Sighting:
         if regression.flip.kind in _FAILURES and not regression.is_triaged:
             regression.flip = replace(regression.flip, kind=failing_kind(now))
         if regression.state is RegressionState.SUSPECTED and now.run_id > regression.flip.bad.run_id:
-            return Sighting(regression, now, settle(regression, agrees=now.passes or not _is_in_doubt(now)))
+            return Sighting(regression, now, settle(regression, agrees=not _is_intermittent(now)))
         if regression.state is RegressionState.FLAKY and streak >= BAD_RUNS_END_FLAKINESS:
             return self._suspect(regression, now)
         return Sighting(regression, now)
@@ -141,9 +155,8 @@ def settle(regression: Tracked, *, agrees: bool) -> ChangeKind | None:
     return news
 
 
-def _past_triage(now: Point, known: Sequence[Tracked], earlier: Sequence[Point]) -> Flip | None:
+def _past_triage(now: Point, standing: Sequence[Tracked]) -> Flip | None:
     """Triage speaks of the result that someone saw. One that is worse than all those is a regression of its own."""
-    standing = [each for each in known if each.state.is_live or _is_still_accepted(each, earlier)]
     if not standing or not all(each.is_triaged for each in standing):
         return None
     flips = [worsening(now, each.flip) for each in standing]
@@ -167,8 +180,8 @@ def _since_acceptance(
     return since, baseline if baseline and baseline.run_id >= start else None
 
 
-def _is_in_doubt(*points: Point) -> bool:
-    return any(each.repeated is False for each in points)
+def _is_intermittent(point: Point) -> bool:
+    return point.repeated is False
 
 
 def _streak(flip: Flip, points: Sequence[Point]) -> int:

@@ -10,12 +10,12 @@ from sqlalchemy.orm import Session
 from opverify.pipeline.errors import NotFound
 from opverify.pipeline.history.changes import Change, ChangeSide, Regression, TriageStep
 from opverify.pipeline.history.kinds import ChangeKind, RegressionState
-from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.history.series import Point
 from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow, TriageRow
 from opverify.pipeline.store.one_result import result_row, same_question
-from opverify.pipeline.store.series import DEPTH, chunks
+from opverify.pipeline.store.series import DEPTH, chunks, point_columns
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tracked import stored_differences
 
@@ -41,13 +41,13 @@ def regressions_shown_by(store: Store, run_id: int) -> list[Regression]:
         return read_regressions(session, RegressionRow.id.in_(unexpected))
 
 
-def places_of_sightings(session: Session, run_id: int) -> dict[int, list[tuple[str, str, Verdict]]]:
-    """By a regression's id, the cases and targets that show it, as this run names them, with their verdicts."""
-    query = select(SightingRow.regression_id, ResultRow.case_name, ResultRow.target, ResultRow.verdict)
+def places_of_sightings(session: Session, run_id: int) -> dict[int, list[tuple[str, Point]]]:
+    """By a regression's id, the run's results that show it, each with the name of its case."""
+    query = select(SightingRow.regression_id, ResultRow.case_name, *point_columns(ResultRow))
     query = query.join(ResultRow, ResultRow.id == SightingRow.result_id).where(SightingRow.run_id == run_id)
-    places: dict[int, list[tuple[str, str, Verdict]]] = {}
-    for regression_id, case, target, verdict in session.execute(query):
-        places.setdefault(regression_id, []).append((case, target, verdict))
+    places: dict[int, list[tuple[str, Point]]] = {}
+    for regression_id, case, *columns in session.execute(query):
+        places.setdefault(regression_id, []).append((case, Point(*columns)))
     return places
 
 

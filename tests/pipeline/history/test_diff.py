@@ -14,7 +14,7 @@ def diff(store, before, after):
 @pytest.mark.parametrize("target", ["mnn", "mnn@3.4.0"])
 def test_each_kind_of_change_is_found_and_the_gravest_comes_first(store, target):
     sides = {
-        "other": ({"verdict": "crash"}, {"verdict": "mismatch"}),
+        "other": ({"verdict": "crash"}, {"verdict": "timeout"}),
         "fixed": ({"verdict": "mismatch"}, {}),
         "slowed": ({"ms": 1.0}, {"ms": 2.0}),
         "drifted": ({"units": 1}, {"units": 9}),

@@ -5,6 +5,7 @@ import pytest
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.history.changes import group_changes
+from opverify.pipeline.history.diff import diff_runs
 from opverify.pipeline.history.review import review_run
 from opverify.pipeline.history.standing import standing_of
 from opverify.pipeline.store.baselines import pin_baseline, unpin_baseline
@@ -33,8 +34,12 @@ def test_a_flip_is_stored_once_with_its_ends_and_its_cause_and_closes_when_fixed
 @pytest.mark.parametrize(
     ("verdicts", "news", "states"),
     [
-        ("mismatch crash", [], []),
-        ("unsupported mismatch", [], []),
+        ("mismatch crash crash", [(2, "broke")], [("broke", "open")]),
+        ("unsupported mismatch unsupported", [(2, "broke")], [("broke", "fixed")]),
+        ("imprecise mismatch pass", [(2, "broke"), (3, "fixed")], [("broke", "fixed")]),
+        ("crash mismatch", [(2, "broke")], [("broke", "open")]),
+        ("crash timeout crash imprecise unsupported", [], []),
+        ("mismatch imprecise", [], []),
         ("mismatch pass pass", [(2, "fixed")], []),
         ("pass timeout", [(2, "broke")], [("broke", "open")]),
         ("pass unsupported unsupported", [(2, "lost_support")], [("lost_support", "open")]),
@@ -173,15 +178,37 @@ def test_a_flip_that_does_not_repeat_is_flaky_and_news_only_once(nights):
     assert nights.run("unsupported", again=[a_result("pass")]) == ["flaky"]
     assert nights.each("pass", "unsupported", "pass", "crash", "pass") == []
     assert nights.states() == [("broke", "flaky")]
-    assert standing_of(nights.store, nights.last - 1).regressions == ()
 
     assert nights.each(*["pass"] * 9, a_result("crash", repeated=False), "pass") == []
     assert nights.states() == [("broke", "fixed"), ("broke", "flaky")]
     assert nights.each("crash", "crash", "crash") == [(3, "broke")]
 
 
-def test_a_pass_that_failed_at_first_is_no_fix(nights):
-    assert nights.each("pass", "crash", a_result("pass", repeated=False)) == [(2, "broke"), (3, "flaky")]
+def test_one_pass_does_not_fix_what_has_become_intermittent(nights):
+    assert nights.each("pass", "crash", a_result("crash", repeated=False), "pass") == [(2, "broke"), (4, "flaky")]
+    assert standing_of(nights.store, nights.last).regressions == ()
+
+
+def without_units(error):
+    """As a quantised or an integer output is."""
+    (output,) = (result := a_result("mismatch")).outputs
+    metrics = replace(output.metrics, units=None, limit=None, max_absolute=error)
+    return result.model_copy(update={"outputs": (replace(output, metrics=metrics),)})
+
+
+@pytest.mark.parametrize(
+    ("old", "alike", "worse"),
+    [
+        (a_result("imprecise", units=40), a_result("imprecise", units=100), a_result("imprecise", units=900)),
+        (without_units(1), without_units(3), without_units(50)),
+        (a_result("mismatch"), a_result("mismatch", units=2000, rule="atol 1e-9"), a_result("mismatch", outputs=[])),
+    ],
+    ids=["units", "no units", "another shape"],
+)
+def test_a_finding_that_was_always_there_breaks_when_it_gets_much_worse(nights_anywhere, old, alike, worse):
+    nights = nights_anywhere
+    assert nights.each(old, alike, worse, worse, alike, worse) == [(3, "broke"), (6, "broke")]
+    assert [[move.kind for move in diff_runs(nights.store, n, n + 1).moves] for n in (1, 2)] == [[], ["broke"]]
 
 
 def test_a_suspect_whose_rerun_fails_waits_for_the_next_run(nights):

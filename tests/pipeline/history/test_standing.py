@@ -16,6 +16,9 @@ from tests.support.history import Nights, a_result
     [
         ("mismatch", "mismatch", None, ("skipped", None), 0),
         ("pass", "mismatch", None, ("failure", "broke"), 1),
+        ("imprecise", "crash", None, ("failure", "broke"), 1),
+        ("unsupported", "mismatch", None, ("failure", "broke"), 1),
+        ("mismatch", "unsupported", None, ("skipped", None), 0),
         ("pass", "unsupported", None, ("failure", "lost_support"), 1),
         ("pass", "unsupported", "error", ("error", "lost_support"), 3),
         ("pass", "unsupported", "pass", ("skipped", None), 0),
@@ -103,9 +106,16 @@ def test_a_case_that_is_no_longer_compared_does_not_get_through(store, earlier):
     assert [gate(store, steady, "inconclusive") for _ in range(2)] == [3, 3]
 
 
-def test_wrong_values_that_come_only_now_and_then_fail_the_runs_that_show_them(store):
-    once = a_result("mismatch", repeated=False)
+@pytest.mark.parametrize("verdict", ["mismatch", "crash"])
+def test_a_finding_that_comes_only_now_and_then_fails_the_runs_that_show_it(store, verdict):
+    once = a_result(verdict, repeated=False)
     assert [gate(store, each, start_history=True) for each in ("pass", once, "pass", once)] == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("lasting", ["timeout", "unsupported"])
+def test_a_timeout_that_does_not_repeat_is_excused_and_hides_no_later_failure(store, lasting):
+    nights = ("pass", a_result("timeout", repeated=False), "pass", lasting)
+    assert [gate(store, a_result("pass", "steady"), each, start_history=True) for each in nights] == [0, 0, 0, 1]
 
 
 def test_the_findings_of_a_cancelled_run_are_not_excused(store):
