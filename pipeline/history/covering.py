@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from opverify.pipeline.history.series import WRONG_VALUES
 from opverify.pipeline.judge.comparison import Comparison, Metrics
+from opverify.pipeline.judge.precision import FORMATS
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.spec.verdicts import Verdict
@@ -26,7 +28,7 @@ def shortfall(rule: ToleranceRule, result: Result) -> str | None:
     judged = []  # the rule also replaces the budget of the outputs that pass
     for output in result.outputs:
         if rule.covers_output(output.output, output.dtype, inexact=_is_inexact(output)):
-            judged += [output] if output.metrics else []
+            judged += [_without_the_allowance(output)] if output.metrics else []
         elif output.verdict.is_finding:
             why = "" if _is_inexact(output) else f", which is {output.dtype} and must be named"
             return f'It does not apply to the output "{output.output}"{why}. Give output {output.output}, or * for all.'
@@ -40,6 +42,14 @@ def shortfall(rule: ToleranceRule, result: Result) -> str | None:
     raised = _raised_limits(rule, every) if _has_distance(rule) or all(map(_is_inexact, judged)) else ()
     enough = " with ".join(raised) or f"atol {_up(_atol(every))} alone"
     return f'The output "{name}" is off by {error}. It would take {enough}.'
+
+
+def _without_the_allowance(output: Comparison) -> Comparison:
+    """A rule gets none for rare values, so an output that passed by a stretched limit is beyond the one it scales."""
+    held_as, metrics = FORMATS.get(output.judged_by.partition(" error budget")[0]), output.metrics
+    if not held_as or not metrics or (metrics.limit or 0) <= held_as.limit:
+        return output
+    return replace(output, verdict=Verdict.IMPRECISE, metrics=replace(metrics, limit=held_as.limit))
 
 
 def _holds(rule: ToleranceRule, output: Comparison) -> bool:

@@ -8,6 +8,7 @@ from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.history.covering import shortfall
 from opverify.pipeline.history.standing import standing_of
 from opverify.pipeline.history.triage import accept, acknowledge, chosen_regressions, mark_known, with_known_issues
+from opverify.pipeline.judge.budget import Lineage, measured_budget
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule, tolerance_for
@@ -97,6 +98,18 @@ def test_a_rule_must_reach_every_wrong_output_and_fail_no_other():
     assert 'the output "z"' in shortfall(ToleranceRule(atol=9, output="y"), result(y=FLOATS, z=FLOATS))
     large = np.float32([1e8]), np.float32([1e8 + 8])
     assert shortfall(ToleranceRule(atol=1), result(y=FLOATS, large=large)).endswith("atol 8.")
+
+
+def test_the_advised_budget_covers_an_output_that_passed_by_the_allowance_for_rare_values():
+    expected = np.ones(100_000, np.float32)
+    budget = measured_budget(expected, expected.astype(np.float64), [], [], "float32", Lineage(computed=True))
+    expectation, actual = Expectation("y", expected, budget=budget), expected.copy()
+    actual[0] += 50 * 2**-23
+    result = a_result("pass", outputs=[output := compare(expectation, actual)])
+    assert (output.verdict, output.metrics.limit) == ("pass", 64)
+    advised = float(re.search(r"budget ([\d.]*\d)", shortfall(ToleranceRule(budget=1), result))[1])
+    assert shortfall(rule := ToleranceRule(budget=advised), result) is None
+    assert compare(expectation, actual, tolerance_for(expectation, [rule])).verdict == "pass"
 
 
 TRIAGE = {
