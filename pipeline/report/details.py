@@ -2,7 +2,7 @@
 
 import re
 
-from opverify.pipeline.judge.comparison import Comparison, Metrics
+from opverify.pipeline.judge.comparison import Comparison
 from opverify.pipeline.spec.diagnoses import Fault, LayerError, Refusal
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
@@ -50,14 +50,23 @@ def is_known(result: Result) -> bool:
     return result.known_issue is not None and result.verdict.is_finding
 
 
+def was_wrong_once(result: Result) -> bool:
+    """It is no finding, since only a used process gave it. But nobody should have to search for it."""
+    return result.verdict is Verdict.INCONCLUSIVE and result.repeated is False
+
+
 def heading(comparison: Comparison) -> str:
     draw = f", {comparison.draw}" if comparison.draw else ""
     return f"{comparison.output} ({comparison.dtype} {list(comparison.shape)}{draw})"
 
 
-def figures(metrics: Metrics) -> list[tuple[str, str]]:
+def figures(comparison: Comparison) -> list[tuple[str, str]]:
     """Each figure that was measured, with its label."""
+    if (metrics := comparison.metrics) is None:
+        return []
     shown = [("Wrong elements", f"{metrics.wrong:,} of {metrics.elements:,}")]
+    if comparison.verdict.is_finding and not metrics.wrong:  # it was judged as a whole, as a quantised output is
+        shown = [("Elements", f"{metrics.elements:,}")]
     if metrics.wrong_special:
         shown.append(("Misplaced NaN or infinity", f"{metrics.wrong_special:,}"))
     measured = (

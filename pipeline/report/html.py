@@ -21,6 +21,7 @@ _MOST_TIMED = 1000
 _SECTIONS = {
     "findings": "Findings",
     "unchecked": "Invalid cases and errors",
+    "once": "Wrong once, and not again",
     "fixed": "Known issues that now pass",
     "known": "Known issues",
     "uncompared": "Not compared",
@@ -107,4 +108,6 @@ def _section_of(result: Result) -> str:
         return "known" if details.is_known(result) else "findings"
     if result.verdict is Verdict.PASS:
         return "fixed" if details.now_passes(result) else "passed"
+    if details.was_wrong_once(result):
+        return "once"
     return "unchecked" if result.verdict in (Verdict.INVALID, Verdict.ERROR) else "uncompared"

@@ -124,8 +124,10 @@ def _details(result: Result) -> Iterator[str]:
     yield f"{result.case} on {result.target}: {result.message}"
     for comparison in result.outputs:
         yield f"\n{heading(comparison)}: {comparison.verdict}, judged by {comparison.judged_by}"
+        if comparison.verdict is not Verdict.PASS and comparison.message not in result.message:
+            yield f"  {comparison.message}"
         if comparison.metrics and comparison.verdict is not Verdict.PASS:
-            yield from (f"  {label}: {value}" for label, value in figures(comparison.metrics))
+            yield from (f"  {label}: {value}" for label, value in figures(comparison))
             yield from (f"  at {list(e.index)} expected {e.expected}, got {e.actual}" for e in comparison.metrics.worst)
     yield ""
     yield from (f"Note: {note}" for note in result.notes)

@@ -3,13 +3,17 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from opverify.pipeline.report.details import is_known, now_passes
+from opverify.pipeline.report.details import is_known, now_passes, was_wrong_once
 from opverify.pipeline.report.groups import Groups
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.timing import Timing
 
 _MOST_ROWS = 40
+
+
+def is_a_problem(result: Result) -> bool:
+    return result.verdict in (Verdict.INVALID, Verdict.ERROR) or was_wrong_once(result)
 
 
 class Overview:
@@ -21,7 +25,7 @@ class Overview:
         self.diagnosed: list[Result] = []
         self.now_passing: list[Result] = []
         self.timed: list[tuple[str, str, Timing]] = []  # with the case and the target
-        self.problems: dict[tuple[Verdict, str], dict[str, None]] = {}  # who has each message of `invalid` or `error`
+        self.problems: dict[tuple[Verdict, str], dict[str, None]] = {}  # who has each problem
         for result in results:
             self._add(result)
 
@@ -36,6 +40,6 @@ class Overview:
             self.now_passing.append(result)
         if result.timing:
             self.timed.append((result.case, result.target, result.timing))
-        if result.verdict in (Verdict.INVALID, Verdict.ERROR):
+        if is_a_problem(result):
             name = result.case if result.stage == "prepare" else f"{result.case} on {result.target}"
             self.problems.setdefault((result.verdict, result.message), {})[name] = None

@@ -11,7 +11,7 @@ from opverify.pipeline.report.details import figures, heading, is_known, layer_e
 from opverify.pipeline.report.exit_status import uncompared_targets
 from opverify.pipeline.report.extent import WHOLE
 from opverify.pipeline.report.groups import Group, group_key
-from opverify.pipeline.report.overview import Overview
+from opverify.pipeline.report.overview import Overview, is_a_problem
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.shapes import format_shape
 from opverify.pipeline.spec.verdicts import Verdict
@@ -93,7 +93,7 @@ def print_comparisons(console: Console, result: Result) -> None:
         verdict = verdict_text(comparison.verdict, comparison.verdict.upper())
         _say(console, Text.assemble(verdict, printable(f"  {heading(comparison)}, by {comparison.judged_by}")))
         _say(console, f"  {comparison.message}")
-        for label, value in figures(comparison.metrics) if comparison.metrics else ():
+        for label, value in figures(comparison):
             _say(console, Text(f"  {label}: {value}", "dim"))
 
 
@@ -111,7 +111,7 @@ def _rows(results: Sequence[Result]) -> Table:
         column.min_width = min(12, max(len(result.target) for result in results) + 5)
     for result in results:
         verdict = verdict_text(result.verdict, f"{result.verdict} (known)" if is_known(result) else None)
-        told_below = result.fails_the_run or result.verdict in (Verdict.INVALID, Verdict.ERROR)
+        told_below = result.fails_the_run or is_a_problem(result)
         case = "" if result.case == last_case else printable(result.case)
         detail = Text("see below", "dim") if told_below else Text(printable(result.message))
         table.add_row(Text(case), Text(printable(result.target)), verdict, detail)

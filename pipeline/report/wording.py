@@ -1,5 +1,6 @@
 """A verdict as a sentence, for someone who has not read the manual."""
 
+from opverify.pipeline.report.details import was_wrong_once
 from opverify.pipeline.report.groups import likely_cause
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
@@ -24,6 +25,8 @@ _BY_CAUSE = {
 
 def in_one_sentence(result: Result) -> str:
     sentence = _BY_CAUSE.get(likely_cause(result)) if result.verdict.is_finding else None
+    if was_wrong_once(result):
+        sentence = "{target} went wrong once on {subject}, and not when it was tried again."
     runtime = result.canonical_target.partition(":")[0]
     return (sentence or _SENTENCES[result.verdict]).format(
         target="The recorded run" if runtime == "recorded" and result.outputs else runtime,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from flask import Blueprint, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
+from opverify.pipeline.history.series import WRONG_VALUES
 from opverify.pipeline.ops.builtin import catalogue_case
 from opverify.pipeline.report.templating import templates
 from opverify.pipeline.report.wording import in_one_sentence
@@ -68,7 +69,8 @@ def _asked(result: RecordedResult, case: OpCase | None) -> list[tuple[str, str]]
 
 def _rule_url(result: RecordedResult) -> str | None:
     """For this finding's scope. How much to accept is for the rule's author to say."""
-    if not (wrong := next((each for each in result.outputs if each.verdict.is_finding and each.metrics), None)):
+    wrong = next((each for each in result.outputs if each.verdict.is_finding and each.metrics), None)
+    if not wrong or result.verdict not in WRONG_VALUES:
         return None
     target = result.canonical_target.partition(":")[0] if "upload:" in result.target else result.canonical_target
     if result.op:

@@ -11,6 +11,7 @@ from opverify.pipeline.judge.comparison import Comparison, Metrics, WrongElement
 from opverify.pipeline.report.html import report_html
 from opverify.pipeline.report.json_report import report_json, report_schema
 from opverify.pipeline.report.junit import report_junit
+from opverify.pipeline.report.terminal import new_console, print_results
 from opverify.pipeline.spec.diagnoses import Diagnosis, Fault, Layer, LayerError, Refusal
 from opverify.pipeline.spec.results import Environment, Result
 from opverify.pipeline.spec.rules import KnownIssue
@@ -216,3 +217,24 @@ def test_html_shows_a_diagnosis_as_text_and_charts_the_layers(show):
     bars = {tone: page.locator(f".layer-chart rect.{tone}").bounding_box() for tone in ("pass", "mismatch")}
     assert bars["mismatch"]["y"] < page.locator(".layer-chart .limit").bounding_box()["y"] < bars["pass"]["y"]
     assert page.locator("script, img").count() == 0
+
+
+def test_what_was_wrong_once_is_not_lost_among_passes_and_declined_cases():
+    once = finding(log="its last words").model_copy(update={"verdict": Verdict.INCONCLUSIVE, "repeated": False})
+    others = [result(verdict, f"{verdict} {n}") for verdict in (Verdict.PASS, Verdict.UNSUPPORTED) for n in range(400)]
+    page = "".join(report_html([*others, once], "nightly"))
+    assert [each in page for each in ("1 result went wrong once", "its last words", "No findings")] == [
+        True,
+        True,
+        False,
+    ]
+    with (console := new_console()).capture() as printed:
+        print_results(console, [*others, once], ())
+    assert f"INCONCLUSIVE  floordiv on mnn\n  {once.message}" in printed.get()
+
+
+@pytest.mark.parametrize("report", [report_html, report_junit])
+def test_an_output_that_was_judged_as_a_whole_gives_its_cause_and_no_count_of_wrong_elements(report):
+    output = Comparison("scores", Verdict.MISMATCH, "channel 5 is dead", "float32", (8,), "int8 rule", Metrics(8, 0, 0))
+    text = "".join(report([finding(outputs=(output,))], "nightly"))
+    assert ("channel 5 is dead" in text, "Wrong elements" in text) == (True, False)
