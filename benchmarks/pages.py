@@ -22,6 +22,7 @@ from sqlalchemy import func, select, text
 
 from benchmarks.history import CASE, CASES, TARGETS, TIMING_NOISE, cpu_seconds, repeat_the_first_night
 from opverify.pipeline.history.conclusion import conclude
+from opverify.pipeline.history.matrix import MatrixFilter, matrix_of
 from opverify.pipeline.history.review import review_run
 from opverify.pipeline.judge.comparison import Comparison, Metrics
 from opverify.pipeline.settings import Settings
@@ -129,7 +130,7 @@ def fill(store: Store, nights: int) -> None:
     record(store, night("1", changed=False))
     repeat_the_first_night(store, nights - 3, whole_documents=True)
     tally = [column.name for column in TallyRow.__table__.columns if column.name != "id"]
-    made_up = {"run_id": "night", "version": "'1.' || night / 10", "is_latest": "false"}
+    made_up = {"run_id": "night", "version": "'1.' || night / 10"}
     with store.engine.begin() as connection:
         copies = f"SELECT {', '.join(made_up.get(name, name) for name in tally)} FROM tallies"
         nightly = f"generate_series(2, {nights - 3}) AS night, LATERAL ({copies} OFFSET 0) AS copy"
@@ -148,6 +149,8 @@ def fill(store: Store, nights: int) -> None:
     for number in range(50):
         add_rule(store, ToleranceRule(op=f"Op{number}", budget=2), author="someone", reason="for the benchmark")
     save_schedule(store, Schedule(name="yearly", cron="0 0 1 1 *", time_zone="UTC", suite="smoke"), "someone")
+    with store.engine.begin() as connection:  # so that pages look for the schedule's gaps
+        connection.execute(text("INSERT INTO scheduled_runs (run_id, schedule_id) SELECT id, 1 FROM runs"))
     add_user(store, "someone", Role.MEMBER, random.randbytes(16).hex())
 
 
@@ -210,6 +213,7 @@ def main() -> None:
             fill(store, nights)
             with store.reading() as session:
                 counts = [session.scalar(select(func.count(table.id))) for table in (ResultRow, RegressionRow)]
+            assert len(matrix_of(store, MatrixFilter()).rows) == OPS, "An empty matrix would be quick."
             print("{:,} results and {:,} regressions".format(*counts), flush=True)
         with running_lab(Path(folder), database_url=settings.database_url) as lab:
             server = lab.serve("--workers", "0")
