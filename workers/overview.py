@@ -9,8 +9,8 @@ from datetime import datetime
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.history.gaps import gaps_of, left_out_of
-from opverify.pipeline.history.kinds import ChangeKind
+from opverify.pipeline.history.gaps import gaps_of, left_out_of, may_hide_a_regression
+from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores
 from opverify.pipeline.limits import GIB
 from opverify.pipeline.store.causes import ChangeGroup, RegressionFilter, news_counts, regression_groups
@@ -57,6 +57,7 @@ class LabHealth:
 class Overview:
     untriaged: int  # open regressions that nobody has seen to
     groups: list[ChangeGroup]  # the gravest few of their causes
+    flaky: int  # regressions that come and go, and that nobody has seen to
     has_gaps: bool  # a schedule or a suite below has not compared all it should, so there may be more
     suites: list[SuiteOverview]
     unfinished_runs: list[Run]  # the newest few
@@ -68,6 +69,7 @@ class Overview:
 def overview_of(lab: Lab) -> Overview:
     with lab.store.reading() as session:
         groups = regression_groups(session, RegressionFilter(triage="none"))
+        flaky = regression_groups(session, RegressionFilter(state=RegressionState.FLAKY, triage="none"))
         latest = [run_id for name in suite_names(session)[:_SUITES] for run_id in runs_of_suite(session, name, 1)]
     going, going_total = browse_runs(lab.store, (RunState.QUEUED, RunState.RUNNING), skip=0, limit=_RUNS)
     over, _ = browse_runs(lab.store, (RunState.FINISHED, RunState.CANCELLED), skip=0, limit=_RUNS)
@@ -76,7 +78,9 @@ def overview_of(lab: Lab) -> Overview:
     return Overview(
         untriaged=sum(each.cases for each in groups),
         groups=groups[:_GROUPS],
-        has_gaps=bool(watch.blind_spots) or any(each.gaps for each in suites),
+        flaky=sum(each.cases for each in flaky),
+        has_gaps=bool(watch.blind_spots)
+        or any(_may_hide_a_regression(lab.store, each) for each in suites if each.gaps),
         suites=suites,
         unfinished_runs=going,
         unfinished_total=going_total,
@@ -93,6 +97,11 @@ def _suite(store: Store, run: Run, schedules: Sequence[StoredSchedule], watch: W
             gaps = [f'Schedule "{name}": {each}' for name in its_schedules for each in watch.schedules.get(name, ())]
         scores, news = target_scores(session, run.id, before), news_counts(session, run.id)
         return SuiteOverview(run, before, scores, news, gaps, left_out_of(session, run.id))
+
+
+def _may_hide_a_regression(store: Store, suite: SuiteOverview) -> bool:
+    with store.reading() as session:
+        return may_hide_a_regression(session, suite.run.id) or any(_overtaken(session, suite.run))
 
 
 def _overtaken(session: Session, run: Run) -> Iterator[str]:

@@ -71,6 +71,7 @@ def save_schedule(store: Store, schedule: Schedule, author: str, *, replace: boo
             raise InvalidInput(f"{taken} Edit it, or give --replace.", {"name": f"{taken} Choose another name."})
         row = locked_schedule(session, schedule.name)
         row.document, row.author, row.next_due, row.note = values["document"], author, row.next_due and due, None
+        row.saved_after_run = session.scalar(select(func.max(ScheduledRunRow.run_id)))
 
 
 def pause_schedule(store: Store, name: str) -> None:

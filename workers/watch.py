@@ -7,7 +7,7 @@ from sqlalchemy import exists, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.history.changes import some_of
-from opverify.pipeline.history.gaps import gaps_of
+from opverify.pipeline.history.gaps import told_gaps
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import DeliveryRow, ReviewRow, ScheduledRunRow
 from opverify.pipeline.store.tables import RunRow
@@ -54,9 +54,7 @@ def schedule_problems(store: Store, stored: StoredSchedule) -> list[str]:
         over = over.where(ScheduledRunRow.schedule_id == stored.id, RunRow.finished_at.is_not(None))
         latest = over.where(ScheduledRunRow.twin_id.is_(None)).order_by(ScheduledRunRow.run_id.desc()).limit(1)
         if fixed := session.scalar(latest):
-            for run_id in (fixed, *session.scalars(over.where(ScheduledRunRow.twin_id == fixed))):
-                if gaps := gaps_of(session, run_id):
-                    problems.append(f"Run {run_id} has gaps. {' '.join(gaps)}")
+            problems += told_gaps(session, (fixed, *session.scalars(over.where(ScheduledRunRow.twin_id == fixed))))
     return problems
 
 

@@ -16,7 +16,8 @@ INSERT INTO latest_results ({COPIED}, subject, is_op)
 SELECT {COPIED}, coalesce(op, case_name), op IS NOT NULL FROM results WHERE id IN (
     SELECT id FROM (
         SELECT id, row_number() OVER (
-            PARTITION BY series, setup, canonical_target, device ORDER BY {TELLING} DESC, run_id DESC, position DESC
+            PARTITION BY series, setup, canonical_target, device, model
+            ORDER BY {TELLING} DESC, run_id DESC, position DESC
         ) AS place
         FROM results
         WHERE run_id IN (SELECT run_id FROM reviews WHERE counts AND settled)
@@ -24,12 +25,17 @@ SELECT {COPIED}, coalesce(op, case_name), op IS NOT NULL FROM results WHERE id I
     ) AS ranked WHERE place = 1
 )
 """
-DROP_OUTDATED_WITHOUT_DEVICE = f"""
-DELETE FROM latest_results WHERE device IS NULL AND EXISTS (
+# A result without a device gives way to one with. So does a model to itself, moved or retrained, but not to a namesake.
+DROP_OUTDATED = f"""
+DELETE FROM latest_results WHERE EXISTS (
     SELECT 1 FROM latest_results AS other
     WHERE other.series = latest_results.series AND other.setup = latest_results.setup
-        AND other.canonical_target = latest_results.canonical_target AND other.device IS NOT NULL AND other.{TELLING}
-        AND (other.run_id > latest_results.run_id OR NOT latest_results.{TELLING})
+        AND other.canonical_target = latest_results.canonical_target
+        AND (latest_results.device IS NULL OR other.device = latest_results.device)
+        AND (other.model IS NULL OR latest_results.model IS NULL
+            OR substr(other.model, 1, 16) = substr(latest_results.model, 1, 16)
+            OR substr(other.model, 18) = substr(latest_results.model, 18))
+        AND other.{TELLING} AND (other.run_id > latest_results.run_id OR NOT latest_results.{TELLING})
 )
 """
 
@@ -55,9 +61,11 @@ def upgrade() -> None:
     )
     op.create_index("ix_latest_results_series", "latest_results", ["series"])
     op.execute(FILL)
-    op.execute(DROP_OUTDATED_WITHOUT_DEVICE)
+    op.execute(DROP_OUTDATED)
     op.drop_index("ix_tallies_is_latest", "tallies")
     op.drop_column("tallies", "is_latest")
     op.add_column("runs", sa.Column("needs_history", sa.Boolean))
     op.add_column("reviews", sa.Column("no_longer_compared", sa.Integer))
     op.add_column("reviews", sa.Column("left_out", sa.Integer))
+    op.add_column("schedules", sa.Column("saved_after_run", ID))
+    op.execute("UPDATE schedules SET saved_after_run = (SELECT max(id) FROM runs)")

@@ -17,7 +17,7 @@ from opverify.cli.writing import prints_a_file, write_csv, write_json
 def diff(before: int, after: int, json_file: str | None, csv_file: str | None) -> None:
     """Show what differs between two runs, by their numbers."""
     from opverify.pipeline.history.diff import changes_of, diff_runs
-    from opverify.pipeline.history.gaps import gaps_of
+    from opverify.pipeline.history.gaps import told_gaps
 
     found = diff_runs(store := command_store(), before, after)
     changes = list(changes_of(store, found.moves))
@@ -30,9 +30,8 @@ def diff(before: int, after: int, json_file: str | None, csv_file: str | None) -
         return
     print_changes(changes, lambda change: change.after.case_name)
     with store.reading() as session:
-        for run_id, gaps in ((each, gaps_of(session, each)) for each in dict.fromkeys((before, after))):
-            if gaps:
-                say(f"Run {run_id} has gaps. {' '.join(gaps)}")
+        for line in told_gaps(session, (before, after)):
+            say(line)
     say(
         f"{len(changes):,} changed, {found.unchanged:,} unchanged, "
         f"{found.only_before:,} only in run {before}, {found.only_after:,} only in run {after}"

@@ -37,6 +37,10 @@ def regressions(context: click.Context, everything: bool, json_file: str | None,
         write_csv(csv_file, headings, map(_cells, found))
     if not prints_a_file():
         _print_groups(found)
+        if not everything and (flaky := list_regressions(store, [RegressionState.FLAKY])):
+            say(f"Flaky ones, which fail now and then: {len(flaky):,}. See: opverify regressions --all")
+        elif not found:
+            say("No regressions.")
         for blind_spot in watch_over(store).blind_spots:
             say(blind_spot)
 
@@ -137,8 +141,6 @@ def _print_groups(found: Sequence["Regression"]) -> None:
         fixed, after = f" in run {each.fixed_run_id}" if each.fixed_run_id else "", each.change.after
         titles[each.change] = f"#{each.id}  {after.case_name} (since run {after.run_id}, {each.standing}{fixed})"
     print_changes(titles, titles.__getitem__)
-    if not found:
-        say("No regressions.")
 
 
 def _cells(regression: "Regression") -> list[object]:

@@ -8,13 +8,12 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.history.changes import Change, group_changes, some_of
-from opverify.pipeline.history.gaps import gaps_of
+from opverify.pipeline.history.gaps import gaps_of, may_hide_a_regression
 from opverify.pipeline.report.details import printable
 from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
-from opverify.pipeline.store.history_tables import ReviewRow, ScheduledRunRow
+from opverify.pipeline.store.history_tables import ScheduledRunRow
 from opverify.pipeline.store.regressions import news_of
 from opverify.pipeline.store.tables import ResultRow, RunRow
-from opverify.pipeline.store.tallies import verdicts_of
 
 _MOST_GROUPS = 5
 _LONGEST_LINE = 400
@@ -35,7 +34,8 @@ def digest_of(session: Session, run: RunRow) -> Digest | None:
     if fresh := _only_with_this_seed(session, run):
         headlines.append(f"{len(fresh):,} found with a fresh seed")
         lines.append(f"Only with this seed: {some_of(fresh)}")
-    if (lines or _is_unattended(session, run)) and (gaps := gaps_of(session, run.id)):
+    is_unattended = run.process is None  # whoever runs a command sees its gaps for themselves
+    if (lines or (is_unattended and may_hide_a_regression(session, run.id))) and (gaps := gaps_of(session, run.id)):
         headlines.append("could not finish" if gaps[0].startswith("Could not finish") else "not all was compared")
         lines += gaps
     if not lines:
@@ -59,16 +59,6 @@ def change_lines(changes: Sequence[Change]) -> Iterator[str]:
 def one_line(text: str) -> str:
     line = " ".join(printable(text).split())
     return line if len(line) <= _LONGEST_LINE else line[: _LONGEST_LINE - 3] + "..."
-
-
-def _is_unattended(session: Session, run: RunRow) -> bool:
-    """Whoever runs a command sees its gaps for themselves, and so does whoever uploads a model that is no good."""
-    if run.process is not None:
-        return False
-    review = session.get_one(ReviewRow, run.id)
-    if session.get(ScheduledRunRow, run.id) or not review.counts or review.no_longer_compared or review.rerun_id:
-        return True
-    return bool(verdicts_of(session, [run.id])[run.id].keys() & {Verdict.ERROR, Verdict.SKIPPED})
 
 
 def _only_with_this_seed(session: Session, run: RunRow) -> list[str]:

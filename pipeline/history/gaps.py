@@ -1,7 +1,7 @@
 """Why a run that shows no regression is still no all-clear."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from sqlalchemy import func, select
@@ -10,11 +10,11 @@ from sqlalchemy.orm import Session
 from opverify.pipeline.history.changes import some_of
 from opverify.pipeline.history.kinds import RegressionState
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.gaps import commonest_message
+from opverify.pipeline.store.gaps import commonest_message, lost_targets
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow, ScheduledRunRow, SightingRow
 from opverify.pipeline.store.runs import extent_of
 from opverify.pipeline.store.tables import RunRow
-from opverify.pipeline.store.tallies import Tally, added_up, findings_in, run_totals
+from opverify.pipeline.store.tallies import Tally, added_up, findings_in, run_totals, verdicts_of
 
 _UNDONE = (Verdict.ERROR, Verdict.SKIPPED)
 
@@ -33,6 +33,20 @@ def gaps_of(session: Session, run_id: int) -> list[str]:
             why = commonest_message(session, run_id, verdicts)
             gaps.append(f"{what} {count:,} of {run.total:,} results{f': {why}' if why else ''}".rstrip(".") + ".")
     return [*gaps, *_thinly_compared(totals), *_against_the_history(session, run_id)]
+
+
+def told_gaps(session: Session, run_ids: Iterable[int]) -> list[str]:
+    """A line for each run that has any, for where several runs are spoken of."""
+    found = {run_id: gaps_of(session, run_id) for run_id in run_ids}
+    return [f"Run {run_id} has gaps. {' '.join(gaps)}" for run_id, gaps in found.items() if gaps]
+
+
+def may_hide_a_regression(session: Session, run_id: int) -> bool:
+    """Of a reviewed run's gaps. Not so if someone only tried a model that is no good, or that a target declines."""
+    review = session.get_one(ReviewRow, run_id)
+    if session.get(ScheduledRunRow, run_id) or not review.counts or review.no_longer_compared:
+        return True
+    return bool(_count_suspects(session, run_id) or verdicts_of(session, [run_id])[run_id].keys() & _UNDONE)
 
 
 def left_out_of(session: Session, run_id: int) -> int:
@@ -65,6 +79,12 @@ def _against_the_history(session: Session, run_id: int) -> Iterator[str]:
         yield no_longer_compared(review.no_longer_compared)
     if review.left_out and session.get(ScheduledRunRow, run_id):
         yield left_out(review.left_out)
-    sighted = select(func.count()).join_from(SightingRow, RegressionRow).where(SightingRow.run_id == run_id)
-    if review.settled and (count := session.scalar(sighted.where(RegressionRow.state == RegressionState.SUSPECTED))):
+    if lost := lost_targets(session, run_id):
+        yield f"Its schedule no longer runs {some_of(lost)}. Start a worker for that, or save the schedule again."
+    if review.settled and (count := _count_suspects(session, run_id)):
         yield f"Suspected regressions that no re-run has confirmed or cleared: {count:,}."
+
+
+def _count_suspects(session: Session, run_id: int) -> int:
+    sighted = select(func.count()).join_from(SightingRow, RegressionRow).where(SightingRow.run_id == run_id)
+    return session.scalar(sighted.where(RegressionRow.state == RegressionState.SUSPECTED)) or 0

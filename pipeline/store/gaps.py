@@ -8,10 +8,11 @@ from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.history.series import SILENT, TELLING, Point, before
 from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
-from opverify.pipeline.store.history_tables import ReviewRow, ScheduledRunRow
+from opverify.pipeline.store.history_tables import ReviewRow, ScheduledRunRow, ScheduleRow
 from opverify.pipeline.store.series import chunks, is_peer, peers_of, point_columns
 from opverify.pipeline.store.suites import has_a_fresh_seed, runs_of_suite
 from opverify.pipeline.store.tables import ResultRow, RunRow
+from opverify.pipeline.store.tallies import targets_in, targets_of
 
 # After that, a case is like one that was always inconclusive. Nobody can mend or triage it, so it must lapse.
 INCONCLUSIVE_IS_NEWS = timedelta(days=7)
@@ -40,6 +41,16 @@ def count_left_out(session: Session, run: RunRow) -> int:
         return 0
     ours, theirs = (select(ResultRow.series).filter_by(run_id=each) for each in (run.id, earlier_id))
     return session.scalar(select(func.count()).select_from(theirs.except_(ours).subquery())) or 0
+
+
+def lost_targets(session: Session, run_id: int) -> list[str]:
+    """Those that the run lacks, and that its schedule has run since it was last saved."""
+    if (scheduled := session.get(ScheduledRunRow, run_id)) is None or scheduled.twin_id:
+        return []
+    saved_after = session.get_one(ScheduleRow, scheduled.schedule_id).saved_after_run or 0
+    earlier = select(ScheduledRunRow.run_id).filter_by(schedule_id=scheduled.schedule_id)
+    earlier = earlier.where(ScheduledRunRow.run_id > saved_after, ScheduledRunRow.run_id < run_id)
+    return sorted(targets_in(session, earlier) - set(targets_of(session, run_id).values()))
 
 
 def commonest_message(session: Session, run_id: int, verdicts: Collection[Verdict]) -> str | None:

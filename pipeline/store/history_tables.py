@@ -132,6 +132,7 @@ class ScheduleRow(Base):
     author: Mapped[str]
     next_due: Mapped[datetime | None]  # None while it is paused
     note: Mapped[str | None]  # why its latest slot has no run
+    saved_after_run: Mapped[int | None] = mapped_column(Id)  # the runs up to this one followed other settings
 
 
 class ScheduledRunRow(Base):

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import starmap
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, insert, select, text
+from sqlalchemy import ColumnElement, Select, func, insert, select, text
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
@@ -106,6 +106,12 @@ def kept_tallies(session: Session, run_ids: Collection[int], subject: str | None
 def targets_of(session: Session, run_id: int) -> dict[str, str]:
     """The canonical one by each as it was typed."""
     return {each.target: each.canonical_target for each in run_totals(session, run_id)}
+
+
+def targets_in(session: Session, run_ids: Select[int]) -> set[str]:
+    """The canonical ones, of runs that have their tallies."""
+    totals = (TallyRow.subject_digest == _digest(None), TallyRow.run_id.in_(run_ids))
+    return set(session.scalars(select(TallyRow.canonical_target).where(*totals).distinct()))
 
 
 def subjects_of(session: Session, run_id: int) -> list[str]:

@@ -6,13 +6,17 @@ import shutil
 import zipfile
 
 import pytest
-from sqlalchemy import delete
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import MetaData, delete, insert, select, text
 
 from opverify.pipeline.bundles.judging import judge_bundle
 from opverify.pipeline.settings import Settings
-from opverify.pipeline.store.backups import back_up, restore_backup
+from opverify.pipeline.store.backups import restore_backup
 from opverify.pipeline.store.database import open_store
+from opverify.pipeline.store.engines import connect, database_url
 from opverify.pipeline.store.history_tables import DestinationRow, ScheduleRow
+from opverify.pipeline.store.schema import MIGRATIONS
 from opverify.web.app import create_app
 from opverify.workers.lab import Lab
 from tests.compatibility.make_home import FAULT, HOMES
@@ -33,16 +37,25 @@ def known(release):
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def settings(request, release, tmp_path):
-    """The home as it is, or moved to PostgreSQL by a backup."""
+def settings(request, release):
+    """The home as it is, or with the same rows in that release's tables on PostgreSQL."""
     stored = Settings(home=release / "home", database_url=None, broker_url=None)
     if request.param == "sqlite":
         return stored
     url = request.getfixturevalue("postgresql").new_database()
-    moved = Settings(home=tmp_path / "moved", database_url=url, broker_url=None)
-    with open_store(stored) as source, open_store(moved) as destination:
-        back_up(source, tmp_path / "backup")
-        restore_backup(tmp_path / "backup", destination)
+    moved = Settings(home=stored.home, database_url=url, broker_url=None)
+    source, destination = (connect(database_url(each), 60) for each in (stored, moved))
+    with source.begin() as reader, destination.begin() as writer:
+        config, then = Config(attributes={"connection": writer}), MetaData()
+        config.set_main_option("script_location", MIGRATIONS)
+        command.upgrade(config, reader.scalar(text("SELECT version_num FROM alembic_version")))
+        then.reflect(reader)
+        writer.execute(text("SET LOCAL timezone = 'UTC'"))
+        for table in then.sorted_tables:
+            if table.name != "alembic_version" and (rows := reader.execute(select(table)).mappings().all()):
+                writer.execute(insert(table), list(map(dict, rows)))
+    source.dispose()
+    destination.dispose()
     return moved
 
 

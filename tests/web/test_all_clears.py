@@ -19,7 +19,7 @@ from opverify.pipeline.store.runs import finish_run, record_results, start_run
 from opverify.pipeline.store.tables import ResultRow, RunRow
 from opverify.workers.digests import deliver_due
 from opverify.workers.reviews import review_finished_runs
-from opverify.workers.schedules import Schedule, save_schedule
+from opverify.workers.schedules import Schedule, find_schedule, save_schedule
 from tests.support.history import Nights, a_result, webhook
 from tests.support.stores import a_job, a_ledger, a_plan
 from tests.support.web import ON_BOTH_DATABASES, words_of
@@ -89,7 +89,8 @@ def test_a_night_with_a_gap_is_no_all_clear_anywhere(api, viewer, store, hook, o
     assert len(all_clears(viewer)) == 4
     scheduled(store, verdicts or GOOD, cancelled=verdicts is None)
     assert all_clears(viewer) == []
-    for page in ("/", "/runs/3", "/schedules", "/schedules/1", "/regressions", "/diff?before=2&after=3"):
+    of_the_run = ("/runs/3", "/runs/3/findings", "/matrix?run=3", "/diff?before=2&after=3")
+    for page in ("/", "/schedules", "/schedules/1", "/regressions", "/matrix", *of_the_run):
         assert gap in words_of(viewer.get(page)), page
     for line in ("runs show 3", "schedule list", "schedule list --json -", "regressions", "diff 2 3"):
         assert gap in opverify(line), line
@@ -112,6 +113,30 @@ def test_a_case_that_turned_inconclusive_is_a_gap_for_a_week(viewer, store, hook
     turn_back(store, ResultRow.recorded_at, days=8)
     scheduled(store, GOOD | {"xla": "pass pass inconclusive"})
     assert len(all_clears(viewer)) == 4
+
+
+@ON_BOTH_DATABASES
+def test_a_target_that_a_schedule_has_lost_is_a_gap_until_the_schedule_is_saved_again(viewer, store, hook):
+    for _ in range(3):
+        scheduled(store, {"mnn": GOOD["mnn"]})
+    assert all_clears(viewer) == []
+    assert "Its schedule no longer runs xla." in words_of(viewer.get("/schedules/1"))
+    save_schedule(store, find_schedule(store, 1).schedule, "me", replace=True)
+    assert len(all_clears(viewer)) == 4
+
+
+@pytest.mark.parametrize("verdict", ["invalid", "unsupported", "inconclusive"])
+def test_a_model_that_was_tried_by_hand_and_never_compared_raises_no_alarm(viewer, store, hook, verdict):
+    Nights(store).run(a_result(verdict, "net.pb"), name="net.pb")
+    assert len(all_clears(viewer)) == 4
+    assert "Nothing was compared." in words_of(viewer.get("/"))
+
+
+def test_a_case_that_crashes_now_and_then_is_no_all_clear(viewer, store, opverify):
+    Nights(store).each("pass", a_result("crash", repeated=False), "pass")
+    assert {"No new regressions", "Nothing that used to"}.isdisjoint(all_clears(viewer))
+    assert "1 case fails now and then" in words_of(viewer.get("/"))
+    assert opverify("regressions").startswith("Flaky ones, which fail now and then: 1.")
 
 
 def test_a_suspect_that_no_rerun_could_confirm_is_a_gap(viewer, store):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.history.diff import changes_of, diff_runs
-from opverify.pipeline.history.gaps import gaps_of
+from opverify.pipeline.history.gaps import told_gaps
 from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores
 from opverify.pipeline.store.causes import Number
 from opverify.pipeline.store.roles import Role
@@ -55,8 +55,7 @@ def diff_of(query: DiffQuery) -> RunDiff:
     before = run_or_404(before_id)
     with store.reading() as session:
         targets = target_scores(session, after.id, before.id)
-        of_runs = {each.id: gaps_of(session, each.id) for each in (before, after)}
-    gaps = [f"Run {run_id} has gaps. {' '.join(each)}" for run_id, each in of_runs.items() if each]
+        gaps = told_gaps(session, (before.id, after.id))
     found = diff_runs(store, before.id, after.id)
     moves = [each for each in found.moves if query.target in (None, each.after.target)]
     kinds: Counter[AnyKind] = Counter(each.kind or "other" for each in moves)

@@ -6,15 +6,17 @@ from urllib.parse import quote
 from flask import Blueprint, g, render_template
 from flask.typing import ResponseReturnValue
 
+from opverify.pipeline.history.gaps import gaps_of
 from opverify.pipeline.history.matrix import MatrixCell
 from opverify.pipeline.report.details import SIGNS
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.api.matrix import MatrixQuery, matrix_page
-from opverify.web.context import run_or_404
+from opverify.web.context import current_lab, run_or_404
 from opverify.web.reading import read_query
 from opverify.web.run_choices import run_choices
+from opverify.workers.watch import watch_over
 
 routes = Blueprint("matrix", __name__)
 
@@ -35,7 +37,16 @@ class CellLook(NamedTuple):
 def show() -> ResponseReturnValue:
     query = read_query(MatrixQuery)
     run = run_or_404(query.run) if query.run else None
-    return render_template("matrix/show.html", query=query, run=run, matrix=matrix_page(query), runs=run_choices(run))
+    parts = {"matrix": matrix_page(query), "runs": run_choices(run), "gaps": _gaps(query.run)}
+    return render_template("matrix/show.html", query=query, run=run, **parts)
+
+
+def _gaps(run_id: int | None) -> list[str]:
+    """The latest state keeps old passes through a night that compared nothing."""
+    if run_id is None:
+        return watch_over(current_lab().store).blind_spots
+    with current_lab().store.reading() as session:
+        return gaps_of(session, run_id)
 
 
 @routes.app_template_filter()

@@ -106,6 +106,8 @@ def test_the_migration_works_the_state_out_from_the_first_releases_results(store
         nights.run(a_result("mismatch", "hard"), a_result("pass", "a"), a_result("pass", "fixed"))
         nights.run(a_result("pass", "a"), a_result("pass", "b"), a_result("error", "hard"))
         nights.run(a_result("pass", "hard"), cancelled=True)
+        for verdict, folder, content in (("crash", "a", "1"), ("imprecise", "a", "2"), ("pass", "namesake", "3")):
+            nights.run(a_result(verdict, "net.pb", files={f"/{folder}/net.pb": content * 64}))
         store_settings.home.mkdir()
         engine, config, then = connect(database_url(store_settings), 60), Config(), MetaData()
         config.set_main_option("script_location", MIGRATIONS)
@@ -118,4 +120,4 @@ def test_the_migration_works_the_state_out_from_the_first_releases_results(store
                 connection.execute(insert(table), list(map(dict, session.execute(select(*columns)).mappings())))
         engine.dispose()
         with open_store(store_settings) as migrated:
-            assert cells(migrated) == cells(today) == {"cpu": (2, {"mismatch": 1, "pass": 3})}
+            assert cells(migrated) == cells(today) == {"cpu": (6, {"mismatch": 1, "imprecise": 1, "pass": 4})}
