@@ -16,11 +16,11 @@ from opverify.pipeline.targets.base import Artifact, Contents, Loaded, Slot, coa
 from opverify.pipeline.targets.binding import bind_inputs, bind_outputs, narrowed
 from opverify.pipeline.targets.blame import excerpt, vendor_errors
 from opverify.pipeline.targets.files.flow import Entry
-from opverify.pipeline.targets.files.mnn import read_mnn
+from opverify.pipeline.targets.files.mnn import is_from_tensorflow, read_mnn
 from opverify.pipeline.targets.files.target import FileTarget
 from opverify.pipeline.targets.host import has_float16_arithmetic
 from opverify.pipeline.targets.mnn_placement import refuse_fallback
-from opverify.pipeline.tensors import Array, Tensors
+from opverify.pipeline.tensors import TO_NHWC, Array, Shape, Tensors, transposed
 
 _MODEL = "model.mnn"
 _WEIGHTS_SUFFIX = ".weight"  # of the file that --saveExternalData writes
@@ -94,7 +94,11 @@ class Mnn(FileTarget):
             # The converter can leave inputs of its own behind that are connected to nothing.
             kept = ([name for name in info[role] if name not in strays] for role in ("inputNames", "outputNames"))
             module, info = self._open(artifact, *kept)
-        slots = [Slot((name,), _shape(var)) for name, var in zip(info["inputNames"], info["inputs"], strict=True)]
+        # What came by way of ONNX counts as NCHW whatever its axes mean, and MNN would transpose anything else.
+        layout = expr.NHWC if not artifact.supplied or is_from_tensorflow(artifact.files[_MODEL]) else expr.NCHW
+        slots = [
+            Slot((name,), _shape(var, layout)) for name, var in zip(info["inputNames"], info["inputs"], strict=True)
+        ]
         inputs = bind_inputs(artifact, slots)
         # MNN may leave an output's name on an inner tensor, so ask the model which outputs it has.
         outputs = bind_outputs(artifact, [Slot((name,)) for name in info["outputNames"]])
@@ -109,14 +113,15 @@ class Mnn(FileTarget):
         )
 
         def run(tensors: Tensors) -> Tensors:
-            fed = [_variable(port, tensors[port.name], var) for port, var in zip(inputs, info["inputs"], strict=True)]
+            takes = zip(inputs, info["inputs"], strict=True)
+            fed = [_variable(port, tensors[port.name], var, layout) for port, var in takes]
             with vendor_errors("MNN", _DECLINES):
                 results = module.forward(fed)
                 if not results and artifact.supplied and resized:
                     raise InvalidInput(f"{self.model} does not run at this batch size. Give 1 with --input-shape.")
                 if not results:
                     raise _failure("MNN", "gave no outputs")
-                return {name: _read(expr, results[index]) for name, index in outputs.items()}
+                return {name: _read(expr, results[index], layout) for name, index in outputs.items()}
 
         honoured = self.device != "cpu" or has_float16_arithmetic()
         weights = "float32" if artifact.contents.left_in_float else _WEIGHTS[self.weights]
@@ -149,12 +154,16 @@ class Mnn(FileTarget):
         return module, info
 
 
-def _shape(variable: Any) -> tuple[int, ...]:
+def _shape(variable: Any, layout: Any) -> Shape | None:
     """A dynamic batch is reported as 1, and MNN resizes it on request."""
-    return tuple(size if size > (0 if axis else 1) else -1 for axis, size in enumerate(variable.shape))
+    from MNN import expr
+
+    shape = tuple(size if size > (0 if axis else 1) else -1 for axis, size in enumerate(variable.shape))
+    is_packed = layout == expr.NHWC and variable.data_format == expr.NC4HW4  # without --keepInputFormat
+    return transposed(shape, TO_NHWC) if is_packed else shape
 
 
-def _variable(port: Port, values: Array, declared: Any) -> Any:
+def _variable(port: Port, values: Array, declared: Any, layout: Any) -> Any:
     from MNN import expr
 
     # Its kernels take booleans as int32, although the converter declares such an input as float.
@@ -166,13 +175,13 @@ def _variable(port: Port, values: Array, declared: Any) -> Any:
         raise Unsupported(f'MNN\'s Python API cannot feed the {port.dtype} input "{port.name}".')
     values = narrowed(port, values, np.dtype(dtype))
     data = values.ravel().tolist() if dtype == "int8" else values  # it takes no int8 array
-    return expr.const(data, list(values.shape), expr.NHWC, wanted)
+    return expr.const(data, list(values.shape), layout, wanted)
 
 
-def _read(expr: Any, variable: Any) -> Array:
+def _read(expr: Any, variable: Any, layout: Any) -> Array:
     channels_first = variable.data_format == expr.NCHW and len(variable.shape) == 4 and variable.size > 0
-    if channels_first or variable.data_format == expr.NC4HW4:  # despite --keepInputFormat
-        variable = expr.convert(variable, expr.NHWC)
+    if (channels_first and layout == expr.NHWC) or variable.data_format == expr.NC4HW4:  # despite --keepInputFormat
+        variable = expr.convert(variable, layout)
     if variable.size == 0:
         return np.zeros(variable.shape, np.float32)
     return np.array(variable.read()).reshape(variable.shape)

@@ -9,7 +9,8 @@ from opverify.pipeline.targets.files.flatbuffer import Table
 from opverify.pipeline.targets.files.flow import Bounds, Entry, Key, Role, Value, role_of
 
 # The places of fields, and the values of enums, in MNN's schema.
-_NET_DESCRIPTIONS, _NET_OPS, _NET_NAMES, _NET_SUBGRAPHS = 1, 3, 7, 10
+_NET_DESCRIPTIONS, _NET_OPS, _NET_SOURCE, _NET_NAMES, _NET_SUBGRAPHS = 1, 3, 6, 7, 10
+_FROM_TENSORFLOW = (1, 2)  # and from TensorFlow Lite
 _SUBGRAPH_OPS, _SUBGRAPH_DESCRIPTIONS = 4, 5
 _DESCRIBED_INDEX, _DESCRIBED_SCALE = 1, 4
 _OP_INPUTS, _OP_KIND, _OP_PARAMETERS, _OP_OUTPUTS, _OP_TYPE = 0, 1, 2, 4, 5
@@ -37,6 +38,10 @@ def read_mnn(data: bytes) -> Mapping[str, Entry]:
             index = op.numbers(_OP_OUTPUTS, "i")[0]
             inputs[0, index] = Slot((names[index],), tuple(parameters.numbers(_DIMS, "i")))
     return {"": Entry(flow, inputs)}
+
+
+def is_from_tensorflow(data: bytes) -> bool:
+    return Table.root(data).number(_NET_SOURCE, "b") in _FROM_TENSORFLOW
 
 
 def _graph(place: int, ops: list[Table], descriptions: list[Table]) -> dict[Key, Value]:

@@ -123,6 +123,7 @@ def folder(tmp_path_factory):
         to_mnn("qdq.onnx", "qdq.mnn")
         to_mnn("int8.tflite", "int8.mnn")
         to_mnn(source, "apart.mnn", "--saveExternalData")
+        to_mnn("plain.onnx", "by-onnx.mnn")
         to_mnn(source, "4-bit.mnn", "--weightQuantBits", "4")
     return folder
 
@@ -158,6 +159,7 @@ def read(source, file):
         ("qdq.xml", "int8", "int8 activations"),
         ("apart.mnn", "float32", ""),
         ("int8.mnn", "int8", "int8 activations"),
+        ("by-onnx.mnn", "float32", ""),
     ],
 )
 def test_an_honest_file_passes_at_the_precision_that_it_holds(verify_case, folder, file, precision, found):
@@ -250,6 +252,18 @@ def test_a_file_with_an_input_that_the_source_lacks_is_a_finding(verify_case, tm
     source = write_graph(tmp_path / "m.pb", lambda x: x * 2, x=(3,))
     (result,) = verify_case({"model": source}, target_for(tmp_path / name))
     assert (result.verdict, "gain" in result.message) == ("mismatch", True), result.message
+
+
+@pytest.mark.parametrize("keep", [0, 1])
+@pytest.mark.parametrize("route", ["m.pb", "m.onnx", "m.tflite"])
+def test_an_mnn_file_gets_pictures_in_the_layout_of_its_route(verify_case, tmp_path, route, keep):
+    kernel = FIRST[:3, :5].reshape(1, 1, 3, 5)
+    source = write_graph(tmp_path / "m.pb", lambda x: tf.nn.conv2d(x, kernel, 1, "SAME"), x=(1, 6, 7, 3))
+    to_onnx(source, str(tmp_path / "m.onnx"))
+    to_tflite(source, tmp_path / "m.tflite")
+    to_mnn(tmp_path / route, str(tmp_path / "m.mnn"), f"--keepInputFormat={keep}")
+    (result,) = verify_case({"model": source}, target_for(tmp_path / "m.mnn"))
+    assert result.verdict == "pass", result.message
 
 
 def test_float16_is_found_inside_a_branch(tmp_path):
