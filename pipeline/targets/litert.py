@@ -133,6 +133,10 @@ class LiteRt(FileTarget):
         notes = self.file_notes(precision, artifact, inputs)
         if precision == "int8" and not (self.calibration or artifact.supplied):
             notes += ("It was calibrated on the case's own inputs, which flatters it.",)
+        if artifact.signature and session.signature not in (None, artifact.signature):
+            notes += (
+                f'The file has only the signature "{session.signature}", which stood for "{artifact.signature}".',
+            )
         if artifact.contents.keeps_state and not artifact.stateful:
             notes += (_STATE_NOTE,)
         return Loaded(run, precision, notes=notes)

@@ -17,8 +17,8 @@ class Session:
         self._interpreter, self._native, self._subgraph = interpreter, interpreter._interpreter, 0
         offered = interpreter.get_signature_list()
         self.can_be_reset = len(offered) <= 1  # LiteRT fails on the state of a signature that was not allocated
-        if offered:
-            name = chosen_signature(offered, signature)
+        self.signature = name = chosen_signature(offered, signature) if offered else None
+        if name is not None:
             runner = interpreter.get_signature_runner(name)
             self._subgraph = self._native.GetSubgraphIndexFromSignature(name)
             # A file converted from a SavedModel keeps the model's own names only in its signature.

@@ -33,6 +33,7 @@ def test_the_chosen_signature_is_called(verify_case, tmp_path):
     lacking, renamed = verify_case({"model": saved}, two, one)
     assert (lacking.verdict, 'no signature "serving_default", only a, b' in lacking.message) == ("invalid", True)
     assert renamed.verdict == "mismatch"  # it was called, and holds another function
+    assert 'only the signature "a"' in str(renamed.notes)
 
 
 @pytest.mark.parametrize("unroll", [False, True])
