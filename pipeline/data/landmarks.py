@@ -23,6 +23,7 @@ class Landmark:
     pads: bool = False  # it may stand for the end of a sequence
     is_rare: bool = False
     places: Array | None = None  # a flag for each element that is compared with it, if not all are
+    is_guess: bool = False  # no comparison with it was found
 
 
 def with_landmarks(values: Array, landmarks: Sequence[Landmark], number: int, rng: np.random.Generator) -> Array:

@@ -39,8 +39,7 @@ class Recipe:
             notes.append(
                 f'"{name}" was drawn from {ends[0]:g} to {max((ends[1], *self.spec.special)):g}, to suit {suits}.'
             )
-        if self.landmarks:
-            values = ", ".join(dict.fromkeys(_spelled(mark.value) for mark in self.landmarks))
+        if values := ", ".join(dict.fromkeys(_spelled(mark.value) for mark in self.landmarks if not mark.is_guess)):
             notes.append(f'"{name}" holds {values} in places, since the graph compares it with such values.')
         return notes
 

@@ -24,6 +24,7 @@ _INTEGER_DOMAINS = (DEFAULT, *(DataSpec(integers=bounds) for bounds in ((0, 9), 
 _BOUNDED_FLOAT_DOMAINS = ((0.1, math.inf), (0.05, 0.95), (1.1, math.inf), (-0.9, 0.9))
 _BOUNDED_INTEGER_DOMAINS = ((0, math.inf), (1, math.inf), (0, 1), (0, 0))
 LEVELS = len(_FLOAT_DOMAINS)
+_SMALL_TABLE = 4  # its ends are drawn anyway
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,14 @@ class Domains:
             return Domain(recipes)
         whole = bool(table_size) or not _is_float(port)
         landmarks = roles.landmarks(shape, whole=whole, edges=not bounds)  # quantising moves a value off its edge
+        if (
+            table_size
+            and table_size > _SMALL_TABLE
+            and math.prod(shape) > 1
+            and not any(mark.pads for mark in landmarks)
+        ):
+            # Padding is usually the first or the last id, and can be told without a comparison, as by a table of flags.
+            landmarks += [Landmark(end, is_guess=True) for end in indices]
         return Domain(recipes, tuple(mark for mark in landmarks if not bounds or not outside(mark.value, bounds)))
 
 

@@ -34,6 +34,12 @@ def mean_of(ids, present):
     return tf.reduce_sum(tf.gather(TABLE, ids) * weights, 1) / tf.reduce_sum(weights, 1)
 
 
+@pytest.mark.parametrize("padding", [0, 4999])
+def test_the_ends_of_a_table_are_drawn_though_nothing_compares_with_them(drawn, padding):
+    flags = np.arange(5000) != padding
+    assert padding in drawn(lambda ids: mean_of(ids, tf.gather(flags, ids)), ids=IDS)
+
+
 def in_a_loop(ids, padding):
     steps = tf.TensorArray(tf.int32, 7).unstack(tf.transpose(ids))
 
