@@ -39,6 +39,7 @@ FORMATS: dict[str, Format] = {
     **dict.fromkeys((".txt", ".csv", ".tsv"), "text"),
 }
 _LAYOUTS_FILE = ".tensors.json"  # what raw and text files cannot say; hidden from tools that take a whole folder
+_WILD = 1e12
 _POSITIONAL_KEY = re.compile(r"arr_\d+")  # what np.savez calls a tensor that was given no name
 
 
@@ -68,7 +69,7 @@ class StoredTensor:
             dtype, shape = self.layout.dtype, self.layout.shape
         with os_errors_reported("read", self.path):
             if format_of(self.path) == "bin":
-                values = _read_raw(self.path, dtype)
+                values = _as_numpy_saved(_read_raw(self.path, dtype), self.path, shape)
             elif self.is_list or self.layout:
                 values = read_text(self.path, _dtype(dtype) if dtype else None, fixed_size(shape))
             else:
@@ -196,6 +197,28 @@ def _dtype(name: str) -> np.dtype[Any]:
     if name not in DTYPES:
         raise InvalidInput(f'A tensor file cannot hold the dtype "{name}". {suggest(name, DTYPES)}')
     return numpy_dtype(name)
+
+
+def _as_numpy_saved(values: Array, path: Path, shape: Shape | None) -> Array:
+    """array.tofile() writes 64 bits unless it is told otherwise, and read as 32 they are twice as many values."""
+    if values.dtype.name not in ("float32", "int32") or not values.size or values.size % 2:
+        return values
+    wide = values.view(f"{values.dtype.kind}8")
+    fits = wide.size == fixed_size(shape)
+    if values.dtype.kind == "i":
+        return wide if fits and np.array_equal(wide, values[::2]) else values
+    # The upper half of a float64 reads as a modest float32, and the lower half as any, or as 0 if it is a round number.
+    wild = ~((np.abs(values) < _WILD) & ((np.abs(values) > 1 / _WILD) | (values == 0)))
+    are_halves = np.count_nonzero(wild[::2]) > max(2, wide.size / 8)
+    if wild[1::2].any():
+        return values
+    if fits and (wild[::2].any() or not values[::2].any()):
+        return wide
+    if are_halves and fixed_size(shape) is None:
+        raise InvalidInput(
+            f'{path} seems to hold float64 values, not float32. Save array.astype("float32"), or a .npy.'
+        )
+    return values
 
 
 def _read_raw(path: Path, name: str | None) -> Array:

@@ -99,6 +99,8 @@ def _shaped(values: Array, port: Port, source: str) -> Array:
         return values
     if shapes_agree((1, *values.shape), port.shape):
         return values[np.newaxis]
+    if values.ndim == 1 and port.shape[1:] == (1,) and shapes_agree((*values.shape, 1), port.shape):
+        return values[:, np.newaxis]  # a column of a data frame
     if values.size == math.prod(port.shape):
         way_out = "Transpose or reshape it."
     elif values.ndim and (

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from opverify.pipeline.data.text import read_text, uncommented, values_in
+from opverify.pipeline.data.text import is_number, read_text, uncommented, values_in
 from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.tensors import Array, Shape
 
@@ -21,7 +21,9 @@ _VALUE = re.compile(r'[^ \t\n,;"\[\]]*[^\s,;"\[\]][^ \t\n,;"\[\]]*')
 _NO_NAME = re.compile(
     r"[\s\[(]*[-+\N{MINUS SIGN}]?[\d.#]|\s*[-+]?(nan|inf|infinity|true|false|n/?a|null|none)\W*$", re.I
 )
+_WORD = re.compile(r"\d+[ _-]?[^\W\d_]{2}")  # a name may begin with a number too, as 2nd_floor does
 _INDEX_NAMES = ("", "index", "Unnamed: 0")
+_ID_NAME = re.compile(r"(^|[ _])(id|ID)$|Id$")
 _MOST_HEADER_LINES = 8
 _ROWS_LOOKED_AT = 1000
 
@@ -36,10 +38,24 @@ class _Table:
 def read_table(path: Path, dtype: np.dtype[Any] | None, shape: Shape | None) -> Array:
     """Like `read_text`, for a file that may have a header and an index. A table keeps its rows and columns."""
     if dtype is not None and dtype.kind == "O":
-        return read_text(path, dtype, None)
+        return _strings(path, dtype)
     table = _table_in(uncommented(path), path, shape)
     values = values_in(table.text, path, dtype, fixed_size(shape), commas_separate=table.commas_separate)
     return values.reshape(-1, table.columns) if table.columns else values
+
+
+def _strings(path: Path, dtype: np.dtype[Any]) -> Array:
+    """A line each, unless pandas has written its index beside them."""
+    lines = read_text(path, dtype, None)
+    if path.suffix.lower() != ".csv" or len(lines) < 2 or not lines[0].startswith(b","):
+        return lines
+    try:
+        header, *rows = csv.reader(f"{line.decode()}\n" for line in lines)
+    except csv.Error:
+        return lines
+    if not rows or not all(len(row) == len(header) and row[0].isdecimal() for row in rows):
+        return lines
+    return np.array([[cell.encode() for cell in row[1:]] for row in rows], object)
 
 
 def _table_in(text: str, path: Path, shape: Shape | None) -> _Table:
@@ -51,7 +67,9 @@ def _table_in(text: str, path: Path, shape: Shape | None) -> _Table:
         return _Table(text)
     delimiter = next((each for each in ";\t," if each in lines[-1][0]), None)
     names = 0
-    while names < min(len(lines) - 1, _MOST_HEADER_LINES) and _is_header(_cells(lines[names][0], delimiter)):
+    while names < min(len(lines) - 1, _MOST_HEADER_LINES) and _is_header(
+        _cells(lines[names][0], delimiter), names == 0
+    ):
         names += 1
     if len(lines) - names > 1 and not names and _is_numbered_header(text, lines, delimiter, path, shape):
         names = 1
@@ -88,8 +106,10 @@ def _cells(line: str, delimiter: str | None) -> list[str]:
         return [line]
 
 
-def _is_header(cells: list[str]) -> bool:
-    return not any(map(_NO_NAME.match, cells))
+def _is_header(cells: list[str], is_first: bool) -> bool:
+    values = [cell for cell in cells if _NO_NAME.match(cell) and not _WORD.match(cell)]
+    # Above an index with no name, whole numbers such as years are names too.
+    return not values or (is_first and cells[0] == "" and all(map(str.isdecimal, values)))
 
 
 def _named_columns(header: list[str]) -> int:
@@ -102,8 +122,6 @@ def _is_numbered_header(
 ) -> bool:
     """Where columns have no names, pandas numbers them from 0, and that line could be a row of values."""
     cells = _cells(lines[0][0], delimiter)
-    if cells[0] == "" and len(cells) > 1:
-        return cells[1:] == _counted(len(cells) - 1)
     if cells != _counted(len(cells)) or (delimiter is None and (len(cells) > 1 or path.suffix.lower() == ".txt")):
         return False
     if (size := fixed_size(shape)) is not None:
@@ -121,12 +139,16 @@ def _is_numbered_header(
 def _has_index(header: list[str], rows: list[list[str]], shape: Shape | None) -> bool:
     if len(header) > 1 and header[0] in _INDEX_NAMES and len(header) == len(rows[0]):
         return True
-    if not shape or shape[-1] == -1 or len(rows) < 2:
+    if not shape or shape[-1] == -1 or len(rows) < (1 if header else 2):
         return False
     columns, labels = len(rows[0]), [row[0] for row in rows]
     is_one_too_many = columns not in row_sizes(shape) and columns - 1 in row_sizes(shape)
     counts = labels in (_counted(len(rows)), _counted(len(rows) + 1)[1:])
-    return is_one_too_many and counts and (bool(header) or _has_no_integers(row[1:] for row in rows))
+    if header:
+        return is_one_too_many and (
+            (counts and len(rows) > 1) or bool(_ID_NAME.search(header[0])) or not any(map(is_number, labels))
+        )
+    return is_one_too_many and counts and _has_no_integers(row[1:] for row in rows)
 
 
 def _has_no_integers(rows: Iterable[list[str]]) -> bool:

@@ -129,6 +129,14 @@ def _number(word: str) -> float | complex:
     return complex(word) if "j" in word else float(_BOOLEANS.get(word.lower(), word))
 
 
+def is_number(word: str) -> bool:
+    try:
+        _number(word)
+    except ValueError:
+        return False
+    return True
+
+
 def _line(text: str, position: int) -> int:
     return text.count("\n", 0, position) + 1
 
@@ -136,9 +144,7 @@ def _line(text: str, position: int) -> int:
 def _not_a_number(text: str, piece: re.Match[str], path: Path) -> InvalidInput:
     for line, written in enumerate(piece[0].split("\n"), _line(text, piece.start())):
         for word in _words(written):
-            try:
-                _number(word)
-            except ValueError:
+            if not is_number(word):
                 way_out = "Write values such as -1.5, 2e-3 or nan, and start a title or header line with #."
                 if word == "...":
                     way_out = "NumPy leaves values out when it prints a large array; save it with np.save."

@@ -109,7 +109,7 @@ def test_a_string_input_takes_lines_of_text_or_a_whole_raw_file(tmp_path):
         ("a.npy", VALUES, "name each file or .npz key after its input"),
         ("image.npy", VALUES.ravel(), r"shape \[6\], but input \"image\" has \[1, 2, 3\]"),
         ("image.npy", VALUES.repeat(5, 0), "several samples"),
-        ("image.bin", VALUES.astype(np.float64), "holds 12 float32 values.* needs 6"),
+        ("image.bin", VALUES.repeat(2, 0), "holds 12 float32 values.* needs 6"),
         ("mask.txt", np.arange(3), "needs a multiple of 2"),
         ("image.npy", np.full((2, 3), 1e39), r"1e\+39 does not fit"),
         ("mask.npy", np.array([[1, 2**40]]), "1099511627776 does not fit"),

@@ -30,6 +30,10 @@ def read(tmp_path):
         ",0,1,2\n0,0.5,-1.0,2.0\n1,3.0,4.25,5.0\n",
         "0,1,2\n0.5,-1.0,2.0\n3.0,4.25,5.0\n",
         "0,0.5,-1.0,2.0\n1,3.0,4.25,5.0\n",
+        "a,2nd floor,c\n0.5,-1.0,2.0\n3.0,4.25,5.0\n",
+        ",2019,2020,total\n0,0.5,-1.0,2.0\n1,3.0,4.25,5.0\n",
+        "date,a,b,c\n2024-01-01,0.5,-1.0,2.0\n2024-01-02,3.0,4.25,5.0\n",
+        "PassengerId,a,b,c\n892,0.5,-1.0,2.0\n17,3.0,4.25,5.0\n",
         "id,a,b,c\n1,0.5,-1.0,2.0\n2,3.0,4.25,5.0\n",
         ',"width, in m",x 1,info\n"Oslo, Norway",0.5,-1.0,2.0\n2024-01-02,3.0,4.25,5.0\n',
         "\ta\tb\tc\n7\t0.5\t-1.0\t2.0\n3\t3.0\t4.25\t5.0\n",
@@ -50,6 +54,29 @@ def test_booleans_integers_and_missing_values_are_read_as_pandas_writes_them(rea
     assert read("a,b\n1,5\n2,25\n", (-1, 2)).tolist() == [[1, 5], [2, 25]]
     assert_array_equal(read("a,b,c\n,1.0,\n2.0,,3.0\n"), [[np.nan, 1, np.nan], [2, np.nan, 3]])
     assert read(",0\n0,0.5\n1,1.5\n", (-1,)).tolist() == read("0\n0.5\n1.5\n", (-1,)).tolist() == [0.5, 1.5]
+
+
+@pytest.mark.parametrize("shape", [(-1,), (2,), (-1, 1)])
+def test_strings_beside_an_index_lose_it_and_their_quotes(read, shape):
+    assert read(',text\n0,café\n1,"a, b"\n', shape, "string").ravel().tolist() == ["café".encode(), b"a, b"]
+
+
+def test_a_column_feeds_an_input_of_one_feature(tmp_path):
+    np.savez(tmp_path / "x.npz", x=[1.0, 2.0])
+    (sample,) = read_samples(tmp_path / "x.npz", [Port("x", "x:0", "float32", (-1, 1))], "input")
+    assert sample.tensors["x"].tolist() == [[1], [2]]
+
+
+def test_raw_data_of_64_bits_is_never_taken_for_twice_as_many_values(tmp_path):
+    def read(values, dtype, shape):
+        values.tofile(tmp_path / "x.bin")
+        return read_samples(tmp_path / "x.bin", [Port("x", "x:0", dtype, shape)], "input")[0].tensors["x"]
+
+    floats, whole = np.random.default_rng(0).normal(size=(5, 3)), np.arange(-7, 8).reshape(5, 3)
+    for values, dtype in ((floats, "float32"), (whole / 1, "float32"), (whole, "int32")):
+        assert_array_equal(read(values, dtype, (5, 3)), values.astype(dtype), strict=True)
+    with pytest.raises(InvalidInput, match="seems to hold float64"):
+        read(floats, "float32", (-1, 3))
 
 
 def test_a_table_gives_sizes_that_the_model_leaves_open(read):
