@@ -20,12 +20,16 @@ class Attempt:
 
 def confirm(first: Attempt, afresh: Callable[[], Attempt]) -> Outcome:
     """`first` has a finding."""
-    seen = first.outcome
+    seen, was_fresh = first.outcome, first.after_the_same_past is None
     for tries in range(1, _FRESH_TRIES + 1):
         again = afresh().outcome
-        if again.verdict is Verdict.ERROR:  # the device went away, which may be what the first run saw
-            message = f"{again.message} Before that, a run gave {seen.verdict}."
+        if again.verdict is Verdict.ERROR:
+            if was_fresh and seen.draws:
+                return replace(seen, unrepeated=f"It could not be tried again: {again.message}")
+            message = f"{again.message} Before that, a run gave {seen.verdict}."  # perhaps as the device went away
             return replace(again, message=message, log=seen.log + again.log)
+        if again.verdict is Verdict.IMPRECISE and seen.verdict is not Verdict.IMPRECISE and was_fresh:
+            return replace(seen, unrepeated="It is intermittent: another run was only imprecise.")
         if again.verdict.is_finding:
             return again if tries == 1 else replace(again, unrepeated="It is intermittent: two runs in three had it.")
     if first.after_the_same_past is None:

@@ -42,7 +42,10 @@ def judge_variant(job: Job, target: TargetSpec, variant: Variant, execution: Exe
         draws = _judged_draws(job, target, variant, execution)
     except Exception as error:  # noqa: BLE001  (a target can return anything, and that must cost only its result)
         return Outcome(Verdict.ERROR, f"Its outputs could not be judged: {error!r}", "judge")
-    return Outcome(*overall(draws), "judge", draws=draws, execution=execution)
+    verdict, message = overall(draws)
+    if execution.declined and not verdict.is_finding:
+        return Outcome(Verdict.UNSUPPORTED, execution.declined, "execute")
+    return Outcome(verdict, message, "judge", draws=draws, execution=execution)
 
 
 def _judged_draws(job: Job, target: TargetSpec, variant: Variant, execution: Execution) -> list[list[Comparison]]:
@@ -55,10 +58,11 @@ def _judged_draws(job: Job, target: TargetSpec, variant: Variant, execution: Exe
         draws_in_all=variant.graph.draws_in_all,
     )
     printed = {name: (digits,) for name, digits in execution.printed.items()}
-    for draw, actual in zip(variant.draws, execution.outputs, strict=True):
+    ran = variant.draws[: len(execution.outputs)] if execution.declined else variant.draws
+    for draw, actual in zip(ran, execution.outputs, strict=True):
         judge.add(*as_printed(draw.expectations[execution.precision], actual, printed, rule_for))
     draws = []
-    for draw, comparisons in zip(variant.draws, judge.draws(), strict=True):
+    for draw, comparisons in zip(ran, judge.draws(), strict=True):
         shown = draw.inputs if variant.graph.nodes <= _FEW_NODES else {}
         draws.append([replace(each, draw=draw.label, message=_with_inputs(each, shown)) for each in comparisons])
     return draws

@@ -166,7 +166,10 @@ def _draws(
     """`vacuous` has the outputs with which agreeing proves too little, and why."""
 
     def marked(outputs: tuple[Expectation, ...]) -> tuple[Expectation, ...]:
-        return tuple(replace(each, vacuous=vacuous.get(each.name, each.vacuous)) for each in outputs)
+        return tuple(
+            replace(each, vacuous=vacuous[each.name], constant=False) if each.name in vacuous else each
+            for each in outputs
+        )
 
     return tuple(
         Draw(

@@ -247,7 +247,7 @@ class Stages:
             outcome = Outcome(verdict_for(error), str(error), "convert", self._log)
         else:
             outcome = then(artifact)
-        if not outcome.verdict.is_finding or (artifact and isinstance(target, Command)):  # its program starts anew
+        if not outcome.verdict.is_finding or isinstance(target, Command):  # its programs start anew
             return Attempt(outcome, artifact)
         child = self.children.runtime(target) if artifact else self.children.converter(target)
         past = self._pasts.get(child, Past())

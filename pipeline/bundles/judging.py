@@ -40,6 +40,7 @@ class _Record(BaseModel):
     precision: Precision = "float32"
     notes: tuple[str, ...] = ()
     printed: dict[str, Digits] = {}
+    declined: str | None = None
     verdict: Literal["crash", "timeout", "mismatch", "invalid", "error", "unsupported"] | None = None  # never a pass
     message: str = ""
 
@@ -96,6 +97,11 @@ def _judge(archive: zipfile.ZipFile, number: int, job: Job, kept: Kept) -> Itera
 
 def _execution(archive: zipfile.ZipFile, name: str, variant: Variant, record: _Record) -> Execution:
     with tempfile.TemporaryDirectory() as folder:
-        files = (Path(archive.extract(f"{name}/{draw}.npz", folder)) for draw in range(len(variant.draws)))
+        members = (f"{name}/{draw}.npz" for draw in range(len(variant.draws)))
+        files = (
+            Path(archive.extract(each, folder)) for each in members if not record.declined or each in archive.NameToInfo
+        )
         outputs = tuple(map(read_npz, files))
-    return Execution(outputs, record.precision, record.device or "unknown", record.notes, record.printed)
+    return Execution(
+        outputs, record.precision, record.device or "unknown", record.notes, record.printed, record.declined
+    )

@@ -82,4 +82,4 @@ def _run(task: Task, sandbox: Sandbox, scratch: Path) -> tuple[Mapping[str, obje
         return {**record, "verdict": verdict_for(error), "message": message, "log": sandbox.log}, ()
     used = {"device": ran.device, "precision": ran.precision, "notes": ran.notes, "log": sandbox.log}
     printed = {name: asdict(digits) for name, digits in ran.printed.items()}
-    return {**record, **used, "printed": printed}, ran.outputs
+    return {**record, **used, "printed": printed, "declined": ran.declined}, ran.outputs

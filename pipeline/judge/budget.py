@@ -31,6 +31,7 @@ class Lineage:
     unstable: str | None = None  # where rounding can change a shape
     signless: str | None = None  # where vectors have unspecified signs, which may or may not matter to it
     unspecified: str | None = None  # why TensorFlow's result is only one of several right ones
+    undecided: bool = False  # that holds only in places that have more outcomes than were tried
 
     def __or__(self, other: "Lineage") -> "Lineage":
         if self == other:
@@ -61,6 +62,8 @@ class Budget:
     flips: Array | None  # one row for each other outcome that upstream rounding can cause
     lineage: Lineage
     unordered: bool  # the last axis is sorted here, and must be sorted in what is compared
+    bounded: bool = False  # it holds probabilities, or the results of a tanh
+    parts: Array | None = None  # for values that were joined, a number for each part; below zero if that is bounded
 
 
 def measured_budget(

@@ -28,7 +28,7 @@ class Chunk:
     wrong_finite: Array
     wrong_special: Array
     beyond_half: bool  # some element is further off than half precision would explain
-    doubtful: int = 0  # how many are far off, and excused by nothing but a wide budget
+    doubts: Array | tuple[()] = ()  # for those that only a wide budget excuses: how many times too far off they are
 
 
 class Elements:
@@ -107,16 +107,15 @@ class Elements:
         if self._only_moved and self._rule is None:  # nothing rounds, so no bit may change
             wrong |= distance > self.held_as.underflow
         beyond_half = bool(wrong.any() and np.any(wrong & (distance > self._half_precision_error(own, expected))))
-        doubtful = self._doubtful(expected, distance, wrong)
-        return Chunk(span.start, expected, actual, error, units, oracle, wrong, wrong_special, beyond_half, doubtful)
+        doubts = self._doubts(expected, distance, wrong)
+        return Chunk(span.start, expected, actual, error, units, oracle, wrong, wrong_special, beyond_half, doubts)
 
-    def _doubtful(self, expected: Array, distance: Array, wrong: Array) -> int:
-        if self._budget is None or self._rule is not None:
-            return 0
+    def _doubts(self, expected: Array, distance: Array, wrong: Array) -> Array | tuple[()]:
         far = (distance > MOST_EXCUSED * np.abs(expected) + self.held_as.underflow) & ~wrong
-        if not far.any():
-            return 0
-        return int(np.count_nonzero(distance[far] > MOST_EXCUSED * (np.abs(expected[far]) + self._usual_size)))
+        if self._budget is None or self._rule is not None or not far.any():
+            return ()
+        doubts = distance[far] / (MOST_EXCUSED * (np.abs(expected[far]) + self._usual_size))
+        return np.asarray(doubts[doubts > 1])
 
     @cached_property
     def _usual_size(self) -> float:

@@ -1,5 +1,7 @@
 """Which values are right where rounding can flip a jump upstream: its outcomes, and nothing that lies between two."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from opverify.pipeline.judge.budget import Budget, Lineage
@@ -27,11 +29,17 @@ def distance_from_outcomes(budget: Budget, held_as: FloatFormat, flips: Array, o
     return np.asarray(distance)
 
 
+def nearest_tried(outcomes: Sequence[Array], actual: Array) -> Array:
+    stacked = np.vstack(outcomes)
+    return np.asarray(
+        stacked[np.nan_to_num(np.abs(stacked - actual), nan=np.inf).argmin(axis=0), np.arange(actual.size)]
+    )
+
+
 def _nearest_outcome(lineage: Lineage, flips: Array, oracle: Array, actual: Array) -> Array:
-    outcomes = np.sort(np.vstack([oracle, flips]), axis=0)
-    columns = np.arange(oracle.size)
     if not lineage.graded and not lineage.blends_flips:
-        return np.asarray(outcomes[np.abs(outcomes - actual).argmin(axis=0), columns])
+        return nearest_tried([oracle, *flips], actual)
+    outcomes, columns = np.sort(np.vstack([oracle, flips]), axis=0), np.arange(oracle.size)
     low, high = oracle + (outcomes[[0, -1]] - oracle) * (_SLACK if lineage.mixes_flips else 1)
     nearest = np.clip(actual, low, high)
     if not lineage.blends_flips:
@@ -52,3 +60,11 @@ def lies_among(lineage: Lineage, outcomes: Array, actual: Array) -> Array:
     low, high = outcomes.min(axis=0), outcomes.max(axis=0)
     has_steps = np.any((low < outcomes) & (outcomes < high), axis=0) & lineage.graded
     return np.asarray((low <= actual) & (actual <= high) & (has_steps | lineage.blends_flips))
+
+
+def is_wrong_where_sure(budget: Budget, actual: Array) -> bool:
+    """For a ranking that is open in some places: a place in which half of the runs flip may be one of those."""
+    if not budget.lineage.undecided or budget.flips is None or budget.unordered:
+        return False
+    is_sure = 2 * np.count_nonzero(budget.flips != budget.oracle, axis=0) < len(budget.flips)
+    return bool(np.any(is_sure & np.all(np.vstack([budget.oracle, budget.flips]) != actual.ravel(), axis=0)))

@@ -10,7 +10,6 @@ from opverify.pipeline.judge.comparison import Comparison
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.judge.one_draw import Judged, is_quantised, judge_one
 from opverify.pipeline.judge.pairs import paired
-from opverify.pipeline.judge.precision import QUANTISED_SNR
 from opverify.pipeline.judge.quantised import QuantisedOutput
 from opverify.pipeline.judge.spread import spread_of
 from opverify.pipeline.judge.width import MOST_EXCUSED
@@ -98,10 +97,9 @@ class _Output:
                         judged, comparison=replace(comparison, spread=spread_of(expectation, actual, rule))
                     )
             elif comparison.verdict is Verdict.PASS:
-                self._quantised = self._quantised or QuantisedOutput(QUANTISED_SNR[expectation.precision])
-                arrange = np.sort if expectation.budget and expectation.budget.unordered else np.asarray
+                self._quantised = self._quantised or QuantisedOutput(expectation)
                 with np.errstate(all="ignore"):
-                    self._quantised.add(draw, arrange(expectation.values), arrange(actual))
+                    self._quantised.add(draw, expectation, actual)
         self._draws[draw] = _Draw(judged, expectation.vacuous, expectation.constant)
 
     def comparisons(self, draws_in_all: int) -> dict[int, Comparison]:
@@ -137,7 +135,8 @@ def _allowing_for_their_number(judged: dict[int, Judged], draws_in_all: int) -> 
     near = {number: each for number, each in judged.items() if each.excess and each.excess <= reach}
     if sum(each.strays for each in near.values()) <= allowed:
         comparisons |= {number: _excused(each, reach, round(seen)) for number, each in near.items()}
-    if sum(each.doubtful for each in judged.values()) > allowed:
+    doubtful = sum(each.doubtful for each in judged.values())
+    if doubtful > allowed or any(each.doubt > reach for each in judged.values()):
         for number, each in judged.items():
             if each.doubtful and comparisons[number].verdict is Verdict.PASS:
                 count = f"{each.doubtful:,} values are off by more than {MOST_EXCUSED:.0%}"

@@ -27,6 +27,7 @@ class Tally:
     wrong_special: int = 0
     beyond_half: bool = False
     doubtful: int = 0
+    doubt: float = 0
     units: float = 0
     absolute: float = 0
     relative: float = 0
@@ -52,7 +53,8 @@ class Tally:
         if not _SQUARABLE[0] < self.largest < _SQUARABLE[1] and self.largest:
             pairs = [(a / self.largest, b / self.largest) for a, b in pairs]
         self.sums[: len(pairs)] += [np.vdot(a, b).real for a, b in pairs]
-        self.doubtful += chunk.doubtful
+        self.doubtful += len(chunk.doubts)
+        self.doubt = max([self.doubt, *chunk.doubts])
         wrong_finite, wrong_special = np.count_nonzero(chunk.wrong_finite), np.count_nonzero(chunk.wrong_special)
         if wrong_finite or wrong_special:
             self.wrong_finite += int(wrong_finite)

@@ -8,6 +8,7 @@ from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Budget, Lineage
 from opverify.pipeline.judge.comparison import Comparison, Metrics
 from opverify.pipeline.judge.elements import CHUNK, Elements
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
+from opverify.pipeline.judge.flips import is_wrong_where_sure
 from opverify.pipeline.judge.metrics import Tally, class_agreement
 from opverify.pipeline.judge.precision import QUANTISED_SNR, float_precision, format_of
 from opverify.pipeline.spec.verdicts import Verdict
@@ -24,6 +25,7 @@ class Judged:
     strays: int = 0  # values past a measured budget, if nothing else is wrong
     excess: float = 0  # how many times the limit the furthest of them is off
     doubtful: int = 0  # values that are far off, and within the budget
+    doubt: float = 0  # how many times too far the furthest of those is
 
 
 def judge_one(expectation: Expectation, actual: Array | None, rule: Tolerance | None) -> Judged:
@@ -40,7 +42,7 @@ def judge_one(expectation: Expectation, actual: Array | None, rule: Tolerance | 
     if (dtype_name(actual.dtype) == "string") != (dtype_name(expected.dtype) == "string"):
         dtypes = f"expected {dtype_name(expected.dtype)}, got {dtype_name(actual.dtype)}"
         return Judged(comparison(Verdict.MISMATCH, dtypes))
-    if not expectation.repeats and actual.shape == expected.shape:
+    if not expectation.repeats and (actual.shape == expected.shape or expectation.random_shape):
         return Judged(comparison(Verdict.INCONCLUSIVE, "TensorFlow's own result does not repeat: the graph is random"))
     if actual.shape != expected.shape:
         shapes = f"expected shape {list(expected.shape)}, got {list(actual.shape)}"
@@ -50,14 +52,16 @@ def judge_one(expectation: Expectation, actual: Array | None, rule: Tolerance | 
         return Judged(replace(empty, idle="constant" if expectation.constant else "draw"))
     else:
         tally, metrics = _measured(expectation, actual, rule)
-        judged = Judged(comparison(*_verdict_on(expectation, rule, tally, metrics)), doubtful=tally.doubtful)
+        judged = Judged(
+            comparison(*_verdict_on(expectation, rule, tally, metrics)), doubtful=tally.doubtful, doubt=tally.doubt
+        )
         if not rule and _came_through_float16(budget, actual):
             return Judged(comparison(*_in_float16(judged.comparison), metrics))
         is_measured = budget and budget.lineage.computed and not rule and not metrics.wrong_special
         if is_measured and judged.comparison.verdict.is_finding and metrics.units and metrics.limit:
             judged = replace(judged, strays=metrics.wrong_finite, excess=metrics.units / metrics.limit)
     if judged.comparison.verdict.is_finding and budget:
-        other = _in_the_light_of_forks(judged.comparison, expectation, budget.lineage, actual, rule)
+        other = _in_the_light_of_forks(judged.comparison, expectation, budget, actual, rule)
         return judged if other is judged.comparison else Judged(other)
     return judged
 
@@ -81,15 +85,16 @@ def _in_float16(judged: Comparison) -> tuple[Verdict, str]:
 
 
 def _in_the_light_of_forks(
-    finding: Comparison, expectation: Expectation, lineage: Lineage, actual: Array, rule: Tolerance | None
+    finding: Comparison, expectation: Expectation, budget: Budget, actual: Array, rule: Tolerance | None
 ) -> Comparison:
     """TensorFlow's result may not be the only right one."""
+    lineage = budget.lineage
     for fork in expectation.forks:
         judged = judge_one(fork, actual, rule)
         if judged.comparison.verdict is Verdict.PASS and not judged.doubtful:
             message = "as if rounding had changed a shape or a branch upstream, which it can"
             return replace(judged.comparison, message=message)
-    if lineage.unspecified and actual.shape == expectation.values.shape:
+    if lineage.unspecified and actual.shape == expectation.values.shape and not is_wrong_where_sure(budget, actual):
         return replace(finding, verdict=Verdict.INCONCLUSIVE, message=f"it differs, but {lineage.unspecified}")
     shapes = np.array(
         [each.values.shape for each in (expectation, *expectation.forks) if each.values.ndim == actual.ndim]

@@ -1,5 +1,6 @@
 """The signal and the error in each sample, row and channel of an output, added up over its draws."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Literal
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from opverify.pipeline.tensors import Array
 
-Kind = Literal["sample", "row", "channel", "position"]
+Kind = Literal["sample", "row", "channel", "position", "part"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ class Sums:
     def snr_db(self) -> Array:
         return decibels(self.signal, self.noise)
 
+    def snr_db_of(self, places: Array) -> float:
+        return float(decibels(self.signal[places].sum(), self.noise[places].sum()))
+
+    @classmethod
+    def joined(cls, several: Sequence["Sums"]) -> "Sums":
+        return cls(*(np.concatenate([getattr(each, field.name) for each in several]) for field in fields(cls)))
+
 
 def decibels(signal: Array, noise: Array) -> Array:
     return np.where(noise > 0, 10 * np.log10(signal / noise), np.inf)
@@ -56,9 +64,16 @@ class View:
     sums: Sums
     axis: int | None = None  # for slices that all draws share
     draws: tuple[tuple[int, tuple[int, ...]], ...] = ()  # else each draw's number, and the shape that its slices make
+    parts: tuple[tuple[int, list[int]], ...] = ()  # or each part's number, and the index of its first value
+
+    @property
+    def bounded(self) -> Array:
+        return np.array([number < 0 for number, _ in self.parts])
 
     def named(self, place: int) -> tuple[str, int | None]:
         """A slice's name, and the draw that it is of if it has one."""
+        if self.parts:
+            return f"the part that begins at {self.parts[place][1]}", None
         for draw, shape in self.draws:
             if place < (count := int(np.prod(shape))):
                 index = [int(each) for each in np.unravel_index(place, shape)]
@@ -71,12 +86,17 @@ class Slices:
     def __init__(self) -> None:
         self._shared: dict[tuple[Kind, int, int], Sums] = {}  # by kind, axis and its length
         self._own: dict[Kind, list[tuple[int, tuple[int, ...], Sums]]] = {}
+        self._parts: dict[int, tuple[list[int], Sums]] = {}
 
-    def add(self, draw: int, sizes: Array, errors: Array) -> None:
+    def add(self, draw: int, sizes: Array, errors: Array, parts: Array | None) -> None:
         """The magnitudes of the expected values and of their errors."""
+        if parts is not None:
+            self._add_parts(sizes, errors, parts.reshape(sizes.shape))
         shape, rank = sizes.shape, sizes.ndim
         own: dict[Kind, tuple[int, ...]] = {"sample": (0,) if rank > 1 else ()}
-        if rank == 3:  # tokens or detections; a picture's single pixels are too many to hold each to account
+        if (
+            rank == 3 and shape[-1] > 1
+        ):  # tokens or detections; a picture's single pixels are too many to hold each to account
             own["row"] = (0, 1)
         for kind, kept in own.items():
             self._own.setdefault(kind, []).append((draw, shape[: len(kept)], Sums.over(sizes, errors, kept)))
@@ -85,10 +105,20 @@ class Slices:
             sums = Sums.over(sizes, errors, (axis,))
             self._shared[key] = self._shared[key] + sums if key in self._shared else sums
 
+    def _add_parts(self, sizes: Array, errors: Array, parts: Array) -> None:
+        for number, first in zip(*np.unique(parts, return_index=True), strict=True):
+            own = parts == number
+            index, sums = list(map(int, np.unravel_index(first, parts.shape))), Sums.over(sizes[own], errors[own], ())
+            self._parts[number] = index, self._parts[number][1] + sums if number in self._parts else sums
+
     def views(self) -> list[View]:
         """That of the samples first."""
-        views = []
-        for kind, parts in self._own.items():
-            joined = (np.concatenate([getattr(sums, field.name) for *_, sums in parts]) for field in fields(Sums))
-            views.append(View(kind, Sums(*joined), draws=tuple((draw, shape) for draw, shape, _ in parts)))
-        return views + [View(kind, sums, axis) for (kind, axis, _), sums in reversed(self._shared.items())]
+        views = [
+            View(kind, Sums.joined([sums for *_, sums in each]), draws=tuple((draw, shape) for draw, shape, _ in each))
+            for kind, each in self._own.items()
+        ]
+        views += [View(kind, sums, axis) for (kind, axis, _), sums in reversed(self._shared.items())]
+        if self._parts:
+            parts = tuple((number, index) for number, (index, _) in self._parts.items())
+            views.append(View("part", Sums.joined([sums for _, sums in self._parts.values()]), parts=parts))
+        return views

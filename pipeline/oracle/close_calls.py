@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from opverify.pipeline.judge.budget import Lineage
 from opverify.pipeline.oracle.kernel import Kernel
 from opverify.pipeline.oracle.values import Value
 from opverify.pipeline.tensors import Array
@@ -26,9 +27,20 @@ def near_ranks(kernel: Kernel, inputs: Sequence[Value], indices: Value, least_sn
     ranked = np.take_along_axis(scores, order, -1)
     reach, own = reach_of_quantisation(ranked, least_snr), np.arange(indices.oracle.shape[-1] if is_top_k else 1)
     offsets = [(-1) ** index * (index // 2 + 1) if own.size > 1 else index + 1 for index in range(count)]
-    copies = []
-    for offset, pushed in zip(offsets, indices.flipped or [indices.oracle] * count, strict=True):
+
+    def neighbours(offset: int) -> tuple[Array, Array]:
         other = np.clip(own + offset, 0, scores.shape[-1] - 1)
-        close = (np.abs(ranked[..., own] - ranked[..., other]) <= reach[..., own] + reach[..., other]) & (other != own)
-        copies.append(np.where(close.reshape(pushed.shape), order[..., other].reshape(pushed.shape), pushed))
-    return replace(indices, flipped=[each.astype(indices.oracle.dtype) for each in copies])
+        close = np.abs(ranked[..., own] - ranked[..., other]) <= reach[..., own] + reach[..., other]
+        return (close & (other == own + offset)).reshape(indices.oracle.shape), order[..., other].reshape(
+            indices.oracle.shape
+        )
+
+    pushed = indices.flipped or [indices.oracle] * count
+    copies = [
+        np.where(*neighbours(offset), each).astype(each.dtype) for offset, each in zip(offsets, pushed, strict=True)
+    ]
+    lineage = indices.lineage
+    if np.any(neighbours(max(offsets) + 1)[0] | neighbours(min(*offsets, 0) - 1)[0]):
+        reason = f'many of the scores that "{kernel.name}" ranks are closer than quantisation can show'
+        lineage |= Lineage(unspecified=reason, undecided=True)
+    return replace(indices, flipped=copies, lineage=lineage)

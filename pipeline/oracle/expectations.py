@@ -1,7 +1,7 @@
 """From TensorFlow's outputs to expectations: add the budgets, and find the checks that could not fail."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,15 +12,14 @@ from opverify.pipeline.graphs.nodes import upstream
 from opverify.pipeline.graphs.reference import Reference
 from opverify.pipeline.graphs.trials import Trial
 from opverify.pipeline.judge.expectation import Expectation
-from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.judge.precision import Precision
 from opverify.pipeline.judge.width import too_wide
+from opverify.pipeline.oracle.blindness import are_the_same, in_the_light_of_other_inputs
 from opverify.pipeline.oracle.interpreter import Program
 from opverify.pipeline.oracle.kernel import NoOracle
 from opverify.pipeline.oracle.oracle import first_nan, measure
-from opverify.pipeline.tensors import Array, Tensors, is_inexact
+from opverify.pipeline.tensors import Tensors, is_inexact
 
-_MOST_CONTRASTS = 4
 _REPEATS = 8
 
 
@@ -52,13 +51,19 @@ class Expectations:
         others = itertools.tee(other_outputs or (), len(self._subgraph.outputs))
         for port, probes in zip(self._subgraph.outputs, others, strict=True):
             name = port.name
-            row = [replace(each[name], repeats=name not in random) for each in measured]
-            row = [replace(each, vacuous=self._all_nan(each, trial)) for each, trial in zip(row, trials, strict=True)]
+            row = [
+                replace(each[name], repeats=name not in random, random_shape=random.get(name, False))
+                for each in measured
+            ]
+            row = [
+                replace(each, vacuous=self._all_nan(each, trial) or too_wide(each))
+                for each, trial in zip(row, trials, strict=True)
+            ]
             if not row[0].values.size and self._has_no_elements(port):
                 row = [replace(each, constant=True) for each in row]
             elif other_outputs is not None and self._reads_an_input(port):
-                row = _marked_if_blind(row, (each[name] for each in probes))
-            by_output.append([replace(each, vacuous=each.vacuous or too_wide(each)) for each in row])
+                row = in_the_light_of_other_inputs(row, (each[name] for each in probes))
+            by_output.append(row)
         return list(zip(*by_output, strict=True))
 
     def _feeds(self, trial: Trial) -> Tensors:
@@ -83,13 +88,17 @@ class Expectations:
         shape = self._reference.graph.get_tensor_by_name(port.tensor).shape
         return shape.rank is not None and 0 in shape.as_list()
 
-    def _random_outputs(self, trials: Sequence[Trial]) -> set[str]:
-        """Dropout that keeps everything holds a random op and still repeats, so only running again can tell."""
-        if not self._reference.may_be_random:
-            return set()
-        repeats = itertools.islice(itertools.cycle(trials), _REPEATS)
-        again = ((trial, self._reference.run(trial.inputs)[0]) for trial in repeats)
-        return {name for trial, outputs in again for name in outputs if not _same(outputs[name], trial.outputs[name])}
+    def _random_outputs(self, trials: Sequence[Trial]) -> dict[str, bool]:
+        """For each, whether its shape is random too.
+
+        Dropout that keeps everything holds a random op and still repeats, so only running again can tell.
+        """
+        random: dict[str, bool] = {}
+        for trial in itertools.islice(itertools.cycle(trials), _REPEATS if self._reference.may_be_random else 0):
+            for name, values in self._reference.run(trial.inputs)[0].items():
+                if not are_the_same(values, trial.outputs[name]):
+                    random[name] = random.get(name, False) or values.shape != trial.outputs[name].shape
+        return random
 
     def _all_nan(self, expectation: Expectation, trial: Trial) -> str | None:
         if not is_inexact(expectation.values.dtype) or not (nan := np.isnan(expectation.values)).any():
@@ -100,34 +109,3 @@ class Expectations:
             where = f", first at {origin}" if origin else ""
             self._notes[subject] = f'TensorFlow itself gives NaN in "{expectation.name}"{where}.'
         return f"every value is NaN. {self._notes[subject]}" if nan.all() else None
-
-
-def _marked_if_blind(row: Sequence[Expectation], probes: Iterator[Array]) -> list[Expectation]:
-    """A check is blind if the right answer to another question would pass it."""
-    usable = [each for each in row if each.values.size and each.repeats and not each.vacuous]
-    if not usable:
-        return list(row)
-    first, identical = usable[0], True
-    if first.budget:
-        first = replace(first, budget=replace(first.budget, lineage=replace(first.budget.lineage, unspecified=None)))
-    for other in itertools.chain(_contrasts(usable), probes):
-        # That a probe leaves the domain says nothing about whether these values follow the inputs.
-        judged = compare(first, other)
-        if judged.verdict.is_finding and (judged.metrics is None or judged.metrics.wrong_special < other.size):
-            return list(row)
-        identical &= judged.verdict.is_finding or _same(first.values, other)
-    blind = f"depends on the inputs by less than {first.precision} can show"
-    reason = (
-        f"the output {'is the same whatever the inputs' if identical else blind}, so the check could not have failed"
-    )
-    return [each if each.vacuous else replace(each, vacuous=reason, constant=identical) for each in row]
-
-
-def _contrasts(usable: Sequence[Expectation]) -> Iterator[Array]:
-    """A few of the case's other draws, among those that differ from the first."""
-    others = (each.values for each in usable[1:] if not _same(each.values, usable[0].values))
-    return itertools.islice(others, _MOST_CONTRASTS)
-
-
-def _same(a: Array, b: Array) -> bool:
-    return bool(np.array_equal(a, b, equal_nan=is_inexact(a.dtype)))

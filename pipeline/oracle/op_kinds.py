@@ -24,6 +24,8 @@ MOVES = COPIES | _ops("""
     MatrixSetDiagV3 Neg Relu Relu6 Maximum Minimum ClipByValue Max Min MaxPool MaxPoolV2 MaxPool3D SegmentMax
     SegmentMin UnsortedSegmentMax UnsortedSegmentMin TensorScatterMax TensorScatterMin Real Imag Conj Complex
 """)
+JOINS = _ops("Concat ConcatV2 Pack")
+LAYOUTS = _ops("Reshape Squeeze ExpandDims Transpose Unpack Split SplitV Slice StridedSlice Gather GatherV2 GatherNd")
 MOVE_PREFIXES = ("TensorList", "TensorArray", "EmptyTensorList", "Optional")
 
 # They read no values, so no error passes through them.
@@ -45,6 +47,8 @@ ELEMENTWISE = (
     Asin Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh Erf Erfc Sigmoid Softplus Softsign Elu Selu LeakyRelu
 """)
 )
+SOFTMAXES = _ops("Softmax LogSoftmax")
+BOUNDED = _ops("Softmax Sigmoid Tanh")  # quantised, their results have the same steps whatever the data
 CLAMPS = _ops("Relu Relu6 Maximum ClipByValue")
 VECTORS_UP_TO_SIGN = _ops("Svd SelfAdjointEigV2 Eig")  # in every output but the first
 

@@ -45,7 +45,8 @@ def measure(
             value = replace(value, lineage=replace(value.lineage, labels=True))
         copies = (value.noisy or (), value.flipped or ())
         budget = measured_budget(values, value.oracle, *copies, held_as, value.lineage, bool(value.unordered))
-        return Expectation(name, values, precision, budget)
+        parts = None if value.parts is None or value.unordered else value.parts.reshape(-1).astype(np.int32)
+        return Expectation(name, values, precision, replace(budget, bounded=value.bounded, parts=parts))
 
     nodes = program.main.nodes.values()
     sums = {node.name for node in nodes if node.op in TERMS}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -16,6 +17,7 @@ from opverify.pipeline.tensors import Array
 _SAMPLE = 1021
 _SHORT_SUM = 256
 _LARGE_OFFSET = 4
+_ABSORBING = 2.0**26  # from here on, float32 has steps of 8
 _MOST_DRIFT = 2.0**-11  # beyond this, a plain loop has lost more than half precision would
 
 
@@ -66,6 +68,26 @@ def is_a_power_of_two(values: Array) -> Array:
 
 def is_whole(values: Array) -> bool:
     return values.dtype.kind != "c" and bool(np.all((values == np.rint(values)) | np.isnan(values)))
+
+
+def below_the_maximum(scores: Value, in_float32: bool) -> Value:
+    """A softmax's operand as kernels take it, so that a row in which every score is masked gets no noise from that.
+
+    Added to -1e9, a float32 score is lost in the same way everywhere, which makes such a row exact.
+    """
+    if not scores.noisy or not scores.oracle.size:
+        return scores
+    top = scores.oracle.max(axis=-1, keepdims=True)
+    absorbed = (top < -_ABSORBING) & in_float32
+
+    def shifted(values: Array) -> Array:
+        values = np.where(absorbed, values.astype(np.float32), values)
+        largest = values.max(axis=-1, keepdims=True)
+        return np.asarray(values - np.where(np.isfinite(largest), largest, 0))
+
+    oracle = shifted(scores.oracle)
+    noisy = [np.where(absorbed, oracle, shifted(each)) for each in scores.noisy]
+    return replace(scores, oracle=oracle, noisy=noisy, flipped=scores.flipped and list(map(shifted, scores.flipped)))
 
 
 def unclamp_near_zero(before: Value, after: Value, held_as: FloatFormat) -> None:

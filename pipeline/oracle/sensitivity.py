@@ -14,12 +14,22 @@ import numpy as np
 import tensorflow as tf
 
 from opverify.pipeline.judge.budget import Lineage
-from opverify.pipeline.judge.precision import FLOAT16, FORMATS, FloatFormat, Precision, float_precision, format_of
+from opverify.pipeline.judge.precision import (
+    FLOAT16,
+    FORMATS,
+    QUANTISED_SNR,
+    FloatFormat,
+    Precision,
+    float_precision,
+    format_of,
+)
 from opverify.pipeline.oracle import op_kinds as kinds
 from opverify.pipeline.oracle.jumps import Jumps
 from opverify.pipeline.oracle.kernel import Kernel
 from opverify.pipeline.oracle.noise import Noise, fits
+from opverify.pipeline.oracle.parts import Parts
 from opverify.pipeline.oracle.rounding import (
+    below_the_maximum,
     collapsed,
     drift_of_a_plain_loop,
     is_whole,
@@ -45,6 +55,7 @@ class Sensitivity:
         self._tail = tail  # the nodes that reach an output without going into a sum
         self._noise = Noise(seed)
         self.jumps = Jumps(precision, self._noise, self._runs, follow)
+        self._parts = Parts() if precision in QUANTISED_SNR else None
         self.without_float64: set[str] = set()  # ops
 
     def source(self, name: str, values: Array, constant: bool) -> Value:
@@ -81,12 +92,9 @@ class Sensitivity:
         else:
             outputs = self._round(kernel, inputs)
             lineage |= Lineage(computed=True, approximated=op not in kinds.ARITHMETIC)
-        if any(value.unordered for value in inputs) and op not in kinds.ORDER_FREE:
-            lineage |= Lineage(unspecified=f'"{kernel.name}" reads a tensor whose order is unspecified')
-        if op.startswith("TopK") and not kernel.attrs["sorted"]:
-            outputs = [replace(value, unordered=(kernel.name, place)) for place, value in enumerate(outputs)]
-        if op in kinds.VECTORS_UP_TO_SIGN:
-            outputs[1:] = [_with_other_signs(kernel, value, self._runs) for value in outputs[1:]]
+        outputs = _with_open_choices(kernel, inputs, outputs, self._runs)
+        if self._parts:
+            outputs = self._parts.traced(kernel, inputs, outputs)
         outputs = [replace(value, constant=constant, lineage=lineage | value.lineage) for value in outputs]
         return [self._held(kernel.name, *pair) for pair in zip(outputs, kernel.output_dtypes, strict=True)]
 
@@ -107,6 +115,8 @@ class Sensitivity:
 
     def _round(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
         run = kernel.own if kernel.op in kinds.KEEP_DTYPE else kernel.widest
+        if kernel.op in kinds.SOFTMAXES and inputs[0].noisy:
+            inputs = [below_the_maximum(inputs[0], kernel.input_dtypes[0] == "float32")]
         arrays = [value.oracle for value in inputs]
         oracle = run(arrays)
         if kernel.lacks_float64:
@@ -179,6 +189,21 @@ def _moved(oracle: Any, noisy: Copies, some_settled: bool) -> Value:
         return Value(oracle, noisy, settled=False)
     settled = collapsed(np.all([each == oracle for each in noisy], axis=0))
     return Value(oracle) if settled is True else Value(oracle, noisy, settled=settled)
+
+
+def _with_open_choices(kernel: Kernel, inputs: list[Value], outputs: list[Value], runs: int) -> list[Value]:
+    """Where an op's definition leaves the order or the signs of its results open."""
+    if kernel.op.startswith("TopK") and not kernel.attrs["sorted"]:
+        outputs = [replace(value, unordered=(kernel.name, place)) for place, value in enumerate(outputs)]
+    if kernel.op in kinds.VECTORS_UP_TO_SIGN:
+        outputs = [outputs[0], *(_with_other_signs(kernel, value, runs) for value in outputs[1:])]
+    if not any(value.unordered for value in inputs) or kernel.op in kinds.ORDER_FREE:
+        return outputs
+    tensors = [value for value in inputs if value.unordered or np.size(value.oracle) > 1]
+    if len(tensors) == 1 and (kernel.op == "Cast" or kernel.op in kinds.ELEMENTWISE):
+        return [replace(outputs[0], unordered=tensors[0].unordered)]
+    lineage = Lineage(unspecified=f'"{kernel.name}" reads a tensor whose order is unspecified')
+    return [replace(value, lineage=value.lineage | lineage) for value in outputs]
 
 
 def _with_other_signs(kernel: Kernel, vectors: Value, runs: int) -> Value:

@@ -19,6 +19,8 @@ class Value:
     settled: bool | Array = True  # the elements that every honest run has to the last bit
     unordered: tuple[str, int] | None = None  # the node and output that it is, if that has no order along the last axis
     constant: bool = False  # a converter can work it out, and store it as a weight
+    bounded: bool = False  # this and the next are traced only for a quantised target; see Budget
+    parts: Array | None = None
     lineage: Lineage = field(default_factory=Lineage)
 
 

@@ -50,10 +50,11 @@ def in_float16(weight: Value, noise: Noise, kernel: Kernel | None, place: int) -
         kept = is_a_power_of_two(values)
     else:
         kept = fits(values, FLOAT16)
+    kept = kept | (np.abs(values) > FLOAT16.largest)  # such as a mask's -1e9, which is kept or cut off
     if kept.all():
         return weight
     sizes = np.maximum(np.abs(values) * FLOAT16.roundoff, FLOAT16.underflow / 2) * _GAIN
-    sizes = np.where(kept | np.isinf(values), 0, sizes)
+    sizes = np.where(kept, 0, sizes)
     noisy = _Copies(weight.noisy or [values] * RUNS_FOR_WEIGHTS, sizes, noise.seed())
     lineage = weight.lineage | Lineage(computed=True, narrow_weights=True)
     return replace(weight, noisy=noisy, settled=collapsed(kept & weight.settled), constant=False, lineage=lineage)

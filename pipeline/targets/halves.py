@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from opverify.pipeline.errors import Unavailable
+from opverify.pipeline.errors import Unavailable, Unsupported
 from opverify.pipeline.graphs.frozen import FrozenGraph
 from opverify.pipeline.judge.digits import Digits
 from opverify.pipeline.judge.precision import Precision
@@ -26,6 +26,7 @@ class Execution:
     device: str
     notes: tuple[str, ...] = ()
     printed: Mapping[str, Digits] = field(default_factory=dict)  # of the outputs that came as text
+    declined: str | None = None  # why it refused the next set of inputs; what it gave before that still counts
 
 
 def convert(target: Target, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
@@ -55,10 +56,17 @@ def execute(target: Target, artifact: Artifact, samples: Sequence[Tensors]) -> E
     samples = [artifact.with_unfed(sample, draw) for draw, sample in enumerate(samples)]
     # The reference starts each sample from the saved state, and only a new load gives a file's state back.
     afresh = artifact.supplied and artifact.stateful
-    for sequence in [[sample] for sample in samples] if afresh and samples else [samples]:
-        loaded = load(target, artifact)
-        with closing(loaded), poisoned_heap(), _imports_checked():
-            outputs += (_returned(loaded.run(sample), Mapping, f"{target.name}'s run()") for sample in sequence)
+    declined = None
+    try:
+        for sequence in [[sample] for sample in samples] if afresh and samples else [samples]:
+            loaded = load(target, artifact)
+            with closing(loaded), poisoned_heap(), _imports_checked():
+                for sample in sequence:
+                    outputs.append(_returned(loaded.run(sample), Mapping, f"{target.name}'s run()"))
+    except Unsupported as refusal:
+        if not outputs:
+            raise
+        declined = str(refusal)
     notes = loaded.notes
     contents = artifact.contents
     goes_by_the_file = contents.left_in_float or (contents.found and loaded.precision == contents.precision)
@@ -67,7 +75,9 @@ def execute(target: Target, artifact: Artifact, samples: Sequence[Tensors]) -> E
     if loaded.precision != target.declared_precision and not goes_by_the_file:
         used = "float32" if loaded.precision.endswith("-weights") else loaded.precision
         notes += (f"{target.declared_precision} was asked for, but this device computes in {used}.",)
-    return Execution(tuple(outputs), loaded.precision, loaded.device or processor(), notes, dict(loaded.printed))
+    return Execution(
+        tuple(outputs), loaded.precision, loaded.device or processor(), notes, dict(loaded.printed), declined
+    )
 
 
 def load(target: Target, artifact: Artifact) -> Loaded:

@@ -80,6 +80,17 @@ def test_what_only_a_used_process_gave_and_does_not_repeat_is_inconclusive(verif
     assert ("last words" in result.log) == (seen == "crash")
 
 
+@pytest.mark.parametrize("mood", ["vanishing", "settling"])
+def test_wrong_values_stand_whatever_the_next_try_gives(verify_case, case, tmp_path, fresh, mood):
+    (result,) = verify_case(case, f"moody:mood={mood},diary={diary(tmp_path, 'x')}")
+    assert (result.verdict, result.repeated) == ("mismatch", False)
+
+
+def test_what_a_target_gave_before_it_declined_a_draw_is_judged(verify_case, case):
+    right, wrong = verify_case(case, "moody:mood=tiring", "moody:mood=tiring-and-wrong")
+    assert (right.verdict, right.message, wrong.verdict) == ("unsupported", "It has had enough.", "mismatch")
+
+
 def test_a_converter_that_crashed_once_ships_nothing_to_a_device(warm_verifier, case, tmp_path, fresh):
     stages, job = warm_verifier.slots[0], job_of(case)
     (variant,) = stages.prepare(job, ["float32"]).variants

@@ -75,9 +75,17 @@ def test_a_declined_size_is_named_although_another_agrees(verify_case, tmp_path)
     assert result.message.endswith("(at x:3)")
 
 
-def test_the_values_and_indices_of_an_unsorted_top_k_are_pairs(recorded):
+def test_an_output_of_a_random_shape_is_not_blamed(recorded):
+    x = normal(40, 5)
+    result = recorded(lambda x: tf.boolean_mask(x, tf.random.uniform([40]) > 0.5), [x], [{"y": x}])
+    assert (result.verdict, "random" in result.message) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_the_values_and_indices_of_an_unsorted_top_k_are_pairs(recorded, dtype):
     def top(x):
-        return dict(zip(("values", "indices"), tf.math.top_k(tf.exp(x), 3, sorted=False), strict=True))
+        values, indices = tf.math.top_k(tf.exp(x), 3, sorted=False)
+        return {"values": values * 1.0, "indices": tf.cast(indices, dtype)}
 
     x = normal(4, 10)
     x[0, :4] = 3, 4, 2.5, np.nextafter(np.float32(2.5), 0)  # either of the last two may be taken

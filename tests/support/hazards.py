@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from opverify.pipeline.errors import Unavailable, Unsupported
 from opverify.pipeline.sandbox.child import poisoned_heap
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
 
@@ -20,6 +21,10 @@ _poisoned = False
 def segfault():
     ctypes.CDLL(None).puts(b"last words from native code")
     ctypes.string_at(0)
+
+
+def decline():
+    raise Unsupported("It has had enough.")
 
 
 def miss_a_library():
@@ -87,6 +92,13 @@ class Moody(Target):
         if self._acts_up("runtime"):
             wrong |= self.diary is not None
             hazards.get(self.mood, lambda: None)()
+        if self.mood.startswith("tiring"):
+            factors = [3 if self.mood == "tiring-and-wrong" else 2]
+            return Loaded(lambda tensors: {"y": tensors["x"] * (factors.pop() if factors else decline())}, "float32")
+        if self.mood == "vanishing" and not wrong:
+            raise Unavailable("The device has gone.")
+        if self.mood == "settling" and not wrong:
+            return Loaded(lambda tensors: {"y": tensors["x"] * 2.0001}, "float32")
         if self.mood == "garbled":
             return Loaded(lambda tensors: {"y": "text"}, "float32")
         return Loaded(lambda tensors: {"y": tensors["x"] * (3 if wrong else 2)}, self.computes_in)

@@ -61,7 +61,7 @@ def test_honest_rounding_passes(judged, rng, kind):
         ((3, 500), np.s_[:, 499], 0, "mismatch", "channel 499"),
         ((2, 12, 12, 64), np.s_[..., 63], 0, "mismatch", "channel 63"),
         ((2, 80, 80, 3), np.s_[:, 79], 0, "mismatch", "position 79 of axis 1"),
-        ((200, 32), np.s_[40], -1, "mismatch", "signal-to-noise ratio of -6"),
+        ((200, 32), np.s_[40], -1, "mismatch", "signal-to-noise ratio is -6"),
         ((8, 50, 32), np.s_[3, 7], 0, "mismatch", " 7]"),
     ],
 )

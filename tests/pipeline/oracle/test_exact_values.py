@@ -42,6 +42,17 @@ def test_a_mask_is_exact_at_every_precision(subject, precision):
     assert (masked.verdict(masked.expected), masked.verdict(masked.expected * 1.2)) == ("pass", "mismatch")
 
 
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16-weights"])
+@pytest.mark.parametrize(
+    "masked", [lambda x, mask: x + (1 - mask) * -1e9, lambda x, mask: tf.where(mask > 0, x, tf.fill([8, 90], -1e9))]
+)
+def test_rows_in_which_every_score_is_masked_are_compared_too(subject, masked, precision):
+    x, mask = normal(8, 90), np.float32(np.arange(8) < 2)[:, None].repeat(90, axis=1)
+    attention = subject(lambda x, mask: tf.nn.softmax(masked(x * 1.1, mask)), precision, x=x, mask=mask)
+    assert attention.verdict(attention.expected) == "pass"
+    assert attention.verdict(attention.expected * (1.1 - mask / 10)).is_finding
+
+
 def test_whole_numbers_stay_exact_through_a_large_offset(subject):
     x = normal(50, scale=20).round()
     shifted = subject(lambda x: (x + 1e6) - 1e6, x=x)
@@ -82,13 +93,11 @@ class TestWideBudgets:
         widest = np.arange(200) == blurred.expectation.budget.own.argmax()
         assert [blurred.verdict(x + widest * off) for off in (0.1, 0.23, 5)] == ["pass", "inconclusive", "imprecise"]
 
-    def test_nor_is_one_in_the_few_rows_where_it_is_wide(self, subject):
-        x, mask = normal(8, 6), np.ones((8, 6), np.float32)
-        mask[7] = 0
-        masked = subject(lambda x, mask: tf.nn.softmax(x * 1.1 + (1 - mask) * -1e9), x=x, mask=mask)
-        other = masked.expected.copy()
-        other[7] = np.roll(tf.nn.softmax(x[7]), 1)
-        assert (masked.verdict(masked.expected), masked.verdict(other)) == ("pass", "inconclusive")
+    @pytest.mark.parametrize("size", [60, 3000])
+    def test_nor_is_one_in_the_few_places_where_it_is_wide(self, subject, size):
+        x, offset = normal(size) / 10 + 1, np.float32(np.arange(size) == 7) * 1e7
+        partly = subject(lambda x: (x * 1.1 + offset) - offset, x=x)
+        assert (partly.verdict(x * 1.1), partly.verdict(x * 1.1 * (offset == 0))) == ("pass", "inconclusive")
 
 
 class TestFloat16Weights:
