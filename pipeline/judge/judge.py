@@ -114,14 +114,14 @@ class _Output:
 
 def _with_loss(judged: dict[int, Judged], output: QuantisedOutput) -> dict[int, Comparison]:
     comparisons = {number: each.comparison for number, each in judged.items()}
-    loss, snr = output.loss(), output.snr_db()
+    loss, how_close = output.loss(), output.how_close()
     for number, each in comparisons.items():
         if each.verdict is not Verdict.PASS:
             continue
         if loss and loss.draw in (None, number):
             comparisons[number] = replace(each, verdict=loss.verdict, message=loss.message)
-        elif math.isfinite(snr):
-            comparisons[number] = replace(each, message=f"the signal-to-noise ratio is {snr:.1f} dB")
+        else:
+            comparisons[number] = replace(each, message=how_close)
     return comparisons
 
 

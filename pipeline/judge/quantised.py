@@ -37,6 +37,7 @@ class Loss:
     verdict: Verdict
     message: str
     draw: int | None = None  # None if it is of all the draws together
+    slices: int = 0
 
 
 class QuantisedOutput:
@@ -66,13 +67,18 @@ class QuantisedOutput:
         if is_real:
             self._upsets.add(draw, expected, actual, self._probabilities)
 
-    def snr_db(self) -> float:
+    def _snr_db(self) -> float:
         samples = self._slices.views()[0].sums
         return float(decibels(samples.signal.sum(), samples.noise.sum()))
 
+    def how_close(self) -> str:
+        if (snr := self._snr_db()) < self._least:
+            return f"its values are faint, and none is off by more than {_PROBABILITY_STEPS:.2g}"
+        return f"the signal-to-noise ratio is {snr:.1f} dB" if np.isfinite(snr) else "identical"
+
     def loss(self) -> Loss | None:
-        """The gravest."""
-        loss = min(self._losses(), key=lambda loss: loss.verdict.precedence, default=None)
+        """The gravest, in the view that needs the fewest slices to show it."""
+        loss = min(self._losses(), key=lambda loss: (loss.verdict.precedence, loss.slices), default=None)
         if loss and self._undecided:
             return Loss(Verdict.INCONCLUSIVE, f"it differs, but {self._undecided}", loss.draw)
         return loss
@@ -98,7 +104,7 @@ class QuantisedOutput:
 
     def _as_a_whole(self, samples: View) -> Iterator[Loss]:
         count, signal, noise = (each.sum() for each in (samples.sums.count, samples.sums.signal, samples.sums.noise))
-        if not (snr := self.snr_db()) >= self._least:
+        if not (snr := self._snr_db()) >= self._least:
             message = f"the signal-to-noise ratio is {snr:.1f} dB, below {self._least:g} dB"
             if count < ENOUGH_VALUES and decibels(count * np.float64(self._usual_size) ** 2, noise) >= self._least:
                 yield Loss(Verdict.INCONCLUSIVE, f"{message}, but its few values happen to be small. Give more samples")
@@ -165,7 +171,7 @@ def _loss_of(view: View, places: Array, verdict: Verdict, cause: str = "") -> Lo
         cause = f"values up to {peak:.3g} share the output with values up to {sums.peak.max():.3g}"
     more = f" and {places.size - 1:,} more" if places.size > 1 else ""
     message = f"in {name}{more} the signal-to-noise ratio is {sums.snr_db_of(places):.1f} dB"
-    return Loss(verdict, f"{message}: {cause}" if cause else message, draw)
+    return Loss(verdict, f"{message}: {cause}" if cause else message, draw, places.size)
 
 
 def _graded(snr: float) -> Verdict:
