@@ -1,7 +1,7 @@
 """The part of a model that lies between the chosen inputs and outputs."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
@@ -68,11 +68,13 @@ def cut(model: Model, named_inputs: Collection[str], named_outputs: Sequence[str
     graph_def = _assembled(model.graph_def, [node for node in nodes.values() if node.name in kept], fed, kept)
     by_name = {node.name: node for node in graph_def.node}
     homes = {name: fed[tensor].tensor if tensor in fed else tensor for name, tensor in outputs.items()}
+    picked_from = model.outputs.values() if named_outputs else ()
+    places = {tensor: (number, len(picked_from)) for number, tensor in enumerate(picked_from)}
     unfed_defaults = {name: f"{name}:0" for name in defaults if name in kept}
     return Subgraph(
         graph_def,
         tuple(fed.values()),
-        tuple(_output(name, tensor, by_name) for name, tensor in homes.items()),
+        tuple(replace(_output(name, homes[name], by_name), place=places.get(outputs[name])) for name in outputs),
         tuple(port for tensor, port in ports.items() if tensor not in fed),
         {name: inputs[tensor] for name, tensor in named.items()},
         tuple(f'Input "{name}" keeps its default. To feed it, use --value.' for name in unfed_defaults),

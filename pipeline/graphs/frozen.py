@@ -17,6 +17,7 @@ class Port:
     shape: Shape | None  # -1 is an unknown size and None an unknown rank
     aliases: tuple[str, ...] = ()  # the tensors that an output is a plain copy of, nearest first
     tap: str | None = None  # the node of `FrozenGraph.taps` that copies an output
+    place: tuple[int, int] | None = None  # of an output that the case picks: its number in the model, of how many
 
     @property
     def node(self) -> str:

@@ -143,6 +143,7 @@ def _pair(ports: Sequence[Port], slots: Sequence[Slot], unfed: Sequence[Port] = 
         lambda port, slot: _named(slot, _spellings(port)[:1]),
         lambda port, slot: _named(slot, _spellings(port)),
         # Keras exports its outputs under numbers, in the model's order.
+        lambda port, slot: bool(port.place and port.place[1] == len(slots) and f"output_{port.place[0]}" in slot.names),
         lambda port, slot: port in ports and len(ports) == len(slots) and f"output_{ports.index(port)}" in slot.names,
         lambda port, slot: any(name.startswith(tuple(f"{s}_" for s in _spellings(port))) for name in slot.names),
         # Each way to freeze a function puts its nodes under another prefix.

@@ -1,5 +1,6 @@
 """A converted file may keep an input that the case does not feed."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -58,6 +59,17 @@ def test_an_input_that_is_made_constant_gets_that_constant(verify_case, tmp_path
     source = write_graph(tmp_path / "m.pb", lambda x, gain: x * gain - x, x=(3,), gain=(3,))
     convert(source, str(tmp_path / name), **({"inputs": ["x", "gain"]} if convert in (to_tflite, to_onnx) else {}))
     (result,) = verify_case({"model": source, "constants": ["gain"]}, target_for(tmp_path / name))
+    assert result.verdict == "pass", result.message
+
+
+@pytest.mark.parametrize("outputs", [["p"], ["q"], ["q", "p"]])
+def test_picked_outputs_are_found_under_the_numbers_of_a_keras_export(verify_case, tmp_path, outputs):
+    a, b = (keras.Input((4,), name=name) for name in "ab")
+    model = keras.Model([a, b], [keras.layers.Dense(2, name="p")(a), keras.layers.Dense(2, name="q")(a + b)])
+    model.save(tmp_path / "m.keras")
+    model.export(str(tmp_path / "saved"))
+    (tmp_path / "m.tflite").write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "saved")).convert())
+    (result,) = verify_case({"model": tmp_path / "m.keras", "outputs": outputs}, target_for(tmp_path / "m.tflite"))
     assert result.verdict == "pass", result.message
 
 
