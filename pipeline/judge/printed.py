@@ -14,6 +14,7 @@ from opverify.pipeline.judge.precision import float_precision
 from opverify.pipeline.tensors import Array, Tensors, is_real_float
 
 _COARSEST_STEP = 0.005  # of the values' usual size, so that a fault of 1% shows
+_BLURRED, _MOST_BLURRED = 0.1, 0.25  # a step's share of its own value, and how many values may have such a step
 
 
 def as_printed(
@@ -55,6 +56,12 @@ def moved_towards(goal: Array, values: Array, slack: Array) -> Array:
 def _is_too_coarse(expectation: Expectation, slack: Array) -> bool:
     share = max(_COARSEST_STEP, FIXED_TOLERANCES[float_precision(expectation.precision)])
     finite = np.isfinite(expectation.values)
+    values, steps = expectation.values[finite].astype(np.float64), 2 * slack[finite]
     with np.errstate(over="ignore"):
-        size = np.linalg.norm(expectation.values[finite].astype(np.float64))
-        return bool(np.linalg.norm(2 * slack[finite]) > share * size)
+        if np.linalg.norm(steps) > share * np.linalg.norm(values):
+            return True
+    if ((values >= 0) & (values <= 1)).all():  # most probabilities are next to nothing, and their scale is 1
+        return False
+    # Large values must not speak for small ones beside them, as boxes would for their scores.
+    blurred = np.count_nonzero((steps > _BLURRED * np.abs(values)) & (values != 0))
+    return bool(blurred > max(1, _MOST_BLURRED * values.size))

@@ -78,6 +78,14 @@ def test_a_round_number_in_one_sample_is_as_exact_as_the_others(verify_case, tmp
     assert result.verdict == "mismatch", result.message
 
 
+@pytest.mark.parametrize(("form", "verdict"), [("%.1f", "inconclusive"), ("%.4f", "pass")])
+def test_large_values_do_not_speak_for_the_small_ones_beside_them(verify_case, case, tmp_path, form, verdict):
+    x = X * np.float32([200] * 4 + [0.1] * 4)
+    case["inputs"] = write_arrays(tmp_path / "x.npz", x=x)
+    (result,) = verify_case(case, f"recorded:outputs={printed(tmp_path / 'y.txt', x * 3, form)}")
+    assert result.verdict == verdict, result.message
+
+
 def test_few_digits_pass_by_a_rule_and_at_int8(verify_case, case, tmp_path):
     target = f"recorded:outputs={printed(tmp_path / 'y.txt', Y, '%.1f')}"
     results = [*verify_case(case, target, tolerances=[{"atol": 0.06}]), *verify_case(case, f"{target},precision=int8")]
