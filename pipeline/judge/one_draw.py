@@ -70,13 +70,10 @@ def _came_through_float16(budget: Budget | None, actual: Array) -> bool:
     """Float16 arithmetic adds too little to the error of float16 weights to show. But it leaves short numbers."""
     if not budget or not budget.lineage.narrow_weights or budget.flips is None or actual.dtype.kind != "f":
         return False
+    actual, right = actual.flat[:CHUNK], np.vstack([budget.oracle[:CHUNK], budget.flips[:, :CHUNK]])
     with np.errstate(all="ignore"):
-        outcomes = (actual.reshape(-1), budget.oracle, *budget.flips)
-        actual_is_short, *are_short = (each[:CHUNK].astype(np.float16) == each[:CHUNK] for each in outcomes)
-    telling = ~np.any(are_short, axis=0) & (actual.reshape(-1)[:CHUNK] != 0) & ~np.isnan(budget.oracle[:CHUNK])
-    return np.unique(actual.reshape(-1)[:CHUNK][telling]).size >= _TELLING_VALUES and bool(
-        actual_is_short[telling].all()
-    )
+        telling = actual[np.all(right.astype(np.float16) != right, axis=0) & np.isfinite(actual)]
+        return np.unique(telling).size >= _TELLING_VALUES and np.array_equal(telling.astype(np.float16), telling)
 
 
 def _in_float16(judged: Comparison) -> tuple[Verdict, str]:
