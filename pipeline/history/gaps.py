@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -14,15 +13,15 @@ from opverify.pipeline.store.gaps import commonest_message, lost_targets
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow, ScheduledRunRow, SightingRow
 from opverify.pipeline.store.runs import extent_of
 from opverify.pipeline.store.tables import RunRow
-from opverify.pipeline.store.tallies import Tally, added_up, findings_in, run_totals, verdicts_of
+from opverify.pipeline.store.tallies import Tally, findings_in, run_totals, verdicts_of
 
 _UNDONE = (Verdict.ERROR, Verdict.SKIPPED)
 
 
 def gaps_of(session: Session, run_id: int) -> list[str]:
     """A sentence for each, the gravest first."""
-    run, totals = session.get_one(RunRow, run_id), run_totals(session, run_id)
-    counts, extent = Counter(added_up(each.verdicts for each in totals)), replace(extent_of(run), pruned=0)
+    run, counts = session.get_one(RunRow, run_id), Counter(verdicts_of(session, [run_id])[run_id])
+    extent = extent_of(run)
     if extent.is_going:
         return [extent.shortfall(counts) or ""]
     if extent.was_cancelled:
@@ -32,7 +31,7 @@ def gaps_of(session: Session, run_id: int) -> list[str]:
         if count := sum(counts[each] for each in verdicts):
             why = commonest_message(session, run_id, verdicts)
             gaps.append(f"{what} {count:,} of {run.total:,} results{f': {why}' if why else ''}".rstrip(".") + ".")
-    return [*gaps, *_thinly_compared(totals), *_against_the_history(session, run_id)]
+    return [*gaps, *_thinly_compared(run_totals(session, run_id)), *_against_the_history(session, run_id)]
 
 
 def told_gaps(session: Session, run_ids: Iterable[int]) -> list[str]:

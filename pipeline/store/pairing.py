@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeAlias
 from sqlalchemy import ColumnElement, and_, case, exists, func, or_, select, text
 from sqlalchemy.orm import Session, aliased
 
-from opverify.pipeline.history.flips import LEAST_SLOWDOWN, LEAST_SPREADS
-from opverify.pipeline.history.series import Point
+from opverify.pipeline.history.flips import LEAST_DRIFT_UNITS, LEAST_SLOWDOWN, LEAST_SPREADS
+from opverify.pipeline.history.series import WRONG_VALUES, Point
 from opverify.pipeline.store.pair_digests import with_other_targets
-from opverify.pipeline.store.series import Results, may_be_further_off, point_columns, points_by_id
+from opverify.pipeline.store.series import Results, point_columns, points_by_id
 from opverify.pipeline.store.tables import ResultRow, RunRow
 from opverify.pipeline.store.tallies import targets_of
 
@@ -80,9 +80,12 @@ def _plain_match(session: Session, old: Results, new: Results, before_id: int, a
 
 
 def _may_differ(old: Results, new: Results) -> ColumnElement[bool]:
+    """By the columns that the index of pairs holds."""
+    less_accurate = and_(new.units > LEAST_DRIFT_UNITS, new.units > old.units)
+    has_no_units = and_(new.units.is_(None), or_(*(new.verdict == each for each in WRONG_VALUES)))
     beyond_the_scatter = (new.median_ms - old.median_ms > LEAST_SPREADS * each.spread_ms for each in (old, new))
     slower = and_(new.median_ms > LEAST_SLOWDOWN * old.median_ms, *beyond_the_scatter)
-    return or_(old.verdict != new.verdict, may_be_further_off(new, old), slower)
+    return or_(old.verdict != new.verdict, less_accurate, has_no_units, slower)
 
 
 def _size(session: Session, run_id: int) -> int:

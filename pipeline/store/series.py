@@ -23,9 +23,9 @@ from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.history.flips import LEAST_DRIFT_UNITS, LEAST_SLOWDOWN_OF_EACH
 from opverify.pipeline.history.kinds import LIVE, RegressionState
-from opverify.pipeline.history.series import SILENT, TELLING, WRONG_VALUES, Point
+from opverify.pipeline.history.series import SILENT, TELLING, Point
 from opverify.pipeline.spec.results import Result
-from opverify.pipeline.spec.verdicts import FINDINGS
+from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
 from opverify.pipeline.store.documents import from_document
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow
 from opverify.pipeline.store.tables import ResultRow, RunRow
@@ -153,17 +153,13 @@ def is_peer(now: Results, other: Results) -> ColumnElement[bool]:
     )
 
 
-def may_be_further_off(now: Results, other: Results) -> ColumnElement[bool]:
-    """Integers and quantised outputs have no units, and a wrong shape has no figure at all."""
-    less_accurate = and_(now.units > LEAST_DRIFT_UNITS, now.units > func.coalesce(other.units, 0))
-    is_wrong = or_(*(now.verdict == each for each in WRONG_VALUES))  # no IN, as in `is_peer`
-    return or_(less_accurate, and_(is_wrong, now.largest_error.is_distinct_from(other.largest_error)))
-
-
 def _differs(now: Results, other: Results) -> ColumnElement[bool]:
     compared = ("verdict", "target", "device", "model", "rules")
     changed = (getattr(now, name).is_distinct_from(getattr(other, name)) for name in compared)
-    return or_(*changed, may_be_further_off(now, other))
+    less_accurate = and_(now.units > LEAST_DRIFT_UNITS, now.units > func.coalesce(other.units, 0))
+    # Integers and quantised outputs have no units, and a wrong shape has no figure at all.
+    otherwise_wrong = and_(now.verdict != Verdict.PASS, now.largest_error.is_distinct_from(other.largest_error))
+    return or_(*changed, less_accurate, otherwise_wrong)
 
 
 def _fastest_lately(now: Results, run_id: int) -> ColumnElement[float]:
