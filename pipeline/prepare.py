@@ -47,7 +47,7 @@ def prepare(job: Job, precisions: Collection[Precision], file_inputs: FileInputs
     with Reference(subgraph) as reference:
         bounds = input_bounds(file_inputs or {}, model.signature, subgraph.inputs, subgraph.unused)
         trials = Trials(reference, feeds, job.seed, job.name, bounds, plain=isinstance(case, OpCase))
-        expectations = Expectations(reference)
+        expectations = Expectations(reference, [feed.port.node for feed in feeds if feed.constant])
         sizes = trials.given(samples) if samples else trials.generated(case.draws)
         fed = [trial.inputs for size in sizes for trial in size.trials]
         stateful = stateful_outputs(model.updates, subgraph.graph_def, subgraph.inputs, subgraph.outputs, fed)

@@ -1,7 +1,7 @@
 """From TensorFlow's outputs to expectations: add the budgets, and find the checks that could not fail."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -24,8 +24,9 @@ _REPEATS = 8
 
 
 class Expectations:
-    def __init__(self, reference: Reference) -> None:
-        self._reference = reference
+    def __init__(self, reference: Reference, constants: Collection[str] = ()) -> None:
+        """`constants` as for a `Program`."""
+        self._reference, self._constants = reference, constants
         self._subgraph = reference.subgraph
         self._without_float64: set[str] = set()
         self._notes: dict[str, str] = {}  # by subject, so that each is said once
@@ -39,7 +40,7 @@ class Expectations:
 
     @cached_property
     def _program(self) -> Program:
-        return Program(self._reference.graph_def)
+        return Program(self._reference.graph_def, self._constants)
 
     def of(
         self, trials: Sequence[Trial], precision: Precision, other_outputs: Iterable[Tensors] | None

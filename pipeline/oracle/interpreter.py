@@ -4,7 +4,7 @@ What a value is, and what a node does to it, is up to a `Semantics`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
@@ -39,7 +39,9 @@ class Semantics(Protocol[V]):
 class Program:
     """A graph, parsed once for any number of runs."""
 
-    def __init__(self, graph_def: GraphDef) -> None:
+    def __init__(self, graph_def: GraphDef, constants: Collection[str] = ()) -> None:
+        """`constants` are the placeholders that the converter gets as constants."""
+        self._constants = constants
         self.main = _Body(graph_def.node)
         self.functions = {
             name: _Body(
@@ -53,7 +55,7 @@ class Program:
 
     def run(self, semantics: Semantics[V], feeds: Tensors, fetches: Sequence[str]) -> list[V]:
         """`feeds` are keyed by placeholder, and `fetches` are tensor names."""
-        fed = {name: semantics.source(name, values, constant=False) for name, values in feeds.items()}
+        fed = {name: semantics.source(name, values, name in self._constants) for name, values in feeds.items()}
         with tf.device("/CPU:0"), np.errstate(all="ignore"):
             return _Run(self, semantics).body(self.main, fed, [self.main.endpoint(fetch) for fetch in fetches])
 

@@ -47,6 +47,7 @@ ELEMENTWISE = (
     Asin Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh Erf Erfc Sigmoid Softplus Softsign Elu Selu LeakyRelu
 """)
 )
+FORMULAS = _ops("Selu SeluGrad")  # converters spell them out, and store their factors as weights
 SOFTMAXES = _ops("Softmax LogSoftmax")
 BOUNDED = _ops("Softmax Sigmoid Tanh")  # quantised, their results have the same steps whatever the data
 CLAMPS = _ops("Relu Relu6 Maximum ClipByValue")

@@ -91,6 +91,8 @@ class Sensitivity:
             outputs = self._move(kernel, inputs)
         else:
             outputs = self._round(kernel, inputs)
+            if op in kinds.FORMULAS and self._narrow_weights:
+                outputs = [self.stored(replace(outputs[0], constant=True), kernel.output_dtypes[0], kernel)]
             lineage |= Lineage(computed=True, approximated=op not in kinds.ARITHMETIC)
         outputs = _with_open_choices(kernel, inputs, outputs, self._runs)
         if self._parts:

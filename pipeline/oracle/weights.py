@@ -44,9 +44,10 @@ class _Copies(Sequence[Array]):
 
 def in_float16(weight: Value, noise: Noise, kernel: Kernel | None, place: int) -> Value:
     values = weight.oracle
-    if kernel and kernel.op.startswith("FusedBatchNorm"):  # what is stored is worked out from these
+    op = kernel.op if kernel else ""
+    if op.startswith("FusedBatchNorm") or op in kinds.FORMULAS:  # what is stored are other numbers than these
         kept = values == 0
-    elif kernel and kernel.op in kinds.DIVISIONS and place == 1:  # it may be stored as its reciprocal
+    elif op in kinds.DIVISIONS and place == 1:  # it may be stored as its reciprocal
         kept = is_a_power_of_two(values)
     else:
         kept = fits(values, FLOAT16)

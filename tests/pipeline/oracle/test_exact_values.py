@@ -133,6 +133,12 @@ class TestFloat16Weights:
         (result,) = verify_case({"name": "deep", "model": model}, target)
         assert (result.verdict, result.environment.precision) == ("pass", "float16-weights")
 
+    @pytest.mark.parametrize("op", ["Conv2D", "BiasAdd", "Selu"])
+    def test_a_cases_constants_and_those_of_a_converters_formula_are_weights(self, verify_case, op):
+        names = {"Conv2D": "c310ee55", "BiasAdd": "60cf523f", "Selu": "530fa626"}
+        (result,) = verify_case({"sweep": f"{op}/float32-ordinary-{names[op]}"}, "litert:precision=float16")
+        assert result.verdict == "pass"
+
     def test_what_a_converter_folds_is_rounded_after_that(self, subject):
         x, ones = normal(1, 4, 4, 8), tf.ones
         scaled = subject(lambda x: x / 3, "float16-weights", x=x)
