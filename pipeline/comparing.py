@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, get_args
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,18 +16,16 @@ from opverify.pipeline.errors import InvalidInput, suggest
 from opverify.pipeline.judge.comparison import Comparison
 from opverify.pipeline.judge.digits import Digits, finest
 from opverify.pipeline.judge.elements import CHUNK
-from opverify.pipeline.judge.expectation import Expectation, Tolerance
-from opverify.pipeline.judge.judge import compare_all
-from opverify.pipeline.judge.precision import FORMATS, Precision
+from opverify.pipeline.judge.expectation import Expectation
+from opverify.pipeline.judge.judge import Judge
+from opverify.pipeline.judge.precision import FORMATS, PRECISIONS, Precision
 from opverify.pipeline.judge.printed import as_printed
-from opverify.pipeline.judge.standing import draw_verdicts, overall, worst_of
+from opverify.pipeline.judge.standing import draw_verdicts, overall, standing_of_outputs
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import ToleranceRule, tolerance_for
 from opverify.pipeline.tensors import Array, Shape, Tensors, dtype_name, is_inexact
 
 Side: TypeAlias = Mapping[str, StoredTensor]
-
-_PRECISIONS = get_args(Precision)
 
 
 def compare_files(
@@ -40,19 +38,16 @@ def compare_files(
     shape: Shape | None = None,
 ) -> Result:
     """Two tensor files, folders of tensors or folders of samples. `dtype` and `shape` are for raw and text files."""
-    samples, pairs = [], _paired_samples(expected, actual)
+    pairs = _paired_samples(expected, actual)
     printed = _digits_of(_sides(ours, theirs) for _, ours, theirs in pairs if _has_text(ours) or _has_text(theirs))
-    for label, ours, theirs in pairs:
-        tensors = _read_pair(*_sides(ours, theirs), dtype, shape)
-        comparisons = _compared(*tensors, precision, rules, str(ours), printed)
-        samples.append([replace(each, draw=label) for each in comparisons])
-    return _result(samples, str(expected), str(actual))
+    samples = ((label, str(ours), *_read_pair(*_sides(ours, theirs), dtype, shape)) for label, ours, theirs in pairs)
+    return _result(_judged(samples, precision, rules, printed), str(expected), str(actual))
 
 
 def compare_tensors(expected: Side, actual: Side, *, precision: Any, rules: Sequence[ToleranceRule]) -> Result:
     sides = _named_alike(expected, actual)
-    comparisons = _compared(*_read_pair(*sides, None, None), precision, rules, "expected", _digits_of([sides]))
-    return _result([comparisons], "expected", "actual")
+    samples = [("", "expected", *_read_pair(*sides, None, None))]
+    return _result(_judged(samples, precision, rules, _digits_of([sides])), "expected", "actual")
 
 
 def _paired_samples(expected: Path, actual: Path) -> list[tuple[str, Path, Path]]:
@@ -142,16 +137,24 @@ def _read_both(
     return first, fit_output(second, shape or first.shape, str(other.path), name)
 
 
-def _compared(
-    expected: Tensors,
-    actual: Tensors,
+def _judged(
+    samples: Iterable[tuple[str, str, Tensors, Tensors]],
     precision: Any,
     rules: Sequence[ToleranceRule],
-    source: str,
     printed: Mapping[str, tuple[Digits, ...]],
-) -> list[Comparison]:
-    if precision not in _PRECISIONS:
-        raise InvalidInput(f'There is no precision "{precision}". {suggest(precision, _PRECISIONS)}')
+) -> list[list[Comparison]]:
+    """Each sample has its label, the source of its expected tensors, and both sides."""
+    if precision not in PRECISIONS:
+        raise InvalidInput(f'There is no precision "{precision}". {suggest(precision, PRECISIONS)}')
+    rule_for = partial(tolerance_for, rules=rules)
+    judge, labels = Judge(rule_for), []
+    for label, source, expected, actual in samples:
+        judge.add(*as_printed(_expectations(expected, actual, precision, source), actual, printed, rule_for))
+        labels.append(label)
+    return [[replace(each, draw=label) for each in draw] for label, draw in zip(labels, judge.draws(), strict=True)]
+
+
+def _expectations(expected: Tensors, actual: Tensors, precision: Precision, source: str) -> list[Expectation]:
     if not expected:
         raise InvalidInput(f"{source} holds no tensors.")
     for name, values in (*expected.items(), *actual.items()):
@@ -164,12 +167,7 @@ def _compared(
         expected = {
             n: v.astype(np.float32) if n in narrower and v.dtype == np.float64 else v for n, v in expected.items()
         }
-    expectations = [Expectation(name, values, precision, vacuous=_all_nan(values)) for name, values in expected.items()]
-
-    def rule_for(expectation: Expectation) -> Tolerance | None:
-        return tolerance_for(expectation, rules)
-
-    return compare_all(*as_printed(expectations, actual, printed, rule_for), rule_for)
+    return [Expectation(name, values, precision, vacuous=_all_nan(values)) for name, values in expected.items()]
 
 
 def _is_float32(values: Array) -> bool:
@@ -188,9 +186,6 @@ def _is_float32(values: Array) -> bool:
 
 
 def _result(samples: Sequence[Sequence[Comparison]], expected: str, actual: str) -> Result:
-    by_output: dict[str, list[Comparison]] = {}
-    for comparison in chain.from_iterable(samples):
-        by_output.setdefault(comparison.output, []).append(comparison)
     verdict, message = overall(samples)
     return Result(
         case=expected,
@@ -202,7 +197,7 @@ def _result(samples: Sequence[Sequence[Comparison]], expected: str, actual: str)
         verdict=verdict,
         message=message,
         stage="judge",
-        outputs=tuple(map(worst_of, by_output.values())),
+        outputs=tuple(standing_of_outputs(samples)),
         draws=draw_verdicts(samples),
     )
 

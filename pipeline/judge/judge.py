@@ -49,13 +49,6 @@ class Judge:
         ]
 
 
-def compare_all(expectations: Sequence[Expectation], actual: Tensors, rule_for: RuleFor) -> list[Comparison]:
-    """The outputs of one draw."""
-    judge = Judge(rule_for)
-    judge.add(expectations, actual)
-    return judge.draws()[0]
-
-
 def compare(expectation: Expectation, actual: Array | None, rule: Tolerance | None = None) -> Comparison:
     """One output of one draw."""
     output = _Output(maps_errors=False)

@@ -37,7 +37,7 @@ def test_at_float16_mobilenet_v2_passes_and_one_wrong_epsilon_fails_either_way(v
     half, *faulty = verify_case(case, "litert:precision=float16", wrong, f"{wrong},precision=float16")
     assert half.verdict == "pass"
     assert half.outputs[0].metrics.max_relative > 1e-4
-    assert any(note.startswith("At float16, rounding alone explains") for note in half.notes)
+    assert half.outputs[0].judged_by == "float32 error budget with float16 weights"
     assert [result.verdict.is_finding for result in faulty] == [True, True]
 
 

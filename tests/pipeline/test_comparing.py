@@ -42,3 +42,13 @@ def test_two_samples_of_one_name_are_refused(tmp_path):
     np.save(actual / "2.npy", SAMPLES["1"])
     with pytest.raises(InvalidInput, match="two samples of one name"):
         opverify.compare(expected, actual)
+
+
+def test_quantised_samples_are_judged_together(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(40, 1, 64)).astype(np.float32)
+    rows[:, :, 7] /= 20  # so faint that no single sample shows its loss
+    rounded = np.rint(rows * 40) / 40
+    expected = written(tmp_path / "expected", dict(enumerate(rows)))
+    for name, values, verdict in (("honest", rounded, "pass"), ("dead", rounded * (np.arange(64) != 7), "mismatch")):
+        actual = written(tmp_path / name, dict(enumerate(values.astype(np.float32))))
+        assert opverify.compare(expected, actual, precision="int8").verdict == verdict

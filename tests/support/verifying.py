@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opverify.pipeline.judge.judge import compare
+from opverify.pipeline.judge.judge import Judge, compare
 from opverify.pipeline.plan import beside, plan_suite
 from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.suites import Suite
@@ -57,6 +57,13 @@ def normal(*shape, scale=1.0, seed=0):
 
 def through_half(values):
     return np.asarray(values).astype(np.float16).astype(np.float32)
+
+
+def compare_all(expectations, actual, rule_for):
+    """The outputs of one draw."""
+    judge = Judge(rule_for)
+    judge.add(expectations, actual)
+    return judge.draws()[0]
 
 
 class Subject:

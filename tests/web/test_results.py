@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from opverify.pipeline.judge.expectation import Expectation
-from opverify.pipeline.judge.judge import compare_all
 from opverify.pipeline.report.html import report_html
 from opverify.pipeline.spec.diagnoses import Diagnosis, Fault, Layer, Neighbour, Neighbours
 from opverify.pipeline.spec.results import Environment
@@ -16,6 +15,7 @@ from opverify.pipeline.store.runs import finish_run, record_results, start_run
 from opverify.workers.batches import submit_run
 from opverify.workers.reviews import review_finished_runs
 from tests.support.stores import a_job, a_ledger, a_plan, results_of
+from tests.support.verifying import compare_all
 from tests.support.web import ON_BOTH_DATABASES, refusal
 
 ODD = "<script>alert(1)</script> \0 \udc80"

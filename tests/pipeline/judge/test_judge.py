@@ -11,8 +11,9 @@ import opverify
 from opverify.pipeline.judge.budget import Lineage, measured_budget
 from opverify.pipeline.judge.elements import CHUNK
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
-from opverify.pipeline.judge.judge import compare, compare_all
+from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.spec.rules import ToleranceRule, tolerance_for
+from tests.support.verifying import compare_all
 
 SHAPES = arrays.array_shapes(min_dims=0, max_dims=3, max_side=4)
 FLOATS = arrays.arrays(st.sampled_from([np.float16, np.float32, np.float64]), SHAPES)

@@ -3,8 +3,8 @@ import pytest
 
 from opverify.pipeline.judge.comparison import HIGHEST_STEP, ErrorBin, HeatMap
 from opverify.pipeline.judge.expectation import Expectation, Tolerance
-from opverify.pipeline.judge.judge import compare_all
 from opverify.pipeline.report.spread_charts import heat_of, histogram_of
+from tests.support.verifying import compare_all
 
 
 def judged(expected, actual, rule=None):

@@ -34,7 +34,7 @@ def test_a_run_is_counted_alike_while_it_goes_and_once_it_is_concluded(store):
     nights.finish(started)
     assert tallies(store, nights.last) == going
     (mnn, xla), cells = going
-    assert list(mnn.verdicts.items()) == [("crash", 1), ("mismatch", 1), ("pass", 2), ("unsupported", 1)]
+    assert list(mnn.verdicts.items()) == [("crash", 1), ("mismatch", 1), ("unsupported", 1), ("pass", 2)]
     assert (mnn.known, mnn.units, mnn.mean_ms, pass_rate(mnn.verdicts), xla.mean_ms) == (1, 1.5, 2.0, 0.5, None)
     assert [(each.subject, each.is_op, each.target, each.device) for each in cells] == [
         ("Neg", True, "mnn", "cpu"),
