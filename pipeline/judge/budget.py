@@ -34,9 +34,8 @@ class Lineage:
     undecided: bool = False  # that holds only in places that have more outcomes than were tried
 
     def __or__(self, other: "Lineage") -> "Lineage":
-        if self == other:
-            return self
-        return Lineage(**{name: ours or getattr(other, name) for name, ours in vars(self).items()})
+        news = {name: theirs for name, theirs in vars(other).items() if theirs and not getattr(self, name)}
+        return Lineage(**vars(self) | news) if news else self
 
 
 @dataclass(frozen=True)

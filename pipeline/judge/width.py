@@ -18,12 +18,12 @@ def too_wide(expectation: Expectation) -> str | None:
     if budget is None or budget.own is None or expectation.precision in QUANTISED_SNR or not values.size:
         return None
     held_as = format_of(dtype_name(values.dtype), float_precision(expectation.precision))
-    places = np.linspace(0, values.size - 1, min(values.size, _SAMPLE)).astype(np.int64)
+    places = slice(None) if values.size <= _SAMPLE else np.linspace(0, values.size - 1, _SAMPLE).astype(np.int64)
     sizes = np.abs(budget.oracle[places])
     telling = np.isfinite(sizes) & (sizes > held_as.underflow / held_as.roundoff)
-    if not telling.any():
-        return None
     allowed = held_as.limit * budget.scale.unit(budget.own[places], held_as)
+    if 2 * np.count_nonzero(telling & (allowed > _WIDEST * sizes)) <= np.count_nonzero(telling):  # without sorting
+        return None
     share = np.median(allowed[telling] / np.maximum(sizes[telling], typical_size(sizes[telling])))
     if share <= _WIDEST:
         return None

@@ -39,8 +39,9 @@ class Jumps:
         return np.asarray(predicate.oracle if self._follow is None else predicate.flipped[self._follow])
 
     def meeting_of_flips(self, kernel: Kernel, inputs: list[Value]) -> Lineage:
+        """Some input has flips."""
         flipped = sum(value.flipped is not None for value in inputs)
-        if flipped and sum(self._flipping) > 1 and _reads_many_places(kernel):
+        if sum(self._flipping) > 1 and _reads_many_places(kernel):
             return Lineage(blends_flips=True, mixes_flips=kernel.op in kinds.TERMS and not kernel.adds_no_error)
         return Lineage(blends_flips=flipped > 1 and len(self._flipping) > 1)
 

@@ -17,6 +17,7 @@ from opverify.pipeline.tensors import Array
 _SAMPLE = 1021
 _SHORT_SUM = 256
 _LARGE_OFFSET = 4
+_MASKED = 100  # no score that counts is this far below zero
 _ABSORBING = 2.0**26  # from here on, float32 has steps of 8
 _MOST_DRIFT = 2.0**-11  # beyond this, a plain loop has lost more than half precision would
 
@@ -78,6 +79,8 @@ def below_the_maximum(scores: Value, in_float32: bool) -> Value:
     if not scores.noisy or not scores.oracle.size:
         return scores
     top = scores.oracle.max(axis=-1, keepdims=True)
+    if not np.any(top < -_MASKED):
+        return scores
     absorbed = (top < -_ABSORBING) & in_float32
 
     def shifted(values: Array) -> Array:

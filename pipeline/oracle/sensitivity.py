@@ -36,7 +36,7 @@ from opverify.pipeline.oracle.rounding import (
     settled_elements,
     unclamp_near_zero,
 )
-from opverify.pipeline.oracle.values import Copies, Run, Value, in_each
+from opverify.pipeline.oracle.values import NO_LINEAGE, Copies, Run, Value, in_each
 from opverify.pipeline.oracle.weights import RUNS_FOR_WEIGHTS, in_float16, truncated
 from opverify.pipeline.tensors import Array, dtype_name
 
@@ -82,8 +82,9 @@ class Sensitivity:
         if not (constant := all(value.constant for value in inputs)):
             operands = enumerate(zip(inputs, kernel.input_dtypes, strict=True))
             inputs = [self.stored(value, dtype, kernel, place) for place, (value, dtype) in operands]
-        lineage = reduce(Lineage.__or__, (value.lineage for value in inputs), Lineage())
-        lineage |= self.jumps.meeting_of_flips(kernel, inputs)
+        lineage = reduce(Lineage.__or__, (value.lineage for value in inputs), NO_LINEAGE)
+        if any(value.flipped for value in inputs):
+            lineage |= self.jumps.meeting_of_flips(kernel, inputs)
         if op in kinds.JUMPS or op in kinds.JUMPS_IN:
             outputs = self.jumps.apply(kernel, inputs)
             lineage |= Lineage(picked=op in kinds.PICKS, computed=not FORMATS.keys().isdisjoint(kernel.output_dtypes))

@@ -1,7 +1,7 @@
 """A tensor as the sensitivity runs carry it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from opverify.pipeline.judge.budget import Lineage
@@ -9,6 +9,8 @@ from opverify.pipeline.tensors import Array
 
 Run = Callable[[Sequence[Any]], list[Any]]
 Copies = Sequence[Any] | None
+
+NO_LINEAGE = Lineage()
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Value:
     constant: bool = False  # a converter can work it out, and store it as a weight
     bounded: bool = False  # this and the next are traced only for a quantised target; see Budget
     parts: Array | None = None
-    lineage: Lineage = field(default_factory=Lineage)
+    lineage: Lineage = NO_LINEAGE
 
 
 def in_each(run: Run, inputs: Sequence[Value], copies: Sequence[Copies]) -> list[Sequence[Any]] | None:
