@@ -16,7 +16,7 @@ def standing_of_outputs(draws: Draws) -> list[Comparison]:
     by_output: dict[str, list[Comparison]] = {}
     for comparison in chain.from_iterable(draws):
         by_output.setdefault(comparison.output, []).append(comparison)
-    standing = [worst_of([each for each in row if not each.idle] or _gravest_idle(row)) for row in by_output.values()]
+    standing = [worst_of([each for each in row if not each.idle] or _most_telling(row)) for row in by_output.values()]
     if all(each.idle for each in standing):
         return standing
     agrees = "it agrees, and is the same whatever the inputs"
@@ -26,7 +26,7 @@ def standing_of_outputs(draws: Draws) -> list[Comparison]:
     ]
 
 
-def _gravest_idle(row: Sequence[Comparison]) -> Sequence[Comparison]:
+def _most_telling(row: Sequence[Comparison]) -> Sequence[Comparison]:
     """An output that is constant in one draw, and empty in another, was compared in the first."""
     return [each for each in row if each.idle == "constant"] or row
 
