@@ -21,16 +21,16 @@ from pathlib import Path
 
 import psutil
 
-from opverify.pipeline.judge.comparison import Comparison, Metrics
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.spec.comparison import Comparison, Metrics
 from opverify.pipeline.spec.results import Environment
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import open_store
-from opverify.workers.batches import submit_run
-from opverify.workers.broker import redis_key
-from opverify.workers.http_ledger import HttpLedger
-from opverify.workers.ledger import heartbeat_seconds
-from opverify.workers.routing import ANY_DEVICE, Placement, Priority, Step
+from opverify.workers.agent.http_ledger import HttpLedger
+from opverify.workers.protocol.broker import redis_key
+from opverify.workers.protocol.ledger import heartbeat_seconds
+from opverify.workers.protocol.routing import ANY_DEVICE, Placement, Priority, Step
+from opverify.workers.queue.batches import submit_run
 from tests.support.lab import running_lab
 from tests.support.servers import PostgreSQL, Redis, running, wait_until
 from tests.support.stores import a_job, a_plan, a_worker, results_of

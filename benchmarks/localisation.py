@@ -10,11 +10,11 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.sandbox.environment import QUIET_SETTINGS
-from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.targets.registry import TARGETS
-from opverify.pipeline.verify import Verifier
 from tests.support.planted import Planted
 from tests.support.verifying import job_of
 

@@ -21,15 +21,16 @@ from flask import Flask
 from sqlalchemy import func, select, text
 
 from benchmarks.history import CASE, CASES, TARGETS, TIMING_NOISE, cpu_seconds, repeat_the_first_night
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.history.conclusion import conclude
 from opverify.pipeline.history.matrix import MatrixFilter, matrix_of
 from opverify.pipeline.history.review import review_run
-from opverify.pipeline.judge.comparison import Comparison, Metrics
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.spec.comparison import Comparison, Metrics
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.results import Environment, Result
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.spec.targets import parse_target
+from opverify.pipeline.spec.timing import Timing
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store, open_store
 from opverify.pipeline.store.history_tables import RegressionRow
@@ -39,10 +40,9 @@ from opverify.pipeline.store.runs import finish_run, record_results, start_run
 from opverify.pipeline.store.series import chunks
 from opverify.pipeline.store.tables import UNSEEN_RESULTS, ResultRow, TallyRow
 from opverify.pipeline.store.users import add_user
-from opverify.pipeline.targets.timing import Timing
 from opverify.web.app import create_app
-from opverify.workers.lab import Lab
-from opverify.workers.schedules import Schedule, save_schedule
+from opverify.workers.periodic.schedules import Schedule, save_schedule
+from opverify.workers.server.lab import Lab
 from tests.support.lab import running_lab
 from tests.support.servers import PostgreSQL, running
 

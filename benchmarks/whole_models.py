@@ -19,10 +19,10 @@ from opverify.pipeline.sandbox.environment import QUIET_SETTINGS
 
 os.environ.update(QUIET_SETTINGS)
 
-from opverify.pipeline.graphs.reference import Reference
-from opverify.pipeline.oracle.interpreter import Program
-from opverify.pipeline.oracle.oracle import measure
-from opverify.pipeline.prepare import open_case
+from opverify.pipeline.frontends.tensorflow.oracle.interpreter import Program
+from opverify.pipeline.frontends.tensorflow.oracle.oracle import measure
+from opverify.pipeline.frontends.tensorflow.reference import Reference
+from opverify.pipeline.run.prepare import open_case
 from opverify.pipeline.spec.cases import ModelCase
 from tests.support import models
 

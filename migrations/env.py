@@ -3,7 +3,7 @@
 from alembic import context
 from sqlalchemy import Connection
 
-from opverify.pipeline.settings import read_settings
+from opverify.pipeline.core.settings import read_settings
 from opverify.pipeline.store import history_tables  # noqa: F401  (it adds its tables to Base)
 from opverify.pipeline.store.engines import connect, database_url
 from opverify.pipeline.store.tables import Base

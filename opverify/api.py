@@ -9,21 +9,21 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opverify.pipeline.comparing import Side, compare_files, compare_tensors
+from opverify.pipeline.core.errors import InvalidInput, OpverifyError
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.settings import read_settings
+from opverify.pipeline.core.tensors import Array, Tensors, plain_name
 from opverify.pipeline.data.files import StoredTensor, find_tensors, write_tensors
 from opverify.pipeline.diagnose.request import requested_diagnosis
-from opverify.pipeline.errors import InvalidInput, OpverifyError
-from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.plan import beside, plan_suite
-from opverify.pipeline.settings import read_settings
+from opverify.pipeline.run.comparing import Side, compare_files, compare_tensors
+from opverify.pipeline.run.plan import beside, plan_suite
+from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.spec.reading import validated
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.spec.suites import DEFAULT_SEED, Suite
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.registry import installed_runtimes
-from opverify.pipeline.tensors import Array, Tensors, plain_name
-from opverify.pipeline.verify import Verifier
 
 __all__ = ["InvalidInput", "OpverifyError", "Result", "Verdict", "compare", "verify"]
 
@@ -55,7 +55,7 @@ def verify(
 
     Raises InvalidInput for wrong arguments or a missing file. Whatever goes wrong later is a result's verdict.
     """
-    from opverify.pipeline.local import LocalRun
+    from opverify.pipeline.history.local_run import LocalRun
     from opverify.pipeline.store.database import open_store
     from opverify.pipeline.store.rules import active_rules
 

@@ -1,7 +1,7 @@
 """What the author of a target imports. It needs only NumPy; docs/targets.md has an example."""
 
-from opverify.pipeline.errors import TargetFailure, Unavailable, Unsupported
-from opverify.pipeline.graphs.frozen import FrozenGraph, Port
+from opverify.pipeline.core.errors import TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.core.frozen import FrozenGraph, Port
 from opverify.pipeline.targets.base import Artifact, BadOutputs, Loaded, Target
 from opverify.pipeline.targets.blame import vendor_errors
 

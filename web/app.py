@@ -8,7 +8,7 @@ from flask import Blueprint, Flask
 
 from opverify.web import api, errors, formatting, pages, passwords, security, sessions, worker_api
 from opverify.web.context import LAB, may
-from opverify.workers.lab import Lab
+from opverify.workers.server.lab import Lab
 
 
 def create_app(lab: Lab, *, hosts: Sequence[str], sign_in_key: str) -> Flask:

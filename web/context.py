@@ -6,7 +6,7 @@ from flask import current_app, g, request
 
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.runs import Run, find_run
-from opverify.workers.lab import Lab
+from opverify.workers.server.lab import Lab
 
 LAB = "opverify.lab"
 

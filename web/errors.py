@@ -17,13 +17,13 @@ from werkzeug.exceptions import (
 )
 from werkzeug.exceptions import NotFound as NoSuchPage
 
-from opverify.pipeline.errors import NotFound, OpverifyError, Unavailable
-from opverify.pipeline.limits import GIB
-from opverify.pipeline.report.details import printable
+from opverify.pipeline.core.errors import NotFound, OpverifyError, Unavailable
+from opverify.pipeline.core.limits import GIB
+from opverify.pipeline.core.printable import printable
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store.artifacts import DiskFull, MissingFile
 from opverify.web.context import is_for_a_program
-from opverify.workers.batches import KeyReused
+from opverify.workers.queue.batches import KeyReused
 
 log = logging.getLogger(__name__)
 

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 from flask import Flask, request, url_for
 from markupsafe import Markup
 
+from opverify.pipeline.core.printable import printable
 from opverify.pipeline.report import details
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import storable
@@ -64,7 +65,7 @@ def percent(share: float | None) -> str:
 
 def _printable(value: object) -> object:
     if isinstance(value, str) and not value.isprintable() and not isinstance(value, Markup):
-        return details.printable(value)
+        return printable(value)
     return value
 
 

@@ -3,7 +3,7 @@
 from flask import Response, g, request
 from flask_limiter import Limiter
 
-from opverify.pipeline.errors import InvalidInput, about
+from opverify.pipeline.core.errors import InvalidInput, about
 from opverify.pipeline.store.users import User, change_user, user_name, user_with_password
 from opverify.web.access import View
 from opverify.web.context import current_caller, current_lab

@@ -7,7 +7,7 @@ from flask import request
 from pydantic import BaseModel
 from werkzeug.datastructures import MultiDict
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.reading import validated
 from opverify.pipeline.spec.slots import slot_of
 from opverify.web.context import is_for_a_program

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.diagnoses import DEFAULT_SECONDS, DiagnosisRequest
-from opverify.workers.routing import Name, Placement, Priority
+from opverify.workers.protocol.routing import Name, Placement, Priority
 
 
 class PlacementOptions(Spec):

@@ -9,7 +9,7 @@ from flask_talisman import Talisman
 from flask_wtf import CSRFProtect
 from werkzeug.routing import IntegerConverter
 
-from opverify.pipeline.limits import SUITE_BYTES
+from opverify.pipeline.core.limits import SUITE_BYTES
 from opverify.web.access import View, check_role, identify
 
 _SMALL_BODY_BYTES = 1 << 20

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 import psutil
 import uvicorn
 
-from opverify.pipeline.errors import InvalidInput, Unavailable
+from opverify.pipeline.core.errors import InvalidInput, Unavailable
 from opverify.pipeline.store.users import has_an_admin
 from opverify.web.app import create_app
 from opverify.web.streaming import Streaming
-from opverify.workers.lab import Lab
+from opverify.workers.server.lab import Lab
 
 _LOOPBACK_ADDRESSES = ("127.0.0.1", "::1")
 _IDLE_SECONDS = 75  # longer than clients and proxies keep a connection, or they would use one as it closes

@@ -6,18 +6,18 @@ from flask import Blueprint, Response, abort, request, send_file
 from flask.typing import ResponseReturnValue
 from pydantic import Field
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.limits import UPLOAD_BYTES
+from opverify.pipeline.core.documents import from_document, to_document
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.limits import UPLOAD_BYTES
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.store.artifacts import DIGEST
 from opverify.pipeline.store.columns import LARGEST_ID
-from opverify.pipeline.store.documents import from_document, to_document
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.context import current_lab
 from opverify.web.security import takes_up_to
-from opverify.workers.ledger import OLDEST_PROTOCOL, PROTOCOL, PROTOCOL_HEADER, Ticket
-from opverify.workers.routing import Profile
+from opverify.workers.protocol.ledger import OLDEST_PROTOCOL, PROTOCOL, PROTOCOL_HEADER, Ticket
+from opverify.workers.protocol.routing import Profile
 
 routes = Blueprint("worker_api", __name__, url_prefix="/api/v1/worker")
 

@@ -8,7 +8,7 @@ import click
 
 from benchmarks.speed.measuring import CORES, Measured, baseline, opverify
 from benchmarks.speed.models import write_models, write_suite
-from opverify.pipeline.targets.host import processor
+from opverify.pipeline.core.host import processor
 from opverify.pipeline.targets.registry import RUNTIMES
 from tests.support.lab import running_lab
 from tests.support.servers import PostgreSQL, Redis, running

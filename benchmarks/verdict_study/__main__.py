@@ -11,13 +11,13 @@ import numpy as np
 
 from benchmarks.verdict_study.faults import planted
 from benchmarks.verdict_study.subjects import Subject, single_ops, whole_models
-from opverify.pipeline.errors import OpverifyError
+from opverify.pipeline.core.errors import OpverifyError
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.judge import compare
-from opverify.pipeline.settings import Settings
-from opverify.pipeline.stages import Stages
+from opverify.pipeline.run.stages import Stages
+from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.targets.registry import RUNTIMES, build_target
-from opverify.pipeline.verify import Verifier
 from tests.support.verifying import job_of
 
 BUDGET = "opverify's budget"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from opverify.pipeline.graphs.frozen import FrozenGraph
-from opverify.pipeline.tensors import Tensors
+from opverify.pipeline.core.frozen import FrozenGraph
+from opverify.pipeline.core.tensors import Tensors
 
 PRODUCTS = ("MatMul", "BatchMatMulV2", "Conv2D", "DepthwiseConv2dNative")
 SPATIAL = ("Conv2D", "DepthwiseConv2dNative", "AvgPool", "ResizeBilinear")

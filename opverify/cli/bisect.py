@@ -10,7 +10,7 @@ from opverify.cli.printing import print_table
 from opverify.cli.sections import SectionedCommand
 from opverify.cli.targets_file import targets_file_option
 from opverify.cli.writing import check_output_files, write_json
-from opverify.pipeline.errors import InvalidInput, Unavailable
+from opverify.pipeline.core.errors import InvalidInput, Unavailable
 
 if TYPE_CHECKING:
     from opverify.pipeline.diagnose.bisect import Bisection
@@ -38,12 +38,12 @@ def bisect(case: str, target: str, suite: Path | None, json_file: str | None, **
     from opverify.cli.flags import tolerance_rules
     from opverify.cli.selection import single_job
     from opverify.cli.service import interrupt_on_signals
+    from opverify.pipeline.core.settings import read_settings
     from opverify.pipeline.diagnose import bisect as search
-    from opverify.pipeline.plan import beside, read_target
-    from opverify.pipeline.settings import read_settings
+    from opverify.pipeline.run.plan import beside, read_target
+    from opverify.pipeline.run.verify import Verifier
     from opverify.pipeline.store.database import open_store
     from opverify.pipeline.store.rules import active_rules
-    from opverify.pipeline.verify import Verifier
 
     check_output_files()
     name, colon, options = target.partition(":")

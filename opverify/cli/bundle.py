@@ -40,12 +40,12 @@ def export(what: str, file: Path, **flags: Any) -> None:
     from opverify.cli.flags import tolerance_rules
     from opverify.cli.selection import seeded
     from opverify.cli.service import interrupt_on_signals
-    from opverify.pipeline.bundles.packing import pack
-    from opverify.pipeline.plan import beside, plan_suite, read_target
-    from opverify.pipeline.settings import read_settings
+    from opverify.pipeline.core.settings import read_settings
+    from opverify.pipeline.run.bundles.packing import pack
+    from opverify.pipeline.run.plan import beside, plan_suite, read_target
+    from opverify.pipeline.run.verify import Verifier
     from opverify.pipeline.store.database import open_store
     from opverify.pipeline.store.rules import active_rules
-    from opverify.pipeline.verify import Verifier
 
     settings, (suite, folder) = read_settings(), _suite(what, flags)
     with open_store(settings) as store:
@@ -87,10 +87,10 @@ def judge(file: Path, **flags: Any) -> None:
     from opverify.cli.reporting import needs_history, report_and_exit
     from opverify.cli.store import command_store
     from opverify.cli.writing import check_output_files
-    from opverify.pipeline.bundles.recording import record_bundle
+    from opverify.pipeline.core.settings import read_settings
+    from opverify.pipeline.history.bundles import record_bundle
     from opverify.pipeline.history.review import require_history
     from opverify.pipeline.history.standing import standing_of
-    from opverify.pipeline.settings import read_settings
     from opverify.pipeline.store.results import read_results
 
     check_output_files()

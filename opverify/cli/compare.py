@@ -33,11 +33,11 @@ def compare(
     """
     from opverify.cli.flags import tolerance_rules
     from opverify.cli.writing import prints_a_file, write_text
-    from opverify.pipeline.comparing import compare_files
-    from opverify.pipeline.errors import InvalidInput
+    from opverify.pipeline.core.errors import InvalidInput
     from opverify.pipeline.report.exit_status import exit_status
     from opverify.pipeline.report.json_report import report_json
     from opverify.pipeline.report.terminal import new_console, print_comparisons
+    from opverify.pipeline.run.comparing import compare_files
     from opverify.pipeline.spec.shapes import parse_shape
 
     try:

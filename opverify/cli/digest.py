@@ -8,7 +8,7 @@ from opverify.cli.options import json_option
 from opverify.cli.printing import print_table, say
 from opverify.cli.store import command_store
 from opverify.cli.writing import write_json
-from opverify.pipeline.errors import InvalidInput, Unavailable
+from opverify.pipeline.core.errors import InvalidInput, Unavailable
 
 _LONGEST_NAME = 100
 
@@ -24,7 +24,7 @@ def digest() -> None:
 def add(name: str, url: str) -> None:
     """Add a destination: an Apprise URL, such as jsons://HOST/PATH. With - it is read from standard input."""
     from opverify.pipeline.store.deliveries import add_destination
-    from opverify.workers.digests import without_secrets
+    from opverify.workers.periodic.digests import without_secrets
 
     if not 0 < len(name.strip()) <= _LONGEST_NAME:
         raise InvalidInput(f"A destination's name has 1 to {_LONGEST_NAME} characters.")
@@ -47,7 +47,7 @@ def remove(name: str) -> None:
 def test(name: str) -> None:
     """Send a trial message to a destination."""
     from opverify.pipeline.store.deliveries import destination_url
-    from opverify.workers import digests
+    from opverify.workers.periodic import digests
 
     if problem := digests.send(destination_url(command_store(), name), "opverify", "Digests will arrive here."):
         raise Unavailable(f'The message did not reach "{name}". {problem}')
@@ -78,7 +78,7 @@ def list_(limit: int, json_file: str | None) -> None:
 def send() -> None:
     """Deliver what is waiting, and try again what has failed. A running server does this by itself."""
     from opverify.pipeline.store.deliveries import make_failed_deliveries_due
-    from opverify.workers.digests import deliver_due
+    from opverify.workers.periodic.digests import deliver_due
 
     store = command_store()
     make_failed_deliveries_due(store)

@@ -8,7 +8,7 @@ import click
 from opverify.cli.options import case_options, model_options, seed_option, suite_option
 from opverify.cli.sections import SectionedCommand
 from opverify.cli.targets_file import targets_file_option
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 
 
 @click.command(cls=SectionedCommand)
@@ -28,11 +28,11 @@ def export(case: str, folder: Path, format: Any, suite: Path | None, **flags: An
     unless --draws or --inputs gives more. The mnn format is the folder that MNN's --testdir reads.
     """
     from opverify.cli.selection import single_job
-    from opverify.pipeline.export import export_artifact, export_variant
-    from opverify.pipeline.plan import beside, read_target
-    from opverify.pipeline.settings import read_settings
+    from opverify.pipeline.core.settings import read_settings
+    from opverify.pipeline.run.export import export_artifact, export_variant
+    from opverify.pipeline.run.plan import beside, read_target
+    from opverify.pipeline.run.verify import Verifier
     from opverify.pipeline.targets.registry import build_target
-    from opverify.pipeline.verify import Verifier
 
     if folder.is_dir() and any(folder.iterdir()):
         raise InvalidInput(f"{folder} is not empty. Name a new folder, so that old files do not mix with these.")

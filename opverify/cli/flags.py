@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 import click
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.tensors import plain_name
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.hints import read_data, read_value
 from opverify.pipeline.spec.reading import validated
 from opverify.pipeline.spec.rules import FROM_FLAGS, LIMITS, ToleranceRule
 from opverify.pipeline.spec.shapes import parse_input_shapes
-from opverify.pipeline.tensors import plain_name
 
 T = TypeVar("T")
 

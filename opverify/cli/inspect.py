@@ -20,10 +20,10 @@ from opverify.cli.writing import write_json
 def inspect(model: Path, json_file: str | None, **flags: Any) -> None:
     """Show a model's inputs, outputs, ops and needed hints."""
     from opverify.cli.flags import model_case
-    from opverify.pipeline.inspection import inspect_model
-    from opverify.pipeline.plan import beside, located
-    from opverify.pipeline.settings import read_settings
-    from opverify.pipeline.verify import Verifier
+    from opverify.pipeline.core.settings import read_settings
+    from opverify.pipeline.run.inspection import inspect_model
+    from opverify.pipeline.run.plan import beside, located
+    from opverify.pipeline.run.verify import Verifier
 
     case = located(model_case(model, flags), beside(Path()))
     with Verifier(read_settings(), slots=1) as verifier:

@@ -30,7 +30,7 @@ from opverify.cli.upkeep import backup, migrate, prune, restore
 from opverify.cli.user import user
 from opverify.cli.worker import worker
 from opverify.cli.workers import workers
-from opverify.pipeline.errors import InvalidInput, OpverifyError
+from opverify.pipeline.core.errors import InvalidInput, OpverifyError
 
 _SECTIONS = {
     "Verify": (check, run, sweep, compare, bisect, tune, bundle),

@@ -7,7 +7,7 @@ import click
 
 
 def say(text: str) -> None:
-    from opverify.pipeline.report.details import printable
+    from opverify.pipeline.core.printable import printable
 
     click.echo(printable(text))
 
@@ -15,8 +15,8 @@ def say(text: str) -> None:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str = "") -> None:
     from rich.text import Text
 
+    from opverify.pipeline.core.printable import printable
     from opverify.pipeline.report import terminal
-    from opverify.pipeline.report.details import printable
 
     table = terminal.new_table(*headings)
     for row in rows:

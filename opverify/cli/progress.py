@@ -14,13 +14,13 @@ from rich.progress import (
     TimeElapsedColumn,
 )
 
+from opverify.pipeline.core.printable import printable
 from opverify.pipeline.diagnose.progress import Step
-from opverify.pipeline.report.details import printable
 from opverify.pipeline.report.terminal import new_console
 from opverify.pipeline.spec.results import Result
 
 if TYPE_CHECKING:
-    from opverify.pipeline.local import LocalRun
+    from opverify.pipeline.history.local_run import LocalRun
 
 
 def progress_bars(figure: ProgressColumn) -> Progress:

@@ -26,7 +26,7 @@ def regressions(context: click.Context, everything: bool, json_file: str | None,
         return
     from opverify.pipeline.history.kinds import RegressionState
     from opverify.pipeline.store.regressions import list_regressions
-    from opverify.workers.watch import watch_over
+    from opverify.workers.periodic.watch import watch_over
 
     store = command_store()
     found = list_regressions(store, list(RegressionState) if everything else [RegressionState.OPEN])

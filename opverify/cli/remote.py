@@ -13,20 +13,20 @@ from rich.progress import MofNCompleteColumn
 from opverify.cli.flags import tolerance_rules
 from opverify.cli.progress import progress_bars
 from opverify.cli.reporting import needs_history
-from opverify.pipeline.errors import InvalidInput, Unavailable
+from opverify.pipeline.core.errors import InvalidInput, Unavailable
+from opverify.pipeline.core.printable import printable
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.history.standing import RegressionInRun, Standing
-from opverify.pipeline.plan import Locate, beside, located, paths_of, plan_suite, read_target
-from opverify.pipeline.report.details import printable
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.run.plan import Locate, beside, located, paths_of, plan_suite, read_target
+from opverify.pipeline.run.spool import Spool
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.jobs import Plan, runs_user_code
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.targets import TargetSpec, parse_target, spelled
-from opverify.pipeline.spool import Spool
 from opverify.pipeline.targets.registry import options_of, target_names
-from opverify.workers.client import LabClient
+from opverify.workers.client.remote_run import LabClient
 
 _NEWS_SECONDS = 5  # how long the history's news is waited for, where the exit status does not depend on it
 _AS_TYPED = {"target", "canonical_target", "again"}

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from opverify.cli.writing import prints_a_file, write_text
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.report.details import printable
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.printable import printable
 from opverify.pipeline.report.exit_status import exit_status
 from opverify.pipeline.report.extent import WHOLE, Extent
 from opverify.pipeline.report.terminal import new_console, print_results

@@ -9,7 +9,7 @@ import click
 
 from opverify.cli.options import verifying_options
 from opverify.cli.sections import SectionedCommand
-from opverify.pipeline.errors import InvalidInput, suggest
+from opverify.pipeline.core.errors import InvalidInput, suggest
 
 if TYPE_CHECKING:
     from opverify.pipeline.spec.jobs import Plan
@@ -27,7 +27,7 @@ def run(suite: str, cases: tuple[str, ...], **flags: Any) -> None:
     """
     from opverify.cli.running import command, verify_suite
     from opverify.cli.selection import named_suite
-    from opverify.pipeline.commands import from_standard_input
+    from opverify.pipeline.report.commands import from_standard_input
 
     read = named_suite(suite)
     again = from_standard_input(read.model_dump_json(exclude_unset=True)) if suite == "-" else command("run", suite)

@@ -13,16 +13,16 @@ from opverify.cli.selection import seeded
 from opverify.cli.service import interrupt_on_signals
 from opverify.cli.targets_file import spelled_targets_file
 from opverify.cli.writing import check_output_files
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.settings import read_settings
 from opverify.pipeline.diagnose.request import requested_diagnosis
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.plan import beside, plan_suite, read_target
-from opverify.pipeline.settings import read_settings
+from opverify.pipeline.run.plan import beside, plan_suite, read_target
+from opverify.pipeline.run.spool import Spool
+from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.rules import LIMITS
 from opverify.pipeline.spec.suites import Suite
-from opverify.pipeline.spool import Spool
 from opverify.pipeline.targets.registry import installed_runtimes
-from opverify.pipeline.verify import Verifier
 
 if TYPE_CHECKING:
     from opverify.pipeline.history.standing import Standing
@@ -64,8 +64,8 @@ def verified(
             raise InvalidInput(f"--{flag} is for a lab's workers, so it needs --server URL.")
     with Verifier(settings) as verifier:
         verifier.warm_up()  # TensorFlow loads while the database is opened
+        from opverify.pipeline.history.local_run import LocalRun
         from opverify.pipeline.history.standing import standing_of
-        from opverify.pipeline.local import LocalRun
         from opverify.pipeline.store.database import open_store
         from opverify.pipeline.store.rules import active_rules
 

@@ -33,9 +33,9 @@ def add(suite: str, device: str | None, label: str | None, replace: bool, author
     from opverify.cli.selection import named_suite
     from opverify.pipeline.ops.builtin import BUILTIN_SUITES
     from opverify.pipeline.spec.reading import validated
-    from opverify.workers.scheduler import add_schedule
-    from opverify.workers.schedules import Schedule
-    from opverify.workers.snapshots import Snapshot
+    from opverify.workers.periodic.scheduler import add_schedule
+    from opverify.workers.periodic.schedules import Schedule
+    from opverify.workers.periodic.snapshots import Snapshot
 
     store = command_store()
     is_built_in = suite.casefold() in BUILTIN_SUITES and not Path(suite).is_file()
@@ -54,8 +54,8 @@ def add(suite: str, device: str | None, label: str | None, replace: bool, author
 @json_option
 def list_(json_file: str | None) -> None:
     """List the schedules."""
-    from opverify.workers.schedules import list_schedules
-    from opverify.workers.watch import schedule_problems
+    from opverify.workers.periodic.schedules import list_schedules
+    from opverify.workers.periodic.watch import schedule_problems
 
     if json_file:
         store = command_store()
@@ -69,7 +69,7 @@ def list_(json_file: str | None) -> None:
 @click.argument("name")
 def pause(name: str) -> None:
     """Start no more runs of a schedule. One that is going carries on."""
-    from opverify.workers.schedules import pause_schedule
+    from opverify.workers.periodic.schedules import pause_schedule
 
     pause_schedule(command_store(), name)
     _print_schedules(name)
@@ -79,7 +79,7 @@ def pause(name: str) -> None:
 @click.argument("name")
 def resume(name: str) -> None:
     """Go on with a paused schedule, from its next slot."""
-    from opverify.workers.schedules import resume_schedule
+    from opverify.workers.periodic.schedules import resume_schedule
 
     resume_schedule(command_store(), name)
     _print_schedules(name)
@@ -90,7 +90,7 @@ def resume(name: str) -> None:
 @author_option
 def run_(name: str, author: str) -> None:
     """Queue a schedule's run now."""
-    from opverify.workers.scheduler import run_now
+    from opverify.workers.periodic.scheduler import run_now
 
     for run_id in run_now(command_store(), name, author):
         say(f"Run {run_id} is queued.")
@@ -100,7 +100,7 @@ def run_(name: str, author: str) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Remove a schedule. Its runs stay."""
-    from opverify.workers.schedules import remove_schedule
+    from opverify.workers.periodic.schedules import remove_schedule
 
     remove_schedule(command_store(), name)
 
@@ -108,8 +108,8 @@ def remove(name: str) -> None:
 def _print_schedules(only: str | None = None) -> None:
     from zoneinfo import ZoneInfo
 
-    from opverify.workers.schedules import list_schedules
-    from opverify.workers.watch import schedule_problems
+    from opverify.workers.periodic.schedules import list_schedules
+    from opverify.workers.periodic.watch import schedule_problems
 
     rows, store = [], command_store()
     for stored in list_schedules(store):

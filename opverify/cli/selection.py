@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from opverify.cli.flags import case_keys, model_case, spelled_flags
-from opverify.pipeline.errors import InvalidInput, suggest
-from opverify.pipeline.plan import beside, plan_suite
+from opverify.pipeline.core.errors import InvalidInput, suggest
+from opverify.pipeline.run.plan import beside, plan_suite
 from opverify.pipeline.spec.cases import Entry
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.op_cases import Sweep

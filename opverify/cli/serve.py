@@ -29,10 +29,10 @@ _MOST_DEFAULT_WORKERS = 4  # each holds its own TensorFlow
 def serve(host: str, port: int, workers: int | None, allow_host: tuple[str, ...], trust_proxy: tuple[str, ...]) -> None:
     """Serve the pages and the API, and coordinate the workers."""
     from opverify.cli.service import interrupt_on_signals, start_logging
-    from opverify.pipeline.settings import core_count, read_settings
+    from opverify.pipeline.core.settings import core_count, read_settings
     from opverify.pipeline.store.database import open_store
     from opverify.web.server import WebServer
-    from opverify.workers.lab import Lab
+    from opverify.workers.server.lab import Lab
 
     settings = read_settings()
     if workers is None:

@@ -5,11 +5,11 @@ import signal
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from opverify.pipeline.settings import Settings
+    from opverify.pipeline.core.settings import Settings
 
 
 def start_logging(settings: "Settings") -> None:
-    from opverify.workers.logs import formatter
+    from opverify.workers.protocol.logs import formatter
 
     handler = logging.StreamHandler()
     handler.setFormatter(formatter(as_json=settings.log_format == "json"))

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 def command_store() -> "Store":
     """It stays open until the command ends."""
-    from opverify.pipeline.settings import read_settings
+    from opverify.pipeline.core.settings import read_settings
     from opverify.pipeline.store.database import open_store
 
     return click.get_current_context().with_resource(open_store(read_settings()))

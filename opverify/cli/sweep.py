@@ -7,7 +7,7 @@ import click
 
 from opverify.cli.options import draws_option, timeout_option, verifying_options
 from opverify.cli.sections import SectionedCommand
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 
 
 @click.command(cls=SectionedCommand, context_settings={"allow_extra_args": True})

@@ -9,7 +9,7 @@ from opverify.cli.options import json_option
 from opverify.cli.printing import say
 from opverify.cli.targets_file import targets_file_option
 from opverify.cli.writing import write_json
-from opverify.pipeline.errors import Unavailable
+from opverify.pipeline.core.errors import Unavailable
 
 if TYPE_CHECKING:
     from opverify.pipeline.targets.registry import Option
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @targets_file_option
 def targets(json_file: str | None) -> None:
     """List the targets, their versions and their options."""
-    from opverify.pipeline.targets.host import installed_versions
+    from opverify.pipeline.core.host import installed_versions
     from opverify.pipeline.targets.registry import definition_of, is_installed, options_of, target_names
 
     listed, blocks = [], []

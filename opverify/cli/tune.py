@@ -12,7 +12,7 @@ from opverify.cli.printing import print_table
 from opverify.cli.sections import SectionedCommand
 from opverify.cli.targets_file import targets_file_option
 from opverify.cli.writing import check_output_files, write_json
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 
 _MOST_COMBINATIONS = 1000
 

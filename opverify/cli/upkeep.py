@@ -27,8 +27,8 @@ def prune(keep_days: float | None) -> None:
     """
     import math
 
-    from opverify.pipeline.errors import InvalidInput
-    from opverify.pipeline.settings import read_settings
+    from opverify.pipeline.core.errors import InvalidInput
+    from opverify.pipeline.core.settings import read_settings
     from opverify.pipeline.store.retention import prune
 
     keep_days = read_settings().keep_days if keep_days is None else keep_days

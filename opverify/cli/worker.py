@@ -9,8 +9,8 @@ import click
 from opverify.cli.targets_file import targets_file_option
 
 if TYPE_CHECKING:
-    from opverify.pipeline.settings import Settings
-    from opverify.workers.ledger import Ledger
+    from opverify.pipeline.core.settings import Settings
+    from opverify.workers.protocol.ledger import Ledger
 
 
 @click.command()
@@ -34,11 +34,11 @@ def worker(
     It reports to OPVERIFY_SERVER_URL with OPVERIFY_TOKEN if that is set, and to the database otherwise.
     """
     from opverify.cli.service import interrupt_on_signals, start_logging
-    from opverify.pipeline.errors import InvalidInput
-    from opverify.pipeline.settings import core_count, prepare_home, read_settings
-    from opverify.workers.celery_worker import run_worker
-    from opverify.workers.presence import Presence
-    from opverify.workers.profiles import cpu_worker, device_worker
+    from opverify.pipeline.core.errors import InvalidInput
+    from opverify.pipeline.core.settings import core_count, prepare_home, read_settings
+    from opverify.workers.agent.celery_worker import run_worker
+    from opverify.workers.agent.presence import Presence
+    from opverify.workers.agent.profiles import cpu_worker, device_worker
 
     settings = read_settings()
     if not settings.broker_url:
@@ -66,9 +66,9 @@ def _ledger(settings: "Settings") -> "Ledger":
     from importlib.util import find_spec
 
     from opverify.cli.store import command_store
-    from opverify.pipeline.errors import InvalidInput
-    from opverify.pipeline.limits import GIB
-    from opverify.workers.http_ledger import HttpLedger
+    from opverify.pipeline.core.errors import InvalidInput
+    from opverify.pipeline.core.limits import GIB
+    from opverify.workers.agent.http_ledger import HttpLedger
 
     if settings.server_url:
         remote = HttpLedger(
@@ -77,6 +77,6 @@ def _ledger(settings: "Settings") -> "Ledger":
         return click.get_current_context().with_resource(closing(remote))
     if find_spec("sqlalchemy") is None:
         raise InvalidInput("This host cannot use the database. Set OPVERIFY_SERVER_URL and OPVERIFY_TOKEN.")
-    from opverify.workers.database_ledger import DatabaseLedger
+    from opverify.workers.queue.database_ledger import DatabaseLedger
 
     return DatabaseLedger(command_store(), settings.lease_seconds)

@@ -15,7 +15,7 @@ def workers(context: click.Context, json_file: str | None) -> None:
     """List a lab's workers, or take one out of service."""
     if context.invoked_subcommand:
         return
-    from opverify.workers.roster import list_workers
+    from opverify.workers.queue.roster import list_workers
 
     found = list_workers(command_store())
     if json_file:
@@ -45,7 +45,7 @@ def drain(name: str, wait: bool) -> None:
     """Let a worker finish its batches, and give it no more, even after a restart."""
     import time
 
-    from opverify.workers.roster import list_workers, set_drained
+    from opverify.workers.queue.roster import list_workers, set_drained
 
     store = command_store()
     set_drained(store, name, True)
@@ -58,7 +58,7 @@ def drain(name: str, wait: bool) -> None:
 @click.argument("name")
 def resume(name: str) -> None:
     """Give work to a drained worker again."""
-    from opverify.workers.roster import set_drained
+    from opverify.workers.queue.roster import set_drained
 
     set_drained(command_store(), name, False)
     click.echo(f'"{name}" is no longer drained.')

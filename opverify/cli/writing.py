@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 
 _FILE_FLAGS = {"json_file": "--json", "csv_file": "--csv", "junit_file": "--junit", "html_file": "--html"}
 

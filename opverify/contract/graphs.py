@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from opverify.pipeline.tensors import Shape
+from opverify.pipeline.core.tensors import Shape
 
 _MATRIX = ("float32", (2, 3))
 _IMAGE = ("float32", (2, 5, 4, 3))

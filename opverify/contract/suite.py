@@ -7,13 +7,13 @@ from typing import ClassVar
 import pytest
 
 from opverify.contract.graphs import GRAPHS
-from opverify.pipeline.plan import beside, plan_suite
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.run.plan import beside, plan_suite
+from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.verify import Verifier
 
 
 class TargetContract:

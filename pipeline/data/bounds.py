@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from opverify.pipeline.core.tensors import Array, numpy_dtype
 from opverify.pipeline.spec.data import DataSpec
-from opverify.pipeline.tensors import Array, numpy_dtype
 
 Bounds: TypeAlias = tuple[float, float]
 

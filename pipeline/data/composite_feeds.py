@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.limits import TENSOR_ELEMENTS
+from opverify.pipeline.core.tensors import Array, Shape, Tensors, numpy_dtype
 from opverify.pipeline.data.composites import Composite, Sparse
 from opverify.pipeline.data.feeds import Feed
 from opverify.pipeline.data.generate import literal
 from opverify.pipeline.data.sizes import Dimensions
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.limits import TENSOR_ELEMENTS
-from opverify.pipeline.tensors import Array, Shape, Tensors, numpy_dtype
 
 
 class CompositeFeed:

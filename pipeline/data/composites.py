@@ -7,8 +7,8 @@ from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.tensors import Array, Shape, Tensors, shapes_agree
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.tensors import Array, Shape, Tensors, shapes_agree
 
 _MOST_IN_A_ROW = 16
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.data.generate import literal
 from opverify.pipeline.data.samples import Sample, read_input_data, read_samples
 from opverify.pipeline.data.sizes import Dimensions, dimensions_of, example, is_open
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.spec.cases import GraphCase
 from opverify.pipeline.spec.data import DataSpec
 

@@ -11,15 +11,10 @@ from urllib.parse import quote, unquote
 import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from opverify.pipeline.data.fitting import laid_out
-from opverify.pipeline.data.folders import files_under, is_listed
-from opverify.pipeline.data.npy import read_npy, read_npz, write_npy, write_npz
-from opverify.pipeline.data.tables import fixed_size, read_table
-from opverify.pipeline.data.text import read_text, uncommented, write_text
-from opverify.pipeline.errors import InvalidInput, suggest
-from opverify.pipeline.judge.digits import Digits, digits_in
-from opverify.pipeline.limits import GIB, TENSOR_ELEMENTS, UNPACKED_BYTES
-from opverify.pipeline.tensors import (
+from opverify.pipeline.core.digits import Digits, digits_in
+from opverify.pipeline.core.errors import InvalidInput, suggest
+from opverify.pipeline.core.limits import GIB, TENSOR_ELEMENTS, UNPACKED_BYTES
+from opverify.pipeline.core.tensors import (
     DTYPES,
     Array,
     Shape,
@@ -29,6 +24,11 @@ from opverify.pipeline.tensors import (
     plain_name,
     shapes_agree,
 )
+from opverify.pipeline.data.fitting import laid_out
+from opverify.pipeline.data.folders import files_under, is_listed
+from opverify.pipeline.data.npy import read_npy, read_npz, write_npy, write_npz
+from opverify.pipeline.data.tables import fixed_size, read_table
+from opverify.pipeline.data.text import read_text, uncommented, write_text
 
 Format: TypeAlias = Literal["npz", "npy", "bin", "text"]
 

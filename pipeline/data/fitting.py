@@ -5,10 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import Port
+from opverify.pipeline.core.tensors import (
+    Array,
+    Shape,
+    cast_losslessly,
+    dtype_name,
+    is_inexact,
+    numpy_dtype,
+    shapes_agree,
+)
 from opverify.pipeline.data.tables import row_sizes
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import Port
-from opverify.pipeline.tensors import Array, Shape, cast_losslessly, dtype_name, is_inexact, numpy_dtype, shapes_agree
 
 
 def shape_for(count: int, shape: Shape | None) -> Shape | None:

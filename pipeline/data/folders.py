@@ -5,8 +5,8 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.limits import SAMPLES
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.limits import SAMPLES
 
 _CLUTTER = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini")
 _NOTES = ("readme", "license", "licence")

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.limits import TENSOR_ELEMENTS
+from opverify.pipeline.core.tensors import Array, Shape, cast_losslessly, dtype_name, is_inexact, numpy_dtype
 from opverify.pipeline.data.structured import conditioned, spectrum
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.limits import TENSOR_ELEMENTS
 from opverify.pipeline.spec.data import DataSpec
-from opverify.pipeline.tensors import Array, Shape, cast_losslessly, dtype_name, is_inexact, numpy_dtype
 
 GENERATOR_VERSION = 1  # part of every op case's id: raise it when the same spec and seed give other data
 _LARGEST_INT64 = 2**63 - 1

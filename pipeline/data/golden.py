@@ -5,14 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from opverify.pipeline.core.errors import InvalidInput, suggest
+from opverify.pipeline.core.frozen import FrozenGraph
+from opverify.pipeline.core.tensors import Array, Tensors, is_real_float
 from opverify.pipeline.data.samples import Sample, find_samples, read_places
-from opverify.pipeline.errors import InvalidInput, suggest
-from opverify.pipeline.graphs.frozen import FrozenGraph
-from opverify.pipeline.judge.expectation import Expectation, Tolerance
+from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.judge.printed import moved_towards
 from opverify.pipeline.spec.jobs import Job
-from opverify.pipeline.tensors import Array, Tensors, is_real_float
+from opverify.pipeline.spec.tolerance import Tolerance
 
 _SIX_DIGITS = Tolerance("the six digits of a text file", atol=1e-6, rtol=1e-5)
 _FEWEST_DIGITS = 3  # after the point, or after the first. With fewer, a text says too little to be checked

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import Port
+from opverify.pipeline.core.limits import IMAGE_PIXELS, SAMPLES, TENSOR_ELEMENTS
+from opverify.pipeline.core.tensors import Array, cast_losslessly, is_inexact, numpy_dtype
 from opverify.pipeline.data.folders import files_under
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import Port
-from opverify.pipeline.limits import IMAGE_PIXELS, SAMPLES, TENSOR_ELEMENTS
 from opverify.pipeline.spec.data import Images
-from opverify.pipeline.tensors import Array, cast_losslessly, is_inexact, numpy_dtype
 
 # Pillow reads more, but hands some formats to other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opverify.pipeline.tensors import Array, Shape
+from opverify.pipeline.core.tensors import Array, Shape
 
 _PADDED, _SCATTERED, _PLAIN = _TURNS = range(3)
 _SHARE, _RARE_SHARE = 1 / 4, 1 / 32

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from opverify.pipeline.core.errors import InvalidInput, suggest
+from opverify.pipeline.core.frozen import FrozenGraph, Port
+from opverify.pipeline.core.limits import SUITE_BYTES
+from opverify.pipeline.core.tensors import Array, Shape, Tensors, plain_name
 from opverify.pipeline.data.files import StoredTensor, os_errors_reported
 from opverify.pipeline.data.fitting import fit_input
 from opverify.pipeline.data.generate import generate, seeded
 from opverify.pipeline.data.names import keys_of
 from opverify.pipeline.data.text import write_text
-from opverify.pipeline.errors import InvalidInput, suggest
-from opverify.pipeline.graphs.frozen import FrozenGraph, Port
-from opverify.pipeline.limits import SUITE_BYTES
 from opverify.pipeline.spec.base import TensorName
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.reading import validated
-from opverify.pipeline.tensors import Array, Shape, Tensors, plain_name
 
 MANIFEST = "input.json"
 MODEL = "test.pb"

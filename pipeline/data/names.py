@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from opverify.pipeline.graphs.frozen import Port
-from opverify.pipeline.tensors import plain_name
+from opverify.pipeline.core.frozen import Port
+from opverify.pipeline.core.tensors import plain_name
 
 
 def keys_of(ports: Sequence[Port], keys: Collection[str]) -> dict[Port, str]:

@@ -14,9 +14,9 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.limits import ARCHIVE_MEMBERS, GIB, TENSOR_ELEMENTS, TENSOR_RANK, UNPACKED_BYTES
-from opverify.pipeline.tensors import Array, Tensors, dtype_name, numpy_dtype
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.limits import ARCHIVE_MEMBERS, GIB, TENSOR_ELEMENTS, TENSOR_RANK, UNPACKED_BYTES
+from opverify.pipeline.core.tensors import Array, Tensors, dtype_name, numpy_dtype
 
 _BFLOAT16 = np.dtype("V2")  # all that np.save records of it
 _COUNTED_STRING = ("length", "bytes")  # NumPy's own strings lose trailing NULs

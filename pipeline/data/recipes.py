@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from opverify.pipeline.core.frozen import Port
+from opverify.pipeline.core.tensors import Array, Shape
 from opverify.pipeline.data.bounds import Bounds, confined
 from opverify.pipeline.data.generate import generate
 from opverify.pipeline.data.landmarks import Landmark, mask_of, with_landmarks
-from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.spec.data import DataSpec
-from opverify.pipeline.tensors import Array, Shape
 
 
 @dataclass(frozen=True)

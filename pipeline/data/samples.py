@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from opverify.pipeline.core.digits import Digits
+from opverify.pipeline.core.errors import InvalidInput, suggest
+from opverify.pipeline.core.frozen import Port
+from opverify.pipeline.core.limits import GIB, UNPACKED_BYTES
+from opverify.pipeline.core.tensors import Array, is_real_float, shapes_agree
 from opverify.pipeline.data import mnn_folder
 from opverify.pipeline.data.files import FORMATS, StoredTensor, find_tensors, format_of, name_in, os_errors_reported
 from opverify.pipeline.data.fitting import fit_input, fit_output
 from opverify.pipeline.data.folders import entries_of, files_under
 from opverify.pipeline.data.images import read_images
 from opverify.pipeline.data.names import keys_of
-from opverify.pipeline.errors import InvalidInput, suggest
-from opverify.pipeline.graphs.frozen import Port
-from opverify.pipeline.judge.digits import Digits
-from opverify.pipeline.limits import GIB, UNPACKED_BYTES
 from opverify.pipeline.spec.data import DataSpec
-from opverify.pipeline.tensors import Array, is_real_float, shapes_agree
 
 Role: TypeAlias = Literal["input", "output"]
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import Port
+from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.spec.shapes import ANY_RANK, ANY_SIZE, Dimension, format_shape
-from opverify.pipeline.tensors import Shape
 
 Dimensions = tuple[Dimension, ...]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import Port
+from opverify.pipeline.core.tensors import Shape, Tensors
 from opverify.pipeline.data.samples import read_samples
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import Port
-from opverify.pipeline.tensors import Shape, Tensors
 
 # As the graph takes them, as one long batch, or as a stack of batches.
 _FORMS: tuple[Callable[[Shape], Shape], ...] = (

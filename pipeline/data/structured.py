@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.tensors import Array, Shape, is_inexact
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.tensors import Array, Shape, is_inexact
 
 _WORST_CONDITION = 4
 

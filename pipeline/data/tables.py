@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.tensors import Array, Shape
 from opverify.pipeline.data.text import is_number, read_text, uncommented, values_in
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.tensors import Array, Shape
 
 _LINE = re.compile(r'^[ \t,;"]*[^\s,;"].*', re.MULTILINE)  # not the empty rows of a spreadsheet
 _VALUE = re.compile(r'[^ \t\n,;"\[\]]*[^\s,;"\[\]][^ \t\n,;"\[\]]*')

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.limits import GIB, TENSOR_ELEMENTS, TENSOR_TEXT_BYTES
-from opverify.pipeline.tensors import Array, is_inexact
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.limits import GIB, TENSOR_ELEMENTS, TENSOR_TEXT_BYTES
+from opverify.pipeline.core.tensors import Array, is_inexact
 
 _BLOCK = 1 << 20  # characters or values at a time, since a Python object for each value of a large tensor is costly
 _PIECE = re.compile(rf"(?s:.{{1,{_BLOCK}}})[^ \t\n,;]*")

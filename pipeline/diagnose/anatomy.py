@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from opverify.pipeline.graphs.frozen import PLAIN_COPIES
+from opverify.pipeline.core.frozen import PLAIN_COPIES
 
 _SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank")
 _NEVER_STATIC = ("Placeholder", "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")

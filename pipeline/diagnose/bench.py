@@ -4,18 +4,18 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import FrozenGraph
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Tensors
 from opverify.pipeline.diagnose.slices import Recipe, Survey
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import FrozenGraph
-from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.judgement import Outcome
-from opverify.pipeline.prepared import Draw, Variant
+from opverify.pipeline.run.judgement import Outcome
+from opverify.pipeline.run.prepared import Draw, Variant
+from opverify.pipeline.run.stages import Stages
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.stages import Stages
 from opverify.pipeline.targets.base import Target
-from opverify.pipeline.tensors import Tensors
 
 _LEAST_TIMEOUT = 5
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from packaging.version import InvalidVersion, Version
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 

@@ -11,14 +11,16 @@ import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from opverify.pipeline.core.frozen import FrozenGraph
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Array, Tensors, dtype_name, plain_name
 from opverify.pipeline.diagnose.anatomy import Anatomy, Node
 from opverify.pipeline.diagnose.slices import MOST_IN_A_SHAPE, Recipe, Survey
-from opverify.pipeline.graphs.attributes import attributes, output_types
-from opverify.pipeline.graphs.cut import Subgraph, cut, set_shape
-from opverify.pipeline.graphs.freeze import freeze
-from opverify.pipeline.graphs.frozen import FrozenGraph
-from opverify.pipeline.graphs.model import Model
-from opverify.pipeline.graphs.nodes import (
+from opverify.pipeline.frontends.tensorflow.attributes import attributes, output_types
+from opverify.pipeline.frontends.tensorflow.cut import Subgraph, cut, set_shape
+from opverify.pipeline.frontends.tensorflow.freeze import freeze
+from opverify.pipeline.frontends.tensorflow.model import Model
+from opverify.pipeline.frontends.tensorflow.nodes import (
     control_inputs,
     data_inputs,
     every_node,
@@ -27,13 +29,11 @@ from opverify.pipeline.graphs.nodes import (
     node_name,
     op_def,
 )
-from opverify.pipeline.graphs.reference import Reference
-from opverify.pipeline.graphs.trials import Trial
-from opverify.pipeline.graphs.user_code import load_op_libraries
-from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.oracle.expectations import Expectations
-from opverify.pipeline.prepared import Draw, Variant
-from opverify.pipeline.tensors import Array, Tensors, dtype_name, plain_name
+from opverify.pipeline.frontends.tensorflow.oracle.expectations import Expectations
+from opverify.pipeline.frontends.tensorflow.reference import Reference
+from opverify.pipeline.frontends.tensorflow.trials import Trial
+from opverify.pipeline.frontends.tensorflow.user_code import load_op_libraries
+from opverify.pipeline.run.prepared import Draw, Variant
 
 _OF_THE_WHOLE_GRAPH = ("_class", "_output_shapes")  # attributes that need not be true of a slice
 

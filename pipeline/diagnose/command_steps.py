@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from opverify.pipeline.graphs.frozen import FrozenGraph
+from opverify.pipeline.core.frozen import FrozenGraph
+from opverify.pipeline.spec.placeholders import fill
 from opverify.pipeline.targets.base import Artifact
 from opverify.pipeline.targets.command.exchange import RETURNED, Exchange
-from opverify.pipeline.targets.command.placeholders import fill
 from opverify.pipeline.targets.command.target import Command
 
 

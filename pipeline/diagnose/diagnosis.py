@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
+from opverify.pipeline.core.errors import OpverifyError
 from opverify.pipeline.diagnose.bench import Bench
 from opverify.pipeline.diagnose.faults import FaultFinder
 from opverify.pipeline.diagnose.layers import with_layers
 from opverify.pipeline.diagnose.progress import Progress, Step
 from opverify.pipeline.diagnose.selection import has_faults_to_find, has_layers_to_list
-from opverify.pipeline.errors import OpverifyError
+from opverify.pipeline.run.stages import Stages
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.targets import TargetSpec
-from opverify.pipeline.stages import Stages
 from opverify.pipeline.targets.registry import build_target
 
 

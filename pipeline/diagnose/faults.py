@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.diagnose.bench import Bench
 from opverify.pipeline.diagnose.localisation import Located, localise
 from opverify.pipeline.diagnose.neighbours import neighbours_of
@@ -10,8 +11,7 @@ from opverify.pipeline.diagnose.reduction import reduce
 from opverify.pipeline.diagnose.reproducer import Reproducer
 from opverify.pipeline.diagnose.search import Culprit
 from opverify.pipeline.diagnose.slices import Survey
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.prepared import Prepared
+from opverify.pipeline.run.prepared import Prepared
 from opverify.pipeline.spec.diagnoses import Diagnosis, Fault, Refusal
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict

@@ -4,20 +4,20 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import cast
 
+from opverify.pipeline.core.errors import OpverifyError
+from opverify.pipeline.core.tensors import plain_name
 from opverify.pipeline.diagnose.bench import Bench, OutOfTime
 from opverify.pipeline.diagnose.localisation import draws_of
 from opverify.pipeline.diagnose.progress import Tell
 from opverify.pipeline.diagnose.slices import Survey, recipe_for
 from opverify.pipeline.diagnose.stopwatch import MILLISECONDS, Stopwatch
-from opverify.pipeline.errors import OpverifyError
-from opverify.pipeline.judge.comparison import Comparison
 from opverify.pipeline.judge.standing import worst_of
-from opverify.pipeline.judgement import Outcome
-from opverify.pipeline.prepared import Prepared, Variant
+from opverify.pipeline.run.judgement import Outcome
+from opverify.pipeline.run.prepared import Prepared, Variant
+from opverify.pipeline.spec.comparison import Comparison
 from opverify.pipeline.spec.diagnoses import Layer, LayerError
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.targets.base import Target
-from opverify.pipeline.tensors import plain_name
 
 _SHOWN_AT_ONCE = 8_000_000  # elements; each takes several float64 copies in the oracle
 

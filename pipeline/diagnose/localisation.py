@@ -11,7 +11,7 @@ from opverify.pipeline.diagnose.progress import Tell
 from opverify.pipeline.diagnose.readings import Reading
 from opverify.pipeline.diagnose.search import Culprit, Group, Read, Search
 from opverify.pipeline.diagnose.slices import Survey, recipe_for
-from opverify.pipeline.prepared import Draw, Prepared, Variant
+from opverify.pipeline.run.prepared import Draw, Prepared, Variant
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from opverify.pipeline.judge.comparison import Comparison
 from opverify.pipeline.judge.standing import worst_of
-from opverify.pipeline.judgement import Outcome
+from opverify.pipeline.run.judgement import Outcome
+from opverify.pipeline.spec.comparison import Comparison
 from opverify.pipeline.spec.verdicts import Verdict
 
 _SYMPTOM_LENGTH = 80

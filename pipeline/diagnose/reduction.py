@@ -8,8 +8,8 @@ from opverify.pipeline.diagnose.cropping import Axis, axes_of, cropped
 from opverify.pipeline.diagnose.readings import Reading, worst_comparison
 from opverify.pipeline.diagnose.search import Culprit, Group
 from opverify.pipeline.diagnose.slices import Recipe, Survey, recipe_for, recipe_for_static
-from opverify.pipeline.judgement import Outcome
-from opverify.pipeline.prepared import Variant
+from opverify.pipeline.run.judgement import Outcome
+from opverify.pipeline.run.prepared import Variant
 from opverify.pipeline.spec.verdicts import Verdict
 
 _SAFE_MARGIN = 2  # times the limit; a fault that is barely past it might not show on a maintainer's machine

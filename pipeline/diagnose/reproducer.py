@@ -10,11 +10,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from opverify.pipeline.core.printable import printable
+from opverify.pipeline.core.tensors import Tensors, plain_name
 from opverify.pipeline.data.files import write_tensors
 from opverify.pipeline.diagnose.command_steps import is_scriptable, steps_of
 from opverify.pipeline.diagnose.reduction import Reduced
 from opverify.pipeline.diagnose.tolerance import plain_tolerance
-from opverify.pipeline.report.details import printable
 from opverify.pipeline.spec.diagnoses import Fault
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
@@ -22,7 +23,6 @@ from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.base import Target
 from opverify.pipeline.targets.command.target import Command
-from opverify.pipeline.tensors import Tensors, plain_name
 
 _ANY_TARGET = "any_target.py.jinja"
 _NAME_LENGTH = 40

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.diagnoses import DEFAULT_SECONDS, DiagnosisRequest
 
 

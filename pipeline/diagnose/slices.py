@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
+from opverify.pipeline.core.tensors import Array, Tensors, plain_name
 from opverify.pipeline.diagnose.anatomy import Anatomy, Node, producer
-from opverify.pipeline.tensors import Array, Tensors, plain_name
 
 MOST_IN_A_SHAPE = 8  # integers beyond this many are data rather than a shape, axes or padding
 

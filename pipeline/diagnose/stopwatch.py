@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from opverify.pipeline.core.tensors import Tensors
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
-from opverify.pipeline.tensors import Tensors
 
 MILLISECONDS = "ms"
 

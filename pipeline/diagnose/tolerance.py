@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from opverify.pipeline.core.precision import float_precision, format_of
+from opverify.pipeline.core.tensors import Array, dtype_name, is_inexact
 from opverify.pipeline.judge.budget import FIXED_TOLERANCES, widened
 from opverify.pipeline.judge.expectation import Expectation
-from opverify.pipeline.judge.precision import float_precision, format_of
-from opverify.pipeline.tensors import Array, dtype_name, is_inexact
 
 _LEAST_EXCESS = 1.2  # the fault must stay past the tolerance when that is rounded
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
+from opverify.pipeline.core.precision import FORMATS
 from opverify.pipeline.history.series import WRONG_VALUES
-from opverify.pipeline.judge.comparison import Comparison, Metrics
-from opverify.pipeline.judge.precision import FORMATS
+from opverify.pipeline.spec.comparison import Comparison, Metrics
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.spec.verdicts import Verdict

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from opverify.pipeline.errors import InvalidInput, about, suggest
+from opverify.pipeline.core.errors import InvalidInput, about, suggest
 
 _SHORTHANDS = {
     "@hourly": "0 * * * *",

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session, aliased
 
+from opverify.pipeline.core.printable import printable
 from opverify.pipeline.history.changes import Change, group_changes, some_of
 from opverify.pipeline.history.gaps import gaps_of, may_hide_a_regression
-from opverify.pipeline.report.details import printable
 from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
 from opverify.pipeline.store.history_tables import ScheduledRunRow
 from opverify.pipeline.store.regressions import news_of

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from functools import cache
 
-from opverify.pipeline.errors import InvalidInput, Unavailable
+from opverify.pipeline.core.errors import InvalidInput, Unavailable
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.targets import parse_target
 from opverify.pipeline.targets.registry import definition_of, refuse_unless_allowed

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import InvalidInput, about
+from opverify.pipeline.core.errors import InvalidInput, about
 from opverify.pipeline.history.changes import Regression
 from opverify.pipeline.history.covering import can_be_covered, shortfall
 from opverify.pipeline.history.kinds import LIVE, ChangeKind, RegressionState, TriageAction

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opverify.pipeline.judge.precision import FloatFormat, FloatPrecision, format_of
-from opverify.pipeline.tensors import Array, dtype_name, is_inexact
+from opverify.pipeline.core.precision import FloatFormat, FloatPrecision, format_of
+from opverify.pipeline.core.tensors import Array, dtype_name, is_inexact
 
 # The share of |expected| + the tensor's median that is allowed where there is no graph to measure.
 FIXED_TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "tf32": 1e-2, "float16": 1e-2, "bfloat16": 5e-2}

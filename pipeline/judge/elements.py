@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from opverify.pipeline.core.precision import FLOAT16, FORMATS, float_precision, format_of
+from opverify.pipeline.core.tensors import Array, dtype_name, is_inexact
 from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Budget, Scale, typical_size, widened
-from opverify.pipeline.judge.expectation import Expectation, Tolerance
+from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.flips import distance_from_outcomes, lies_among
-from opverify.pipeline.judge.precision import FLOAT16, FORMATS, float_precision, format_of
 from opverify.pipeline.judge.width import MOST_EXCUSED
-from opverify.pipeline.tensors import Array, dtype_name, is_inexact
+from opverify.pipeline.spec.tolerance import Tolerance
 
 CHUNK = 1 << 14
 _HALF_UNITS = 5  # more than float16's own limit, since a float32 budget allows less for long sums

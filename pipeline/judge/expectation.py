@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from opverify.pipeline.core.digits import Digits
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Array
 from opverify.pipeline.judge.budget import Budget
-from opverify.pipeline.judge.digits import Digits
-from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.tensors import Array
 
 
 @dataclass(frozen=True)
@@ -22,16 +22,3 @@ class Expectation:
     forks: tuple["Expectation", ...] = ()  # what it is if rounding changes a shape or a branch upstream
     indices: str | None = None  # for values in no order: the output that says where each came from
     printed: tuple[Digits, ...] = ()  # of each side that came as text
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """The limits of a user's rule; see ToleranceRule."""
-
-    label: str
-    atol: float | None = None
-    rtol: float | None = None
-    budget: float | None = None
-    cosine: float | None = None
-    outliers: float | None = None
-    of_largest: float | None = None

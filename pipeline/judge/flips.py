@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opverify.pipeline.core.precision import FloatFormat
+from opverify.pipeline.core.tensors import Array
 from opverify.pipeline.judge.budget import Budget, Lineage
-from opverify.pipeline.judge.precision import FloatFormat
-from opverify.pipeline.tensors import Array
 
 _SLACK = 2  # flips that add up can combine in ways that no single flipped run shows
 _JUMP = 8  # a gap this many times as wide as all the others is no accident of which runs were tried

@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opverify.pipeline.judge.comparison import Comparison
-from opverify.pipeline.judge.expectation import Expectation, Tolerance
+from opverify.pipeline.core.tensors import Array, Tensors, dtype_name
+from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.one_draw import Judged, is_quantised, judge_one
 from opverify.pipeline.judge.pairs import paired
 from opverify.pipeline.judge.quantised import QuantisedOutput
 from opverify.pipeline.judge.spread import spread_of
 from opverify.pipeline.judge.width import MOST_EXCUSED
+from opverify.pipeline.spec.comparison import Comparison
+from opverify.pipeline.spec.tolerance import Tolerance
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.tensors import Array, Tensors, dtype_name
 
 _ONE_IN = 1000  # honest errors have a tail: this rare a value may lie somewhat past the limit
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from opverify.pipeline.core.precision import FORMATS
+from opverify.pipeline.core.tensors import Array, dtype_name, is_inexact
 from opverify.pipeline.judge.budget import widened
-from opverify.pipeline.judge.comparison import Metrics, WrongElement
 from opverify.pipeline.judge.elements import CHUNK, Chunk
-from opverify.pipeline.judge.precision import FORMATS
-from opverify.pipeline.tensors import Array, dtype_name, is_inexact
+from opverify.pipeline.spec.comparison import Metrics, WrongElement
 
 _WORST_LISTED = 5
 _TOP = 5

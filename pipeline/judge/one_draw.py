@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from opverify.pipeline.core.precision import QUANTISED_SNR, float_precision, format_of
+from opverify.pipeline.core.tensors import Array, dtype_name, is_inexact
 from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Budget, Lineage
-from opverify.pipeline.judge.comparison import Comparison, Metrics
 from opverify.pipeline.judge.elements import CHUNK, Elements
-from opverify.pipeline.judge.expectation import Expectation, Tolerance
+from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.flips import is_wrong_where_sure
 from opverify.pipeline.judge.metrics import Tally, class_agreement
-from opverify.pipeline.judge.precision import QUANTISED_SNR, float_precision, format_of
+from opverify.pipeline.spec.comparison import Comparison, Metrics
+from opverify.pipeline.spec.tolerance import Tolerance
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.tensors import Array, dtype_name, is_inexact
 
 _TELLING_VALUES = 4  # one float32 number in 8,192 is a float16 one by chance
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from opverify.pipeline.core.tensors import Array
 from opverify.pipeline.judge.expectation import Expectation
-from opverify.pipeline.tensors import Array
 
 
 def paired(expectation: Expectation, actual: Array, indices: Array, actual_indices: Array) -> tuple[Expectation, Array]:

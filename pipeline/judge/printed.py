@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from opverify.pipeline.core.digits import Digits
+from opverify.pipeline.core.precision import float_precision
+from opverify.pipeline.core.tensors import Array, Tensors, is_real_float
 from opverify.pipeline.judge.budget import FIXED_TOLERANCES
-from opverify.pipeline.judge.digits import Digits
-from opverify.pipeline.judge.expectation import Expectation, Tolerance
+from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.judge import RuleFor, compare
 from opverify.pipeline.judge.one_draw import is_quantised
-from opverify.pipeline.judge.precision import float_precision
-from opverify.pipeline.tensors import Array, Tensors, is_real_float
+from opverify.pipeline.spec.tolerance import Tolerance
 
 _COARSEST_STEP = 0.005  # of the values' usual size, so that a fault of 1% shows
 _BLURRED, _MOST_BLURRED = 0.1, 0.25  # a step's share of its own value, and how many values may have such a step

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from opverify.pipeline.core.precision import QUANTISED_SNR
+from opverify.pipeline.core.tensors import Array
 from opverify.pipeline.judge.budget import widened
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.flips import nearest_tried
-from opverify.pipeline.judge.precision import QUANTISED_SNR
 from opverify.pipeline.judge.slices import Slices, View, decibels
 from opverify.pipeline.judge.upsets import Upsets
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.tensors import Array
 
 _RECOGNISABLE_SNR = 6  # below this the noise is half the signal, which no rounding explains
 _STANDS_OUT = 3  # times the largest error of any sound slice

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from opverify.pipeline.tensors import Array
+from opverify.pipeline.core.tensors import Array
 
 Kind = Literal["sample", "row", "channel", "position", "part"]
 

@@ -6,10 +6,11 @@ from functools import reduce
 
 import numpy as np
 
-from opverify.pipeline.judge.comparison import HEAT_LEVELS, HIGHEST_STEP, LOWEST_STEP, ErrorBin, ErrorSpread, HeatMap
+from opverify.pipeline.core.tensors import Array, Shape
 from opverify.pipeline.judge.elements import CHUNK, Elements
-from opverify.pipeline.judge.expectation import Expectation, Tolerance
-from opverify.pipeline.tensors import Array, Shape
+from opverify.pipeline.judge.expectation import Expectation
+from opverify.pipeline.spec.comparison import HEAT_LEVELS, HIGHEST_STEP, LOWEST_STEP, ErrorBin, ErrorSpread, HeatMap
+from opverify.pipeline.spec.tolerance import Tolerance
 
 _STEPS = HIGHEST_STEP - LOWEST_STEP + 1
 _MOST_CELLS = (32, 48)  # down and across

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
-from opverify.pipeline.judge.comparison import Comparison
+from opverify.pipeline.spec.comparison import Comparison
 from opverify.pipeline.spec.verdicts import Verdict
 
 Draws = Sequence[Sequence[Comparison]]  # for each draw, each output

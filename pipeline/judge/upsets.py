@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opverify.pipeline.tensors import Array
+from opverify.pipeline.core.tensors import Array
 
 _CLEAR_LEAD, _SURE_LEAD = 0.25, 0.75  # of the row's range, or of a probability
 _BEYOND_NOISE = 6  # times the largest error elsewhere

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from opverify.pipeline.core.precision import QUANTISED_SNR, float_precision, format_of
+from opverify.pipeline.core.tensors import dtype_name
 from opverify.pipeline.judge.budget import typical_size
 from opverify.pipeline.judge.expectation import Expectation
-from opverify.pipeline.judge.precision import QUANTISED_SNR, float_precision, format_of
-from opverify.pipeline.tensors import dtype_name
 
 MOST_EXCUSED = 0.1  # of an element's size plus the tensor's usual one; a larger error is no pass, whatever the budget
 _WIDEST = 0.5

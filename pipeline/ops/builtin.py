@@ -1,6 +1,6 @@
 """The suites that `opverify run` knows by name."""
 
-from opverify.pipeline.errors import NotFound, suggest
+from opverify.pipeline.core.errors import NotFound, suggest
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.index import OPS
 from opverify.pipeline.ops.layers import layer_cases

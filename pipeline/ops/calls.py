@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
+from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops.domains import Domain
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import Profile
-from opverify.pipeline.tensors import Shape
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from opverify.pipeline.errors import InvalidInput, suggest
+from opverify.pipeline.core.errors import InvalidInput, suggest
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.grid import combinations
 from opverify.pipeline.ops.identity import case_id

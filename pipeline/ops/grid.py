@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.limits import SUITE_CASES
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.limits import SUITE_CASES
 from opverify.pipeline.ops.list_attributes import takes_a_list
 from opverify.pipeline.spec.op_cases import Grid, OpCase, is_list_of_lists
 from opverify.pipeline.spec.shapes import format_shape

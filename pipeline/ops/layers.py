@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from pydantic import JsonValue
 
+from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase
-from opverify.pipeline.tensors import Shape
 
 # Output channels and stride of each separable convolution that has a shape of its own.
 _MOBILENET_V1 = ((64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), (512, 1), (1024, 2), (1024, 1))

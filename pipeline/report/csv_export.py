@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from opverify.pipeline.report.details import printable
+from opverify.pipeline.core.printable import printable
 from opverify.pipeline.report.extent import Extent
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict

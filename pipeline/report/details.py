@@ -1,8 +1,6 @@
 """How reports and pages word the parts of a result."""
 
-import re
-
-from opverify.pipeline.judge.comparison import Comparison
+from opverify.pipeline.spec.comparison import Comparison
 from opverify.pipeline.spec.diagnoses import Fault, LayerError, Refusal
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
@@ -20,16 +18,9 @@ SIGNS = {
     Verdict.ERROR: "!",
     Verdict.SKIPPED: "»",
 }
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _LOG_CHARACTERS = 8000
 _MOST_NODES = 12
-
-
-def printable(text: str) -> str:
-    """XML forbids most control characters, even escaped, and UTF-8 forbids lone surrogates."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0]).strip("'"), _COLOUR_CODE.sub("", text))
 
 
 def power_of_ten(power: int) -> str:

@@ -10,8 +10,8 @@ from opverify.pipeline.report.extent import WHOLE, Extent
 from opverify.pipeline.report.groups import Groups, urgency
 from opverify.pipeline.report.templating import templates
 from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.timing import Timing
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.targets.timing import Timing
 
 # A browser slows down with the number of elements, so a large run gets fewer details. Its table stays whole.
 _DETAILED_IN_SECTION = 300

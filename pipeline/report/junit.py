@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
-from opverify.pipeline.report.details import circumstances, figures, heading, is_known, log_tail, now_passes, printable
+from opverify.pipeline.core.printable import printable
+from opverify.pipeline.report.details import circumstances, figures, heading, is_known, log_tail, now_passes
 from opverify.pipeline.report.exit_status import uncompared_targets
 from opverify.pipeline.report.extent import WHOLE, Extent
 from opverify.pipeline.spec.results import Result

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from opverify.pipeline.report.details import is_known, now_passes, was_wrong_once
 from opverify.pipeline.report.groups import Groups
 from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.timing import Timing
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.targets.timing import Timing
 
 _MOST_ROWS = 40
 

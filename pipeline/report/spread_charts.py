@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from opverify.pipeline.judge.comparison import HEAT_LEVELS, HIGHEST_STEP, LOWEST_STEP, Comparison, ErrorBin, HeatMap
 from opverify.pipeline.report.details import power_of_ten
+from opverify.pipeline.spec.comparison import HEAT_LEVELS, HIGHEST_STEP, LOWEST_STEP, Comparison, ErrorBin, HeatMap
 
 _MOST_TICKS = 6
 _TIMES = "\N{MULTIPLICATION SIGN}"

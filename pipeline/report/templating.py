@@ -6,6 +6,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from opverify.pipeline.core.printable import printable
 from opverify.pipeline.report import details
 from opverify.pipeline.report.chart import layer_chart
 from opverify.pipeline.report.spread_charts import HEAT_WORDS, heat_of, histogram_of
@@ -30,4 +31,4 @@ def templates() -> Environment:
 
 
 def _shown(value: object) -> object:
-    return details.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -7,15 +7,16 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from opverify.pipeline.report.details import figures, heading, is_known, layer_error, named_nodes, printable
+from opverify.pipeline.core.printable import printable
+from opverify.pipeline.report.details import figures, heading, is_known, layer_error, named_nodes
 from opverify.pipeline.report.exit_status import uncompared_targets
 from opverify.pipeline.report.extent import WHOLE
 from opverify.pipeline.report.groups import Group, group_key
 from opverify.pipeline.report.overview import Overview, is_a_problem
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.shapes import format_shape
+from opverify.pipeline.spec.timing import Timing
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.targets.timing import Timing
 
 _MOST_IN_FULL = 20
 _STYLES = {

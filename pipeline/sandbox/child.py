@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
-from opverify.pipeline.errors import OpverifyError, Unavailable
+from opverify.pipeline.core.errors import OpverifyError, Unavailable
 from opverify.pipeline.sandbox import wire
 from opverify.pipeline.sandbox.processes import adopt_orphans
 

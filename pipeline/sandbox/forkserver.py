@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
 from pathlib import Path
 
-from opverify.pipeline.errors import Unavailable
+from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.sandbox.environment import child_environment
 

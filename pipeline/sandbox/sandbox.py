@@ -15,7 +15,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import TypeVar, TypeVarTuple
 
-from opverify.pipeline.errors import OpverifyError, Unavailable
+from opverify.pipeline.core.errors import OpverifyError, Unavailable
 from opverify.pipeline.sandbox import wire
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.sandbox.forkserver import ForkServer

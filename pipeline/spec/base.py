@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-from opverify.pipeline.tensors import plain_name
+from opverify.pipeline.core.tensors import plain_name
 
 
 class Spec(BaseModel):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, JsonValue
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.base import OneOrMany, Spec, TensorName
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule

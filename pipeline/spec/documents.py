@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 
 import yaml
 
-from opverify.pipeline.errors import InvalidInput, suggest
-from opverify.pipeline.limits import SUITE_BYTES, SUITE_NESTING, SUITE_NODES
+from opverify.pipeline.core.errors import InvalidInput, suggest
+from opverify.pipeline.core.limits import SUITE_BYTES, SUITE_NESTING, SUITE_NODES
 
 Place: TypeAlias = tuple[str | int, ...]  # the keys and indices that lead to a value
 

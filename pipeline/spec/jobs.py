@@ -2,14 +2,14 @@
 
 from typing import Self, TypeAlias
 
-from opverify.pipeline.judge.expectation import Expectation, Tolerance
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.spec.function_cases import FunctionCase
 from opverify.pipeline.spec.op_cases import OpCase
-from opverify.pipeline.spec.rules import KnownIssue, Scope, ToleranceRule, tolerance_for
+from opverify.pipeline.spec.rules import KnownIssue, Output, Scope, ToleranceRule, tolerance_for
 from opverify.pipeline.spec.targets import TargetSpec
+from opverify.pipeline.spec.tolerance import Tolerance
 from opverify.pipeline.spec.verdicts import Verdict
 
 Case: TypeAlias = ModelCase | OpCase | FunctionCase
@@ -42,9 +42,9 @@ class Job(Spec):
     def op(self) -> str | None:
         return self.case.op if isinstance(self.case, OpCase) else None
 
-    def tolerance_for(self, expectation: Expectation, target: TargetSpec | None) -> Tolerance | None:
+    def tolerance_for(self, output: Output, target: TargetSpec | None) -> Tolerance | None:
         """With no target, only the rules that hold for every target count."""
-        return tolerance_for(expectation, [rule for rule in self.tolerances if self._is_in(rule, target)])
+        return tolerance_for(output, [rule for rule in self.tolerances if self._is_in(rule, target)])
 
     def known_issue_for(self, target: TargetSpec, verdict: Verdict) -> KnownIssue | None:
         """The issue that expects this finding or, for a pass, any finding."""

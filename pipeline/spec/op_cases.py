@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, Field, JsonValue, PositiveInt, field_serializer, field_validator, model_validator
 
-from opverify.pipeline.errors import suggest
-from opverify.pipeline.limits import SUITE_CASES
+from opverify.pipeline.core.errors import suggest
+from opverify.pipeline.core.limits import SUITE_CASES
+from opverify.pipeline.core.tensors import DTYPES
 from opverify.pipeline.spec.base import OneOrMany, Spec, TensorName
 from opverify.pipeline.spec.cases import Entry, GraphCase, InputShapes
 from opverify.pipeline.spec.shapes import Dimension, ShapeSpec, as_written
-from opverify.pipeline.tensors import DTYPES
 
 Profile: TypeAlias = Literal["ordinary", "boundary", "special"]
 

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from opverify.pipeline.errors import suggest
+from opverify.pipeline.core.errors import suggest
 from opverify.pipeline.spec.documents import Place
 from opverify.pipeline.spec.slots import Slot
 

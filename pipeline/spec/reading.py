@@ -8,13 +8,13 @@ from typing import TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.limits import SUITE_BYTES, SUITE_CASES, SUITE_NESTING
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.limits import SUITE_BYTES, SUITE_CASES, SUITE_NESTING
+from opverify.pipeline.core.tensors import plain_name
 from opverify.pipeline.spec.documents import TOO_DEEP, Place, Unquoted, describe, line_of, load_document
 from opverify.pipeline.spec.problems import Problem, problems_in
 from opverify.pipeline.spec.slots import Slot, slot_of
 from opverify.pipeline.spec.suites import Suite
-from opverify.pipeline.tensors import plain_name
 
 M = TypeVar("M", bound=BaseModel)
 

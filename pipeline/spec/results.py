@@ -5,15 +5,15 @@ from typing import Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
-from opverify.pipeline.judge.comparison import Comparison
+from opverify.pipeline.spec.comparison import Comparison
 from opverify.pipeline.spec.diagnoses import Diagnosis, Layer
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.op_cases import OpCase, Profile
 from opverify.pipeline.spec.rules import KnownIssue
 from opverify.pipeline.spec.setup import setup_of
 from opverify.pipeline.spec.targets import TargetSpec
+from opverify.pipeline.spec.timing import Timing
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.targets.timing import Timing
 
 Stage: TypeAlias = Literal["prepare", "convert", "execute", "judge"]
 

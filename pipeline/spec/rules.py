@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Annotated, Self
+from typing import Annotated, Protocol, Self
 
 from pydantic import Field, model_validator
 
-from opverify.pipeline.judge.expectation import Expectation, Tolerance
+from opverify.pipeline.core.tensors import Array, dtype_name, is_inexact
 from opverify.pipeline.spec.base import Spec, TensorName
+from opverify.pipeline.spec.tolerance import Tolerance
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.tensors import dtype_name, is_inexact
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 FROM_FLAGS = "the command line"
@@ -83,10 +83,18 @@ class ToleranceRule(Scope):
         return f"rule {limits} ({source})" if source else f"rule {limits}"
 
 
-def tolerance_for(expectation: Expectation, rules: Iterable[ToleranceRule]) -> Tolerance | None:
+class Output(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def values(self) -> Array: ...
+
+
+def tolerance_for(output: Output, rules: Iterable[ToleranceRule]) -> Tolerance | None:
     """Of the most specific rule. Among equals the earliest wins: flags, then the case, the suite, the database."""
-    dtype = expectation.values.dtype
-    matching = [r for r in rules if r.covers_output(expectation.name, dtype_name(dtype), inexact=is_inexact(dtype))]
+    dtype = output.values.dtype
+    matching = [r for r in rules if r.covers_output(output.name, dtype_name(dtype), inexact=is_inexact(dtype))]
     if not matching:
         return None
     rule = max(matching, key=lambda each: each.specificity)

@@ -6,9 +6,9 @@ from typing import Annotated, TypeAlias
 
 from pydantic import BeforeValidator, PlainSerializer
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.limits import TENSOR_RANK
-from opverify.pipeline.tensors import plain_name
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.limits import TENSOR_RANK
+from opverify.pipeline.core.tensors import plain_name
 
 ANY_SIZE = -1
 ANY_RANK = -2

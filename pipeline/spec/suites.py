@@ -4,7 +4,7 @@ from typing import Annotated, TypeAlias
 
 from pydantic import Discriminator, Field, Tag
 
-from opverify.pipeline.limits import SUITE_CASES
+from opverify.pipeline.core.limits import SUITE_CASES
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.cases import ModelCase, Targets
 from opverify.pipeline.spec.function_cases import FunctionCase

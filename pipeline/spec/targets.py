@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.base import Spec
 
 _HEAD = re.compile(r"\s*(?P<name>\w[\w.-]*)\s*(?:@\s*(?P<version>\w[\w.+]*)\s*)?")

@@ -10,10 +10,10 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
-from opverify.pipeline.errors import InvalidInput, suggest
-from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.targets.command import placeholders
-from opverify.pipeline.targets.command.recipe import Board, Recipe
+from opverify.pipeline.core.errors import InvalidInput, suggest
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.spec import placeholders
+from opverify.pipeline.spec.recipes import Board, Recipe
 
 PROFILES = Path(placeholders.__file__).with_name("profiles.toml")
 

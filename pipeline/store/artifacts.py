@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from opverify.pipeline.errors import InvalidInput, Unavailable
+from opverify.pipeline.core.errors import InvalidInput, Unavailable
 
 DIGEST = re.compile(r"[0-9a-f]{64}")
 

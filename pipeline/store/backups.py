@@ -11,8 +11,8 @@ from pathlib import Path
 from sqlalchemy import Table, func, insert, select, text
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.store import history_tables  # noqa: F401  (it adds its tables to Base)
 from opverify.pipeline.store.artifacts import Artifacts, MissingFile
 from opverify.pipeline.store.database import Store, open_store

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import InvalidInput, NotFound
+from opverify.pipeline.core.errors import InvalidInput, NotFound
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import BaselineRow, ReviewRow
 from opverify.pipeline.store.runs import existing_run

@@ -9,8 +9,8 @@ from typing import Self
 from sqlalchemy import Engine, Insert, exc, func, select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import Unavailable
-from opverify.pipeline.settings import Settings, prepare_home
+from opverify.pipeline.core.errors import Unavailable
+from opverify.pipeline.core.settings import Settings, prepare_home
 from opverify.pipeline.store.artifacts import Artifacts, DiskFull
 from opverify.pipeline.store.columns import UtcTime
 from opverify.pipeline.store.engines import READ_ONLY, connect, database_url, describe

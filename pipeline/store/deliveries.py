@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import InvalidInput, suggest
+from opverify.pipeline.core.errors import InvalidInput, suggest
 from opverify.pipeline.history.changes import moment
 from opverify.pipeline.history.digest import Digest
 from opverify.pipeline.store.database import Store, database_time, insert_new

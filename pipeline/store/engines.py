@@ -6,8 +6,8 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.settings import Settings
 
 READ_ONLY = "opverify_read_only"  # an execution option
 

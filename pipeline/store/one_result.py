@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, func, select, union
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import NotFound
+from opverify.pipeline.core.errors import NotFound
 from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.verdicts import Verdict

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Self
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.store.artifacts import DIGEST
 
 _REFERENCE = re.compile(rf"upload:(?P<digest>{DIGEST.pattern})/(?P<name>[^/]+)(?:/(?P<member>.+))?")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import NotFound
+from opverify.pipeline.core.errors import NotFound
 from opverify.pipeline.history.changes import Change, ChangeSide, Regression, TriageStep
 from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.history.series import Point

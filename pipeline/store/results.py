@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from sqlalchemy import select, tuple_, update
 from sqlalchemy.orm import Session
 
+from opverify.pipeline.core.documents import from_document, to_document
 from opverify.pipeline.report.groups import likely_cause, urgency
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.store.database import Store, database_time, insert_new
-from opverify.pipeline.store.documents import from_document, to_document
 from opverify.pipeline.store.known import without_outgrown_issues
 from opverify.pipeline.store.pair_digests import pair_digest
 from opverify.pipeline.store.series_columns import largest_finite, series_columns

@@ -7,11 +7,11 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import InvalidInput, NotFound
+from opverify.pipeline.core.documents import from_document, to_document
+from opverify.pipeline.core.errors import InvalidInput, NotFound
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store, database_time
-from opverify.pipeline.store.documents import from_document, to_document
 from opverify.pipeline.store.tables import RuleRevisionRow, RuleRow
 
 

@@ -11,7 +11,7 @@ import psutil
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.errors import NotFound
+from opverify.pipeline.core.errors import NotFound
 from opverify.pipeline.report.extent import Extent
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.results import Result

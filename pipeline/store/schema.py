@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine, inspect, text
 
-from opverify.pipeline.errors import Unavailable
+from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.store.engines import READ_ONLY, describe
 
 REVISION = "0002"  # the latest migration; stated here so that opening a current database need not import Alembic

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from opverify.pipeline.errors import InvalidInput, NotFound, suggest
+from opverify.pipeline.core.errors import InvalidInput, NotFound, suggest
 from opverify.pipeline.store.columns import storable
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.roles import Role

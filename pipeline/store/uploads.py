@@ -5,7 +5,7 @@ from typing import IO
 
 from sqlalchemy import update
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.references import Upload, plain_file_name
 from opverify.pipeline.store.tables import UploadRow

@@ -11,7 +11,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 from werkzeug.security import check_password_hash, generate_password_hash
 
-from opverify.pipeline.errors import InvalidInput, NotFound, about, suggest
+from opverify.pipeline.core.errors import InvalidInput, NotFound, about, suggest
 from opverify.pipeline.store.columns import storable
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.roles import USER_ROLES, Role

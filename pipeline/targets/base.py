@@ -12,12 +12,12 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from opverify.pipeline.errors import OpverifyError
-from opverify.pipeline.graphs.frozen import FrozenGraph, Port, Unfed
-from opverify.pipeline.judge.digits import Digits
-from opverify.pipeline.judge.precision import Precision
-from opverify.pipeline.targets.host import installed_versions, processor
-from opverify.pipeline.tensors import Array, Shape, Tensors
+from opverify.pipeline.core.digits import Digits
+from opverify.pipeline.core.errors import OpverifyError
+from opverify.pipeline.core.frozen import FrozenGraph, Port, Unfed
+from opverify.pipeline.core.host import installed_versions, processor
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Array, Shape, Tensors
 
 NO_OPTION = {"option": False}  # the metadata of a target's field that no spec can set
 

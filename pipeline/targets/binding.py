@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from opverify.pipeline.errors import InvalidInput, OpverifyError, Unavailable, Unsupported
-from opverify.pipeline.graphs.frozen import Port
-from opverify.pipeline.targets.base import Artifact, FileInputs, Slot, WrongInputs
-from opverify.pipeline.tensors import (
+from opverify.pipeline.core.errors import InvalidInput, OpverifyError, Unavailable, Unsupported
+from opverify.pipeline.core.frozen import Port
+from opverify.pipeline.core.tensors import (
     TO_NCHW,
     Array,
     Tensors,
@@ -18,6 +17,7 @@ from opverify.pipeline.tensors import (
     shapes_agree,
     transposed,
 )
+from opverify.pipeline.targets.base import Artifact, FileInputs, Slot, WrongInputs
 
 _KEEP_THE_LAYOUT = "Convert it with the model's own layout."
 _DEFAULT_SIGNATURE = "serving_default"

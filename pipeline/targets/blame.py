@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from opverify.pipeline.errors import OpverifyError, TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.core.errors import OpverifyError, TargetFailure, Unavailable, Unsupported
 
 _MESSAGE_LENGTH = 300
 _LAST_LINES = 5  # what a program missed earlier than that, it got by without

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from opverify.pipeline.errors import InvalidInput, OpverifyError, TargetFailure, Unsupported
+from opverify.pipeline.core.errors import InvalidInput, OpverifyError, TargetFailure, Unsupported
 from opverify.pipeline.sandbox.sandbox import ChildDied, DeadlinePassed
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.base import BadOutputs, Unproven, WrongInputs

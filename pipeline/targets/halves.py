@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from opverify.pipeline.errors import Unavailable, Unsupported
-from opverify.pipeline.graphs.frozen import FrozenGraph
-from opverify.pipeline.judge.digits import Digits
-from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.core.digits import Digits
+from opverify.pipeline.core.errors import Unavailable, Unsupported
+from opverify.pipeline.core.frozen import FrozenGraph
+from opverify.pipeline.core.host import installed_version, processor
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Tensors, numpy_dtype
 from opverify.pipeline.sandbox.child import poisoned_heap
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
-from opverify.pipeline.targets.host import installed_version, processor
-from opverify.pipeline.tensors import Tensors, numpy_dtype
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ def convert(target: Target, graph: FrozenGraph, samples: Sequence[Tensors]) -> A
     elsewhere = (*target.compiler_packages, *(target.runtime_packages if target.is_supplied else ()))
     _require(target, [each for each in target.converter_packages if each not in elsewhere])
     if graph.op_libraries and (target.converts_with_tensorflow or "tensorflow" in target.modules):
-        from opverify.pipeline.graphs.user_code import load_op_libraries
+        from opverify.pipeline.frontends.tensorflow.user_code import load_op_libraries
 
         load_op_libraries(map(Path, graph.op_libraries))
     with _imports_checked():

@@ -10,14 +10,14 @@ from typing import Literal
 
 import numpy as np
 
-from opverify.pipeline.errors import TargetFailure, Unavailable, Unsupported
-from opverify.pipeline.graphs.frozen import FrozenGraph
-from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.core.errors import TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.core.frozen import FrozenGraph
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Tensors
 from opverify.pipeline.sandbox.processes import died_of
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
 from opverify.pipeline.targets.blame import excerpt, excuse_in
 from opverify.pipeline.targets.stablehlo import to_stablehlo
-from opverify.pipeline.tensors import Tensors
 
 _SOURCE, _MODEL = "model.mlir", "model.vmfb"
 _DECLINES = r"(?i)failed to legalize|illegal|unsupported|not supported|unimplemented|not implemented|unhandled"

@@ -7,18 +7,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opverify.pipeline.errors import InvalidInput, TargetFailure, Unsupported
-from opverify.pipeline.graphs.frozen import FrozenGraph, Port
-from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.core.errors import InvalidInput, TargetFailure, Unsupported
+from opverify.pipeline.core.frozen import FrozenGraph, Port
+from opverify.pipeline.core.host import has_float16_arithmetic
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Array, Tensors, plain_name
 from opverify.pipeline.targets.base import Artifact, Contents, Loaded, Scale
 from opverify.pipeline.targets.binding import as_the_file_takes, bind_inputs, bind_outputs
 from opverify.pipeline.targets.blame import vendor_errors
 from opverify.pipeline.targets.files.flow import Entry
 from opverify.pipeline.targets.files.target import FileTarget
 from opverify.pipeline.targets.files.tflite import keeps_state, read_tflite
-from opverify.pipeline.targets.host import has_float16_arithmetic
 from opverify.pipeline.targets.litert_session import Session, slot_of
-from opverify.pipeline.tensors import Array, Tensors, plain_name
 
 _MODEL = "model.tflite"
 # Failing its own verifier ("'tfl.x' op expect...") is the converter's bug, but an operand of the wrong type is not.

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from opverify.pipeline.core.tensors import Array, Shape
 from opverify.pipeline.targets.base import Slot
 from opverify.pipeline.targets.binding import chosen_signature
-from opverify.pipeline.tensors import Array, Shape
 
 
 class Session:

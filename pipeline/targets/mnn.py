@@ -8,9 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, Unsupported
-from opverify.pipeline.graphs.frozen import FrozenGraph, Port
-from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.core.errors import InvalidInput, TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.core.frozen import FrozenGraph, Port
+from opverify.pipeline.core.host import has_float16_arithmetic
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import TO_NHWC, Array, Shape, Tensors, transposed
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.targets.base import Artifact, Contents, Loaded, Slot, coarsest
 from opverify.pipeline.targets.binding import bind_inputs, bind_outputs, narrowed
@@ -18,9 +20,7 @@ from opverify.pipeline.targets.blame import excerpt, vendor_errors
 from opverify.pipeline.targets.files.flow import Entry
 from opverify.pipeline.targets.files.mnn import is_from_tensorflow, read_mnn
 from opverify.pipeline.targets.files.target import FileTarget
-from opverify.pipeline.targets.host import has_float16_arithmetic
 from opverify.pipeline.targets.mnn_placement import refuse_fallback
-from opverify.pipeline.tensors import TO_NHWC, Array, Shape, Tensors, transposed
 
 _MODEL = "model.mnn"
 _WEIGHTS_SUFFIX = ".weight"  # of the file that --saveExternalData writes

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from opverify.pipeline.errors import Unsupported
+from opverify.pipeline.core.errors import Unsupported
+from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.targets.base import Unproven
-from opverify.pipeline.tensors import Shape
 
 _MOST_NAMED = 5
 

@@ -12,9 +12,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opverify.pipeline.errors import InvalidInput, TargetFailure, Unavailable, Unsupported, suggest
-from opverify.pipeline.graphs.frozen import FrozenGraph, Port
-from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.core.errors import InvalidInput, TargetFailure, Unavailable, Unsupported, suggest
+from opverify.pipeline.core.frozen import FrozenGraph, Port
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import (
+    DTYPES,
+    TO_NCHW,
+    TO_NHWC,
+    Array,
+    Tensors,
+    numpy_dtype,
+    shapes_agree,
+    transposed,
+)
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.targets.base import Artifact, Declaration, Loaded, Slot
 from opverify.pipeline.targets.binding import as_the_file_takes, as_the_source_gives, bind_inputs, bind_outputs
@@ -22,7 +32,6 @@ from opverify.pipeline.targets.blame import excuse_in, vendor_errors
 from opverify.pipeline.targets.files.flow import Entry
 from opverify.pipeline.targets.files.onnx import read_onnx
 from opverify.pipeline.targets.files.target import FileTarget
-from opverify.pipeline.tensors import DTYPES, TO_NCHW, TO_NHWC, Array, Tensors, numpy_dtype, shapes_agree, transposed
 
 _MODEL = "model.onnx"
 _CONVERTER_DECLINES = (

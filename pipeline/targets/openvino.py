@@ -10,9 +10,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opverify.pipeline.errors import InvalidInput, OpverifyError, TargetFailure, Unavailable, Unsupported, suggest
-from opverify.pipeline.graphs.frozen import FrozenGraph, Port
-from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.core.errors import InvalidInput, OpverifyError, TargetFailure, Unavailable, Unsupported, suggest
+from opverify.pipeline.core.frozen import FrozenGraph, Port
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Array, Tensors, numpy_dtype
 from opverify.pipeline.targets.base import Artifact, Loaded, Slot, coarsest
 from opverify.pipeline.targets.binding import (
     as_the_file_takes,
@@ -25,7 +26,6 @@ from opverify.pipeline.targets.blame import vendor_errors
 from opverify.pipeline.targets.files.flow import Entry
 from opverify.pipeline.targets.files.openvino import read_ir
 from opverify.pipeline.targets.files.target import FileTarget
-from opverify.pipeline.tensors import Array, Tensors, numpy_dtype
 
 _XML, _BIN = "model.xml", "model.bin"
 _DECLINES = (

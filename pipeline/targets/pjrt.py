@@ -8,13 +8,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opverify.pipeline.errors import Unavailable
-from opverify.pipeline.graphs.frozen import FrozenGraph
-from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.core.errors import Unavailable
+from opverify.pipeline.core.frozen import FrozenGraph
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Tensors
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
 from opverify.pipeline.targets.blame import vendor_errors
 from opverify.pipeline.targets.stablehlo import to_stablehlo
-from opverify.pipeline.tensors import Tensors
 
 _MODEL = "model.mlir"
 _DECLINES = r"UNIMPLEMENTED|unsupported|not supported|not implemented|No registered implementation"

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import FrozenGraph, Port
-from opverify.pipeline.judge.digits import finest
-from opverify.pipeline.judge.precision import FORMATS, Precision
+from opverify.pipeline.core.digits import finest
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import FrozenGraph, Port
+from opverify.pipeline.core.precision import FORMATS, Precision
+from opverify.pipeline.core.tensors import Tensors, numpy_dtype
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
-from opverify.pipeline.tensors import Tensors, numpy_dtype
 
 _DRAWS = "draws.json"
 

@@ -11,15 +11,15 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import PositiveInt, TypeAdapter, ValidationError
 
-from opverify.pipeline.errors import InvalidInput, Unavailable, suggest
-from opverify.pipeline.settings import read_settings
+from opverify.pipeline.core.errors import InvalidInput, Unavailable, suggest
+from opverify.pipeline.core.host import installed_version
+from opverify.pipeline.core.settings import read_settings
+from opverify.pipeline.spec.recipes import Recipe
 from opverify.pipeline.spec.targets import TargetSpec, parse_target, spelled
 from opverify.pipeline.spec.targets_file import PROFILES, Alias, TargetsFile, read_targets_file
 from opverify.pipeline.targets.base import NO_OPTION, Build, Target
-from opverify.pipeline.targets.command.recipe import Recipe
 from opverify.pipeline.targets.command.target import Command
 from opverify.pipeline.targets.files.target import FileTarget
-from opverify.pipeline.targets.host import installed_version
 from opverify.pipeline.targets.iree import Iree
 from opverify.pipeline.targets.litert import LiteRt
 from opverify.pipeline.targets.mnn import Mnn

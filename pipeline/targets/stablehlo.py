@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from opverify.pipeline.errors import Unsupported
-from opverify.pipeline.graphs.frozen import FrozenGraph, Port
+from opverify.pipeline.core.errors import Unsupported
+from opverify.pipeline.core.frozen import FrozenGraph, Port
 from opverify.pipeline.targets.blame import vendor_errors
 
 XLA_DECLINES = (

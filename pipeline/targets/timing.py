@@ -3,26 +3,14 @@
 import statistics
 import time
 from contextlib import closing
-from dataclasses import dataclass
 
+from opverify.pipeline.core.tensors import Tensors
+from opverify.pipeline.spec.timing import Timing
 from opverify.pipeline.targets.base import Artifact, Target
 from opverify.pipeline.targets.halves import load
-from opverify.pipeline.tensors import Tensors
 
 _WARM_UP_RUNS, _WARM_UP_SECONDS = 10, 0.2
 _FEWEST_RUNS, _MOST_RUNS, _SECONDS = 7, 1000, 0.5
-
-
-@dataclass(frozen=True)
-class Timing:
-    """In milliseconds, at the case's first size and draw."""
-
-    convert_ms: float
-    load_ms: float  # with the first run, since some runtimes compile only then
-    median_ms: float  # of one run after warm-up, with its inputs and outputs copied through Python
-    spread_ms: float  # between the quartiles
-    runs: int
-    nodes_ms: dict[str, float]  # by the runtime's own names, slowest first; empty where it has no profiler
 
 
 def time_execution(target: Target, artifact: Artifact, inputs: Tensors, convert_ms: float) -> Timing:

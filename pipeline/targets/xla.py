@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from opverify.pipeline.errors import Unavailable
-from opverify.pipeline.graphs.frozen import FrozenGraph
-from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.core.errors import Unavailable
+from opverify.pipeline.core.frozen import FrozenGraph
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Tensors, numpy_dtype
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
 from opverify.pipeline.targets.blame import vendor_errors
 from opverify.pipeline.targets.stablehlo import XLA_DECLINES, jitted
-from opverify.pipeline.tensors import Tensors, numpy_dtype
 
 _MODEL = "model.pb"
 

@@ -6,12 +6,12 @@ import pytest
 from click.testing import CliRunner
 
 from opverify.cli.main import main
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.history.standing import standing_of
 from opverify.pipeline.history.triage import with_known_issues
-from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.rules import active_rules
-from opverify.workers.schedules import list_schedules
+from opverify.workers.periodic.schedules import list_schedules
 from tests.support.history import Nights, a_result, webhook
 from tests.support.stores import a_job, a_plan
 

@@ -9,8 +9,8 @@ from opverify.cli.runs import runs
 from opverify.cli.token import token
 from opverify.cli.user import user
 from opverify.cli.worker import worker
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
 from opverify.pipeline.store.tokens import valid_token
 from opverify.pipeline.store.users import user_with_password

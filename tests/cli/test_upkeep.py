@@ -5,10 +5,10 @@ import pytest
 from click.testing import CliRunner
 
 from opverify.cli.main import main
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.store.runs import find_run
-from opverify.workers.batches import submit_run
-from opverify.workers.logs import formatter
+from opverify.workers.protocol.logs import formatter
+from opverify.workers.queue.batches import submit_run
 from tests.support.history import Nights
 from tests.support.stores import a_job, a_ledger, a_plan, a_worker
 

@@ -16,15 +16,15 @@ import opverify
 from opverify import plugin
 from opverify.cli.main import main
 from opverify.contract.suite import TargetContract
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.report.json_report import report_schema
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.spec.recipes import Recipe
 from opverify.pipeline.spec.schema import suite_schema
 from opverify.pipeline.store.database import open_store
-from opverify.pipeline.targets.command.recipe import Recipe
 from opverify.pipeline.targets.registry import TARGETS, options_of
 from opverify.web.api.openapi import openapi_document
 from opverify.web.app import create_app
-from opverify.workers.lab import Lab
+from opverify.workers.server.lab import Lab
 from tests.compatibility.schemas import REQUIRES, facts_of_openapi, facts_of_schema
 
 PROMISES = Path(__file__).with_name("promises")

@@ -10,15 +10,15 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import MetaData, delete, insert, select, text
 
-from opverify.pipeline.bundles.judging import judge_bundle
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.run.bundles.judging import judge_bundle
 from opverify.pipeline.store.backups import restore_backup
 from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.engines import connect, database_url
 from opverify.pipeline.store.history_tables import DestinationRow, ScheduleRow
 from opverify.pipeline.store.schema import MIGRATIONS
 from opverify.web.app import create_app
-from opverify.workers.lab import Lab
+from opverify.workers.server.lab import Lab
 from tests.compatibility.make_home import FAULT, HOMES
 from tests.support.servers import wait_until
 from tests.support.web import a_program, signed_in

@@ -7,7 +7,7 @@ from pathlib import Path
 import tensorflow as tf
 
 import opverify
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.results import read_results
 from tests.support.verifying import write_graph

@@ -6,8 +6,8 @@ from contextlib import closing, suppress
 
 import pytest
 
-from opverify.pipeline.errors import Unavailable
-from opverify.workers.connection import Connection
+from opverify.pipeline.core.errors import Unavailable
+from opverify.workers.protocol.connection import Connection
 from tests.support.lab import op_suite, running_lab
 from tests.support.namespaces import in_namespaces, system
 from tests.support.servers import wait_until

@@ -8,16 +8,16 @@ import pytest
 import tensorflow as tf
 from sqlalchemy import update
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.host import installed_version
+from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.history.local_run import LocalRun
 from opverify.pipeline.history.standing import standing_of
 from opverify.pipeline.history.triage import accept, chosen_regressions, mark_known
-from opverify.pipeline.local import LocalRun
-from opverify.pipeline.settings import Settings
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.database import database_time, open_store
 from opverify.pipeline.store.history_tables import ScheduleRow
 from opverify.pipeline.store.rules import active_rules
-from opverify.pipeline.targets.host import installed_version
 from tests.support.history import negator, webhook
 from tests.support.lab import running_lab
 from tests.support.servers import wait_until

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from opverify.pipeline.limits import UPLOAD_BYTES
+from opverify.pipeline.core.limits import UPLOAD_BYTES
 from tests.support.lab import TANH_GRAPH, op_suite, running_lab
 from tests.support.servers import wait_until
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from hypothesis import strategies as st
 
-from opverify.pipeline.tensors import is_inexact, numpy_dtype
+from opverify.pipeline.core.tensors import is_inexact, numpy_dtype
 
 NUMERIC = ("float16", "bfloat16", "float32", "float64", "complex64", "bool", "int8", "int32", "int64", "uint64")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from opverify.pipeline.errors import Unavailable, Unsupported
+from opverify.pipeline.core.errors import Unavailable, Unsupported
 from opverify.pipeline.sandbox.child import poisoned_heap
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
 

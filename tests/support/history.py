@@ -8,12 +8,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from opverify.pipeline.history.conclusion import conclude_here
 from opverify.pipeline.history.kinds import RegressionState
-from opverify.pipeline.judge.comparison import Comparison, Metrics
+from opverify.pipeline.spec.comparison import Comparison, Metrics
 from opverify.pipeline.spec.results import Environment, Result
+from opverify.pipeline.spec.timing import Timing
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.regressions import list_regressions, news_of
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
-from opverify.pipeline.targets.timing import Timing
 from tests.support.stores import a_job, a_plan
 
 _COMPARED = (Verdict.PASS, Verdict.IMPRECISE, Verdict.MISMATCH)

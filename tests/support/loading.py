@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.load import load_model
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.frontends.tensorflow.load import load_model
 from opverify.pipeline.spec.cases import ModelCase
 
 

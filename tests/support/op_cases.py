@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from opverify.pipeline.data.generate import generate, seeded
-from opverify.pipeline.graphs.layout import runnable_on_cpu
-from opverify.pipeline.graphs.op_graph import build_op_model
+from opverify.pipeline.frontends.tensorflow.layout import runnable_on_cpu
+from opverify.pipeline.frontends.tensorflow.op_cases.graph import build_op_model
 from opverify.pipeline.ops.catalogue import expand
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opverify.pipeline.errors import Unsupported
+from opverify.pipeline.core.errors import Unsupported
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
 
 

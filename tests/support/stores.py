@@ -2,15 +2,15 @@
 
 import pytest
 
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.op_cases import OpCase
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.targets import parse_target
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import open_store
-from opverify.workers.database_ledger import DatabaseLedger
-from opverify.workers.routing import Offer, Profile
+from opverify.workers.protocol.routing import Offer, Profile
+from opverify.workers.queue.database_ledger import DatabaseLedger
 from tests.support.servers import PostgreSQL, Redis, running
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.judge.judge import Judge, compare
-from opverify.pipeline.plan import beside, plan_suite
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.run.plan import beside, plan_suite
+from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.spec.suites import Suite
-from opverify.pipeline.verify import Verifier
 
 _numbers = itertools.count()
 
@@ -44,7 +44,7 @@ def job_of(case, targets=("xla",), **suite):
 
 
 def prepare_here(case, precision="float32", **suite):
-    from opverify.pipeline.prepare import prepare
+    from opverify.pipeline.run.prepare import prepare
 
     job = job_of(case, **suite)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):

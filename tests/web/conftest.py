@@ -1,9 +1,9 @@
 import pytest
 
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.store.tokens import create_token
 from opverify.web.app import create_app
-from opverify.workers.lab import Lab
+from opverify.workers.server.lab import Lab
 from tests.support.web import a_browser, a_program, a_user
 
 

@@ -17,9 +17,9 @@ from opverify.pipeline.store.history_tables import ScheduledRunRow, ScheduleRow
 from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
 from opverify.pipeline.store.tables import ResultRow, RunRow
-from opverify.workers.digests import deliver_due
-from opverify.workers.reviews import review_finished_runs
-from opverify.workers.schedules import Schedule, find_schedule, save_schedule
+from opverify.workers.periodic.digests import deliver_due
+from opverify.workers.periodic.reviews import review_finished_runs
+from opverify.workers.periodic.schedules import Schedule, find_schedule, save_schedule
 from tests.support.history import Nights, a_result, webhook
 from tests.support.stores import a_job, a_ledger, a_plan
 from tests.support.web import ON_BOTH_DATABASES, words_of

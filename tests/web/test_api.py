@@ -3,13 +3,13 @@ from io import BytesIO
 
 import pytest
 
-from opverify.pipeline.limits import SUITE_BYTES
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.limits import SUITE_BYTES
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.rules import add_rule
 from opverify.web.app import create_app
-from opverify.workers.lab import Lab
+from opverify.workers.server.lab import Lab
 from tests.support.lab import TANH_GRAPH, op_suite
 from tests.support.stores import a_ledger, results_of
 from tests.support.web import refusal

@@ -2,7 +2,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.workers.coordinator import Coordinator
+from opverify.workers.queue.coordinator import Coordinator
 from tests.support.lab import op_suite
 from tests.support.stores import a_ledger, a_worker, results_of
 

@@ -1,7 +1,7 @@
 from opverify.pipeline.store.history_tables import ScheduledRunRow
-from opverify.workers.coordinator import Coordinator
-from opverify.workers.database_ledger import DatabaseLedger
-from opverify.workers.schedules import Schedule, save_schedule
+from opverify.workers.periodic.schedules import Schedule, save_schedule
+from opverify.workers.queue.coordinator import Coordinator
+from opverify.workers.queue.database_ledger import DatabaseLedger
 from tests.support.history import Nights, a_result
 from tests.support.lab import op_suite
 from tests.support.stores import a_ledger, a_worker

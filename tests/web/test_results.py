@@ -12,8 +12,8 @@ from opverify.pipeline.spec.rules import KnownIssue
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.one_result import find_result
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
-from opverify.workers.batches import submit_run
-from opverify.workers.reviews import review_finished_runs
+from opverify.workers.periodic.reviews import review_finished_runs
+from opverify.workers.queue.batches import submit_run
 from tests.support.stores import a_job, a_ledger, a_plan, results_of
 from tests.support.verifying import compare_all
 from tests.support.web import ON_BOTH_DATABASES, refusal

@@ -7,7 +7,7 @@ from opverify.pipeline.history.triage import chosen_regressions, mark_known
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.rules import add_rule, retire_rule
-from opverify.workers.reviews import review_finished_runs
+from opverify.workers.periodic.reviews import review_finished_runs
 from tests.support.history import Nights, a_result
 from tests.support.lab import op_suite
 from tests.support.stores import a_ledger, results_of

@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from opverify.pipeline.store.documents import to_document
+from opverify.pipeline.core.documents import to_document
 from opverify.pipeline.store.runs import list_runs
-from opverify.workers.schedules import list_schedules
+from opverify.workers.periodic.schedules import list_schedules
 from tests.support.lab import op_suite
 from tests.support.web import ON_BOTH_DATABASES, refusal
 

@@ -9,10 +9,10 @@ from http.client import HTTPResponse
 import httpx
 import pytest
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.web import streaming
 from opverify.web.server import WebServer
-from opverify.workers.lab import Lab
+from opverify.workers.server.lab import Lab
 from tests.support.servers import wait_until
 
 MIB = 1 << 20

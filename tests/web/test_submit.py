@@ -12,17 +12,17 @@ from werkzeug.datastructures import MultiDict
 
 from opverify.cli import running
 from opverify.cli.main import main
-from opverify.pipeline.inspection import Inspected, Inspection, TensorInfo
+from opverify.pipeline.core.documents import to_document
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.identity import case_id
 from opverify.pipeline.ops.index import OPS
-from opverify.pipeline.plan import beside, located, paths_of, plan_suite, read_target
-from opverify.pipeline.store.documents import to_document
+from opverify.pipeline.run.inspection import Inspected, Inspection, TensorInfo
+from opverify.pipeline.run.plan import beside, located, paths_of, plan_suite, read_target
 from opverify.pipeline.store.references import Upload
 from opverify.web.submitting.form import Form
 from opverify.web.submitting.op import OpSubmission, filled_in
-from opverify.workers.lab import Lab
-from opverify.workers.roster import set_drained
+from opverify.workers.queue.roster import set_drained
+from opverify.workers.server.lab import Lab
 from tests.support.lab import TANH_GRAPH
 from tests.support.stores import a_ledger, a_worker
 from tests.support.web import refusal

@@ -8,8 +8,8 @@ import pytest
 
 from opverify.pipeline.store.runs import find_run, list_runs
 from opverify.web.context import LAB
-from opverify.workers.lab import Lab
-from opverify.workers.schedules import list_schedules
+from opverify.workers.periodic.schedules import list_schedules
+from opverify.workers.server.lab import Lab
 from tests.support.lab import TANH_GRAPH, op_suite
 from tests.support.servers import wait_until
 

@@ -11,8 +11,8 @@ from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.runs import find_run
 from opverify.pipeline.store.tokens import create_token
 from opverify.pipeline.store.uploads import save_upload
-from opverify.workers.http_ledger import HttpLedger
-from opverify.workers.ledger import OLDEST_PROTOCOL, PROTOCOL, PROTOCOL_HEADER, Ticket
+from opverify.workers.agent.http_ledger import HttpLedger
+from opverify.workers.protocol.ledger import OLDEST_PROTOCOL, PROTOCOL, PROTOCOL_HEADER, Ticket
 from tests.support.stores import a_worker, results_of
 
 

@@ -8,8 +8,8 @@ from urllib.parse import quote
 import pytest
 import redis
 
-from opverify.pipeline.errors import InvalidInput, Unavailable
-from opverify.workers.broker import Broker
+from opverify.pipeline.core.errors import InvalidInput, Unavailable
+from opverify.workers.protocol.broker import Broker
 from tests.support.lab import op_suite, running_lab
 from tests.support.servers import HOST, Redis, running
 

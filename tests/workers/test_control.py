@@ -2,12 +2,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.pairs import pairs_of
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.runs import find_run, list_runs, start_run
-from opverify.workers.batches import IdempotencyKey, KeyReused, submit_run
-from opverify.workers.control import cancel_run, retry_run
+from opverify.workers.queue.batches import IdempotencyKey, KeyReused, submit_run
+from opverify.workers.queue.control import cancel_run, retry_run
 from tests.support.stores import a_job, a_ledger, a_plan, results_of
 
 JOBS = [a_job(name, ["mnn", "xla"]) for name in ("first", "second")]

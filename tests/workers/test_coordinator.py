@@ -6,14 +6,14 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
-from opverify.pipeline.errors import InvalidInput, Unavailable
+from opverify.pipeline.core.errors import InvalidInput, Unavailable
 from opverify.pipeline.store.database import database_time
 from opverify.pipeline.store.tables import BatchRow
-from opverify.workers.batches import submit_run
-from opverify.workers.broker import Broker, celery_app, redis_key
-from opverify.workers.broker_url import describe_broker
-from opverify.workers.coordinator import Coordinator
-from opverify.workers.routing import Need, Priority, Step
+from opverify.workers.protocol.broker import Broker, celery_app, redis_key
+from opverify.workers.protocol.broker_url import describe_broker
+from opverify.workers.protocol.routing import Need, Priority, Step
+from opverify.workers.queue.batches import submit_run
+from opverify.workers.queue.coordinator import Coordinator
 from tests.support.stores import a_job, a_ledger, a_plan, a_worker
 
 NEED = Need.of(Step.VERIFY, a_job().targets)

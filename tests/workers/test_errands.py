@@ -6,10 +6,11 @@ from io import BytesIO
 import pytest
 from sqlalchemy import func, select, update
 
-from opverify.pipeline.errors import InvalidInput, NotFound
-from opverify.pipeline.inspection import Inspected
+from opverify.pipeline.core.documents import to_document
+from opverify.pipeline.core.errors import InvalidInput, NotFound
 from opverify.pipeline.ops.layers import layer_cases
-from opverify.pipeline.plan import plan_suite
+from opverify.pipeline.run.inspection import Inspected
+from opverify.pipeline.run.plan import plan_suite
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.diagnoses import Diagnosis, Fault
 from opverify.pipeline.spec.op_cases import Sweep
@@ -17,20 +18,19 @@ from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.artifacts import MissingFile
 from opverify.pipeline.store.database import database_time
-from opverify.pipeline.store.documents import to_document
 from opverify.pipeline.store.one_result import find_result
 from opverify.pipeline.store.references import Upload
 from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.runs import finish_run, list_runs, record_results, start_run
 from opverify.pipeline.store.tables import BatchRow, ErrandRow
 from opverify.pipeline.store.uploads import save_upload
-from opverify.workers.batches import submit_run
-from opverify.workers.coordinator import MOST_LOSSES, Coordinator
-from opverify.workers.diagnoses import ask_for_diagnosis, diagnosis_of
-from opverify.workers.inspections import ask_for_inspection, find_inspection
-from opverify.workers.presence import Presence
-from opverify.workers.routing import ANY_DEVICE, Placement, Step
-from opverify.workers.slot import Slot
+from opverify.workers.agent.presence import Presence
+from opverify.workers.agent.slot import Slot
+from opverify.workers.protocol.routing import ANY_DEVICE, Placement, Step
+from opverify.workers.queue.batches import submit_run
+from opverify.workers.queue.coordinator import MOST_LOSSES, Coordinator
+from opverify.workers.queue.diagnoses import ask_for_diagnosis, diagnosis_of
+from opverify.workers.queue.inspections import ask_for_inspection, find_inspection
 from tests.support.stores import a_job, a_ledger, a_plan, a_worker, results_of
 
 FOUND = Diagnosis(faults=[Fault(nodes=["y"], ops=["Neg"], verdict="mismatch", message="off")])

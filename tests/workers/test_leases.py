@@ -6,8 +6,8 @@ from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.runs import find_run
-from opverify.workers.batches import RESULTS_PER_BATCH, split, submit_run
-from opverify.workers.coordinator import MOST_LOSSES, Coordinator
+from opverify.workers.queue.batches import RESULTS_PER_BATCH, split, submit_run
+from opverify.workers.queue.coordinator import MOST_LOSSES, Coordinator
 from tests.support.stores import a_job, a_ledger, a_plan, results_of
 
 JOBS = [a_job("first", ["mnn", "xla"]), a_job("second", ["mnn", "xla"])]

@@ -4,11 +4,11 @@ import zipfile
 import numpy as np
 import pytest
 
+from opverify.pipeline.core.tensors import DTYPES, numpy_dtype
 from opverify.pipeline.judge.budget import Scale
 from opverify.pipeline.store.artifacts import MissingFile
 from opverify.pipeline.targets.halves import Execution
-from opverify.pipeline.tensors import DTYPES, numpy_dtype
-from opverify.workers.parcels import Parcel
+from opverify.workers.protocol.parcels import Parcel
 
 KEY = ("../a case\0 \udc80", "mnn")
 

@@ -1,6 +1,6 @@
 import os
 
-from opverify.workers.profiles import cpu_worker
+from opverify.workers.agent.profiles import cpu_worker
 
 
 def test_ascend_is_offered_only_where_its_converter_is_installed(tmp_path, monkeypatch):

@@ -3,12 +3,12 @@ import threading
 import pytest
 from sqlalchemy import select
 
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.runs import find_run
 from opverify.pipeline.store.tables import BatchRow
-from opverify.workers.batches import submit_run
-from opverify.workers.reporter import Reporter
+from opverify.workers.agent.reporter import Reporter
+from opverify.workers.queue.batches import submit_run
 from tests.support.servers import wait_until
 from tests.support.stores import a_job, a_ledger, a_plan, results_of
 

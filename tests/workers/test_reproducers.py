@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from opverify.pipeline.spec.diagnoses import Diagnosis, Fault
-from opverify.workers.reproducers import with_reproducers_deposited
+from opverify.workers.protocol.reproducers import with_reproducers_deposited
 from tests.support.history import a_result
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.database import database_time
 from opverify.pipeline.store.deliveries import (
@@ -18,12 +18,12 @@ from opverify.pipeline.store.deliveries import (
 from opverify.pipeline.store.history_tables import DeliveryRow
 from opverify.pipeline.store.regressions import list_regressions
 from opverify.pipeline.store.runs import finish_run, list_runs, record_results
-from opverify.workers.batches import submit_run
-from opverify.workers.control import cancel_run
-from opverify.workers.digests import deliver_due, without_secrets
-from opverify.workers.reviews import review_finished_runs
-from opverify.workers.scheduler import run_now
-from opverify.workers.schedules import Schedule, save_schedule
+from opverify.workers.periodic.digests import deliver_due, without_secrets
+from opverify.workers.periodic.reviews import review_finished_runs
+from opverify.workers.periodic.scheduler import run_now
+from opverify.workers.periodic.schedules import Schedule, save_schedule
+from opverify.workers.queue.batches import submit_run
+from opverify.workers.queue.control import cancel_run
 from tests.support.history import a_result, webhook
 from tests.support.lab import op_suite
 from tests.support.stores import a_job, a_plan

@@ -2,19 +2,19 @@ from pathlib import Path
 
 import pytest
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.plan import read_target
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.run.plan import read_target
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.spec.targets import parse_target
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.runs import find_run
-from opverify.workers.batches import submit_run
-from opverify.workers.control import cancel_run, waits_of
-from opverify.workers.coordinator import Coordinator
-from opverify.workers.database_ledger import DatabaseLedger
-from opverify.workers.roster import list_workers, set_drained
-from opverify.workers.routing import ANY_DEVICE, Offer, Placement, Priority, Step, wanted_as
+from opverify.workers.protocol.routing import ANY_DEVICE, Offer, Placement, Priority, Step, wanted_as
+from opverify.workers.queue.batches import submit_run
+from opverify.workers.queue.control import cancel_run, waits_of
+from opverify.workers.queue.coordinator import Coordinator
+from opverify.workers.queue.database_ledger import DatabaseLedger
+from opverify.workers.queue.roster import list_workers, set_drained
 from tests.support.stores import a_job, a_ledger, a_plan, a_worker, results_of
 
 PARCEL = "0" * 64

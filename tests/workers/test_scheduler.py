@@ -6,14 +6,14 @@ from zoneinfo import ZoneInfo
 import pytest
 from packaging.version import Version
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.host import installed_version
 from opverify.pipeline.history.cron import known_time_zone, next_slot
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.deliveries import add_destination, list_deliveries
 from opverify.pipeline.store.runs import finish_run, list_runs
-from opverify.pipeline.targets.host import installed_version
-from opverify.workers.scheduler import plans_of, run_now, start_due_schedules
-from opverify.workers.schedules import Schedule, list_schedules, pause_schedule, resume_schedule, save_schedule
+from opverify.workers.periodic.scheduler import plans_of, run_now, start_due_schedules
+from opverify.workers.periodic.schedules import Schedule, list_schedules, pause_schedule, resume_schedule, save_schedule
 from tests.support.lab import op_suite
 
 BERLIN = "Europe/Berlin"

@@ -3,16 +3,16 @@ from io import BytesIO
 
 import pytest
 
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.uploads import save_upload
-from opverify.workers.database_ledger import DatabaseLedger
-from opverify.workers.lab import Lab
-from opverify.workers.presence import Presence
-from opverify.workers.profiles import cpu_worker
-from opverify.workers.slot import Slot
+from opverify.workers.agent.presence import Presence
+from opverify.workers.agent.profiles import cpu_worker
+from opverify.workers.agent.slot import Slot
+from opverify.workers.queue.database_ledger import DatabaseLedger
+from opverify.workers.server.lab import Lab
 from tests.support.lab import TANH_GRAPH
 
 # What the worker's children start with.

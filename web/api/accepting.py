@@ -6,7 +6,7 @@ from flask import request, url_for
 
 from opverify.pipeline.spec.results import Record
 from opverify.web.api.frame import set_location
-from opverify.workers.batches import IdempotencyKey
+from opverify.workers.queue.batches import IdempotencyKey
 
 KEY_HEADER = {"Idempotency-Key": "A request that is repeated with this key gets the run of the first."}
 

@@ -1,6 +1,6 @@
 """What can be submitted: ops, built-in suites and targets."""
 
-from opverify.pipeline.errors import NotFound, suggest
+from opverify.pipeline.core.errors import NotFound, suggest
 from opverify.pipeline.ops.builtin import BUILTIN_SUITES
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.catalogue import matching_ops
@@ -13,7 +13,7 @@ from opverify.pipeline.store.roles import Role
 from opverify.web.api.frame import api_routes, operation
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab
-from opverify.workers.offers import OnlineTarget, online_targets
+from opverify.workers.queue.offers import OnlineTarget, online_targets
 
 routes = api_routes("catalogue")
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.history.diff import changes_of, diff_runs
 from opverify.pipeline.history.gaps import told_gaps
 from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores

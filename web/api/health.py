@@ -11,7 +11,7 @@ from opverify.pipeline.store.runs import list_runs
 from opverify.web.access import ANYONE
 from opverify.web.api.frame import api_routes, operation
 from opverify.web.context import current_lab
-from opverify.workers.metrics import LabCollector
+from opverify.workers.server.metrics import LabCollector
 
 routes = api_routes("health", prefix="")
 

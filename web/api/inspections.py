@@ -6,7 +6,7 @@ from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.store.roles import Role
 from opverify.web.api.frame import api_routes, operation, set_location
 from opverify.web.context import current_lab, current_user
-from opverify.workers.inspections import ModelInspection, ask_for_inspection, find_inspection
+from opverify.workers.queue.inspections import ModelInspection, ask_for_inspection, find_inspection
 
 routes = api_routes("inspections")
 

@@ -3,7 +3,7 @@
 from opverify.pipeline.store.roles import Role
 from opverify.web.api.frame import api_routes, operation
 from opverify.web.context import current_lab
-from opverify.workers.overview import Overview, overview_of
+from opverify.workers.server.overview import Overview, overview_of
 
 routes = api_routes("overview")
 

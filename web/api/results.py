@@ -12,7 +12,7 @@ from opverify.pipeline.store.roles import Role
 from opverify.web.api.frame import api_routes, operation, set_location
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, current_user
-from opverify.workers.diagnoses import ResultDiagnosis, ask_for_diagnosis, diagnosis_of
+from opverify.workers.queue.diagnoses import ResultDiagnosis, ask_for_diagnosis, diagnosis_of
 
 routes = api_routes("results")
 

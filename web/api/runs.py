@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from flask import Response, abort, send_file
 
+from opverify.pipeline.core.documents import to_document
 from opverify.pipeline.history.standing import Standing, is_concluded, standing_of
 from opverify.pipeline.report.json_report import Report
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
-from opverify.pipeline.store.documents import to_document
 from opverify.pipeline.store.references import plain_file_name
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.roles import Role
@@ -20,7 +20,7 @@ from opverify.web.api.frame import JSON, api_routes, operation
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, current_user, run_or_404
 from opverify.web.downloads import ReportFormat, report_download
-from opverify.workers.control import WaitingWork, cancel_run, repeat_run, retry_run, waits_of
+from opverify.workers.queue.control import WaitingWork, cancel_run, repeat_run, retry_run, waits_of
 
 routes = api_routes("runs")
 

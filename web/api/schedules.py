@@ -6,8 +6,8 @@ from typing import Annotated, Self
 from flask import url_for
 from pydantic import Discriminator, Field, Tag
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.limits import SUITE_BYTES
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.limits import SUITE_BYTES
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.suites import Suite
@@ -16,9 +16,8 @@ from opverify.web.api.frame import api_routes, operation, set_location
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, current_user
 from opverify.web.security import takes_up_to
-from opverify.workers.routing import Name, Placement
-from opverify.workers.scheduler import add_schedule, run_now
-from opverify.workers.schedules import (
+from opverify.workers.periodic.scheduler import add_schedule, run_now
+from opverify.workers.periodic.schedules import (
     Schedule,
     StoredSchedule,
     find_schedule,
@@ -27,7 +26,8 @@ from opverify.workers.schedules import (
     remove_schedule,
     resume_schedule,
 )
-from opverify.workers.watch import schedule_problems
+from opverify.workers.periodic.watch import schedule_problems
+from opverify.workers.protocol.routing import Name, Placement
 
 routes = api_routes("schedules")
 

@@ -2,8 +2,8 @@
 
 from flask import request
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.limits import SUITE_BYTES
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.limits import SUITE_BYTES
 from opverify.pipeline.ops.builtin import find_builtin_suite
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.cases import Targets
@@ -16,8 +16,8 @@ from opverify.web.api.frame import JSON, api_routes, operation
 from opverify.web.context import current_lab, current_user
 from opverify.web.run_options import PlacementOptions, RunOptions
 from opverify.web.security import takes_up_to
-from opverify.workers.client import SuiteSelection
-from opverify.workers.planning import default_targets
+from opverify.workers.client.remote_run import SuiteSelection
+from opverify.workers.queue.planning import default_targets
 
 routes = api_routes("submit", tag="runs")
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from flask import abort
 from pydantic import Field
 
-from opverify.pipeline.errors import NotFound
+from opverify.pipeline.core.errors import NotFound
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store.roles import Role

@@ -5,8 +5,8 @@ from typing import Annotated
 from flask import request
 from pydantic import WithJsonSchema
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.limits import UPLOAD_BYTES
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.limits import UPLOAD_BYTES
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store.roles import Role

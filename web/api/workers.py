@@ -9,7 +9,7 @@ from opverify.pipeline.store.roles import Role
 from opverify.web.api.frame import api_routes, operation
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab
-from opverify.workers.roster import Member, WorkerState, list_workers, set_drained
+from opverify.workers.queue.roster import Member, WorkerState, list_workers, set_drained
 
 routes = api_routes("workers")
 

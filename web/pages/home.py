@@ -7,7 +7,7 @@ from opverify.pipeline.ops.builtin import find_builtin_suite
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.context import current_lab, current_user
-from opverify.workers.overview import overview_of
+from opverify.workers.server.overview import overview_of
 
 routes = Blueprint("home", __name__)
 

@@ -16,7 +16,7 @@ from opverify.web.api.matrix import MatrixQuery, matrix_page
 from opverify.web.context import current_lab, run_or_404
 from opverify.web.reading import read_query
 from opverify.web.run_choices import run_choices
-from opverify.workers.watch import watch_over
+from opverify.workers.periodic.watch import watch_over
 
 routes = Blueprint("matrix", __name__)
 

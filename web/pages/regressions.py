@@ -5,7 +5,7 @@ from typing import Literal
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.history.kinds import ChangeKind
 from opverify.pipeline.history.triage import chosen_numbers, chosen_regressions
 from opverify.pipeline.spec.reading import validated
@@ -31,7 +31,7 @@ from opverify.web.charts import Reading, chart_of
 from opverify.web.context import current_lab
 from opverify.web.formatting import counted, result_url
 from opverify.web.reading import read_form, read_query
-from opverify.workers.watch import watch_over
+from opverify.workers.periodic.watch import watch_over
 
 routes = Blueprint("regressions", __name__)
 

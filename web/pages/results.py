@@ -18,7 +18,7 @@ from opverify.web.access import needs
 from opverify.web.charts import Chart, Reading, chart_of
 from opverify.web.context import current_lab, current_user
 from opverify.web.submitting.inputs import rows_of
-from opverify.workers.diagnoses import ask_for_diagnosis, diagnosis_of
+from opverify.workers.queue.diagnoses import ask_for_diagnosis, diagnosis_of
 
 routes = Blueprint("results", __name__)
 

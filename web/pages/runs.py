@@ -12,7 +12,7 @@ from opverify.web.api.runs import ReportQuery, RunsQuery, runs_page
 from opverify.web.context import current_lab, current_user, run_or_404
 from opverify.web.downloads import report_download
 from opverify.web.reading import read_query
-from opverify.workers.control import cancel_run, repeat_run, retry_run, waits_of
+from opverify.workers.queue.control import cancel_run, repeat_run, retry_run, waits_of
 
 routes = Blueprint("runs", __name__)
 

@@ -9,11 +9,11 @@ import yaml
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from opverify.pipeline.errors import InvalidInput, about
-from opverify.pipeline.limits import SUITE_BYTES
+from opverify.pipeline.core.documents import to_document
+from opverify.pipeline.core.errors import InvalidInput, about
+from opverify.pipeline.core.limits import SUITE_BYTES
 from opverify.pipeline.spec.reading import parse_suite
 from opverify.pipeline.spec.suites import Suite
-from opverify.pipeline.store.documents import to_document
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.api.paging import Paging
@@ -21,7 +21,7 @@ from opverify.web.api.schedules import NewSchedule, ScheduleSummary, all_schedul
 from opverify.web.context import current_lab
 from opverify.web.reading import read_form, read_query
 from opverify.web.security import takes_up_to
-from opverify.workers.schedules import StoredSchedule, pause_schedule, remove_schedule, resume_schedule
+from opverify.workers.periodic.schedules import StoredSchedule, pause_schedule, remove_schedule, resume_schedule
 
 routes = Blueprint("schedules", __name__, url_prefix="/schedules")
 

@@ -6,14 +6,14 @@ from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import MultiDict
 
-from opverify.pipeline.errors import suggest
-from opverify.pipeline.limits import UPLOAD_BYTES
+from opverify.pipeline.core.errors import suggest
+from opverify.pipeline.core.limits import UPLOAD_BYTES
+from opverify.pipeline.core.tensors import DTYPES
 from opverify.pipeline.ops.builtin import BUILTIN_SUITES
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.index import FAMILIES, OPS, find_op
 from opverify.pipeline.ops.listing import summary_of
 from opverify.pipeline.store.roles import Role
-from opverify.pipeline.tensors import DTYPES
 from opverify.web.access import needs
 from opverify.web.context import current_lab, current_user
 from opverify.web.security import takes_up_to
@@ -22,9 +22,9 @@ from opverify.web.submitting.model import ModelSubmission
 from opverify.web.submitting.op import OpSubmission, filled_in, in_brief
 from opverify.web.submitting.submission import Submission
 from opverify.web.submitting.suite import SuiteSubmission
-from opverify.workers.offers import online_targets
-from opverify.workers.planning import default_targets
-from opverify.workers.routing import ANYWHERE
+from opverify.workers.protocol.routing import ANYWHERE
+from opverify.workers.queue.offers import online_targets
+from opverify.workers.queue.planning import default_targets
 
 routes = Blueprint("submit", __name__)
 

@@ -3,7 +3,7 @@
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.api.tokens import CreatedToken, NewToken, revoke_visible, visible_tokens

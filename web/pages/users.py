@@ -3,7 +3,7 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from opverify.pipeline.errors import InvalidInput, about
+from opverify.pipeline.core.errors import InvalidInput, about
 from opverify.pipeline.store.roles import USER_ROLES, Role
 from opverify.pipeline.store.users import SHORTEST_PASSWORD, find_user, list_users, remove_user
 from opverify.web.access import needs

@@ -7,7 +7,7 @@ from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.api.workers import all_workers
 from opverify.web.context import current_lab
-from opverify.workers.roster import set_drained
+from opverify.workers.queue.roster import set_drained
 
 routes = Blueprint("workers", __name__, url_prefix="/workers")
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 from werkzeug.datastructures import FileStorage, MultiDict
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.documents import load_document
 from opverify.pipeline.spec.reading import validated
 from opverify.pipeline.store.database import Store

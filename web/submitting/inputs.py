@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.inspection import TensorInfo
-from opverify.pipeline.plan import located
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.tensors import plain_name
+from opverify.pipeline.run.inspection import TensorInfo
+from opverify.pipeline.run.plan import located
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.hints import data_text, read_data, value_text
 from opverify.pipeline.spec.op_cases import OpCase, known_dtype
 from opverify.pipeline.spec.shapes import format_shape, parse_shape
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.uploads import locate_upload
-from opverify.pipeline.tensors import plain_name
 from opverify.web.submitting.form import Form, as_in_a_suite, checked
 
 _HINTS = {"shape": "input_shapes", "value": "values", "data": "data", "dtype": "dtypes"}  # each with its key in a case

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from opverify.pipeline.commands import CHECK, command_for
+from opverify.pipeline.report.commands import CHECK, command_for
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.suites import Suite
 from opverify.web.submitting.form import checked
 from opverify.web.submitting.inputs import hints_of, rows_for_a_model, typed_rows
 from opverify.web.submitting.submission import Submission
-from opverify.workers.inspections import ModelInspection, ask_for_inspection, inspection_of
+from opverify.workers.queue.inspections import ModelInspection, ask_for_inspection, inspection_of
 
 
 class ModelSubmission(Submission):

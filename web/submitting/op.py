@@ -5,11 +5,11 @@ from textwrap import shorten
 
 from werkzeug.datastructures import MultiDict
 
-from opverify.pipeline.commands import command_for
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.identity import content_digest
 from opverify.pipeline.ops.index import find_op
+from opverify.pipeline.report.commands import command_for
 from opverify.pipeline.spec.cases import Entry
 from opverify.pipeline.spec.hints import value_text
 from opverify.pipeline.spec.op_cases import OpCase, Sweep

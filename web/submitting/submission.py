@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from opverify.pipeline.plan import read_target
+from opverify.pipeline.run.plan import read_target
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.targets import parse_target, spelled
 from opverify.pipeline.store.references import without_hashes
@@ -14,8 +14,8 @@ from opverify.pipeline.store.uploads import locate_upload
 from opverify.web.run_options import RunOptions
 from opverify.web.submitting.form import Form
 from opverify.web.submitting.inputs import Row
-from opverify.workers.lab import Lab
-from opverify.workers.planning import plan_for_the_lab
+from opverify.workers.queue.planning import plan_for_the_lab
+from opverify.workers.server.lab import Lab
 
 _ANY_SUITE: dict[str, object] = {"cases": [{"sweep": "*"}]}
 

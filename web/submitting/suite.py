@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from opverify.pipeline.commands import as_an_argument, from_standard_input
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.ops.builtin import find_builtin_suite
-from opverify.pipeline.plan import located
+from opverify.pipeline.report.commands import as_an_argument, from_standard_input
+from opverify.pipeline.run.plan import located
 from opverify.pipeline.spec.reading import parse_suite, read_suite
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.references import plain_file_name

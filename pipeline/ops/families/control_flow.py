@@ -1,10 +1,10 @@
 """Branches and loops. The functions that they name are in graphs/op_functions.py."""
 
+from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops.calls import Call, Drawn, Operand, Written, call, frozen, indices, mask, several
 from opverify.pipeline.ops.op import Op
-from opverify.pipeline.tensors import Shape
 
 
 def count(low: int, high: int) -> Drawn:

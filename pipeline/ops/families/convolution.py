@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops.calls import Call, Operand, call, frozen
 from opverify.pipeline.ops.op import Op
-from opverify.pipeline.tensors import Shape
 
 
 def window(*sizes: int) -> list[int]:

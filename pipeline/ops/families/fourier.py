@@ -1,12 +1,12 @@
 """Fourier transforms."""
 
+from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops.calls import Drawn, call
 from opverify.pipeline.ops.fitting import sizes_of
 from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase
-from opverify.pipeline.tensors import Shape
 
 SIGNALS: dict[str, tuple[Shape, ...]] = {
     "": ((3, 16), (2, 3, 12), (7,), (256,), (2, 1)),

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops.calls import Call, Drawn, Operand, call, fed, frozen, indices
@@ -9,7 +10,6 @@ from opverify.pipeline.ops.families.convolution import sliding, window
 from opverify.pipeline.ops.fitting import along
 from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
-from opverify.pipeline.tensors import Shape
 
 SIZES: tuple[tuple[Shape, Operand], ...] = (
     ((1, 4, 5, 3), [8, 10]),

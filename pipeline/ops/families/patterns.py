@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops.calls import Call, Drawn, call, frozen
 from opverify.pipeline.ops.op import Op
-from opverify.pipeline.tensors import Shape
 
 IMAGE = (1, 7, 8, 3)
 FILTER = frozen((3, 3, 3, 5))

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops.calls import Call, Operand, call, fed
 from opverify.pipeline.ops.families.convolution import explicit, sliding, window
 from opverify.pipeline.ops.op import Op
-from opverify.pipeline.tensors import Shape
 
 
 def pool(operands: list[Operand], size: Shape, strides: Shape, padding: str = "SAME", **attrs: Any) -> Call:

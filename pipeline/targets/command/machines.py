@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO
 
-from opverify.pipeline.errors import Unavailable
+from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.sandbox.processes import end_descendants
-from opverify.pipeline.targets.command.placeholders import filled
-from opverify.pipeline.targets.command.recipe import Board
+from opverify.pipeline.spec.placeholders import filled
+from opverify.pipeline.spec.recipes import Board
 
 _SSH_OPTIONS = ("-T", "-oBatchMode=yes", "-oConnectTimeout=10", "-oServerAliveInterval=5", "-oServerAliveCountMax=3")
 _LOG_BYTES = 1 << 20

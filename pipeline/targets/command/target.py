@@ -13,21 +13,21 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import TypeVar
 
-from opverify.pipeline.errors import TargetFailure, Unavailable, Unsupported
-from opverify.pipeline.graphs.frozen import FrozenGraph
-from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.core.errors import TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.core.frozen import FrozenGraph
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Tensors
 from opverify.pipeline.sandbox.child import off_the_clock
 from opverify.pipeline.sandbox.processes import died_of
+from opverify.pipeline.spec.placeholders import fill, filled, of_graph, of_ports
+from opverify.pipeline.spec.recipes import Recipe, Words
 from opverify.pipeline.targets.base import Artifact, BadOutputs, Loaded, Target
 from opverify.pipeline.targets.blame import excerpt, excuse_in
 from opverify.pipeline.targets.command.exchange import RETURNED, Exchange
 from opverify.pipeline.targets.command.machines import NOT_STARTED, ConnectionLost, Ended, Host, Remote
-from opverify.pipeline.targets.command.placeholders import fill, filled, of_graph, of_ports
-from opverify.pipeline.targets.command.recipe import Recipe, Words
 from opverify.pipeline.targets.litert import LiteRt
 from opverify.pipeline.targets.onnxruntime import OnnxRuntime
 from opverify.pipeline.targets.stablehlo import to_stablehlo
-from opverify.pipeline.tensors import Tensors
 
 _RETRY_AFTER_SECONDS = (0.5, 2)
 _QUESTION_SECONDS = 60

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.targets.base import coarsest
 from opverify.pipeline.targets.files.flow import Flow, Key, Role, Value, reached, readers_in
 

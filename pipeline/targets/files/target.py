@@ -5,8 +5,8 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from opverify.pipeline.graphs.frozen import FrozenGraph, Port
-from opverify.pipeline.judge.precision import Precision
+from opverify.pipeline.core.frozen import FrozenGraph, Port
+from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.targets.base import NO_OPTION, Artifact, Contents, Declaration, Target, coarsest
 from opverify.pipeline.targets.binding import chosen_signature
 from opverify.pipeline.targets.files.flow import Entry

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.limits import TENSOR_ELEMENTS
+from opverify.pipeline.core.tensors import numpy_dtype
 from opverify.pipeline.data.files import read_tensors, write_tensors
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.limits import TENSOR_ELEMENTS
-from opverify.pipeline.tensors import numpy_dtype
 from tests.support.arrays import arrays, assert_identical
 
 AWKWARD = ["file", "allow_pickle", "a/b:1", "../../up", "/root", ".hidden", "..", "x.npy", "%2F", "é", "README", "a\\b"]

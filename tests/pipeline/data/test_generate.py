@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.data.generate import generate, seeded
-from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.spec.data import DataSpec
 
 SEEDS = st.integers(0, 2**32)

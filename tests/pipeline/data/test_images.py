@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.data.samples import read_input_data
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.spec.data import DataSpec
 
 PIXELS = (np.arange(2 * 5 * 3).reshape(2, 5, 3) * 8).astype(np.uint8)

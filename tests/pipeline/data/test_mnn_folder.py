@@ -5,10 +5,10 @@ import sys
 import numpy as np
 import pytest
 
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import FrozenGraph, Port
 from opverify.pipeline.data.mnn_folder import read_manifest, write_mnn_folder
 from opverify.pipeline.data.samples import read_samples
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import FrozenGraph, Port
 from tests.support.arrays import assert_identical
 
 X = Port("x", "in/x:0", "float32", (-1, -1))

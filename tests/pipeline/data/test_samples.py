@@ -6,9 +6,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.data.samples import read_input_data, read_samples
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import Port
 from opverify.pipeline.spec.data import DataSpec
 from tests.support.arrays import arrays, assert_identical
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.data.samples import read_samples
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import Port
 
 ROWS = np.float32([[0.5, -1, 2], [3, 4.25, 5]])
 

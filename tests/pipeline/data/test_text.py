@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.data.text import read_text
-from opverify.pipeline.errors import InvalidInput
 
 
 @pytest.fixture

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.targets import registry
-from opverify.pipeline.verify import Verifier
 from tests.support.planted import Planted
 from tests.support.verifying import job_of
 

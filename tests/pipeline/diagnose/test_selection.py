@@ -2,9 +2,9 @@ import math
 
 import pytest
 
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.diagnose.request import requested_diagnosis
 from opverify.pipeline.diagnose.selection import stand_ins
-from opverify.pipeline.errors import InvalidInput
 from opverify.pipeline.spec.results import Result
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.store.database import open_store
 from tests.support.history import Nights
 

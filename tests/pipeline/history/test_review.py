@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.history.changes import group_changes
 from opverify.pipeline.history.diff import diff_runs
 from opverify.pipeline.history.review import review_run

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.history.covering import shortfall
 from opverify.pipeline.history.standing import standing_of
 from opverify.pipeline.history.triage import accept, acknowledge, chosen_regressions, mark_known, with_known_issues

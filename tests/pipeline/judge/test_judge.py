@@ -10,9 +10,10 @@ from hypothesis.extra import numpy as arrays
 import opverify
 from opverify.pipeline.judge.budget import Lineage, measured_budget
 from opverify.pipeline.judge.elements import CHUNK
-from opverify.pipeline.judge.expectation import Expectation, Tolerance
+from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.spec.rules import ToleranceRule, tolerance_for
+from opverify.pipeline.spec.tolerance import Tolerance
 from tests.support.verifying import compare_all
 
 SHAPES = arrays.array_shapes(min_dims=0, max_dims=3, max_side=4)

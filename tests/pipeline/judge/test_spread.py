@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from opverify.pipeline.judge.comparison import HIGHEST_STEP, ErrorBin, HeatMap
-from opverify.pipeline.judge.expectation import Expectation, Tolerance
+from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.report.spread_charts import heat_of, histogram_of
+from opverify.pipeline.spec.comparison import HIGHEST_STEP, ErrorBin, HeatMap
+from opverify.pipeline.spec.tolerance import Tolerance
 from tests.support.verifying import compare_all
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.ops import edges
 from opverify.pipeline.ops.builtin import BUILTIN_SUITES, builtin_suite
 from opverify.pipeline.ops.calls import call

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
+from opverify.pipeline.core.tensors import is_inexact
 from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.index import OPS
-from opverify.pipeline.prepare import prepare
+from opverify.pipeline.run.prepare import prepare
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.tensors import is_inexact
 
 
 def expectations_of(case):

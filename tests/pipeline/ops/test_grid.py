@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.ops.catalogue import expand
 from opverify.pipeline.spec.op_cases import OpCase
 

@@ -7,16 +7,16 @@ import junitparser
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from opverify.pipeline.judge.comparison import Comparison, Metrics, WrongElement
 from opverify.pipeline.report.html import report_html
 from opverify.pipeline.report.json_report import report_json, report_schema
 from opverify.pipeline.report.junit import report_junit
 from opverify.pipeline.report.terminal import new_console, print_results
+from opverify.pipeline.spec.comparison import Comparison, Metrics, WrongElement
 from opverify.pipeline.spec.diagnoses import Diagnosis, Fault, Layer, LayerError, Refusal
 from opverify.pipeline.spec.results import Environment, Result
 from opverify.pipeline.spec.rules import KnownIssue
+from opverify.pipeline.spec.timing import Timing
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.targets.timing import Timing
 
 MARKUP = '"><script>document.title="ran"</script><img src=x>]]>&'
 UNPRINTABLE = "a\0b\x1b[31mred\x1b[0m\udcff\uffff"

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from opverify.pipeline.errors import Unavailable
+from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.sandbox.forkserver import ForkServer
 from opverify.pipeline.sandbox.sandbox import ChildDied, DeadlinePassed, OutOfMemory, Sandbox
 from tests.support import hazards

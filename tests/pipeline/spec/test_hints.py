@@ -1,6 +1,6 @@
 import pytest
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.hints import data_text, read_data
 

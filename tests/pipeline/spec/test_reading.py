@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opverify.cli.schema import schema
-from opverify.pipeline import limits
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core import limits
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.reading import parse_suite, read_suite, validated
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.spec.schema import suite_schema

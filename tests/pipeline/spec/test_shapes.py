@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.shapes import ANY_RANK, format_shape, parse_input_shapes, parse_shape
 

@@ -4,7 +4,7 @@ from io import BytesIO
 
 import pytest
 
-from opverify.pipeline.errors import InvalidInput, Unavailable
+from opverify.pipeline.core.errors import InvalidInput, Unavailable
 from opverify.pipeline.store.artifacts import Artifact, Artifacts
 
 CONTENT = bytes(range(256)) * 10_000

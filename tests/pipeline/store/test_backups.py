@@ -3,8 +3,8 @@ from io import BytesIO
 
 import pytest
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.store.artifacts import MissingFile
 from opverify.pipeline.store.backups import back_up, restore_backup
 from opverify.pipeline.store.database import open_store
@@ -14,7 +14,7 @@ from opverify.pipeline.store.runs import find_run, list_runs
 from opverify.pipeline.store.tokens import create_token, valid_token
 from opverify.pipeline.store.uploads import locate_upload, save_upload
 from opverify.pipeline.store.users import add_user, user_with_password
-from opverify.workers.batches import submit_run
+from opverify.workers.queue.batches import submit_run
 from tests.support.history import Nights
 from tests.support.stores import a_job, a_ledger, a_plan, results_of
 

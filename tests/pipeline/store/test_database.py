@@ -10,8 +10,8 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import text
 
-from opverify.pipeline.errors import InvalidInput, Unavailable
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.errors import InvalidInput, Unavailable
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.runs import find_run, list_runs, lock_run, start_run
 from opverify.pipeline.store.schema import MIGRATIONS, REVISION
@@ -21,7 +21,7 @@ from tests.support.stores import a_job, a_plan
 
 OPEN_WHEN_TOLD = """
 import sys
-from opverify.pipeline.settings import read_settings
+from opverify.pipeline.core.settings import read_settings
 from opverify.pipeline.store.database import open_store
 print(flush=True)
 sys.stdin.read()

@@ -8,8 +8,8 @@ from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.run_files import add_run_files
 from opverify.pipeline.store.runs import find_run
 from opverify.pipeline.store.uploads import save_upload
-from opverify.workers.batches import submit_run
-from opverify.workers.reviews import review_finished_runs
+from opverify.workers.periodic.reviews import review_finished_runs
+from opverify.workers.queue.batches import submit_run
 from tests.support.history import Nights, a_result
 from tests.support.stores import a_job, a_ledger, a_plan, results_of
 

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.rules import active_rules, add_rule, change_rule, retire_rule, rule_history
 

@@ -7,12 +7,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import select
 
-from opverify.pipeline.errors import NotFound
-from opverify.pipeline.judge.comparison import Comparison, Metrics, WrongElement
+from opverify.pipeline.core.documents import from_document, to_document
+from opverify.pipeline.core.errors import NotFound
+from opverify.pipeline.spec.comparison import Comparison, Metrics, WrongElement
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Environment
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.documents import from_document, to_document
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.runs import find_run, finish_run, list_runs, record_results, start_run
 from opverify.pipeline.store.tables import ResultRow, RunState

@@ -1,4 +1,4 @@
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.spec.rules import KnownIssue
 from opverify.pipeline.store.backups import back_up
 from opverify.pipeline.store.database import open_store

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from opverify.pipeline.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.targets import parse_target
 from opverify.pipeline.store.uploads import Upload, locate_upload, save_upload
 

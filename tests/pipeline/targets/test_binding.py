@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.graphs.frozen import Port, Unfed
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import Port, Unfed
 from opverify.pipeline.targets.base import Artifact, WrongInputs
 from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from opverify.pipeline.errors import TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.core.errors import TargetFailure, Unavailable, Unsupported
 from opverify.pipeline.targets.blame import vendor_errors
 from opverify.pipeline.targets.registry import RUNTIMES
 from tests.support.verifying import write_graph

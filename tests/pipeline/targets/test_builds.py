@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 import tensorflow as tf
 
+from opverify.pipeline.core.host import installed_version
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.diagnose.bisect import bisect, in_order
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.targets.host import installed_version
-from opverify.pipeline.verify import Verifier
 from tests.support.verifying import job_of, write_graph
 
 

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 import tf_keras as keras
 
-from opverify.pipeline.graphs.frozen import Port
+from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.targets import halves
 from opverify.pipeline.targets.base import Artifact
 from opverify.pipeline.targets.litert import LiteRt

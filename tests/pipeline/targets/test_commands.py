@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from opverify.pipeline.errors import InvalidInput
-from opverify.pipeline.plan import beside, plan_suite
-from opverify.pipeline.settings import Settings
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.run.plan import beside, plan_suite
+from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.spec.suites import Suite
-from opverify.pipeline.verify import Verifier
 from tests.support.servers import free_port, is_alive, wait_until
 from tests.support.targets import WarmContract
 from tests.support.verifying import job_of, write_graph

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from opverify.pipeline.errors import OpverifyError
+from opverify.pipeline.core.errors import OpverifyError
 from opverify.pipeline.targets import halves, mnn, mnn_placement
 from opverify.pipeline.targets.failures import verdict_for
 from tests.support.verifying import prepare_here, write_graph

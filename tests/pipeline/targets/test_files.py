@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from opverify.pipeline.graphs.frozen import FrozenGraph
+from opverify.pipeline.core.frozen import FrozenGraph
 from opverify.pipeline.spec.targets import parse_target
 from opverify.pipeline.targets.registry import build_target
 from tests.support.verifying import write_graph

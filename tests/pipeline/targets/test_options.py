@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from opverify.pipeline.errors import Unavailable
-from opverify.pipeline.plan import read_target
+from opverify.pipeline.core.errors import Unavailable
+from opverify.pipeline.core.host import has_float16_arithmetic, installed_version, processor
+from opverify.pipeline.run.plan import read_target
 from opverify.pipeline.targets import halves
-from opverify.pipeline.targets.host import has_float16_arithmetic, installed_version, processor
 from opverify.pipeline.targets.mnn import Mnn
 from opverify.pipeline.targets.registry import TARGETS
 from tests.support.verifying import write_arrays, write_graph

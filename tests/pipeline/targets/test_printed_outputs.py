@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from opverify.pipeline.comparing import compare_files
-from opverify.pipeline.judge.digits import Digits, digits_in
+from opverify.pipeline.core.digits import Digits, digits_in
+from opverify.pipeline.run.comparing import compare_files
 from tests.support.verifying import normal, write_arrays, write_graph
 
 X = normal(6, 8)

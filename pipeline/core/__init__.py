@@ -1,0 +1,1 @@
+"""What every folder builds on: errors, limits, settings, tensors and the codec."""

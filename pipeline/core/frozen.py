@@ -1,0 +1,54 @@
+"""A frozen graph as plain data, so that it can travel to processes that have no TensorFlow."""
+
+from dataclasses import dataclass, field
+
+from opverify.pipeline.core.tensors import Array, Shape
+
+PLAIN_COPIES = ("Identity", "StopGradient", "Snapshot")  # the ops that converters drop
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of a graph."""
+
+    name: str  # the model's own name for it, which users see
+    tensor: str  # its name in the GraphDef, as "node:index"
+    dtype: str
+    shape: Shape | None  # -1 is an unknown size and None an unknown rank
+    aliases: tuple[str, ...] = ()  # the tensors that an output is a plain copy of, nearest first
+    tap: str | None = None  # the node of `FrozenGraph.taps` that copies an output
+    place: tuple[int, int] | None = None  # of an output that the case picks: its number in the model, of how many
+
+    @property
+    def node(self) -> str:
+        return self.tensor.rpartition(":")[0]
+
+    def described(self) -> dict[str, object]:
+        """As tensors.json lists it."""
+        return {"name": self.name, "tensor": self.tensor, "dtype": self.dtype, "shape": self.shape}
+
+
+@dataclass(frozen=True)
+class Unfed:
+    """An input of the source that the case does not feed: unused, cut off, made constant or left at its default."""
+
+    port: Port
+    draws: tuple[Array, ...] = field(default=(), compare=False)  # for a file that takes it; they repeat, and may lack
+
+
+@dataclass(frozen=True)
+class FrozenGraph:
+    """What a converter gets: no variables, nothing unused, and a fixed shape on every input."""
+
+    data: bytes  # a serialised GraphDef
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    nodes: int = 0
+    draws: tuple[int, ...] = ()  # the places, among all the draws of the case, of those that have these shapes
+    draws_in_all: int = 0
+    op_libraries: tuple[str, ...] = ()  # of custom ops, which TensorFlow must load before it reads the graph
+    # More GraphDef nodes, to append to `data` for a converter that keeps only the tensors that nothing reads.
+    taps: bytes = b""
+    signature: str | None = None  # of the SavedModel that it came from
+    stateful: bool = False  # the source updates variables, which this graph does not
+    unfed: tuple[Unfed, ...] = ()  # only where a target has a file that the user converted

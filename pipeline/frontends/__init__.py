@@ -1,0 +1,1 @@
+"""One package for each format of source. Nothing outside them reads a graph."""

@@ -1,0 +1,1 @@
+"""TensorFlow's side. All but `formats` loads only inside a sandbox child."""

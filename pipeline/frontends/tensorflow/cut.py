@@ -1,0 +1,203 @@
+"""The part of a model that lies between the chosen inputs and outputs."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import PLAIN_COPIES, Port
+from opverify.pipeline.core.tensors import Shape, plain_name
+from opverify.pipeline.data.composites import Composite
+from opverify.pipeline.frontends.tensorflow.attributes import output_types
+from opverify.pipeline.frontends.tensorflow.ends import PLACEHOLDERS, is_pivot, natural_outputs, tensor_named
+from opverify.pipeline.frontends.tensorflow.model import Model
+from opverify.pipeline.frontends.tensorflow.nodes import (
+    LAST_PRODUCER_WITH_VAGUE_SHAPES,
+    control_inputs,
+    data_inputs,
+    drop_uncalled_functions,
+    endpoint,
+    fresh_name,
+    full_name,
+    node_name,
+    op_def,
+    upstream,
+)
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    graph_def: GraphDef  # it begins with a Placeholder for each input
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    unused: tuple[Port, ...]  # inputs of the model that the outputs do not need
+    port_names: Mapping[str, str]  # from each name that the user gave for an input
+    notes: tuple[str, ...] = ()
+    composites: tuple[Composite, ...] = ()
+    defaults: tuple[Port, ...] = ()  # inputs of the model that keep their default
+    inner_inputs: tuple[str, ...] = ()  # the model's inner tensors that are fed
+
+
+def cut(model: Model, named_inputs: Collection[str], named_outputs: Sequence[str]) -> Subgraph:
+    """An inner tensor among `named_inputs` becomes an input, and what only it needed is left out."""
+    nodes = {node.name: node for node in model.graph_def.node}
+    named = {name: tensor_named(name, model.inputs, nodes, "input") for name in named_inputs}
+    inputs = _inputs(model, nodes, named)
+    inner = {node for node in map(node_name, named.values()) if nodes[node].op not in PLACEHOLDERS}
+    own = {tensor: name for name, tensor in model.inputs.items()}
+    if named_outputs:
+        outputs = {name: tensor_named(name, model.outputs, nodes, "output") for name in named_outputs}
+    else:
+        outputs = dict(model.outputs) or natural_outputs(model, nodes, inner)
+    kept, reached = _needed(nodes, outputs.values(), inputs)
+    # A default is kept for a switch or a rate. It is fed over if it only stands in for data, or if nothing else is fed.
+    defaults = [name for name in kept if nodes[name].op == "PlaceholderWithDefault"]
+    if fed_over := [name for name in defaults if not reached or _stands_in_for_data(nodes[name], nodes)]:
+        inputs |= {f"{name}:0": own.get(f"{name}:0", name) for name in fed_over}
+        kept, reached = _needed(nodes, outputs.values(), inputs)
+
+    taken, ports = set(kept), {}
+    for tensor, name in inputs.items():
+        node = node_name(tensor)
+        home = fresh_name(node, taken if tensor in reached else set())
+        ports[tensor] = Port(name, f"{home}:0", _dtype(nodes[node], tensor), _stated_shape(model, nodes[node], tensor))
+    fed = {tensor: port for tensor, port in ports.items() if tensor in reached}
+    graph_def = _assembled(model.graph_def, [node for node in nodes.values() if node.name in kept], fed, kept)
+    by_name = {node.name: node for node in graph_def.node}
+    homes = {name: fed[tensor].tensor if tensor in fed else tensor for name, tensor in outputs.items()}
+    picked_from = model.outputs.values() if named_outputs else ()
+    places = {tensor: (number, len(picked_from)) for number, tensor in enumerate(picked_from)}
+    unfed_defaults = {name: f"{name}:0" for name in defaults if name in kept}
+    return Subgraph(
+        graph_def,
+        tuple(fed.values()),
+        tuple(replace(_output(name, homes[name], by_name), place=places.get(outputs[name])) for name in outputs),
+        tuple(port for tensor, port in ports.items() if tensor not in fed),
+        {name: inputs[tensor] for name, tensor in named.items()},
+        tuple(f'Input "{name}" keeps its default. To feed it, use --value.' for name in unfed_defaults),
+        tuple(each.renamed(inputs.__getitem__) for each in model.composites if fed.keys() & each.parts),
+        tuple(
+            Port(own.get(tensor, name), tensor, _dtype(nodes[name], tensor), None)
+            for name, tensor in unfed_defaults.items()
+        ),
+        tuple(sorted(inner)),
+    )
+
+
+def _inputs(model: Model, nodes: Mapping[str, NodeDef], named: Mapping[str, str]) -> dict[str, str]:
+    """From tensor to the name that users see."""
+    own = {tensor: name for name, tensor in model.inputs.items()}
+    plain = [f"{node.name}:0" for node in nodes.values() if node.op in PLACEHOLDERS - {"PlaceholderWithDefault"}]
+    required = [tensor for tensor in own if nodes[node_name(tensor)].op != "PlaceholderWithDefault"]
+    # The default of a dense shape has -1 for each open size, on which TensorFlow crashes.
+    parts = [tensor for composite in model.composites for tensor in composite.parts]
+    return {tensor: own.get(tensor, plain_name(tensor)) for tensor in (*required, *plain, *parts, *named.values())}
+
+
+def _stands_in_for_data(node: NodeDef, nodes: Mapping[str, NodeDef]) -> bool:
+    is_scalar = not node.attr["shape"].shape.dim
+    is_data = tf.as_dtype(node.attr["dtype"].type).is_floating or node.attr["dtype"].type == tf.uint8.as_datatype_enum
+    return (
+        is_data
+        and not is_scalar
+        and all(nodes[name].op not in PLACEHOLDERS for name in upstream(nodes.values(), node.input))
+    )
+
+
+def _needed(
+    nodes: Mapping[str, NodeDef], outputs: Collection[str], inputs: Collection[str]
+) -> tuple[dict[str, list[str]], set[str]]:
+    """The nodes that the outputs need, each with the control inputs that it keeps, and the inputs that they need."""
+    ops = {node.op for node in nodes.values()}
+    kept: dict[str, list[str]] = {}
+    reached: set[str] = set()
+    pending = list(outputs)
+    while pending:
+        reference = pending.pop()
+        name = node_name(reference)
+        if not reference.startswith("^") and full_name(reference) in inputs:
+            reached.add(full_name(reference))
+        elif name not in nodes:
+            raise InvalidInput(f'The graph is damaged: it reads a node "{name}" that it does not have.')
+        elif name not in kept:
+            data = data_inputs(nodes[name])
+            # Control inputs bring in Asserts and updates. Only those that place a node in a branch or loop matter.
+            kept[name] = [
+                control
+                for control in (control_inputs(nodes[name]) if "Switch" in ops else ())
+                if node_name(control) in nodes
+                and ((not data and "Enter" in ops) or is_pivot(nodes[node_name(control)], nodes))
+            ]
+            pending += data + kept[name]
+    return kept, reached
+
+
+def _assembled(
+    source: GraphDef, nodes: Sequence[NodeDef], fed: Mapping[str, Port], controls: Mapping[str, list[str]]
+) -> GraphDef:
+    graph_def = GraphDef(versions=source.versions, library=source.library)
+    for port in fed.values():
+        placeholder = graph_def.node.add(name=port.node, op="Placeholder")
+        placeholder.attr["dtype"].type = tf.as_dtype(port.dtype).as_datatype_enum
+        set_shape(placeholder, port.shape)
+    for node in nodes:
+        graph_def.node.append(node)
+        copy = graph_def.node[-1]
+        data = [fed[full_name(each)].node if full_name(each) in fed else each for each in data_inputs(node)]
+        copy.input[:] = data + controls[node.name]
+        copy.attr.pop("_class", None)  # it may name a node that was cut off
+        if node.op in ("PlaceholderWithDefault", "Print"):
+            dtype = output_types(node)[0]
+            copy.op, copy.input[:] = "Identity", data[:1]
+            copy.ClearField("attr")
+            copy.attr["T"].type = dtype
+    drop_uncalled_functions(graph_def)
+    if not graph_def.library.function:
+        graph_def.ClearField("library")
+    return graph_def
+
+
+def set_shape(placeholder: NodeDef, shape: Shape | None) -> None:
+    sizes = None if shape is None else [None if size < 0 else size for size in shape]
+    placeholder.attr["shape"].shape.CopyFrom(tf.TensorShape(sizes).as_proto())
+
+
+def _dtype(node: NodeDef, tensor: str) -> str:
+    kinds = output_types(node)
+    if op_def(node.op) is None:  # it may still say what it makes
+        kinds = [node.attr[key].type for key in ("dtype", "T") if key in node.attr] * (endpoint(tensor)[1] + 1)
+    if not kinds or not kinds[endpoint(tensor)[1]]:
+        raise InvalidInput(f'The model does not say which dtype "{plain_name(tensor)}" has. Name a later tensor.')
+    return str(tf.as_dtype(kinds[endpoint(tensor)[1]]).base_dtype.name)
+
+
+def _stated_shape(model: Model, node: NodeDef, tensor: str) -> Shape | None:
+    if node.op in PLACEHOLDERS:
+        shape = tf.TensorShape(node.attr["shape"].shape if "shape" in node.attr else None)
+        if shape.rank == 0 and model.graph_def.versions.producer <= LAST_PRODUCER_WITH_VAGUE_SHAPES:
+            return None
+    else:
+        try:
+            with tf.Graph().as_default():
+                shape = tf.import_graph_def(model.graph_def, return_elements=[tensor], name="")[0].shape
+        except (ValueError, tf.errors.OpError):  # the part that is cut off need not be sound
+            return None
+    return plain_shape(shape)
+
+
+def plain_shape(shape: tf.TensorShape) -> Shape | None:
+    return None if shape.rank is None else tuple(-1 if size is None else size for size in shape.as_list())
+
+
+def _output(name: str, tensor: str, nodes: Mapping[str, NodeDef]) -> Port:
+    node, aliases = nodes[node_name(tensor)], list[str]()
+    dtype = _dtype(node, tensor) if op_def(node.op) else "unknown"  # an unknown op is refused later, by name
+    if dtype in ("resource", "variant"):
+        raise InvalidInput(f'"{name}" is a {dtype} handle, which has no values to compare. Name another with --output.')
+    while node.op in PLAIN_COPIES and node.input and len(aliases) < len(nodes):
+        aliases.append(full_name(node.input[0]))
+        node = nodes[node_name(node.input[0])]
+    return Port(name, tensor, dtype, None, tuple(aliases))

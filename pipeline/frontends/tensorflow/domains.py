@@ -1,0 +1,106 @@
+"""The ways in which an input that the case says nothing about can be drawn, as far as reading the graph tells."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from opverify.pipeline.core.frozen import Port
+from opverify.pipeline.core.tensors import Shape, is_inexact, numpy_dtype
+from opverify.pipeline.data.bounds import Bounds, covering, outside, overlap
+from opverify.pipeline.data.feeds import inference_value
+from opverify.pipeline.data.landmarks import Landmark
+from opverify.pipeline.data.recipes import Recipe
+from opverify.pipeline.frontends.tensorflow.reference import Reference
+from opverify.pipeline.frontends.tensorflow.roles import Roles
+from opverify.pipeline.frontends.tensorflow.uses import Uses
+from opverify.pipeline.spec.data import DataSpec
+
+DEFAULT = DataSpec()
+_FLOAT_DOMAINS = (DEFAULT, *(DataSpec(uniform=bounds) for bounds in ((0.1, 2), (0.05, 0.95), (1.1, 3), (-0.9, 0.9))))
+_INTEGER_DOMAINS = (DEFAULT, *(DataSpec(integers=bounds) for bounds in ((0, 9), (1, 9), (0, 1), (0, 0))))
+# The narrower ones again, for an input whose bounds say how far it goes.
+_BOUNDED_FLOAT_DOMAINS = ((0.1, math.inf), (0.05, 0.95), (1.1, math.inf), (-0.9, 0.9))
+_BOUNDED_INTEGER_DOMAINS = ((0, math.inf), (1, math.inf), (0, 1), (0, 0))
+LEVELS = len(_FLOAT_DOMAINS)
+_SMALL_TABLE = 4  # its ends are drawn anyway
+
+
+@dataclass(frozen=True)
+class Domain:
+    recipes: tuple[Recipe, ...]  # one, or one for each level, the widest first
+    landmarks: tuple[Landmark, ...] = ()  # to add to the recipe, where the graph takes them
+
+
+class Domains:
+    def __init__(self, reference: Reference, uses: Uses, bounds: Mapping[str, Bounds], *, plain: bool) -> None:
+        """`plain` leaves out masks, lengths and landmarks: an op case's history goes by its data."""
+        self._reference, self._uses, self._bounds, self._plain = reference, uses, bounds, plain
+
+    def of(self, port: Port, shapes: Mapping[str, Shape]) -> Domain:
+        """`shapes` has those of all the inputs."""
+        if port.shape == () and (value := inference_value(port)) is not None:
+            return Domain((Recipe(DataSpec(constant=value)),))
+        if port.dtype == "string":
+            return Domain((Recipe(DEFAULT),))
+        roles, bounds = Roles(self._reference, self._uses, port), self._bounds.get(port.name)
+        shape, table_size = shapes[port.name], roles.table_size()
+        if not self._plain and not table_size:
+            if port.dtype != "bool" and (longest := roles.longest(shapes)):
+                return Domain(_lengths(min(longest, _largest_exact_integer(port)), shape))
+            if shape and (keeps := roles.mask_keeps()) is not None:
+                return Domain((Recipe(DataSpec(integers=(0, 1)), mask_keeps=keeps),))
+        if port.dtype == "bool":
+            return Domain((Recipe(DEFAULT),))
+        if table_size:
+            indices = (0, min(table_size - 1, _largest_exact_integer(port)))
+            spec = (bounds and overlap(indices, bounds, port.dtype, whole=True)) or DataSpec(integers=indices)
+            recipes: tuple[Recipe, ...] = (Recipe(spec, bounds),)
+        else:
+            recipes = _within(bounds, port) if bounds else _unbounded(port, roles)
+        if self._plain:
+            return Domain(recipes)
+        whole = bool(table_size) or not _is_float(port)
+        landmarks = roles.landmarks(shape, whole=whole, edges=not bounds)  # quantising moves a value off its edge
+        if (
+            table_size
+            and table_size > _SMALL_TABLE
+            and math.prod(shape) > 1
+            and not any(mark.pads for mark in landmarks)
+        ):
+            # Padding is usually the first or the last id, and can be told without a comparison, as by a table of flags.
+            landmarks += [Landmark(end, is_guess=True) for end in indices]
+        return Domain(recipes, tuple(mark for mark in landmarks if not bounds or not outside(mark.value, bounds)))
+
+
+def _unbounded(port: Port, roles: Roles) -> tuple[Recipe, ...]:
+    if _is_float(port) and not port.dtype.startswith("complex") and (casts := roles.integer_casts()):
+        low = 0 if any(dtype.is_unsigned for dtype in casts) else -100
+        return (Recipe(DataSpec(uniform=(low, 100))),)  # values near zero would all become zero
+    return tuple(map(Recipe, _FLOAT_DOMAINS if _is_float(port) else _INTEGER_DOMAINS))
+
+
+def _within(bounds: Bounds, port: Port) -> tuple[Recipe, ...]:
+    widest = covering(bounds, port.dtype)
+    narrower = _BOUNDED_FLOAT_DOMAINS if _is_float(port) else _BOUNDED_INTEGER_DOMAINS
+    specs = (widest, *(overlap(ends, bounds, port.dtype) or widest for ends in narrower))
+    return tuple(Recipe(spec, bounds) for spec in specs)
+
+
+def _lengths(longest: int, shape: Shape) -> tuple[Recipe, ...]:
+    """A mask may be as wide as the longest of them, so one is full where there are several."""
+    short = DataSpec(integers=(1, max(longest - 1, 1)))
+    one_full = DataSpec(integers=short.integers, special=(longest,), special_share=0) if math.prod(shape) > 1 else short
+    return tuple(map(Recipe, (one_full, short, DataSpec(integers=(longest, longest)), *_INTEGER_DOMAINS[-2:])))
+
+
+def _is_float(port: Port) -> bool:
+    return is_inexact(numpy_dtype(port.dtype))
+
+
+def _largest_exact_integer(port: Port) -> int:
+    dtype = numpy_dtype(port.dtype)
+    if dtype.kind in "iu":
+        return int(np.iinfo(dtype).max)
+    return 1 << 11 if dtype.itemsize == 2 else 1 << 24

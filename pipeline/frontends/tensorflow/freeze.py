@@ -1,0 +1,73 @@
+"""From a subgraph and its data to what a converter gets."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
+
+from opverify.pipeline.core.frozen import FrozenGraph, Port
+from opverify.pipeline.core.tensors import Shape, Tensors, plain_name
+from opverify.pipeline.frontends.tensorflow.attributes import output_types
+from opverify.pipeline.frontends.tensorflow.cut import Subgraph, set_shape
+from opverify.pipeline.frontends.tensorflow.nodes import (
+    LAST_PRODUCER_WITH_VAGUE_SHAPES,
+    data_inputs,
+    endpoint,
+    fresh_name,
+    full_name,
+)
+
+
+def freeze(subgraph: Subgraph, inputs: Tensors, constants: Collection[str], outputs: Sequence[Tensors]) -> FrozenGraph:
+    """Fix the shapes to those of `inputs`, and put in the values of the `constants` among them."""
+    graph_def = GraphDef()
+    graph_def.CopyFrom(subgraph.graph_def)
+    graph_def.versions.producer = max(graph_def.versions.producer, LAST_PRODUCER_WITH_VAGUE_SHAPES + 1)
+    ports = {port.node: port for port in subgraph.inputs}
+    for node in graph_def.node:
+        if (port := ports.get(node.name)) and port.name in constants:
+            node.op = "Const"
+            del node.attr["shape"]
+            node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(inputs[port.name], port.dtype))
+        elif port:
+            set_shape(node, inputs[port.name].shape)
+    fed = [replace(port, shape=inputs[port.name].shape) for port in subgraph.inputs if port.name not in constants]
+    shaped = [
+        replace(port, shape=_common_shape([each[port.name].shape for each in outputs])) for port in subgraph.outputs
+    ]
+    taps, tapped = _taps(graph_def, shaped)
+    data = graph_def.SerializeToString(deterministic=True)
+    return FrozenGraph(data, tuple(fed), tapped, len(graph_def.node), taps=taps.SerializeToString())
+
+
+def _common_shape(shapes: list[Shape]) -> Shape | None:
+    """The size of some outputs depends on the data."""
+    if len({len(shape) for shape in shapes}) > 1:
+        return None
+    return tuple(sizes[0] if len(set(sizes)) == 1 else -1 for sizes in zip(*shapes, strict=True))
+
+
+def _taps(graph_def: GraphDef, outputs: Sequence[Port]) -> tuple[GraphDef, tuple[Port, ...]]:
+    """A Reshape that changes nothing, for each output that other nodes read too or that has no node to itself."""
+    nodes = {node.name: node for node in graph_def.node}
+    readers = Counter(endpoint(reference) for node in graph_def.node for reference in data_inputs(node))
+    taps, taken, tapped = GraphDef(), set(nodes), []
+    for port in outputs:
+        tensor = port.tensor
+        name, index = endpoint((tensor, *port.aliases)[-1])
+        if nodes[name].op == "IdentityN":  # converters drop it, and MNN's would hand each tap its first input
+            tensor = full_name(nodes[name].input[index])
+            port = replace(port, aliases=(*port.aliases, tensor))
+        chain = [endpoint(each) for each in (port.tensor, *port.aliases)]
+        source = nodes[chain[-1][0]]
+        shared = sum(readers[each] for each in chain) >= len(chain) or source.op == "Placeholder"
+        if shared or (len(output_types(source)) > 1 and len(outputs) > 1) or chain[-1][1] > 0:
+            read = plain_name(tensor)  # MNN takes "x:0" for another tensor than "x", and would make an input of it
+            dtype = {"T": {"type": tf.as_dtype(port.dtype).as_datatype_enum}}
+            shape = taps.node.add(name=fresh_name("tap/shape", taken), op="Shape", input=[read], attr=dtype)
+            port = replace(port, tap=fresh_name("tap", taken))
+            taps.node.add(name=port.tap, op="Reshape", input=[read, shape.name], attr=dtype)
+        tapped.append(port)
+    return taps, tuple(tapped)

@@ -1,0 +1,93 @@
+"""A Keras model: an unpacked .keras file, or an HDF5 file, of Keras 2 or 3."""
+
+import json
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+
+from opverify.pipeline.core import limits
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.frontends.tensorflow.formats import Format, ModelFile
+from opverify.pipeline.frontends.tensorflow.loaders.hdf5 import open_hdf5
+from opverify.pipeline.frontends.tensorflow.loaders.keras_config import custom_object_message, refuse_unsafe
+from opverify.pipeline.frontends.tensorflow.loaders.keras_shards import SHARD_INDEX, join_shards
+from opverify.pipeline.frontends.tensorflow.loaders.keras_tracing import trace
+from opverify.pipeline.frontends.tensorflow.model import Model
+from opverify.pipeline.spec.cases import ModelCase
+
+_LONGEST_CAUSE = 300
+_UNKNOWN_OBJECT = re.compile(
+    r"(?:Unknown [\w ]+:|Could not locate \w+|Could not interpret activation function identifier:) '?([\w>]+)"
+)
+
+
+def load_keras(file: ModelFile, case: ModelCase, scratch: Path) -> Model:
+    with _failures_explained(file.path), warnings.catch_warnings(action="ignore"):
+        vetted, version = (_vet_hdf5 if file.format is Format.KERAS_HDF5 else _vet_folder)(file.path, scratch)
+        # Keras 3 rejects many files of Keras 2, and gives their hard_sigmoid another slope without a word.
+        library = import_module("tf_keras" if version.startswith(("1.", "2.")) else "keras")
+        library.backend.clear_session()  # so that a nameless layer gets the same name in every process
+        return trace(library.models.load_model(str(vetted), compile=False, safe_mode=True), case.input_shapes)
+
+
+@contextmanager
+def _failures_explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, TypeError, LookupError, AttributeError, RuntimeError, AssertionError) as error:
+        root: BaseException = error
+        while isinstance(root, TypeError) and root.__context__:  # each level of a model adds its whole configuration
+            root = root.__context__
+        if unknown := _UNKNOWN_OBJECT.search(str(root)):
+            raise InvalidInput(custom_object_message(path, unknown[1])) from None
+        cause = " ".join(str(root).split())[:_LONGEST_CAUSE].rstrip(".")
+        raise InvalidInput(
+            f'Keras cannot load "{path}": {cause}. If the file is whole, '
+            "export it as a SavedModel with the Keras that wrote it, and give that."
+        ) from None
+
+
+def _vet_folder(folder: Path, scratch: Path) -> tuple[Path, str]:
+    """A .keras file with only what was vetted, and the version of Keras that wrote the model."""
+    config, metadata, weights = (folder / name for name in ("config.json", "metadata.json", "model.weights.h5"))
+    if not weights.is_file() and (folder / SHARD_INDEX).is_file():
+        weights = scratch / weights.name
+        join_shards(folder / SHARD_INDEX, weights)
+    for part in (metadata, weights):
+        if not part.is_file():
+            raise InvalidInput(f'"{folder}" is not a whole Keras model: it has no {part.name}. Save the model again.')
+    if max(config.stat().st_size, metadata.stat().st_size) > limits.KERAS_CONFIG_BYTES:
+        raise InvalidInput(
+            f'The configuration in "{folder}" is larger than the limit of {limits.KERAS_CONFIG_BYTES >> 20} MiB. '
+            "Export the model as a SavedModel, and give that."
+        )
+    settings = json.loads(config.read_bytes())
+    settings.pop("compile_config", None)  # a custom loss or optimiser plays no part in predicting
+    refuse_unsafe(settings, folder)
+    vetted = scratch / "model.keras"
+    with open_hdf5(weights), zipfile.ZipFile(vetted, "w", strict_timestamps=False) as archive:
+        archive.writestr(config.name, json.dumps(settings))
+        archive.write(weights, weights.name)
+        for part in (metadata, *folder.glob("assets/**/*")):
+            archive.write(part, part.relative_to(folder))
+    return vetted, str(json.loads(metadata.read_bytes()).get("keras_version"))
+
+
+def _vet_hdf5(path: Path, scratch: Path) -> tuple[Path, str]:
+    """The file under the suffix that Keras goes by, and the version of Keras that wrote it."""
+    with open_hdf5(path) as file:
+        config = file.attrs.get("model_config")
+        version = file.attrs.get("keras_version", "2.")
+    if config is None:
+        raise InvalidInput(
+            f'"{path}" holds only weights, not the layers that use them. Build the model in Python, '
+            "call load_weights, and save all of it: model.save('model.keras')"
+        )
+    refuse_unsafe(json.loads(config), path)
+    vetted = scratch / "model.h5"
+    vetted.symlink_to(path.absolute())
+    return vetted, version.decode() if isinstance(version, bytes) else str(version)

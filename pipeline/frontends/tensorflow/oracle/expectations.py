@@ -1,0 +1,112 @@
+"""From TensorFlow's outputs to expectations: add the budgets, and find the checks that could not fail."""
+
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from opverify.pipeline.core.frozen import Port
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Tensors, is_inexact
+from opverify.pipeline.frontends.tensorflow.nodes import upstream
+from opverify.pipeline.frontends.tensorflow.oracle.blindness import are_the_same, in_the_light_of_other_inputs
+from opverify.pipeline.frontends.tensorflow.oracle.interpreter import Program
+from opverify.pipeline.frontends.tensorflow.oracle.kernel import NoOracle
+from opverify.pipeline.frontends.tensorflow.oracle.oracle import first_nan, measure
+from opverify.pipeline.frontends.tensorflow.reference import Reference
+from opverify.pipeline.frontends.tensorflow.trials import Trial
+from opverify.pipeline.judge.expectation import Expectation
+from opverify.pipeline.judge.width import too_wide
+
+_REPEATS = 8
+
+
+class Expectations:
+    def __init__(self, reference: Reference, constants: Collection[str] = ()) -> None:
+        """`constants` as for a `Program`."""
+        self._reference, self._constants = reference, constants
+        self._subgraph = reference.subgraph
+        self._without_float64: set[str] = set()
+        self._notes: dict[str, str] = {}  # by subject, so that each is said once
+
+    @property
+    def notes(self) -> list[str]:
+        notes = list(self._notes.values())
+        if kept := ", ".join(sorted(self._without_float64)):
+            notes.append(f"The oracle keeps {kept} in float32, for lack of a float64 kernel.")
+        return notes
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program(self._reference.graph_def, self._constants)
+
+    def of(
+        self, trials: Sequence[Trial], precision: Precision, other_outputs: Iterable[Tensors] | None
+    ) -> list[tuple[Expectation, ...]]:
+        """For each trial. With no `other_outputs`, it is no weakness that the outputs ignore the inputs."""
+        random = self._random_outputs(trials)
+        by_output: list[list[Expectation]] = []
+        measured = [self._measured(trial, precision) for trial in trials]
+        others = itertools.tee(other_outputs or (), len(self._subgraph.outputs))
+        for port, probes in zip(self._subgraph.outputs, others, strict=True):
+            name = port.name
+            row = [
+                replace(each[name], repeats=name not in random, random_shape=random.get(name, False))
+                for each in measured
+            ]
+            row = [
+                replace(each, vacuous=self._all_nan(each, trial) or too_wide(each))
+                for each, trial in zip(row, trials, strict=True)
+            ]
+            if not row[0].values.size and self._has_no_elements(port):
+                row = [replace(each, constant=True) for each in row]
+            elif other_outputs is not None and self._reads_an_input(port):
+                row = in_the_light_of_other_inputs(row, (each[name] for each in probes))
+            by_output.append(row)
+        return list(zip(*by_output, strict=True))
+
+    def _feeds(self, trial: Trial) -> Tensors:
+        return {port.node: trial.inputs[port.name] for port in self._subgraph.inputs}
+
+    def _measured(self, trial: Trial, precision: Precision) -> Mapping[str, Expectation]:
+        try:
+            feeds, outputs = self._feeds(trial), self._subgraph.outputs
+            measured = measure(self._program, feeds, outputs, trial.outputs, precision)
+        except NoOracle as reason:
+            self._notes["oracle"] = f"No error budget could be measured, because {reason}; a fixed tolerance judges."
+            return {name: Expectation(name, values, precision) for name, values in trial.outputs.items()}
+        self._without_float64 |= measured.without_float64
+        return measured.expectations
+
+    def _reads_an_input(self, port: Port) -> bool:
+        needed = upstream(self._reference.graph_def.node, [port.tensor])
+        return any(each.node in needed for each in self._subgraph.inputs)
+
+    def _has_no_elements(self, port: Port) -> bool:
+        """By its shape, rather than because nothing was found in this data."""
+        shape = self._reference.graph.get_tensor_by_name(port.tensor).shape
+        return shape.rank is not None and 0 in shape.as_list()
+
+    def _random_outputs(self, trials: Sequence[Trial]) -> dict[str, bool]:
+        """For each, whether its shape is random too.
+
+        Dropout that keeps everything holds a random op and still repeats, so only running again can tell.
+        """
+        random: dict[str, bool] = {}
+        for trial in itertools.islice(itertools.cycle(trials), _REPEATS if self._reference.may_be_random else 0):
+            for name, values in self._reference.run(trial.inputs)[0].items():
+                if not are_the_same(values, trial.outputs[name]):
+                    random[name] = random.get(name, False) or values.shape != trial.outputs[name].shape
+        return random
+
+    def _all_nan(self, expectation: Expectation, trial: Trial) -> str | None:
+        if not is_inexact(expectation.values.dtype) or not (nan := np.isnan(expectation.values)).any():
+            return None
+        if (subject := f"NaN {expectation.name}") not in self._notes:
+            port = next(port for port in self._subgraph.outputs if port.name == expectation.name)
+            origin = "oracle" not in self._notes and first_nan(self._program, self._feeds(trial), port)
+            where = f", first at {origin}" if origin else ""
+            self._notes[subject] = f'TensorFlow itself gives NaN in "{expectation.name}"{where}.'
+        return f"every value is NaN. {self._notes[subject]}" if nan.all() else None

@@ -1,0 +1,142 @@
+"""What upstream rounding can flip at a floor, an argmax or a comparison.
+
+*Flipped* copies get no noise, but at each jump they are pushed as far as the budget allows. A flip that changes a shape
+or a branch is a *fork*: it cannot be carried beside the others, and gets a run of its own.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import tensorflow as tf
+
+from opverify.pipeline.core.precision import FLOAT16, FORMATS, QUANTISED_SNR, Precision, float_precision, format_of
+from opverify.pipeline.core.tensors import Array
+from opverify.pipeline.frontends.tensorflow.oracle import op_kinds as kinds
+from opverify.pipeline.frontends.tensorflow.oracle.close_calls import near_ranks, reach_of_quantisation
+from opverify.pipeline.frontends.tensorflow.oracle.kernel import Kernel
+from opverify.pipeline.frontends.tensorflow.oracle.noise import Noise, fits
+from opverify.pipeline.frontends.tensorflow.oracle.rounding import collapsed
+from opverify.pipeline.frontends.tensorflow.oracle.values import Copies, Run, Value, in_each
+from opverify.pipeline.judge.budget import Lineage
+
+
+class Jumps:
+    """Those of one run. With `follow`, that flipped copy decides at forks."""
+
+    def __init__(self, precision: Precision, noise: Noise, runs: int, follow: int | None) -> None:
+        self._precision, self._noise, self._runs, self._follow = float_precision(precision), noise, runs, follow
+        self._least_snr = QUANTISED_SNR.get(precision)
+        self._flipping: list[int] = []  # for each jump that can flip, how many of its elements can
+        self._has_branched = False
+        self.forks: list[int] = []  # a flipped copy for each other way to go at the first fork
+
+    def decide(self, predicate: Value) -> Array:
+        if predicate.flipped is None or self._has_branched:  # a loop that is pushed on at every turn would never end
+            return np.asarray(predicate.oracle)
+        self._has_branched = True
+        self._note_fork(predicate.oracle, predicate.flipped)
+        return np.asarray(predicate.oracle if self._follow is None else predicate.flipped[self._follow])
+
+    def meeting_of_flips(self, kernel: Kernel, inputs: list[Value]) -> Lineage:
+        """Some input has flips."""
+        flipped = sum(value.flipped is not None for value in inputs)
+        if sum(self._flipping) > 1 and _reads_many_places(kernel):
+            return Lineage(blends_flips=True, mixes_flips=kernel.op in kinds.TERMS and not kernel.adds_no_error)
+        return Lineage(blends_flips=flipped > 1 and len(self._flipping) > 1)
+
+    def apply(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
+        jumping = kinds.JUMPS_IN.get(kernel.op, range(len(inputs)))
+        # An extreme is found among the wide values, since narrowing them can make a tie of a clear winner.
+        run = kernel.widest if kernel.op in ("ArgMax", "ArgMin") else kernel.own
+        oracle = run([value.oracle for value in inputs])
+        noisy = in_each(run, inputs, [None if i in jumping else v.noisy for i, v in enumerate(inputs)])
+        if kernel.op in kinds.SCALES_THEN_JUMPS:
+            inputs = [_scaled_inside(inputs[0]), *inputs[1:]]
+        pushed = [
+            self._pushed(value, dtype) if place in jumping and dtype in FORMATS else value.flipped
+            for place, (value, dtype) in enumerate(zip(inputs, kernel.input_dtypes, strict=True))
+        ]
+        if self._least_snr and kernel.op in kinds.ORDERINGS and kernel.input_dtypes[0] in FORMATS:
+            pushed = [self._quantised(value, self._least_snr, (-1) ** place) for place, value in enumerate(inputs)]
+        outputs = [Value(each, noisy and noisy[i], settled=noisy is None) for i, each in enumerate(oracle)]
+        outputs = self.with_flips(kernel, kernel.own, inputs, pushed, outputs)
+        if self._least_snr and kernel.op in kinds.RANKINGS and pushed[0] is not inputs[0].flipped:
+            outputs[-1] = near_ranks(kernel, inputs, outputs[-1], self._least_snr, 2 * self._runs)
+        if kernel.op in kinds.ROUNDS_THEN_JUMPS and kernel.output_dtypes[0] in ("float16", "bfloat16"):
+            [exact] = kernel.widest([value.oracle for value in inputs])
+            if outputs[0].flipped is None and np.any(exact != oracle[0]):
+                return [replace(outputs[0], flipped=[exact, oracle[0]] * self._runs)]
+        if any(ours is not value.flipped for ours, value in zip(pushed, inputs, strict=True)):
+            return [self._newly_flipped(kernel, *pair) for pair in zip(outputs, kernel.output_dtypes, strict=True)]
+        return outputs
+
+    def _newly_flipped(self, kernel: Kernel, value: Value, dtype: str) -> Value:
+        if value.flipped is None:
+            return value
+        self._flipping.append(int(np.count_nonzero(np.any([each != value.oracle for each in value.flipped], axis=0))))
+        chooses = dtype == "bool" or (kernel.op in kinds.PICKS and dtype not in FORMATS)
+        # No push lands on zero, where the sign has a third outcome.
+        return replace(value, lineage=value.lineage | Lineage(graded=not chooses, blends_flips=kernel.op == "Sign"))
+
+    def _pushed(self, value: Value, dtype: str) -> Copies:
+        """Both ways along each noisy run, which keeps `x == max(x)` true where independent pushes would not."""
+        if np.all(value.settled):
+            return value.flipped
+        held_as, pushed = format_of(dtype, self._precision), []
+        for index in range(self._runs):
+            noisy = value.noisy[index] if value.noisy else self._noise.rounded(value.oracle, held_as)
+            push = held_as.limit * (noisy - value.oracle)
+            push = np.where(np.isfinite(push) & ~np.asarray(value.settled), push, 0)
+            up, down = value.flipped[2 * index : 2 * index + 2] if value.flipped else (value.oracle, value.oracle)
+            pushed += [np.asarray(up + push), np.asarray(down - push)]
+        return pushed
+
+    def _quantised(self, value: Value, least_snr: float, way: int) -> Copies:
+        if np.all(value.settled):
+            return value.flipped
+        push, copies = (
+            way * reach_of_quantisation(value.oracle, least_snr),
+            value.flipped or [value.oracle] * 2 * self._runs,
+        )
+        return [np.asarray(each + (-1) ** index * push) for index, each in enumerate(copies)]
+
+    def with_flips(
+        self, kernel: Kernel, run: Run, inputs: list[Value], copies: Sequence[Copies], outputs: list[Value]
+    ) -> list[Value]:
+        try:
+            flipped = in_each(run, inputs, copies)
+        except (tf.errors.OpError, KeyError):  # the flip makes the graph invalid, so no honest result comes of it
+            return outputs
+        for place, runs in enumerate(flipped or ()):
+            value = outputs[place]
+            if not isinstance(value.oracle, np.ndarray):
+                outputs[place] = replace(value, flipped=runs)
+            elif any(each.shape != value.oracle.shape for each in runs):
+                self._note_fork(value.oracle, runs)
+                lineage = Lineage(unstable=f'rounding can change the shape of "{kernel.name}"')
+                outputs[place] = replace(value if self._follow is None else Value(runs[self._follow]), lineage=lineage)
+            elif any(np.any((each != value.oracle) & (each == each)) for each in runs):
+                outputs[place] = replace(value, flipped=runs)
+        return outputs
+
+    def _note_fork(self, oracle: Array, flipped: Sequence[Array]) -> None:
+        ways = {(each.shape, each.tobytes()): index for index, each in enumerate(flipped)}
+        ways.pop((oracle.shape, oracle.tobytes()), None)
+        self.forks = self.forks or list(ways.values())
+
+
+def _scaled_inside(operand: Value) -> Value:
+    """Short numbers stay exact, so that a wrong rule for ties still shows."""
+    if operand.settled is False:
+        return operand
+    return replace(operand, settled=collapsed(operand.settled & fits(operand.oracle, FLOAT16)))
+
+
+def _reads_many_places(kernel: Kernel) -> bool:
+    """Whether several elements of an operand can go into one of the result."""
+    if kernel.op in kinds.JUMPS or kernel.op in kinds.JUMPS_IN:
+        return False
+    if kernel.adds_no_error:
+        return kernel.op in kinds.TERMS or kernel.op in kinds.ORDER_FREE
+    return kernel.op not in kinds.ELEMENTWISE

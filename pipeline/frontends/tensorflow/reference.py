@@ -1,0 +1,82 @@
+"""TensorFlow's own result, from its plain CPU kernels with no graph optimisation."""
+
+import re
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+import tensorflow as tf
+
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import Port
+from opverify.pipeline.core.tensors import Array, Shape, Tensors, numpy_dtype
+from opverify.pipeline.frontends.tensorflow.cut import Subgraph, plain_shape
+from opverify.pipeline.frontends.tensorflow.layout import runnable_on_cpu
+from opverify.pipeline.frontends.tensorflow.nodes import every_node, op_def
+
+_CONFIG = tf.compat.v1.ConfigProto(
+    device_count={"GPU": 0},
+    inter_op_parallelism_threads=-1,  # in the calling thread
+    graph_options={"rewrite_options": {"disable_meta_optimizer": True}, "optimizer_options": {"opt_level": -1}},
+)
+
+
+class Rejected(InvalidInput):
+    """TensorFlow does not run the graph on these inputs."""
+
+
+class Reference:
+    def __init__(self, subgraph: Subgraph) -> None:
+        self.subgraph = subgraph
+        self.graph_def = runnable_on_cpu(subgraph.graph_def)
+        try:
+            with tf.Graph().as_default() as self.graph:
+                tf.import_graph_def(self.graph_def, name="")
+        except (ValueError, TypeError, tf.errors.OpError) as error:
+            raise InvalidInput(f"TensorFlow cannot load the graph: {_cause(str(error))}") from None
+        self._session = tf.compat.v1.Session(graph=self.graph, config=_CONFIG)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self._session.close()
+
+    @property
+    def may_be_random(self) -> bool:
+        return any((definition := op_def(node.op)) and definition.is_stateful for node in every_node(self.graph_def))
+
+    def shape_of(self, port: Port) -> Shape | None:
+        return plain_shape(self.graph.get_tensor_by_name(port.tensor).shape)
+
+    def run(self, inputs: Tensors, inner: Sequence[str] = ()) -> tuple[dict[str, Array], list[Array]]:
+        """The outputs by name, and the `inner` tensors."""
+        feeds = {port.tensor: inputs[port.name] for port in self.subgraph.inputs}
+        ports = self.subgraph.outputs
+        results = self._fetch([*(port.tensor for port in ports), *inner], feeds)
+        outputs = {port.name: _array(each, port.dtype) for port, each in zip(ports, results, strict=False)}
+        return outputs, [np.asarray(each) for each in results[len(ports) :]]
+
+    def inner(self, tensor: str, feeds: Tensors) -> Array:
+        """One tensor, from only the tensors that it needs."""
+        return np.asarray(self._fetch([tensor], feeds)[0])
+
+    def _fetch(self, tensors: Sequence[str], feeds: Tensors) -> list[object]:
+        try:
+            return list(self._session.run(tensors, feeds))
+        except (ValueError, tf.errors.OpError) as error:
+            text = getattr(error, "message", str(error))
+            node = getattr(error, "node_def", None)
+            place = f' at "{node.name}" ({node.op})' if node else ""
+            raise Rejected(f"TensorFlow rejects the graph{place}: {_cause(text)}") from None
+
+
+def _array(values: object, dtype: str) -> Array:
+    return np.asarray(values, numpy_dtype(dtype.removeprefix("q")))  # quantised dtypes are plain integers
+
+
+def _cause(text: str) -> str:
+    """Newer messages put the cause after a Python stack that means nothing to the user."""
+    text = re.sub(r"(?s)^Graph execution error:.*\nNode: '[^\n]*'\n", "", text)
+    return text.strip().partition("\n")[0].partition(" for '{{node")[0][:400]

@@ -1,0 +1,200 @@
+"""Choose the inputs of a case, at each of its sizes, and run TensorFlow on them."""
+
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.tensors import Array, Shape, Tensors
+from opverify.pipeline.data.bounds import Bounds, covering, excess_note
+from opverify.pipeline.data.composite_feeds import CompositeFeed
+from opverify.pipeline.data.feeds import Feed
+from opverify.pipeline.data.generate import nudged, seeded
+from opverify.pipeline.data.recipes import Recipe
+from opverify.pipeline.data.samples import Sample
+from opverify.pipeline.data.sizes import Dimensions, candidates, example, is_open
+from opverify.pipeline.frontends.tensorflow.domain_search import Recipes, within_domain
+from opverify.pipeline.frontends.tensorflow.domains import DEFAULT, Domains
+from opverify.pipeline.frontends.tensorflow.reference import Reference, Rejected
+from opverify.pipeline.frontends.tensorflow.uses import Uses
+from opverify.pipeline.spec.data import DataSpec
+
+_PROBES = 12
+
+
+@dataclass(frozen=True)
+class Trial:
+    label: str
+    inputs: Tensors
+    outputs: Tensors
+
+
+@dataclass(frozen=True)
+class Size:
+    """Trials with the same input shapes, which can share a conversion."""
+
+    trials: Sequence[Trial]
+    recipes: Recipes  # how each generated input was drawn
+    sample_indices: Sequence[int] = ()
+
+
+class Trials:
+    def __init__(
+        self,
+        reference: Reference,
+        feeds: Sequence[Feed],
+        seed: int,
+        case_name: str,
+        bounds: Mapping[str, Bounds],
+        *,
+        plain: bool = False,
+    ) -> None:
+        """`bounds` has the range of each input that a converted file limits. For `plain`, see Domains."""
+        self._domains = Domains(reference, Uses(reference), bounds, plain=plain)
+        self._reference, self._feeds, self._bounds = reference, feeds, bounds
+        self._seed, self._case_name = seed, case_name
+        self._composites = [CompositeFeed(each, feeds) for each in reference.subgraph.composites]
+        self._structure = {name for each in reference.subgraph.composites for name in each.structure}
+        self.notes: list[str] = []
+
+    def generated(self, draws: int) -> list[Size]:
+        """One size, or a small and a large one where a dimension is dynamic or a range."""
+        dimensions = self._dimensions(given=())
+        count = draws if any(feed.is_random for feed in self._feeds) else 1
+        blanks = [Sample(f"draw {number}", {}) for number in range(1, count + 1)]
+        guessed = self._hints_for_open_sizes(dimensions)
+        sizes: list[Size] = []
+        rejection, tried = None, []
+        for large in (False, True):
+            for shapes in (each for each in candidates(dimensions, large=large) if each not in tried):
+                tried.append(shapes)
+                try:
+                    sizes.append(self._size(shapes, blanks))
+                    break
+                except Rejected as error:
+                    if not guessed:
+                        raise
+                    rejection = rejection or error
+        if not sizes:
+            hints = " ".join(guessed)
+            raise InvalidInput(
+                f"{rejection} If that is down to the sizes that were guessed, give the real ones: {hints}"
+            )
+        if guessed and len(sizes) == 1:
+            self.notes.append(f"The graph has a dynamic dimension but ran at one size only. {rejection}")
+        self._note_excess(sizes)
+        return sizes
+
+    def given(self, samples: Sequence[Sample]) -> list[Size]:
+        groups: dict[tuple[Shape | None, ...], list[int]] = {}
+        for index, sample in enumerate(samples):
+            given = (sample.tensors.get(feed.port.name) for feed in self._feeds)
+            key = tuple(None if values is None else values.shape for values in given)
+            groups.setdefault(key, []).append(index)
+        sizes = []
+        for indices in groups.values():
+            first = samples[indices[0]].tensors
+            rest = [feed for feed in self._feeds if feed.port.name not in first]
+            if generated := [f'"{feed.port.name}"' for feed in rest if feed.spec is None]:
+                self.notes.append(f"No data was given for {', '.join(generated)}, so it was generated.")
+            shapes = next(candidates(self._dimensions(first), large=False))
+            size = self._size(shapes, [samples[index] for index in indices])
+            sizes.append(Size(size.trials, size.recipes, indices))
+        self._note_excess(sizes)
+        return sizes
+
+    def other_outputs(self, size: Size) -> Iterator[Tensors]:
+        """TensorFlow's outputs for inputs beyond the case's own, to learn whether the outputs follow the inputs."""
+        own = size.trials[0].inputs
+        for probe in range(_PROBES):
+            varied = [feed for feed in self._feeds if not feed.constant and feed.port.name not in self._structure]
+            inputs = {**own, **{feed.port.name: self._probe(feed, size, probe) for feed in varied}}
+            try:
+                yield self._reference.run(inputs)[0]
+            except Rejected:
+                continue
+
+    def nearby_outputs(self, trial: Trial) -> Iterator[Tensors]:
+        """TensorFlow's outputs for inputs that differ from the trial's by no more than rounding."""
+        for probe in range(_PROBES):
+            rng = seeded(self._seed, self._case_name, "nearby", probe)
+            try:
+                yield self._reference.run({name: nudged(values, rng) for name, values in trial.inputs.items()})[0]
+            except Rejected:
+                continue
+
+    def _dimensions(self, given: Collection[str]) -> dict[str, Dimensions]:
+        """Of what must be generated. A sparse or ragged input stands in for its structure."""
+        wholes = [each for each in self._composites if each.is_generated(given)]
+        drawn_whole = {name for each in wholes for name in each.composite.structure}
+        values = {each.composite.values for each in self._composites}
+        return {
+            feed.port.name: (-1,) if feed.dimensions is None and name in values else feed.needed_dimensions()
+            for feed in self._feeds
+            if (name := feed.port.name) not in given and name not in drawn_whole
+        } | {each.key: each.dimensions() for each in wholes}
+
+    def _hints_for_open_sizes(self, dimensions: Mapping[str, Dimensions]) -> list[str]:
+        values = {each.composite.values for each in self._composites}
+        open_names = {name for name, each in dimensions.items() if is_open(each) and name not in values}
+        dense = [f"--input-shape {example(feed.port)}" for feed in self._feeds if feed.port.name in open_names]
+        return dense + [each.example() for each in self._composites if each.key in open_names]
+
+    def _probe(self, feed: Feed, size: Size, probe: int) -> Array:
+        port, own = feed.port, size.trials[0].inputs[feed.port.name]
+        rng, recipe = seeded(self._seed, self._case_name, port.name, "probe", probe), size.recipes.get(port.name)
+        if recipe is not None and feed.is_random:
+            return recipe.draw(port, own.shape, probe, rng)
+        if port.dtype == "string":
+            return np.asarray(own + b"1", object) if probe % 2 else own
+        # Shuffled real data stays in the graph's domain, and fresh data moves even a sum or a scalar.
+        if probe % 3 == 0:
+            return rng.permutation(own.reshape(-1)).reshape(own.shape)
+        if bounds := self._bounds.get(port.name):
+            return Recipe(covering(bounds, port.dtype), bounds).draw(port, own.shape, probe, rng)
+        return Recipe(DataSpec(integers=(0, 1)) if probe % 3 == 2 else DEFAULT).draw(port, own.shape, probe, rng)
+
+    def _size(self, shapes: Mapping[str, Shape], samples: Sequence[Sample]) -> Size:
+        """`shapes` has the inputs that the samples lack."""
+        samples = [self._with_structures(sample, shapes, number) for number, sample in enumerate(samples)]
+        for composite in self._composites:
+            composite.check(samples[0].tensors, samples[0].label)
+            shapes = {**shapes, **composite.shape_of_values(samples[0].tensors, shapes)}
+        generated = [feed for feed in self._feeds if feed.port.name in shapes]
+        stated = {feed.port.name: Recipe(feed.spec) for feed in generated if feed.spec}
+
+        def draw(chosen: Recipes) -> list[Tensors]:
+            draws: list[Tensors] = [
+                sample.tensors | {f.port.name: self._drawn(f, {**chosen, **stated}, shapes, number) for f in generated}
+                for number, sample in enumerate(samples)
+            ]
+            for composite, (sample, inputs) in itertools.product(self._composites, zip(samples, draws, strict=True)):
+                composite.check(inputs, sample.label)
+            return draws
+
+        every_shape = {name: values.shape for name, values in samples[0].tensors.items()} | dict(shapes)
+        domains = {feed.port: self._domains.of(feed.port, every_shape) for feed in generated if not feed.spec}
+        chosen, attempt = within_domain(self._reference, domains, draw)
+        self.notes += [note for name, recipe in chosen.items() for note in recipe.notes(name)]
+        trials = [Trial(sample.label, *pair) for sample, pair in zip(samples, attempt, strict=True)]
+        return Size(trials, {**chosen, **stated})
+
+    def _with_structures(self, sample: Sample, shapes: Mapping[str, Shape], number: int) -> Sample:
+        tensors = dict(sample.tensors)
+        for each in (each for each in self._composites if each.key in shapes):
+            # Not by its name: ids and their weights come as two inputs, and must have one structure.
+            rng = seeded(self._seed, self._case_name, "structure", 0 if each.is_constant else number)
+            tensors |= each.structure(shapes[each.key], rng)
+        return replace(sample, tensors=tensors)
+
+    def _drawn(self, feed: Feed, recipes: Recipes, shapes: Mapping[str, Shape], number: int) -> Array:
+        name, number = feed.port.name, 0 if feed.constant else number
+        rng = seeded(self._seed, self._case_name, name, number)
+        return recipes[name].draw(feed.port, shapes[name], number, rng)
+
+    def _note_excess(self, sizes: Sequence[Size]) -> None:
+        for name, bounds in self._bounds.items():
+            if note := excess_note(name, [trial.inputs[name] for size in sizes for trial in size.trials], bounds):
+                self.notes.append(note)

@@ -1,0 +1,111 @@
+"""Values for the inputs that a case does not feed, since a file that the user converted may still take them."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.frozen import Port, Unfed
+from opverify.pipeline.core.tensors import Array, Shape, Tensors, is_inexact, numpy_dtype
+from opverify.pipeline.data.feeds import Feed, feed_for
+from opverify.pipeline.data.generate import generate, seeded
+from opverify.pipeline.data.samples import Sample, read_input_data
+from opverify.pipeline.frontends.tensorflow.cut import cut
+from opverify.pipeline.frontends.tensorflow.model import Model
+from opverify.pipeline.frontends.tensorflow.nodes import upstream
+from opverify.pipeline.frontends.tensorflow.reference import Reference
+from opverify.pipeline.frontends.tensorflow.safety import refuse_side_effects
+from opverify.pipeline.frontends.tensorflow.trials import Size, Trials
+from opverify.pipeline.spec.cases import GraphCase
+from opverify.pipeline.spec.data import DataSpec
+
+_GENERATED_DRAWS = 3  # the others repeat them
+
+
+class UnfedInputs:
+    def __init__(self, case: GraphCase, model: Model, reference: Reference, feeds: Sequence[Feed], seed: int) -> None:
+        self._model, self._reference, self._feeds, self._seed = model, reference, feeds, seed
+        subgraph = reference.subgraph
+        self._unused = [feed_for(port, case, subgraph.port_names) for port in subgraph.unused]
+        # A file would compute an inner tensor from these, and not get the values that the case feeds there.
+        self._bypassed = upstream(model.graph_def.node, subgraph.inner_inputs)
+
+    def at(self, size: Size, samples: Sequence[Sample]) -> tuple[Unfed, ...]:
+        """`samples` are all those that the case has, of any size."""
+        fed = [trial.inputs for trial in size.trials]
+        ports = {feed.port.name: feed.port for feed in (*self._feeds, *self._unused) if feed.constant}
+        values = {name: [fed[0][name]] for name in ports if name in fed[0]}
+        for port in self._reference.subgraph.defaults:
+            ports[port.name] = port
+            values[port.name] = [self._reference.run(fed[0], [port.tensor])[1][0]]
+        ports |= {feed.port.name: feed.port for feed in self._unused}
+        needed = [feed for feed in self._unused if feed.port.node not in self._bypassed]
+        values |= {feed.port.name: given for feed in needed if (given := _given(feed, size, samples))}
+        rest = [self._sized(feed, fed[0]) for feed in needed if feed.port.name not in values]
+        known = [
+            {name: each[number % len(each)] for name, each in values.items()} | dict(inputs)
+            for number, inputs in enumerate(fed[:_GENERATED_DRAWS])
+        ]
+        values |= self._for_other_outputs(rest, known) if rest else {}
+        values |= {feed.port.name: self._arbitrary(feed) for feed in rest if feed.port.name not in values}
+        return tuple(_unfed(port, values.get(name, ())) for name, port in ports.items())
+
+    def _sized(self, feed: Feed, fed: Tensors) -> Feed:
+        """An open size is that of the input which is most alike, as token types have the shape of the ids."""
+        own = feed.port_as_given.shape or ()
+        alike = sorted(self._feeds, key=lambda other: (other.port.shape != own, fed[other.port.name].ndim != len(own)))
+        shapes = [fed[other.port.name].shape for other in alike]
+        sizes = (
+            size if size >= 0 else next((shape[axis] for shape in shapes if len(shape) > axis), 1)
+            for axis, size in enumerate(own)
+        )
+        return replace(feed, dimensions=tuple(sizes))
+
+    def _for_other_outputs(self, wanted: Collection[Feed], known: Sequence[Tensors]) -> dict[str, list[Array]]:
+        """A file computes the outputs that the case leaves out too, so their inputs must suit the whole model."""
+        with suppress(InvalidInput):  # the part that is left out need not run
+            whole = cut(self._model, (), ())
+            names = {port.name for port in whole.inputs}
+            if drawn := [feed for feed in wanted if feed.port.name in names]:
+                refuse_side_effects(whole.graph_def)
+                # The parts of a sparse or ragged input take their sizes from its structure.
+                parts = {name for each in whole.composites for name in each.parts}
+                stated = {feed.port.name: feed for feed in drawn if feed.port.name not in parts}
+                feeds = [stated.get(port.name, Feed(port, port.shape, None, False)) for port in whole.inputs]
+                with Reference(whole) as reference:
+                    trials = Trials(reference, feeds, self._seed, "unfed", {})
+                    (size,) = trials.given([Sample("", dict(each)) for each in known])
+                return {feed.port.name: [trial.inputs[feed.port.name] for trial in size.trials] for feed in drawn}
+        return {}
+
+    def _arbitrary(self, feed: Feed) -> list[Array]:
+        """Zeros and ones are valid as ids and as a mask, and show a file that reads them as either."""
+        port, shape = feed.port, feed.port_as_given.shape or ()
+        if port.dtype == "string" and not feed.spec:
+            return [np.full(shape, b"1", object)]
+        try:
+            is_float = is_inexact(numpy_dtype(port.dtype))
+        except TypeError:  # a handle, which no file takes
+            return []
+        if feed.spec or is_float:
+            streams = (seeded(self._seed, port.name, number) for number in range(_GENERATED_DRAWS))
+            return [generate(port.name, feed.spec or DataSpec(), port.dtype, shape, rng) for rng in streams]
+        return [_alternating(shape, first).astype(numpy_dtype(port.dtype)) for first in (1, 0)]
+
+
+def _given(feed: Feed, size: Size, samples: Sequence[Sample]) -> list[Array]:
+    if feed.spec and (feed.spec.file or feed.spec.images):
+        samples = read_input_data(feed.spec, feed.port_as_given)
+    places = size.sample_indices or range(len(size.trials))
+    own = [samples[place % len(samples)].tensors for place in places] if samples else []
+    return [each[feed.port.name] for each in own if feed.port.name in each]
+
+
+def _alternating(shape: Shape, first: int) -> Array:
+    return np.resize([first, 1 - first], shape)
+
+
+def _unfed(port: Port, draws: Sequence[Array]) -> Unfed:
+    return Unfed(replace(port, shape=draws[0].shape) if draws else port, tuple(draws))

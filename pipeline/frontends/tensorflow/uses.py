@@ -1,0 +1,189 @@
+"""Where an input's values go: through casts, reshapes, slices and plain arithmetic, and into branches and loops."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.framework.function_pb2 import FunctionDef
+from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
+
+from opverify.pipeline.core.tensors import Array
+from opverify.pipeline.frontends.tensorflow.nodes import FUNCTIONAL_OPS, bodies_of, functions_by_name
+from opverify.pipeline.frontends.tensorflow.reference import Reference
+
+_REARRANGING = (
+    *("Identity", "StopGradient", "Snapshot", "EnsureShape", "Cast", "Reshape", "ExpandDims", "Squeeze", "Transpose"),
+    *("Tile", "BroadcastTo", "Enter", "Switch"),
+)
+_SLICING = ("StridedSlice", "Slice", "Unpack", "SplitV", "GatherV2")
+# op -> the input whose values come out of it again
+_HANDED_ON = {
+    **dict.fromkeys((*_REARRANGING, *_SLICING, "Abs", "Pad", "PadV2", "ReverseV2", "ReverseSequence", "Exit"), 0),
+    **dict.fromkeys(("TensorListFromTensor", "TensorListGetItem", "TensorListStack"), 0),
+    **dict.fromkeys(("TensorArrayScatterV3", "TensorArrayReadV3"), 2),
+    "Split": 1,
+}
+_JOINING = ("Pack", "ConcatV2", "Merge", "Maximum", "Minimum")
+_ARITHMETIC = {"Add": np.add, "AddV2": np.add, "Sub": np.subtract, "Mul": np.multiply}
+_POOLING = ("Sum", "Mean", "Max", "EuclideanNorm")
+
+
+@dataclass(frozen=True)
+class Route:
+    """What became of an input's values on the way to a tensor, which holds `scale * value + offset`."""
+
+    scale: float = 1
+    offset: float = 0
+    pooled: int | None = None  # how many last axes were summed up or the like, after which only zero is still itself
+    sliced: "Slice | None" = None
+    looped: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        return (self.scale, self.offset, self.pooled) == (1, 0, None)
+
+    def origin(self, values: Any) -> Any:
+        """What the input holds where the tensor holds `values`."""
+        return values if (self.scale, self.offset) == (1, 0) else (values - self.offset) / self.scale
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The last tensor on a route that holds only some of the input's elements."""
+
+    tensor: str
+    route: Route
+
+
+@dataclass(frozen=True)
+class Use:
+    node: Any
+    place: int  # which of the node's inputs
+    route: Route
+    is_last: bool  # the values go no further
+
+
+class Uses:
+    def __init__(self, reference: Reference) -> None:
+        self._graph = reference.graph
+        self._library = functions_by_name(reference.graph_def)
+        self._bodies: dict[Any, list[Any]] = {}  # by the node that calls them
+        self._callers: dict[Any, Any] = {}
+        self._passed: dict[Any, Any] = {}  # from an argument that never changes to the caller's tensor
+
+    def of(self, tensor: str) -> list[Use]:
+        uses, seen = [], set()
+        pending = [(self._graph.get_tensor_by_name(tensor), Route())]
+        while pending:
+            current, route = pending.pop()
+            if current.ref() in seen:
+                continue
+            seen.add(current.ref())
+            pending += ((each, route) for each in self._returned(current))
+            for node in dict.fromkeys(current.consumers()):
+                for place in (place for place, each in enumerate(node.inputs) if each is current):
+                    onward = list(self._onward(node, place, route))
+                    uses.append(Use(node, place, route, not onward))
+                    pending += onward
+        return uses
+
+    def source(self, tensor: Any) -> Any:
+        """The tensor whose values this one holds."""
+        while tensor.ref() in self._passed or tensor.op.type in _REARRANGING:
+            tensor = self._passed.get(tensor.ref()) if tensor.ref() in self._passed else tensor.op.inputs[0]
+        return tensor
+
+    def constant(self, tensor: Any, depth: int = 2) -> Array | None:
+        """The real numbers in a tensor that no input changes, in no particular shape."""
+        source = self.source(tensor)
+        if source.op.type in ("ZerosLike", "OnesLike"):
+            return np.array([float(source.op.type == "OnesLike")])
+        if source.op.type == "Fill":
+            return self.constant(source.op.inputs[1])
+        if source.op.type in _ARITHMETIC and depth:
+            first, second = (self.constant(each, depth - 1) for each in source.op.inputs)
+            if first is None or second is None or min(first.size, second.size) != 1:
+                return None
+            return np.asarray(_ARITHMETIC[source.op.type](first, second))
+        is_real = source.dtype.is_floating or source.dtype.is_integer or source.dtype.is_bool
+        values = tf.get_static_value(source) if is_real else None
+        return None if values is None else np.ravel(values)
+
+    def number(self, tensor: Any) -> float | None:
+        """The value of a constant that has only one."""
+        values = self.constant(tensor)
+        return float(values[0]) if values is not None and values.size and (values == values[0]).all() else None
+
+    def last_axes(self, reduction: Any) -> int:
+        """How many axes there are from the first that a reduction takes."""
+        axes, rank = self.constant(reduction.inputs[1]), reduction.inputs[0].shape.rank
+        if axes is None or not axes.size or not rank:
+            return 1
+        return int(rank - (axes % rank).min())
+
+    def _onward(self, node: Any, place: int, route: Route) -> Iterator[tuple[Any, Route]]:
+        op = node.type
+        if op in FUNCTIONAL_OPS:
+            if (index := place - FUNCTIONAL_OPS[op][1]) >= 0:
+                inside = replace(route, looped=route.looped or op.endswith("While"))
+                yield from ((body.inputs[index], inside) for body in self._bodies_of(node))
+        elif _HANDED_ON.get(op) == place and op in (*_SLICING, "Split") and node.graph is self._graph:
+            yield from ((each, replace(route, sliced=Slice(each.name, route))) for each in node.outputs)
+        elif _HANDED_ON.get(op) == place:
+            yield from ((each, replace(route, looped=route.looped or op == "Enter")) for each in node.outputs)
+        elif op in _JOINING or (op.startswith("Select") and place > 0):
+            yield node.outputs[0], route
+        elif op == "IdentityN":
+            yield node.outputs[place], route
+        elif op in (*_POOLING, "Square", "Sqrt") and place == 0 and not route.offset:
+            axes = self.last_axes(node) if op in _POOLING else 0
+            yield node.outputs[0], replace(route, pooled=(route.pooled or 0) + axes)
+        elif line := self._line(node, place):
+            scale, offset = line
+            yield node.outputs[0], replace(route, scale=route.scale * scale, offset=route.offset * scale + offset)
+
+    def _line(self, node: Any, place: int) -> tuple[float, float] | None:
+        """The scale and offset that a node applies."""
+        if node.type in ("Neg", "LogicalNot"):
+            return -1, node.type == "LogicalNot"
+        if node.type not in (*_ARITHMETIC, "RealDiv"):
+            return None
+        other = self.number(node.inputs[1 - place])
+        if other is None or not np.isfinite(other):
+            return None
+        if node.type == "Mul":
+            return (other, 0) if other else None
+        if node.type == "RealDiv":
+            return (1 / other, 0) if other and place == 0 else None
+        if node.type == "Sub":
+            return (1, -other) if place == 0 else (-1, other)
+        return 1, other
+
+    def _returned(self, tensor: Any) -> list[Any]:
+        """The caller's outputs that a tensor of a branch or a loop's body becomes."""
+        if (caller := self._callers.get(tensor.graph)) is None or len(tensor.graph.outputs) != len(caller.outputs):
+            return []
+        return [outer for inner, outer in zip(tensor.graph.outputs, caller.outputs, strict=True) if inner is tensor]
+
+    def _bodies_of(self, node: Any) -> list[Any]:
+        if node not in self._bodies:
+            passed = list(node.inputs)[FUNCTIONAL_OPS[node.type][1] :]
+            functions = bodies_of(node.node_def, self._library)
+            self._bodies[node] = bodies = [self._body(each, passed, node.type.endswith("While")) for each in functions]
+            self._callers |= dict.fromkeys(bodies, node)
+            for index, outer in enumerate(passed):
+                last = bodies[-1]
+                if not node.type.endswith("While") or self.source(last.outputs[index]) is last.inputs[index]:
+                    self._passed |= {body.inputs[index].ref(): outer for body in bodies}
+        return self._bodies[node]
+
+    def _body(self, function: FunctionDef, passed: list[Any], is_loop: bool) -> Any:
+        # A loop may change the shapes that it starts with.
+        shapes = [each.shape if not is_loop or self.source(each).op.type == "Const" else None for each in passed]
+        with self._graph.as_default():
+            try:
+                return function_def_to_graph(function, input_shapes=shapes)
+            except ValueError:
+                return function_def_to_graph(function, input_shapes=[None] * len(passed))

@@ -1,1 +1,0 @@
-"""TensorFlow's side. All but `frozen` and `formats` load only inside a sandbox child."""

@@ -1,0 +1,23 @@
+"""A bundle's results as a run of the history."""
+
+from pathlib import Path
+
+from opverify.pipeline.history.conclusion import conclude
+from opverify.pipeline.history.review import review_run
+from opverify.pipeline.history.triage import with_known_issues
+from opverify.pipeline.run.bundles.judging import judge_bundle
+from opverify.pipeline.spec.jobs import Plan
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.runs import finish_run, record_results, start_run
+
+
+def record_bundle(store: Store, file: Path, home: Path) -> tuple[int, Plan, list[Result]]:
+    """The device is out of reach, so there is no re-run: the next bundle confirms a suspected regression or not."""
+    plan, results = judge_bundle(file, home, lambda plan: with_known_issues(store, plan))
+    run_id = start_run(store, plan)
+    record_results(store, run_id, results)
+    finish_run(store, run_id)
+    review_run(store, run_id)
+    conclude(store, run_id)
+    return run_id, plan, results

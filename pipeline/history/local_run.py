@@ -1,0 +1,82 @@
+"""A run that this process carries out itself, and records."""
+
+import time
+from collections.abc import Iterator
+
+from opverify.pipeline.diagnose.progress import Progress
+from opverify.pipeline.diagnose.selection import needs_diagnosis, stand_ins
+from opverify.pipeline.history.conclusion import conclude_here
+from opverify.pipeline.history.triage import with_known_issues
+from opverify.pipeline.run.spool import Spool
+from opverify.pipeline.run.verify import Verifier
+from opverify.pipeline.spec.jobs import Plan
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.known import expected_regression, without_outgrown_issues
+from opverify.pipeline.store.runs import finish_run, record_results, start_run
+
+_RECORD_SECONDS, _RECORD_AT_ONCE = 2, 1000
+
+
+class LocalRun:
+    def __init__(self, plan: Plan, store: Store, verifier: Verifier, *, needs_history: bool = False) -> None:
+        plan = with_known_issues(store, plan)
+        self._plan, self._store, self._verifier = plan, store, verifier
+        self._results = Spool(plan)
+        self._unrecorded: list[Result] = []
+        self._recorded_at = time.monotonic()
+        self._held: dict[tuple[str, str], Result] = {}  # a result is recorded once, so these wait for their diagnosis
+        self.id = start_run(store, plan, needs_history=needs_history)
+
+    def __iter__(self) -> Iterator[Result]:
+        for result in self._verifier.verify(self._plan.jobs):
+            if expected_regression(result):
+                with self._store.reading() as session:
+                    (result,) = without_outgrown_issues(session, [result])
+            if needs_diagnosis(self._results.job_of(result), result):
+                self._held[result.case, result.target] = result
+            else:
+                self._add(result)
+            yield result
+
+    def to_diagnose(self) -> list[Result]:
+        """After the results have come. Of many like op cases it takes one, and the others are told which."""
+        held = sorted(self._held.values(), key=self._results.position_of)
+        chosen = []
+        for result, example in zip(held, stand_ins(held), strict=True):
+            if example is result:
+                chosen.append(result)
+            else:
+                self._add(result.noted(f"It was not diagnosed, since {example.case} stands for it."))
+        return chosen
+
+    def diagnose(self, results: list[Result], progress: Progress = lambda _: None) -> Iterator[Result]:
+        self._record()
+        for result in self._verifier.diagnose(((self._results.job_of(each), each) for each in results), progress):
+            self._add(result)
+            self._record()
+            yield result
+
+    def finish(self) -> Spool:
+        """Every result, in the plan's order. Those that were not reached are `skipped`, and the run is cancelled."""
+        for result in list(self._held.values()):
+            self._add(result.noted("The run was cancelled before this was diagnosed."))
+        missed = list(self._results.missing())
+        for job, target in missed:
+            self._add(Result.of(job, target, Verdict.SKIPPED, "The run was cancelled."))
+        self._record()
+        finish_run(self._store, self.id, cancelled=bool(missed))
+        conclude_here(self._store, self.id, self._plan.jobs, self._verifier.verify)
+        return self._results
+
+    def _add(self, result: Result) -> None:
+        self._results.add(result)
+        self._held.pop((result.case, result.target), None)
+        self._unrecorded.append(result)
+        if len(self._unrecorded) >= _RECORD_AT_ONCE or time.monotonic() - self._recorded_at > _RECORD_SECONDS:
+            self._record()
+
+    def _record(self) -> None:
+        record_results(self._store, self.id, self._unrecorded, self._results.position_of)
+        self._unrecorded, self._recorded_at = [], time.monotonic()

@@ -1,1 +1,0 @@
-"""Environments that hold one version of a runtime."""

@@ -1,0 +1,1 @@
+"""The stages in order, the cache and the executors."""

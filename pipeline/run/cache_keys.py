@@ -1,0 +1,62 @@
+"""All that goes into a prepared case or a conversion, as a hash. None stands for what must be made each time."""
+
+import hashlib
+import os
+import pickle
+from collections.abc import Collection, Mapping
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from opverify.pipeline.core.host import installed_versions, processor
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.run.plan import located
+from opverify.pipeline.run.prepared import Variant
+from opverify.pipeline.spec.jobs import Job, runs_user_code
+from opverify.pipeline.targets.base import FileInputs, Target
+
+_NOT_PREPARED = {"targets", "timeout", "known_issues", "tolerances"}
+_PREPARERS = ("keras", "tf-keras", "pillow")
+_NO_CODE = {"include", "__pycache__"}
+
+
+def prepared_key(
+    job: Job, sources: Mapping[str, str], precisions: Collection[Precision], file_inputs: FileInputs
+) -> str | None:
+    if runs_user_code(job.case):  # it may import anything, so nothing says when what it made is out of date
+        return None
+    # By content, since a worker gets the same upload under a new path each time. A suffix says how it is read.
+    case = located(job.case, lambda path: Path(sources[str(path)], path.name)).model_dump_json(exclude=_NOT_PREPARED)
+    rules = job.tolerances if job.case.expected else ()  # they judge the expected outputs
+    asked = sorted(precisions), sorted(file_inputs.items())
+    return _digest(case, job.name, job.seed, job.trusted, rules, asked, _makers(_PREPARERS, ()))
+
+
+def conversion_key(target: Target, variant: Variant) -> str | None:
+    graph, options = variant.graph, {key: value for key, value in vars(target).items() if key != "build"}
+    if not target.conversion_repeats or graph.op_libraries or any(isinstance(each, Path) for each in options.values()):
+        return None
+    contents = [graph.data, graph.taps, *([pickle.dumps(variant.inputs)] if target.calibrates else [])]
+    hashes = [hashlib.sha256(content).hexdigest() for content in contents]
+    makers = _makers(target.converter_packages, target.converter_modules)
+    return _digest(type(target), options, graph.inputs, graph.outputs, hashes, makers)
+
+
+def _makers(packages: tuple[str, ...], modules: tuple[str, ...]) -> object:
+    versions = installed_versions(["opverify", "tensorflow", "numpy", "protobuf", *packages])
+    return versions, processor(), [_build_of(module) for module in ("opverify.pipeline", "tensorflow", *modules)]
+
+
+@cache
+def _build_of(module: str) -> str:
+    """A version stays the same while someone works on a converter, or on opverify, but its files do not."""
+    spec, files = find_spec(module), []
+    for location in (spec and spec.submodule_search_locations) or ():
+        for folder, folders, names in os.walk(location):
+            folders[:] = sorted(set(folders) - _NO_CODE)
+            files += [(name, os.lstat(f"{folder}/{name}").st_mtime_ns) for name in sorted(names)]
+    return _digest(files)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()

@@ -1,0 +1,88 @@
+"""Which child does what. The reference, each converter and each runtime have their own, so none can damage another."""
+
+import time
+from pathlib import Path
+
+from opverify.pipeline.core.errors import Unavailable
+from opverify.pipeline.core.limits import GIB
+from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.sandbox.forkserver import OURS, Interpreter
+from opverify.pipeline.sandbox.pinned import pinned_python
+from opverify.pipeline.sandbox.sandbox import Sandbox
+from opverify.pipeline.sandbox.zygotes import Zygotes
+from opverify.pipeline.targets import halves
+from opverify.pipeline.targets.base import Build, Target
+
+# Pydantic reads the source of our specs, which takes longer the more modules there are; so they come first.
+_REFERENCE_MODULES = ("opverify.pipeline.run.stages", "tensorflow", "opverify.pipeline.run.prepare")
+_FAILED_BUILD_SECONDS = 60  # a worker outlives an index's outage
+
+
+def preload_reference(zygotes: Zygotes) -> None:
+    zygotes.server_for(_REFERENCE_MODULES).preload(_REFERENCE_MODULES)
+
+
+class Children:
+    """Those of one slot, started when first called. For one thread, but for `interrupt`."""
+
+    def __init__(self, zygotes: Zygotes, settings: Settings) -> None:
+        self._zygotes, self._settings = zygotes, settings
+        self._sandboxes: dict[tuple[str, Interpreter], Sandbox] = {}
+        self._failed_builds: dict[tuple[str, str], tuple[float, str]] = {}
+        self._interrupted = False
+
+    def reference(self) -> Sandbox:
+        return self._sandbox("the reference", _REFERENCE_MODULES)
+
+    def converter(self, target: Target) -> Sandbox:
+        if target.converts_with_tensorflow:
+            return self._sandbox(f"{target.name}'s converter", ("tensorflow", *target.converter_modules))
+        return self.runtime(target)
+
+    def runtime(self, target: Target) -> Sandbox:
+        plugin = type(target).__module__.partition(".")[0]
+        lent = () if plugin == "opverify" else (plugin,)
+        interpreter = OURS
+        if python := target.build.python:
+            interpreter = Interpreter(python, lent)
+        elif version := target.build.version:
+            interpreter = Interpreter(self._pinned(target, version), lent, isolated=True)
+        return self._sandbox(target.name, target.modules, interpreter)
+
+    def warm_up(self, target: Target) -> None:
+        """Have a runtime load on another core while TensorFlow does."""
+        if target.build == Build() and (target.name, OURS) not in self._sandboxes:
+            self._zygotes.server_for(target.modules).preload((halves.__name__, *target.modules))
+            self.runtime(target)
+
+    def renew(self) -> None:
+        for sandbox in self._sandboxes.values():
+            sandbox.renew()
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+        for sandbox in list(self._sandboxes.values()):
+            sandbox.interrupt()
+
+    def close(self) -> None:
+        for sandbox in self._sandboxes.values():
+            sandbox.close()
+
+    def _pinned(self, target: Target, version: str) -> Path:
+        failed, cause = self._failed_builds.get((target.name, version), (0, ""))
+        if cause and time.monotonic() - failed < _FAILED_BUILD_SECONDS:
+            raise Unavailable(cause)
+        try:
+            packages = (*target.runtime_packages, *target.compiler_packages)
+            return pinned_python(self._settings.home, packages, version, self._sandbox("the installer", ()))
+        except Unavailable as error:
+            self._failed_builds[target.name, version] = time.monotonic(), str(error)
+            raise
+
+    def _sandbox(self, name: str, modules: tuple[str, ...], interpreter: Interpreter = OURS) -> Sandbox:
+        if (sandbox := self._sandboxes.get((name, interpreter))) is None:
+            server, cap = self._zygotes.server_for(modules, interpreter), int(self._settings.memory_gb * GIB)
+            sandbox = self._sandboxes[name, interpreter] = Sandbox(server, (halves.__name__, *modules), cap)
+        if self._interrupted:
+            sandbox.interrupt()
+        return sandbox

@@ -1,0 +1,114 @@
+"""One result from the outcomes at each size."""
+
+import socket
+import traceback
+from collections.abc import Mapping, Sequence
+
+from opverify.pipeline.core.errors import OpverifyError
+from opverify.pipeline.core.host import installed_versions
+from opverify.pipeline.core.tensors import Shape
+from opverify.pipeline.judge.standing import draw_verdicts, overall, standing_of_outputs, worst_of
+from opverify.pipeline.run.judgement import Outcome
+from opverify.pipeline.run.prepared import Prepared
+from opverify.pipeline.run.target_files import target_files
+from opverify.pipeline.spec.comparison import Comparison
+from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.results import Environment, Result, Stage
+from opverify.pipeline.spec.shapes import format_shape
+from opverify.pipeline.spec.targets import TargetSpec
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.targets.base import Target
+from opverify.pipeline.targets.failures import verdict_for
+
+_LOG_LENGTH = 8000
+
+
+def summarise(
+    job: Job,
+    spec: TargetSpec,
+    target: Target,
+    prepared: Prepared,
+    outcomes: Sequence[Outcome],
+    seconds: float,
+    versions: Mapping[str, str],
+) -> Result:
+    sizes = [{port.name: port.shape or () for port in variant.graph.inputs} for variant in prepared.variants]
+    draws = [draw for outcome in outcomes for draw in outcome.draws]
+    outputs = standing_of_outputs(draws)
+
+    decisive = _decisive(outcomes, outputs)
+    size = next(size for size, outcome in zip(sizes, outcomes, strict=True) if outcome is decisive)
+    verdict, message = decisive.verdict, decisive.message
+    if _goes_by_outputs(decisive) and not verdict.is_finding:  # what one size could not show, another may have
+        verdict, message = overall(draws)
+    elif len({outcome.verdict for outcome in outcomes}) > 1:
+        message += f" (at {_spelled(size)})"
+    notes = [*prepared.notes, *(decisive.execution.notes if decisive.execution else ())]
+    notes += [
+        f"At {_spelled(each)} it is {outcome.verdict}: {outcome.message}"
+        for each, outcome in zip(sizes, outcomes, strict=True)
+        if outcome.verdict not in (verdict, Verdict.PASS)
+    ]
+    if nearer := [f'"{each.output}"' for each in outputs if each.metrics and each.metrics.nearer_than_tensorflow]:
+        notes.append(f"In {', '.join(nearer)} the target is nearer to the float64 oracle than TensorFlow is.")
+    if decisive.unrepeated:
+        message = f"{message.rstrip('.')}. {decisive.unrepeated}"
+    return Result.of(
+        job,
+        spec,
+        verdict,
+        message,
+        stage=decisive.stage,
+        notes=notes,
+        outputs=outputs,
+        sizes=sizes,
+        draws=draw_verdicts(draws),
+        repeated=False if decisive.unrepeated else verdict.is_finding or None,
+        known_issue=job.known_issue_for(spec, verdict),
+        environment=_environment(spec, target, prepared, decisive, versions),
+        log="" if verdict is Verdict.PASS else decisive.log[-_LOG_LENGTH:],
+        seconds=seconds,
+    )
+
+
+def failed(job: Job, spec: TargetSpec, error: Exception, stage: Stage, log: str = "") -> Result:
+    """An exception that we did not foresee is our own mistake, and costs this one result."""
+    if isinstance(error, OpverifyError):
+        return Result.of(job, spec, verdict_for(error), str(error), stage=stage, log=log)
+    log = "".join(traceback.format_exception(error))[-_LOG_LENGTH:]
+    return Result.of(job, spec, Verdict.ERROR, f"opverify failed: {error!r}", stage=stage, log=log)
+
+
+def _decisive(outcomes: Sequence[Outcome], outputs: Sequence[Comparison]) -> Outcome:
+    """Of those with the gravest verdict, the one whose figures the result shows, so that its message agrees."""
+    shown = worst_of(outputs) if outputs else None
+
+    def rank(outcome: Outcome) -> tuple[int, bool, bool]:
+        is_shown = any(each is shown for draw in outcome.draws for each in draw)
+        yields = bool(outcome.unrepeated) if outcome.verdict.is_finding else _goes_by_outputs(outcome)
+        return outcome.verdict.precedence, yields, not is_shown
+
+    return min(outcomes, key=rank)
+
+
+def _goes_by_outputs(outcome: Outcome) -> bool:
+    return bool(outcome.draws) and not outcome.unrepeated
+
+
+def _spelled(size: Mapping[str, Shape]) -> str:
+    return ";".join(f"{name}:{format_shape(shape)}" for name, shape in size.items())
+
+
+def _environment(
+    spec: TargetSpec, target: Target, prepared: Prepared, outcome: Outcome, runtime: Mapping[str, str]
+) -> Environment:
+    execution = outcome.execution
+    converter = installed_versions(target.converter_packages if target.converts_with_tensorflow else ())
+    ours = installed_versions(["opverify"])
+    return Environment(
+        versions={**(runtime or ours), **converter, **prepared.versions, **runtime, **ours},  # the runtime's win
+        device=execution.device if execution else target.known_device,
+        precision=execution.precision if execution else None,
+        host=socket.gethostname(),
+        files={**prepared.files, **target_files(spec)},
+    )

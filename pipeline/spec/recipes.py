@@ -1,0 +1,61 @@
+"""What an operator writes about a command target. docs/targets.md explains each key."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from opverify.pipeline.core.precision import Precision
+
+Words: TypeAlias = tuple[str, ...]
+Template: TypeAlias = tuple[str | Words, ...]  # an inner list is repeated as a whole for each tensor
+
+_MODEL_NAMES = {"graphdef": "model.pb", "stablehlo": "model.mlir", "tflite": "model.tflite", "onnx": "model.onnx"}
+
+
+@dataclass(frozen=True)
+class Board:
+    __pydantic_config__ = {"extra": "forbid"}
+
+    ssh: str | None = None
+    adb: str | None = None
+    arguments: Words = ()
+    shell: Words = ()
+    push: Words = ()
+    pull: Words = ()
+    folder: str | None = None
+    files: Words = ()
+    transfer_seconds: float = 600
+
+
+@dataclass(frozen=True)
+class Recipe:
+    __pydantic_config__ = {"extra": "forbid"}
+
+    run: Template
+    convert: Template = ()
+    summary: str = "A command target"
+    model_format: Literal["graphdef", "stablehlo", "tflite", "onnx"] = "graphdef"
+    artifact: str | None = None
+    tensors: Literal["npz", "npy", "bin", "text"] = "npz"
+    output_file: str | None = None
+    layout: Literal["NHWC", "NCHW"] = "NHWC"
+    float_dtype: Literal["float16", "float32"] | None = None
+    dtypes: Words = ()
+    precision: Precision = "float32"
+    device: str | None = None
+    version: Words = ()
+    health: Words = ()
+    unsupported: Words = ()
+    environment: dict[str, str] = field(default_factory=dict)
+    options: dict[str, str | Words | dict[str, str]] = field(default_factory=dict)
+    exclusive: bool | None = None
+    board: Board | None = None
+
+    @property
+    def model_name(self) -> str:
+        """Of the file that `convert` reads."""
+        return _MODEL_NAMES[self.model_format]
+
+    @property
+    def artifact_name(self) -> str:
+        """Of the file that `run` reads."""
+        return self.artifact or ("artifact" if self.convert else self.model_name)

@@ -1,0 +1,59 @@
+"""A case that any healthy device gets right. It tells a sick device from a finding."""
+
+from dataclasses import dataclass
+
+from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.op_cases import OpCase
+from opverify.pipeline.spec.targets import TargetSpec, parse_target
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.workers.agent.split_stages import SplitStages
+from opverify.workers.protocol.parcels import Cargo, Parcel
+from opverify.workers.protocol.routing import wanted_as
+
+# Small whole numbers, whose sums are exact at every precision.
+_CASE = OpCase.model_validate(
+    {
+        "op": "AddV2",
+        "dtype": "float32",
+        "input_shapes": {"x": [1, 4, 4, 8], "y": [1, 4, 4, 8]},
+        "data": {"x": {"integers": [1, 30]}, "y": {"integers": [1, 30]}},
+        "draws": 2,
+        "timeout": 60,
+    }
+)
+_KEY = ("canary",)
+_SICK = (Verdict.CRASH, Verdict.TIMEOUT, Verdict.MISMATCH, Verdict.ERROR)
+
+
+class Sick(Exception):
+    """The device has failed its canary, so nothing that it gave since the last one counts."""
+
+    def __init__(self, canary: "Canary", symptom: str) -> None:
+        super().__init__(symptom)
+        self.canary = canary
+
+
+@dataclass(frozen=True)
+class Canary:
+    job: Job
+    cargo: Cargo
+
+    def check(self, stages: SplitStages) -> None:
+        result = stages.unpack(self.job, self.cargo)
+        if result.verdict in _SICK:
+            raise Sick(self, f"its canary on {result.target} gave {result.verdict}: {result.message.rstrip('.')}")
+
+
+def pack_canary(stages: SplitStages, target: TargetSpec, parcel: Parcel) -> None:
+    """A device has no TensorFlow, so the canary comes with its work. There is none if it does not convert."""
+    if target.name != "recorded" and isinstance(cargo := stages.pack(_job(target)), Cargo):
+        parcel.put(_KEY, cargo)
+
+
+def unpack_canary(target: TargetSpec, parcel: Parcel) -> Canary | None:
+    return Canary(_job(target), parcel.get(_KEY, Cargo)) if _KEY in parcel else None
+
+
+def _job(target: TargetSpec) -> Job:
+    without_files = parse_target(wanted_as(target))
+    return Job(name="canary", case_id="canary", case=_CASE, targets=(without_files,), seed=0)

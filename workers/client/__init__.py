@@ -1,0 +1,1 @@
+"""`--server`: a lab as the command line sees it."""

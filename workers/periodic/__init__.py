@@ -1,0 +1,1 @@
+"""Schedules, reviews and digests."""

@@ -1,0 +1,1 @@
+"""What a worker and a lab say to each other."""

@@ -1,0 +1,1 @@
+"""Batches, leases and the coordinator."""

@@ -1,0 +1,146 @@
+"""Everything that may happen to a batch, inside the transaction that has locked it."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import Session, undefer
+
+from opverify.pipeline.core.documents import from_document, to_document
+from opverify.pipeline.diagnose.selection import needs_diagnosis, stand_ins
+from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.pairs import Pair, jobs_for, results_for
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.results import add_results, replace_result, result_at
+from opverify.pipeline.store.runs import end_run, lock_run
+from opverify.pipeline.store.tables import BatchRow, BatchState, ResultRow, RunRow, RunState, WorkerRow
+from opverify.workers.protocol.routing import ANY_DEVICE, ANYWHERE, Need, Placement, Profile, Step, read_need
+from opverify.workers.queue.batch_rows import all_jobs, new_batch, open_jobs, read_places, write_places
+from opverify.workers.queue.batches import by_target
+from opverify.workers.queue.roster import members
+
+
+class LockedBatch:
+    def __init__(self, session: Session, run: RunRow, row: BatchRow) -> None:
+        self._session, self._run, self.row = session, run, row
+
+    @classmethod
+    def lock(cls, session: Session, batch_id: int, *conditions: ColumnElement[bool]) -> Self | None:
+        """With its run, if it has one and still meets the conditions."""
+        if (run_id := session.scalar(select(BatchRow.run_id).where(BatchRow.id == batch_id, *conditions))) is None:
+            return None
+        run = lock_run(session, run_id)
+        query = select(BatchRow).where(BatchRow.id == batch_id, *conditions).options(undefer(BatchRow.places))
+        row = session.scalar(query.with_for_update().execution_options(populate_existing=True))
+        return cls(session, run, row) if row else None
+
+    @property
+    def need(self) -> Need:
+        return read_need(self.row.need)
+
+    def record(self, results: Sequence[Result]) -> None:
+        """Its last result ends the batch, and the last batch ends the run."""
+        places = read_places(self.row)
+        fresh = [(places.pop(pair), result) for result in results if (pair := (result.case, result.target)) in places]
+        if not fresh:
+            return
+        if self.need.step is Step.DIAGNOSE:
+            replace_result(self._session, self._run, *fresh[0])
+        else:
+            add_results(self._session, self._run, fresh)
+            if self.row.diagnose_at and self.row.state is BatchState.LEASED:
+                self.row.diagnose_at = to_document(where_it_ran(self._session, self.row))
+        write_places(self.row, places)
+        self.row.losses = 0  # whatever killed earlier workers, it was not in the way
+        if not places:
+            self.close()
+
+    def give_up(self, verdict: Verdict, message: str) -> None:
+        """End the batch with that verdict for all that is left. A finding stays one, though nobody diagnoses it."""
+        if finding := finding_of(self._session, self.row):
+            self.record([finding.noted(f"It was not diagnosed. {message}")])
+        elif self.row.remaining:
+            self.record(results_for(open_jobs(self.row), verdict, message))
+        else:
+            self.close()
+
+    def split_up(self, steps: dict[str, Step]) -> None:
+        """Replace the batch by one for each target, which begins with the step given for it."""
+        places = read_places(self.row)
+        for jobs in by_target(open_jobs(self.row)):
+            need = Need.of(Step.VERIFY, jobs[0].targets)
+            self.add_sibling(new_batch(need.then(steps[need.targets[0]]), self.row.priority, jobs, places))
+        write_places(self.row, {})
+        self.close()
+
+    def add_sibling(self, batch: BatchRow) -> None:
+        batch.run_id = self._run.id
+        self._session.add(batch)
+
+    def close(self) -> None:
+        slices = select(BatchRow).where(BatchRow.parent_id == self.row.id).order_by(BatchRow.id).with_for_update()
+        for batch in (self.row, *(self._session.scalars(slices) if self.need.step is Step.DIAGNOSE else ())):
+            batch.state, batch.lease_until = BatchState.DONE, None
+        unfinished = select(BatchRow.id).where(BatchRow.run_id == self._run.id, BatchRow.state != BatchState.DONE)
+        if self._run.state.is_over or self._session.scalar(unfinished.limit(1)) is not None:
+            return
+        if self._run.cancelled_by:
+            end_run(self._session, self._run, RunState.CANCELLED)
+        elif not self._queue_diagnoses():
+            end_run(self._session, self._run, RunState.FINISHED)
+
+    def _queue_diagnoses(self) -> bool:
+        """When every result is in, as in a local run, so that one of many alike can stand in for the rest."""
+        asking = select(BatchRow).where(BatchRow.run_id == self._run.id, BatchRow.diagnose_at.is_not(None))
+        jobs: dict[Pair, tuple[Job, Placement]] = {}
+        for batch in self._session.scalars(asking.order_by(BatchRow.id)).all():
+            place, batch.diagnose_at = from_document(Placement, batch.diagnose_at or ""), None
+            jobs |= {(job.name, target.text): (job, place) for job in all_jobs(batch) for target in job.targets}
+        if not jobs:
+            return False
+        stored = select(ResultRow.position, ResultRow.document).where(ResultRow.run_id == self._run.id)
+        if not any(job.diagnosis and job.diagnosis.layers for job, _ in jobs.values()):
+            stored = stored.where(ResultRow.verdict != Verdict.PASS)
+        rows = self._session.execute(stored.order_by(ResultRow.position))
+        results = {position: from_document(Result, document) for position, document in rows}
+        wanted = {at: each for at, each in results.items() if needs_diagnosis(jobs[each.case, each.target][0], each)}
+        for (position, result), stand_in in zip(wanted.items(), stand_ins(list(wanted.values())), strict=True):
+            job, place = jobs[pair := (result.case, result.target)]
+            if stand_in is result:
+                (job,) = jobs_for([job], {pair})
+                if place.device and place.device_class and result.environment.device:  # its batch may have moved on
+                    place = place.model_copy(update={"device_class": result.environment.device})
+                need = Need.of(Step.DIAGNOSE, job.targets, place)
+                self.add_sibling(new_batch(need, self.row.priority, [job], {pair: position}))
+            else:
+                note = f"It was not diagnosed, since {stand_in.case} stands for it."
+                replace_result(self._session, self._run, position, result.noted(note))
+        return bool(wanted)
+
+
+def where_it_ran(session: Session, batch: BatchRow) -> Placement:
+    need = read_need(batch.need)
+    if need.step is Step.CONVERT:  # the converter failed, but slices that it takes go on to a device
+        devices = [member.profile for member in members(session) if member.profile.is_device]
+        any_device = ANY_DEVICE if any(map(need.then(Step.EXECUTE).is_met_by, devices)) else None
+        return need.placement.model_copy(update={"device": need.placement.device or any_device})
+    # It may have been started again since, under another id.
+    namesakes = select(WorkerRow.profile).where(WorkerRow.name == batch.worker)
+    likeliest = namesakes.order_by((WorkerRow.id == batch.worker_id).desc(), WorkerRow.seen_at.desc())
+    if (profile := session.scalar(likeliest.limit(1))) is None:
+        went_to_a_device = need.step is Step.EXECUTE and need.placement == ANYWHERE
+        return Placement(device=batch.worker) if went_to_a_device else need.placement
+    worker = from_document(Profile, profile)
+    if not worker.is_device:
+        return Placement(device_class=worker.device_class)
+    # Only its operator can say that another device is of the same kind.
+    return Placement(device=ANY_DEVICE if worker.device_class else worker.name, device_class=worker.device_class)
+
+
+def finding_of(session: Session, batch: BatchRow) -> Result | None:
+    """What the batch is to diagnose."""
+    if read_need(batch.need).step is not Step.DIAGNOSE or batch.run_id is None:
+        return None
+    (position,) = read_places(batch).values()
+    return result_at(session, batch.run_id, position)

@@ -1,0 +1,29 @@
+"""Planning a suite for a lab, whether someone submits it or a schedule starts it."""
+
+from opverify.pipeline.history.triage import with_known_issues
+from opverify.pipeline.report.commands import with_commands
+from opverify.pipeline.run.plan import Locate, plan_suite
+from opverify.pipeline.spec.jobs import Plan
+from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.rules import active_rules
+from opverify.pipeline.store.uploads import locate_upload
+from opverify.pipeline.targets.registry import installed_runtimes
+from opverify.workers.protocol.routing import Placement
+from opverify.workers.queue.roster import targets_served
+
+
+def plan_for_the_lab(store: Store, suite: Suite, placement: Placement, attached: Locate = lambda path: path) -> Plan:
+    """The suite may run no code and name no file but uploads. `attached` gives the upload that a path stands for."""
+    plan = plan_suite(
+        suite,
+        locate=lambda path: locate_upload(store, attached(path)),
+        default_targets=default_targets(store, placement),
+        stored_rules=active_rules(store),
+        trusted=False,
+    )
+    return with_known_issues(store, with_commands(plan, suite))
+
+
+def default_targets(store: Store, placement: Placement) -> list[str]:
+    return targets_served(store, placement) or installed_runtimes()

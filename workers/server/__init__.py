@@ -1,0 +1,1 @@
+"""The lab behind the web server, and how it stands."""
