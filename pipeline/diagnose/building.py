@@ -16,11 +16,12 @@ from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.core.tensors import Array, Tensors, dtype_name, plain_name
 from opverify.pipeline.diagnose.anatomy import Anatomy, Node
 from opverify.pipeline.diagnose.slices import MOST_IN_A_SHAPE, Recipe, Survey
-from opverify.pipeline.frontends.tensorflow.attributes import attributes, output_types
-from opverify.pipeline.frontends.tensorflow.cut import Subgraph, cut, set_shape
-from opverify.pipeline.frontends.tensorflow.freeze import freeze
-from opverify.pipeline.frontends.tensorflow.model import Model
-from opverify.pipeline.frontends.tensorflow.nodes import (
+from opverify.pipeline.frontends.inputs.trials import Trial
+from opverify.pipeline.frontends.tensorflow.graphs.attributes import attributes, output_types
+from opverify.pipeline.frontends.tensorflow.graphs.cut import Subgraph, cut, set_shape
+from opverify.pipeline.frontends.tensorflow.graphs.freeze import freeze
+from opverify.pipeline.frontends.tensorflow.graphs.model import Model
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     control_inputs,
     data_inputs,
     every_node,
@@ -31,7 +32,6 @@ from opverify.pipeline.frontends.tensorflow.nodes import (
 )
 from opverify.pipeline.frontends.tensorflow.oracle.expectations import Expectations
 from opverify.pipeline.frontends.tensorflow.reference import Reference
-from opverify.pipeline.frontends.tensorflow.trials import Trial
 from opverify.pipeline.frontends.tensorflow.user_code import load_op_libraries
 from opverify.pipeline.run.prepared import Draw, Variant
 

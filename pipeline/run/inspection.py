@@ -46,9 +46,9 @@ class Inspected(Record):
 def inspect_model(case: ModelCase) -> Inspection:
     """Inside a sandbox child. No op of the model runs."""
     from opverify.pipeline.data.feeds import inference_value
-    from opverify.pipeline.frontends.tensorflow.nodes import every_node
+    from opverify.pipeline.frontends.tensorflow.graphs.nodes import every_node
+    from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
     from opverify.pipeline.frontends.tensorflow.reference import Reference
-    from opverify.pipeline.frontends.tensorflow.safety import refuse_side_effects
     from opverify.pipeline.run.prepare import open_case, with_test_folder
 
     model, subgraph, feeds = open_case(with_test_folder(case))

@@ -16,18 +16,18 @@ from opverify.pipeline.data.feeds import Feed, feed_for, real_samples
 from opverify.pipeline.data.golden import check_golden, read_golden
 from opverify.pipeline.data.mnn_folder import find_outputs, read_manifest
 from opverify.pipeline.data.samples import Sample
-from opverify.pipeline.frontends.tensorflow.cut import Subgraph, cut, set_shape
-from opverify.pipeline.frontends.tensorflow.freeze import freeze
-from opverify.pipeline.frontends.tensorflow.load import load_model
-from opverify.pipeline.frontends.tensorflow.model import Model
+from opverify.pipeline.frontends.inputs.trials import Size, Trial, Trials
+from opverify.pipeline.frontends.inputs.unfed import UnfedInputs
+from opverify.pipeline.frontends.tensorflow.graphs.cut import Subgraph, cut, set_shape
+from opverify.pipeline.frontends.tensorflow.graphs.freeze import freeze
+from opverify.pipeline.frontends.tensorflow.graphs.model import Model
+from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
+from opverify.pipeline.frontends.tensorflow.graphs.updates import stateful_outputs
+from opverify.pipeline.frontends.tensorflow.loaders.load import load_model
+from opverify.pipeline.frontends.tensorflow.loaders.undeclared_composites import with_undeclared_composites
 from opverify.pipeline.frontends.tensorflow.op_cases.graph import build_op_model
 from opverify.pipeline.frontends.tensorflow.oracle.expectations import Expectations
 from opverify.pipeline.frontends.tensorflow.reference import Reference
-from opverify.pipeline.frontends.tensorflow.safety import refuse_side_effects
-from opverify.pipeline.frontends.tensorflow.trials import Size, Trial, Trials
-from opverify.pipeline.frontends.tensorflow.undeclared_composites import with_undeclared_composites
-from opverify.pipeline.frontends.tensorflow.unfed import UnfedInputs
-from opverify.pipeline.frontends.tensorflow.updates import stateful_outputs
 from opverify.pipeline.frontends.tensorflow.user_code import call_numpy, load_op_libraries, trace_function
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.run.prepared import Draw, Prepared, Variant

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.frontends.tensorflow.load import load_model
+from opverify.pipeline.frontends.tensorflow.loaders.load import load_model
 from opverify.pipeline.spec.cases import ModelCase
 
 

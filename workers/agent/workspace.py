@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from opverify.pipeline.core.archives import unpack_zip
 from opverify.pipeline.core.errors import InvalidInput, Unavailable
-from opverify.pipeline.frontends.tensorflow.archives import unpack_zip
 from opverify.pipeline.run.plan import relocated
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Record

@@ -9,9 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from opverify.pipeline.core.archives import unpack_zip
 from opverify.pipeline.core.documents import from_document, to_document
 from opverify.pipeline.core.errors import Unavailable
-from opverify.pipeline.frontends.tensorflow.archives import unpack_zip
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.verdicts import Verdict

@@ -10,7 +10,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.op_def_pb2 import OpDef
 
-from opverify.pipeline.frontends.tensorflow.nodes import control_inputs, every_node, fresh_name, op_def
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import control_inputs, every_node, fresh_name, op_def
 
 _INT32 = tf.int32.as_datatype_enum
 _CHANNELS_LAST = {b"NCHW": b"NHWC", b"NCDHW": b"NDHWC", b"CHANNELS_FIRST": b"CHANNELS_LAST"}

@@ -11,9 +11,9 @@ import tensorflow as tf
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.tensors import Array, Shape, Tensors, numpy_dtype
-from opverify.pipeline.frontends.tensorflow.cut import Subgraph, plain_shape
+from opverify.pipeline.frontends.tensorflow.graphs.cut import Subgraph, plain_shape
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import every_node, op_def
 from opverify.pipeline.frontends.tensorflow.layout import runnable_on_cpu
-from opverify.pipeline.frontends.tensorflow.nodes import every_node, op_def
 
 _CONFIG = tf.compat.v1.ConfigProto(
     device_count={"GPU": 0},

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from opverify.pipeline.core.errors import InvalidInput, suggest
 from opverify.pipeline.core.tensors import Array, Tensors
-from opverify.pipeline.frontends.tensorflow.model import Model
+from opverify.pipeline.frontends.tensorflow.graphs.model import Model
 from opverify.pipeline.spec.function_cases import FunctionCase, FunctionName
 from opverify.pipeline.spec.shapes import fixed_sizes
 

@@ -10,7 +10,7 @@ from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 
 from opverify.pipeline.core.tensors import Array
-from opverify.pipeline.frontends.tensorflow.nodes import FUNCTIONAL_OPS, bodies_of, functions_by_name
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import FUNCTIONAL_OPS, bodies_of, functions_by_name
 from opverify.pipeline.frontends.tensorflow.reference import Reference
 
 _REARRANGING = (

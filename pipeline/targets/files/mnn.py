@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from opverify.pipeline.core.flow import Bounds, Key, Role, Value, role_of
 from opverify.pipeline.targets.base import Slot
 from opverify.pipeline.targets.files.flatbuffer import Table
-from opverify.pipeline.targets.files.flow import Bounds, Entry, Key, Role, Value, role_of
+from opverify.pipeline.targets.files.flow import Entry
 
 # The places of fields, and the values of enums, in MNN's schema.
 _NET_DESCRIPTIONS, _NET_OPS, _NET_SOURCE, _NET_NAMES, _NET_SUBGRAPHS = 1, 3, 6, 7, 10

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from opverify.pipeline.core.flow import Key, Role, Value, role_of
 from opverify.pipeline.targets.base import Scale, Slot
-from opverify.pipeline.targets.files.flow import Entry, Key, Role, Value, role_of
+from opverify.pipeline.targets.files.flow import Entry
 
 _MOVES = (
     *("Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Slice", "Split", "Gather", "Pad"),

@@ -8,9 +8,10 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import numpy as np
 
+from opverify.pipeline.core.flow import Bounds, Key, Role, Value, role_of
 from opverify.pipeline.core.tensors import Array
 from opverify.pipeline.targets.base import Slot
-from opverify.pipeline.targets.files.flow import Bounds, Entry, Key, Role, Value, role_of
+from opverify.pipeline.targets.files.flow import Entry
 
 _MOVES = (
     *("Result", "Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "StridedSlice", "Split"),

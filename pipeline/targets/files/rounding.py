@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from opverify.pipeline.core.flow import Flow, Key, Role, Value
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.targets.base import coarsest
-from opverify.pipeline.targets.files.flow import Flow, Key, Role, Value, reached, readers_in
+from opverify.pipeline.targets.files.flow import reached, readers_in
 
 _WIDE, _QUANTISED = "wide", "quantised"
 _FLOATS = {"float64": _WIDE, "float32": _WIDE, "float16": "float16", "bfloat16": "bfloat16"}

@@ -10,7 +10,6 @@ from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.targets.base import NO_OPTION, Artifact, Contents, Declaration, Target, coarsest
 from opverify.pipeline.targets.binding import chosen_signature
 from opverify.pipeline.targets.files.flow import Entry
-from opverify.pipeline.targets.files.graph_def import read_graph_def
 from opverify.pipeline.targets.files.rounding import added_rounding, possible_precisions
 
 
@@ -55,6 +54,8 @@ class FileTarget(Target):
         return Declaration(frozenset(precisions - {"float32"}), inputs if has_bounds else {"": ()})
 
     def supplied_artifact(self, graph: FrozenGraph) -> Artifact:
+        from opverify.pipeline.frontends.tensorflow.graphs.flow import read_graph_def
+
         files, contents = self.supplied_files(), Contents()
         if entries := self._entries(files):
             entry = entries[chosen_signature(entries, graph.signature)]

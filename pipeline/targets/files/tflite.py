@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from opverify.pipeline.core.flow import Key, Role, Value, role_of
 from opverify.pipeline.targets.base import Scale, Slot
-from opverify.pipeline.targets.files.flow import Entry, Key, Role, Value, role_of
+from opverify.pipeline.targets.files.flow import Entry
 
 _OPAQUE = ("WHILE", "IF", "STABLEHLO_WHILE", "STABLEHLO_CASE", "READ_VARIABLE")
 _JOINS = ("CONCATENATION", "PACK")

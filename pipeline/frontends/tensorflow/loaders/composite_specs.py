@@ -8,10 +8,10 @@ from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef, SignatureDef
 from tensorflow.core.protobuf.struct_pb2 import TypeSpecProto
 
 from opverify.pipeline.data.composites import Composite, Ragged, Sparse
-from opverify.pipeline.frontends.tensorflow.cut import plain_shape
+from opverify.pipeline.frontends.tensorflow.graphs.cut import plain_shape
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import data_inputs, full_name, functions_by_name, node_name
 from opverify.pipeline.frontends.tensorflow.loaders.saved_functions import leaves
 from opverify.pipeline.frontends.tensorflow.loaders.signatures import tensors_by_name
-from opverify.pipeline.frontends.tensorflow.nodes import data_inputs, full_name, functions_by_name, node_name
 
 _KINDS = {TypeSpecProto.SPARSE_TENSOR_SPEC: "sparse", TypeSpecProto.RAGGED_TENSOR_SPEC: "ragged"}
 

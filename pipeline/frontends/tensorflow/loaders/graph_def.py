@@ -4,11 +4,11 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.frontends.tensorflow.formats import ModelFile
+from opverify.pipeline.frontends.tensorflow.graphs.model import Model
 from opverify.pipeline.frontends.tensorflow.loaders.inlining import inline_calls
 from opverify.pipeline.frontends.tensorflow.loaders.protos import read_proto
 from opverify.pipeline.frontends.tensorflow.loaders.state import drop_writes
 from opverify.pipeline.frontends.tensorflow.loaders.tidying import tidy
-from opverify.pipeline.frontends.tensorflow.model import Model
 
 
 def load_graph_def(file: ModelFile) -> Model:

@@ -9,7 +9,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline.core import limits
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.frontends.tensorflow.nodes import (
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     called_functions,
     control_inputs,
     data_inputs,

@@ -13,7 +13,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.frontends.tensorflow.safety import refuse_side_effects
+from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
 
 EXPORT_INSTEAD = "Load the model in Python, export it with model.export('folder'), and give that SavedModel."
 

@@ -12,11 +12,11 @@ from pathlib import Path
 from opverify.pipeline.core import limits
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.frontends.tensorflow.formats import Format, ModelFile
+from opverify.pipeline.frontends.tensorflow.graphs.model import Model
 from opverify.pipeline.frontends.tensorflow.loaders.hdf5 import open_hdf5
 from opverify.pipeline.frontends.tensorflow.loaders.keras_config import custom_object_message, refuse_unsafe
 from opverify.pipeline.frontends.tensorflow.loaders.keras_shards import SHARD_INDEX, join_shards
 from opverify.pipeline.frontends.tensorflow.loaders.keras_tracing import trace
-from opverify.pipeline.frontends.tensorflow.model import Model
 from opverify.pipeline.spec.cases import ModelCase
 
 _LONGEST_CAUSE = 300

@@ -10,6 +10,8 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.tensors import Array, plain_name
 from opverify.pipeline.frontends.tensorflow.formats import ModelFile
+from opverify.pipeline.frontends.tensorflow.graphs.model import Model
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import VARIABLE_OPS, keep_only, node_name, upstream
 from opverify.pipeline.frontends.tensorflow.loaders.composite_specs import declared_composites
 from opverify.pipeline.frontends.tensorflow.loaders.inlining import inline_calls
 from opverify.pipeline.frontends.tensorflow.loaders.protos import read_proto
@@ -25,8 +27,6 @@ from opverify.pipeline.frontends.tensorflow.loaders.tidying import drop_idle_con
 from opverify.pipeline.frontends.tensorflow.loaders.training import prediction_ends, state_updates
 from opverify.pipeline.frontends.tensorflow.loaders.variables import freeze_variables
 from opverify.pipeline.frontends.tensorflow.loaders.weights import Checkpoint, Entry, saved_entries
-from opverify.pipeline.frontends.tensorflow.model import Model
-from opverify.pipeline.frontends.tensorflow.nodes import VARIABLE_OPS, keep_only, node_name, upstream
 from opverify.pipeline.spec.cases import ModelCase
 
 

@@ -8,7 +8,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.struct_pb2 import StructuredValue
 
-from opverify.pipeline.frontends.tensorflow.nodes import fresh_name, functions_by_name
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import fresh_name, functions_by_name
 
 
 def add_signatures(meta_graph: MetaGraphDef) -> dict[str, int]:

@@ -7,7 +7,7 @@ from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef, SignatureDef, 
 
 from opverify.pipeline.core.errors import InvalidInput, suggest
 from opverify.pipeline.data.folders import natural_order
-from opverify.pipeline.frontends.tensorflow.nodes import full_name
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import full_name
 
 _DEFAULT = "serving_default"
 

@@ -10,7 +10,7 @@ from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from opverify.pipeline.frontends.tensorflow.nodes import (
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     FUNCTIONAL_OPS,
     bodies_of,
     control_inputs,
@@ -23,7 +23,7 @@ from opverify.pipeline.frontends.tensorflow.nodes import (
     op_def,
     upstream,
 )
-from opverify.pipeline.frontends.tensorflow.updates import Condition, Place, Update
+from opverify.pipeline.frontends.tensorflow.graphs.updates import Condition, Place, Update
 
 WRITE_OPS = re.compile(
     r"Assign(Add|Sub)?(VariableOp)?|(Resource)?(Scatter(Nd)?(Update|Add|Sub|Mul|Div|Min|Max)|StridedSliceAssign)"

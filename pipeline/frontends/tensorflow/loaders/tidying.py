@@ -3,7 +3,7 @@
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from opverify.pipeline.frontends.tensorflow.nodes import (
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     LAST_PRODUCER_WITH_VAGUE_SHAPES,
     VARIABLE_OPS,
     called_functions,

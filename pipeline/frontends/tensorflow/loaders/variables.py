@@ -15,7 +15,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from opverify.pipeline.core import limits
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.tensors import Array
-from opverify.pipeline.frontends.tensorflow.nodes import (
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     FUNCTIONAL_OPS,
     control_inputs,
     data_inputs,

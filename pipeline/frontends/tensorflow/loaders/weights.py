@@ -14,8 +14,8 @@ from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectG
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.tensors import Array
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import endpoint
 from opverify.pipeline.frontends.tensorflow.loaders.variables import refuse_oversized_weights
-from opverify.pipeline.frontends.tensorflow.nodes import endpoint
 
 _OBJECTS_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _OWN_VARIABLES = "Give the variables that were saved with this graph."

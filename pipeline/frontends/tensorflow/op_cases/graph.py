@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from opverify.pipeline.core.errors import InvalidInput, suggest
 from opverify.pipeline.core.limits import OP_OUTPUTS
-from opverify.pipeline.frontends.tensorflow.model import Model
+from opverify.pipeline.frontends.tensorflow.graphs.model import Model
 from opverify.pipeline.frontends.tensorflow.op_cases.functions import traced
 from opverify.pipeline.frontends.tensorflow.op_cases.gradient import backward
 from opverify.pipeline.frontends.tensorflow.op_cases.operands import operands

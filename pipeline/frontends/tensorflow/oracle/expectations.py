@@ -10,13 +10,13 @@ import numpy as np
 from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.core.tensors import Tensors, is_inexact
-from opverify.pipeline.frontends.tensorflow.nodes import upstream
+from opverify.pipeline.frontends.inputs.trials import Trial
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import upstream
 from opverify.pipeline.frontends.tensorflow.oracle.blindness import are_the_same, in_the_light_of_other_inputs
 from opverify.pipeline.frontends.tensorflow.oracle.interpreter import Program
 from opverify.pipeline.frontends.tensorflow.oracle.kernel import NoOracle
 from opverify.pipeline.frontends.tensorflow.oracle.oracle import first_nan, measure
 from opverify.pipeline.frontends.tensorflow.reference import Reference
-from opverify.pipeline.frontends.tensorflow.trials import Trial
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.width import too_wide
 

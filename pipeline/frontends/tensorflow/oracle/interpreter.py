@@ -14,8 +14,8 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline.core.tensors import Array, Tensors
-from opverify.pipeline.frontends.tensorflow.attributes import argument_types, attributes
-from opverify.pipeline.frontends.tensorflow.nodes import (
+from opverify.pipeline.frontends.tensorflow.graphs.attributes import argument_types, attributes
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     control_inputs,
     data_inputs,
     functions_by_name,

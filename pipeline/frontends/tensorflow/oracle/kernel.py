@@ -13,8 +13,8 @@ from tensorflow.python.eager import context, execute
 from tensorflow.python.framework.ops import EagerTensor
 
 from opverify.pipeline.core.precision import FORMATS
-from opverify.pipeline.frontends.tensorflow.attributes import argument_types, attributes
-from opverify.pipeline.frontends.tensorflow.nodes import op_def
+from opverify.pipeline.frontends.tensorflow.graphs.attributes import argument_types, attributes
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import op_def
 from opverify.pipeline.frontends.tensorflow.oracle.op_kinds import MOVE_PREFIXES, MOVES
 from opverify.pipeline.frontends.tensorflow.oracle.tensor_arrays import TENSOR_ARRAY_OPS
 

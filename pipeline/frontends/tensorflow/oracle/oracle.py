@@ -11,7 +11,7 @@ import tensorflow as tf
 from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.precision import QUANTISED_SNR, Precision, float_precision
 from opverify.pipeline.core.tensors import Array, Tensors, is_inexact
-from opverify.pipeline.frontends.tensorflow.nodes import upstream
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import upstream
 from opverify.pipeline.frontends.tensorflow.oracle.interpreter import Program
 from opverify.pipeline.frontends.tensorflow.oracle.kernel import Kernel, NoOracle
 from opverify.pipeline.frontends.tensorflow.oracle.op_kinds import CLAMPS, TERMS

@@ -2,7 +2,7 @@ import pytest
 import tensorflow as tf
 
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.frontends.tensorflow.safety import refuse_side_effects
+from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
 
 v1 = tf.compat.v1
 

@@ -5,7 +5,7 @@ from google.protobuf import text_format
 from numpy.testing import assert_array_equal
 
 from opverify.pipeline.core import limits
-from opverify.pipeline.frontends.tensorflow.safety import refuse_side_effects
+from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
 from tests.support.loading import load, ops_of, refusal, run
 
 TEXT = """# doubles its input

@@ -12,7 +12,7 @@ from keras import layers
 from numpy.testing import assert_allclose
 
 from opverify.pipeline.core import limits
-from opverify.pipeline.frontends.tensorflow.safety import refuse_side_effects
+from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
 from tests.support import models
 from tests.support.loading import load, ops_of, predict, refusal
 

@@ -9,7 +9,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from opverify.pipeline.core import limits
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.frontends.tensorflow.safety import refuse_side_effects
+from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
 from tests.support.loading import load, ops_of, predict, refusal, run
 
 v1 = tf.compat.v1

@@ -8,7 +8,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.frontends.tensorflow.nodes import called_functions, functions_by_name, op_def
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import called_functions, functions_by_name, op_def
 
 _CUT = "name the tensor that follows it as an input, with --input-shape NODE:SIZES"
 _AVOID = f"Export the model without it, choose outputs that do not need it with --output, or {_CUT}."

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+from opverify.pipeline.core.archives import unpack_tar, unpack_zip
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.frontends.tensorflow.archives import unpack_tar, unpack_zip
 from opverify.pipeline.frontends.tensorflow.formats import Format, ModelFile
+from opverify.pipeline.frontends.tensorflow.graphs.model import Model
 from opverify.pipeline.frontends.tensorflow.loaders.finding import find_model
 from opverify.pipeline.frontends.tensorflow.loaders.graph_def import load_graph_def
 from opverify.pipeline.frontends.tensorflow.loaders.meta_graph import load_checkpoint, load_saved_model
-from opverify.pipeline.frontends.tensorflow.model import Model
 from opverify.pipeline.spec.cases import ModelCase
 
 _UNPACKERS = {Format.ZIP: unpack_zip, Format.TAR: unpack_tar}

@@ -9,9 +9,9 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from opverify.pipeline.core.frozen import FrozenGraph, Port
 from opverify.pipeline.core.tensors import Shape, Tensors, plain_name
-from opverify.pipeline.frontends.tensorflow.attributes import output_types
-from opverify.pipeline.frontends.tensorflow.cut import Subgraph, set_shape
-from opverify.pipeline.frontends.tensorflow.nodes import (
+from opverify.pipeline.frontends.tensorflow.graphs.attributes import output_types
+from opverify.pipeline.frontends.tensorflow.graphs.cut import Subgraph, set_shape
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     LAST_PRODUCER_WITH_VAGUE_SHAPES,
     data_inputs,
     endpoint,

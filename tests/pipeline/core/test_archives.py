@@ -6,8 +6,8 @@ import zipfile
 import pytest
 
 from opverify.pipeline.core import limits
+from opverify.pipeline.core.archives import unpack_tar, unpack_zip
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.frontends.tensorflow.archives import unpack_tar, unpack_zip
 
 
 def unpack_as_zip(folder, members):

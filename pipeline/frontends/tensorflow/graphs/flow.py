@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from opverify.pipeline.targets.files.flow import Flow, Key, Role, Value, role_of
+from opverify.pipeline.core.flow import Flow, Key, Role, Value, role_of
 
 _OPAQUE = ("While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase")
 _MOVES = (

@@ -8,9 +8,9 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline.core.errors import InvalidInput, suggest
 from opverify.pipeline.core.tensors import plain_name
-from opverify.pipeline.frontends.tensorflow.attributes import output_types
-from opverify.pipeline.frontends.tensorflow.model import Model
-from opverify.pipeline.frontends.tensorflow.nodes import (
+from opverify.pipeline.frontends.tensorflow.graphs.attributes import output_types
+from opverify.pipeline.frontends.tensorflow.graphs.model import Model
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     VARIABLE_OPS,
     data_inputs,
     downstream,
@@ -18,7 +18,7 @@ from opverify.pipeline.frontends.tensorflow.nodes import (
     node_name,
     op_def,
 )
-from opverify.pipeline.frontends.tensorflow.safety import refuse_side_effects
+from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
 
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 

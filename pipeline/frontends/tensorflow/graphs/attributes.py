@@ -7,7 +7,7 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.op_def_pb2 import OpDef
 
-from opverify.pipeline.frontends.tensorflow.nodes import op_def
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import op_def
 
 
 def attributes(node: NodeDef) -> dict[str, AttrValue]:

@@ -11,10 +11,10 @@ from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.frozen import PLAIN_COPIES, Port
 from opverify.pipeline.core.tensors import Shape, plain_name
 from opverify.pipeline.data.composites import Composite
-from opverify.pipeline.frontends.tensorflow.attributes import output_types
-from opverify.pipeline.frontends.tensorflow.ends import PLACEHOLDERS, is_pivot, natural_outputs, tensor_named
-from opverify.pipeline.frontends.tensorflow.model import Model
-from opverify.pipeline.frontends.tensorflow.nodes import (
+from opverify.pipeline.frontends.tensorflow.graphs.attributes import output_types
+from opverify.pipeline.frontends.tensorflow.graphs.ends import PLACEHOLDERS, is_pivot, natural_outputs, tensor_named
+from opverify.pipeline.frontends.tensorflow.graphs.model import Model
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     LAST_PRODUCER_WITH_VAGUE_SHAPES,
     control_inputs,
     data_inputs,

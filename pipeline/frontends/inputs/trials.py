@@ -15,8 +15,8 @@ from opverify.pipeline.data.generate import nudged, seeded
 from opverify.pipeline.data.recipes import Recipe
 from opverify.pipeline.data.samples import Sample
 from opverify.pipeline.data.sizes import Dimensions, candidates, example, is_open
-from opverify.pipeline.frontends.tensorflow.domain_search import Recipes, within_domain
-from opverify.pipeline.frontends.tensorflow.domains import DEFAULT, Domains
+from opverify.pipeline.frontends.inputs.domain_search import Recipes, within_domain
+from opverify.pipeline.frontends.inputs.domains import DEFAULT, Domains
 from opverify.pipeline.frontends.tensorflow.reference import Reference, Rejected
 from opverify.pipeline.frontends.tensorflow.uses import Uses
 from opverify.pipeline.spec.data import DataSpec

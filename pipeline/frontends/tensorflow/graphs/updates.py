@@ -11,7 +11,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.tensors import Tensors
-from opverify.pipeline.frontends.tensorflow.nodes import (
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     FUNCTIONAL_OPS,
     bodies_of,
     data_inputs,

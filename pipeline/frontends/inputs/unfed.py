@@ -12,12 +12,12 @@ from opverify.pipeline.core.tensors import Array, Shape, Tensors, is_inexact, nu
 from opverify.pipeline.data.feeds import Feed, feed_for
 from opverify.pipeline.data.generate import generate, seeded
 from opverify.pipeline.data.samples import Sample, read_input_data
-from opverify.pipeline.frontends.tensorflow.cut import cut
-from opverify.pipeline.frontends.tensorflow.model import Model
-from opverify.pipeline.frontends.tensorflow.nodes import upstream
+from opverify.pipeline.frontends.inputs.trials import Size, Trials
+from opverify.pipeline.frontends.tensorflow.graphs.cut import cut
+from opverify.pipeline.frontends.tensorflow.graphs.model import Model
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import upstream
+from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
 from opverify.pipeline.frontends.tensorflow.reference import Reference
-from opverify.pipeline.frontends.tensorflow.safety import refuse_side_effects
-from opverify.pipeline.frontends.tensorflow.trials import Size, Trials
 from opverify.pipeline.spec.cases import GraphCase
 from opverify.pipeline.spec.data import DataSpec
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from opverify.pipeline.data.composites import Composite
-from opverify.pipeline.frontends.tensorflow.updates import Update
+from opverify.pipeline.frontends.tensorflow.graphs.updates import Update
 
 
 @dataclass(frozen=True)

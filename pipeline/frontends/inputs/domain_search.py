@@ -10,7 +10,7 @@ from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.tensors import Array, Tensors, is_inexact, numpy_dtype
 from opverify.pipeline.data.landmarks import Landmark
 from opverify.pipeline.data.recipes import Recipe
-from opverify.pipeline.frontends.tensorflow.domains import LEVELS, Domain
+from opverify.pipeline.frontends.inputs.domains import LEVELS, Domain
 from opverify.pipeline.frontends.tensorflow.reference import Reference, Rejected
 
 Recipes = Mapping[str, Recipe]

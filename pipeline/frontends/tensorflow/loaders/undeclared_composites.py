@@ -9,11 +9,11 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline.core.tensors import Shape, plain_name
 from opverify.pipeline.data.composites import Composite, Ragged, Sparse
-from opverify.pipeline.frontends.tensorflow.attributes import argument_types, attributes
-from opverify.pipeline.frontends.tensorflow.cut import plain_shape
-from opverify.pipeline.frontends.tensorflow.ends import PLACEHOLDERS
-from opverify.pipeline.frontends.tensorflow.model import Model
-from opverify.pipeline.frontends.tensorflow.nodes import data_inputs, node_name, op_def, upstream
+from opverify.pipeline.frontends.tensorflow.graphs.attributes import argument_types, attributes
+from opverify.pipeline.frontends.tensorflow.graphs.cut import plain_shape
+from opverify.pipeline.frontends.tensorflow.graphs.ends import PLACEHOLDERS
+from opverify.pipeline.frontends.tensorflow.graphs.model import Model
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import data_inputs, node_name, op_def, upstream
 
 _READS_SPLITS = re.compile("RowPartitionFromRowSplits|RaggedSplitsToSegmentIds")  # scopes of TensorFlow's own
 

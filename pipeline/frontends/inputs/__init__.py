@@ -1,0 +1,1 @@
+"""Choosing the values that a graph is fed, for any front end."""

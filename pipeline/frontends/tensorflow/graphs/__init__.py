@@ -1,0 +1,1 @@
+"""Reading, cutting and editing a GraphDef. Nothing here runs it."""
