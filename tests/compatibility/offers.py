@@ -1,16 +1,19 @@
-"""What this checkout offers to programs, one fact a line.
+"""What this checkout offers to programs, as pairs of a subject and a fact. promises/ has those that a release showed.
 
-python -m tests.compatibility.offers adds the new facts to promises/. It takes none away.
+`python -m tests.compatibility.offers commands` prints a surface in the form of its file there.
 """
 
 import dataclasses
 import enum
 import inspect
+import sys
 import tempfile
+from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 import click
-from pydantic import BaseModel, TypeAdapter
+from pydantic import TypeAdapter
 
 import opverify
 from opverify import plugin
@@ -25,37 +28,31 @@ from opverify.pipeline.targets.registry import TARGETS, options_of
 from opverify.web.api.openapi import openapi_document
 from opverify.web.app import create_app
 from opverify.workers.server.lab import Lab
-from tests.compatibility.schemas import REQUIRES, facts_of_openapi, facts_of_schema
+from tests.compatibility.schemas import NEEDS, facts_of_openapi, facts_of_schema
 
 PROMISES = Path(__file__).with_name("promises")
 
 
 def commands(command=main, words="opverify"):
-    yield words
     arguments = [each for each in command.params if isinstance(each, click.Argument)]
-    for parameter in command.params:
-        is_argument = parameter in arguments
-        for name in [f"argument {arguments.index(parameter) + 1}"] if is_argument else parameter.opts:
-            takes = "alone" if getattr(parameter, "is_flag", False) else "with a value"
-            yield f"{words} {name} {takes}"
-            yield from [f"{words} {name} many times"] * (parameter.multiple or parameter.nargs < 0)
-            yield from [f"{words}{REQUIRES}{name}"] * parameter.required
-            yield from (f"{words} {name} may be {choice}" for choice in getattr(parameter.type, "choices", ()))
-            if isinstance(parameter.default, str | int | float) and parameter.default is not False:
-                yield f"{words} {name} is {parameter.default} by default"
+    yield words, "runs"
+    for each in command.params:
+        for name in [f"argument {arguments.index(each) + 1}"] if each in arguments else each.opts:
+            facts = [f"{name} alone" if getattr(each, "is_flag", False) else name]
+            facts += [f"{name}..."] * (each.multiple or each.nargs < 0) + [NEEDS + name] * each.required
+            facts += [f"{name}={choice}" for choice in getattr(each.type, "choices", ())]
+            facts += [f"{name} defaults to {each.default}"] * isinstance(each.default, str | int | float)
+            yield from ((words, fact) for fact in facts)
     for name, inner in getattr(command, "commands", {}).items():
         yield from commands(inner, f"{words} {name}")
 
 
 def configuration():
-    yield from (f"OPVERIFY_{name.upper()}" for name in Settings.model_fields)
+    yield from (("environment", f"OPVERIFY_{name.upper()}") for name in Settings.model_fields)
     for target in TARGETS:
-        yield target
         for key, option in options_of(target).items():
-            yield f"{target}:{key}"
-            yield from (f"{target}:{key} may be {choice}" for choice in option.choices)
-            is_needed = option.default is dataclasses.MISSING
-            yield f"{target}{REQUIRES}{key}" if is_needed else f"{target}:{key} is {option.default} by default"
+            default = NEEDS + key if option.default is dataclasses.MISSING else f"{key} defaults to {option.default}"
+            yield from ((target, fact) for fact in (key, default, *(f"{key}={each}" for each in option.choices)))
     yield from facts_of_schema("targets.NAME", TypeAdapter(Recipe).json_schema(), is_input=True)
 
 
@@ -72,66 +69,69 @@ def http():
         app = create_app(Lab(settings, store, 0), hosts=["localhost"], sign_in_key="unused")
         with app.app_context():
             yield from facts_of_openapi(openapi_document())
-    for rule in app.url_map.iter_rules():  # people keep links to pages
-        if "GET" in rule.methods and not rule.rule.startswith(("/api/", "/static/")):
-            yield f"GET {rule.rule}"
+    yield from (("pages", rule.rule) for rule in app.url_map.iter_rules() if "GET" in rule.methods)
 
 
 def python():
-    public = {
-        f"{module.__name__}.{name}": getattr(module, name) for module in (opverify, plugin) for name in module.__all__
-    }
-    for name, offered in (public | {"opverify.contract.suite.TargetContract": TargetContract}).items():
-        yield name
+    public = {"opverify.contract.suite.TargetContract": TargetContract}
+    for module in (opverify, plugin):
+        yield from ((module.__name__, name) for name in module.__all__)
+        public |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
+    for name, offered in public.items():
         if inspect.isfunction(offered) or dataclasses.is_dataclass(offered):
-            yield from _parameters(name, offered)
+            yield from _parameters(f"{name}()", offered)
         if inspect.isclass(offered):
             yield from _members(name, offered)
 
 
 def _members(name, kind):
-    ours = [base for base in kind.__mro__ if base.__module__.startswith("opverify")]
-    yield from (f"{name} is a kind of {base.__name__}" for base in ours[1:] if base.__name__ in opverify.__all__)
-    yield from (f"{name}{REQUIRES}{method} of a subclass" for method in getattr(kind, "__abstractmethods__", ()))
+    yield from ((name, f"a kind of {base.__name__}") for base in kind.__mro__[1:])
+    yield from ((name, NEEDS + method) for method in getattr(kind, "__abstractmethods__", ()))
     if issubclass(kind, enum.Enum):
-        yield from (f"{name}.{member.name} is {member.value}" for member in kind)
-    for member in {key for base in ours for key in (*vars(base), *inspect.get_annotations(base))}:
-        if not member.startswith(("_", "model_", "test_")):
-            yield f"{name}.{member}"
-            if inspect.isfunction(method := inspect.getattr_static(kind, member, None)) and not issubclass(
-                kind, BaseModel
-            ):
-                yield from _parameters(f"{name}.{member}", method)
+        yield from ((name, f"={member.value}") for member in kind)
+    for member in {key for base in kind.__mro__ for key in (*vars(base), *inspect.get_annotations(base))}:
+        if not member.startswith("_"):
+            yield name, member
+            if inspect.isfunction(method := inspect.getattr_static(kind, member, None)):
+                yield from _parameters(f"{name}.{member}()", method)
 
 
 def _parameters(name, function):
-    for place, parameter in enumerate(inspect.signature(function).parameters.values(), start=1):
-        by_place = f" in place {place}" if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD else ""
-        yield f"{name} takes {parameter.name}{by_place}"
-        if parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD:
-            yield f"{name}{REQUIRES}{parameter.name}"
-        elif isinstance(parameter.default, str | int | float):
-            yield f"{name} takes {parameter.name}, {parameter.default!r} by default"
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    for place, each in enumerate(parameters, start=1):
+        if each.kind is each.VAR_KEYWORD:
+            yield name, "any keyword"
+        else:
+            yield name, each.name
+            yield from [(name, f"{each.name} in place {place}")] * (each.kind is each.POSITIONAL_OR_KEYWORD)
+            yield name, NEEDS + each.name if each.default is each.empty else f"{each.name} defaults to {each.default}"
 
 
 SURFACES = {surface.__name__: surface for surface in (commands, configuration, suite, report, http, python)}
 
 
 def promised(surface):
-    path = PROMISES / f"{surface}.txt"
-    return set(path.read_text(encoding="utf-8").splitlines()) if path.exists() else set()
+    """An entry is `subject | subject: fact, fact`, and goes on in indented lines."""
+    lines = (PROMISES / f"{surface}.txt").read_text(encoding="utf-8").replace("\n    ", " ").splitlines()
+    entries = [line.split(": ", 1) for line in lines if not line.startswith("#")]
+    return {pair for subjects, facts in entries for pair in product(subjects.split(" | "), facts.split(", "))}
 
 
 def broken(promises, offers):
-    """What is gone, and what is now required of something that was there before."""
-    gone = {fact for fact in promises - offers if REQUIRES not in fact}
-    demanded = {fact for fact in offers - promises if REQUIRES in fact and fact.partition(REQUIRES)[0] in promises}
-    return sorted(gone | demanded)
+    """What is gone, and what a promised subject has come to need. A limit on a new key binds no old program."""
+    subjects = {subject for subject, _ in promises}
+    keys = {(subject, fact.split()[0]) for subject, fact in promises}
+
+    def binds(subject, fact):
+        key, *limit = fact.removeprefix(NEEDS).rsplit(" ", 2)
+        return (subject, key) in keys if len(limit) == 2 else subject in subjects
+
+    gone = {(subject, fact) for subject, fact in promises - offers if not fact.startswith(NEEDS)}
+    return sorted(gone | {each for each in offers - promises if each[1].startswith(NEEDS) and binds(*each)})
 
 
 if __name__ == "__main__":
-    for surface, offer in SURFACES.items():
-        before, now = promised(surface), set(offer())
-        lasting = {fact for fact in before if REQUIRES not in fact}  # a requirement may be dropped, and then for good
-        facts = sorted(lasting | (now - set(broken(before, now))))
-        (PROMISES / f"{surface}.txt").write_text("".join(f"{fact}\n" for fact in facts), encoding="utf-8")
+    by_subject = defaultdict(list)
+    for subject, fact in sorted(set(SURFACES[sys.argv[1]]())):
+        by_subject[subject].append(fact)
+    print(*(f"{subject}: {', '.join(facts)}" for subject, facts in by_subject.items()), sep="\n")
