@@ -7,8 +7,9 @@ which run in a sandbox child with an empty working folder; beyond that it needs 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -127,6 +128,15 @@ class Loaded:
 
 
 @dataclass(frozen=True)
+class Script:
+    """The calls that a target makes into its module of `vendors`, for a reproducer to repeat."""
+
+    files: Mapping[str, bytes]  # what the first step takes
+    steps: tuple[partial[Any], ...]  # each takes what the one before gave, and the last gives the model
+    paired: tuple[Literal["inputs", "outputs"], ...] = ()  # by `binding`; the others are in the graph's order
+
+
+@dataclass(frozen=True)
 class Build:
     """Which copy of a runtime to use, if not the one that is installed beside opverify."""
 
@@ -199,6 +209,10 @@ class Target(ABC):
     def profile(self, artifact: Artifact, inputs: Tensors) -> Mapping[str, float]:
         """The milliseconds of each node in a warm run, where the runtime has a profiler."""
         return {}
+
+    def script(self, graph: FrozenGraph, samples: Sequence[Tensors], artifact: Artifact) -> Script | None:
+        """It imports no runtime. Unless the artifact is supplied it has only ports, since converting may fail."""
+        return None
 
 
 def coarsest(*precisions: Precision) -> Precision:
