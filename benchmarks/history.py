@@ -18,6 +18,8 @@ from sqlalchemy import func, select, text
 from opverify.pipeline.core.documents import to_document
 from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.history.conclusion import conclude
+from opverify.pipeline.history.peers import chunks
+from opverify.pipeline.history.regressions import news_of
 from opverify.pipeline.history.review import review_run
 from opverify.pipeline.spec.comparison import Comparison, Metrics
 from opverify.pipeline.spec.jobs import Job, Plan
@@ -29,9 +31,7 @@ from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store, open_store
 from opverify.pipeline.store.deliveries import add_destination
 from opverify.pipeline.store.history_tables import RegressionRow
-from opverify.pipeline.store.regressions import news_of
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
-from opverify.pipeline.store.series import chunks
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.targets.registry import RUNTIMES
 from tests.support.servers import PostgreSQL, running

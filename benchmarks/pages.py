@@ -24,6 +24,7 @@ from benchmarks.history import CASE, CASES, TARGETS, TIMING_NOISE, cpu_seconds, 
 from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.history.conclusion import conclude
 from opverify.pipeline.history.matrix import MatrixFilter, matrix_of
+from opverify.pipeline.history.peers import chunks
 from opverify.pipeline.history.review import review_run
 from opverify.pipeline.spec.comparison import Comparison, Metrics
 from opverify.pipeline.spec.jobs import Job, Plan
@@ -37,7 +38,6 @@ from opverify.pipeline.store.history_tables import RegressionRow
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.rules import add_rule
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
-from opverify.pipeline.store.series import chunks
 from opverify.pipeline.store.tables import UNSEEN_RESULTS, ResultRow, TallyRow
 from opverify.pipeline.store.users import add_user
 from opverify.web.app import create_app

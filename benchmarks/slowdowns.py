@@ -7,11 +7,11 @@ import random
 import sys
 from dataclasses import dataclass
 
-from opverify.pipeline.history.kinds import RegressionState
+from opverify.pipeline.history.peers import DEPTH
 from opverify.pipeline.history.series import Point
 from opverify.pipeline.history.tracking import Sighting, Tracker
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.series import DEPTH
+from opverify.pipeline.store.kinds import RegressionState
 
 NIGHTS = 100
 STEP = 1.3

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple, TypeAlias
 from flask import Response
 
 from opverify.pipeline.report.csv_export import report_csv
-from opverify.pipeline.report.extent import Extent
 from opverify.pipeline.report.html import report_html
 from opverify.pipeline.report.json_report import report_json
 from opverify.pipeline.report.junit import report_junit
+from opverify.pipeline.spec.extent import Extent
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.runs import Run, read_extent

@@ -21,7 +21,7 @@ def baseline() -> None:
 @author_option
 def pin(run: int, author: str) -> None:
     """Make a run the baseline for later runs of its name."""
-    from opverify.pipeline.store.baselines import pin_baseline
+    from opverify.pipeline.history.baselines import pin_baseline
 
     say(f'Later runs of "{pin_baseline(command_store(), run, author).name}" are compared with run {run}.')
 
@@ -30,7 +30,7 @@ def pin(run: int, author: str) -> None:
 @click.argument("run", type=int)
 def unpin(run: int) -> None:
     """Go back to comparing each run with the one before."""
-    from opverify.pipeline.store.baselines import unpin_baseline
+    from opverify.pipeline.history.baselines import unpin_baseline
 
     unpin_baseline(command_store(), run)
 
@@ -39,8 +39,8 @@ def unpin(run: int) -> None:
 @json_option
 def list_(json_file: str | None) -> None:
     """List the pinned runs."""
-    from opverify.pipeline.history.changes import moment
-    from opverify.pipeline.store.baselines import list_baselines
+    from opverify.pipeline.history.baselines import list_baselines
+    from opverify.pipeline.store.columns import moment
 
     rows = [(each.run_id, each.name, each.author, each.created_at) for each in list_baselines(command_store())]
     if json_file:

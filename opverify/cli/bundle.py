@@ -91,12 +91,10 @@ def judge(file: Path, **flags: Any) -> None:
     from opverify.pipeline.history.bundles import record_bundle
     from opverify.pipeline.history.review import require_history
     from opverify.pipeline.history.standing import standing_of
-    from opverify.pipeline.store.results import read_results
 
     check_output_files()
     may_start_none, store = needs_history(flags), command_store()
-    run_id, plan, _ = record_bundle(store, file, read_settings().home)
+    run_id, plan, results = record_bundle(store, file, read_settings().home)
     if may_start_none:
         require_history(store, run_id)
-    results = list(read_results(store, run_id))  # as recorded: a known regression may no longer excuse one
     report_and_exit(plan, results, standing_of(store, run_id), flags)

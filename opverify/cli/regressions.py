@@ -24,8 +24,8 @@ def regressions(context: click.Context, everything: bool, json_file: str | None,
     """List the open regressions, grouped by their likely cause."""
     if context.invoked_subcommand:
         return
-    from opverify.pipeline.history.kinds import RegressionState
-    from opverify.pipeline.store.regressions import list_regressions
+    from opverify.pipeline.history.regressions import list_regressions
+    from opverify.pipeline.store.kinds import RegressionState
     from opverify.workers.periodic.watch import watch_over
 
     store = command_store()
@@ -50,7 +50,7 @@ def regressions(context: click.Context, everything: bool, json_file: str | None,
 @json_option
 def show(number: int, json_file: str | None) -> None:
     """Show a regression, what was said about it, and its series."""
-    from opverify.pipeline.store.regressions import find_regression, series_around
+    from opverify.pipeline.history.regressions import find_regression, series_around
 
     with command_store().reading() as session:
         regression = find_regression(session, number)

@@ -10,13 +10,14 @@ from opverify.cli.writing import prints_a_file, write_text
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.printable import printable
 from opverify.pipeline.report.exit_status import exit_status
-from opverify.pipeline.report.extent import WHOLE, Extent
 from opverify.pipeline.report.terminal import new_console, print_results
+from opverify.pipeline.spec.extent import WHOLE, Extent
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.results import Result
 
 if TYPE_CHECKING:
     from opverify.pipeline.history.standing import Standing
+    from opverify.pipeline.report.gate import Gate
 
 
 def needs_history(flags: Mapping[str, Any]) -> bool:
@@ -37,21 +38,22 @@ def begin_reports(plan: Plan, flags: Mapping[str, Any]) -> None:
 
 def report_and_exit(plan: Plan, results: Iterable[Result], standing: "Standing", flags: Mapping[str, Any]) -> NoReturn:
     """`results` is read several times."""
-    on_regressions = flags["fail_on"] == "regression"
-    doubts = standing.doubts if on_regressions else []
-    _write_reports(plan, results, flags, WHOLE, standing if on_regressions else None)
+    from opverify.pipeline.report.gate import Gate
+
+    gate = Gate(standing) if flags["fail_on"] == "regression" else None
+    _write_reports(plan, results, flags, WHOLE, gate)
     console = new_console(stderr=prints_a_file())
     print_results(console, results, plan.named_targets)
-    for line in [*(standing.excuses(results) if on_regressions else ()), *standing.lines, *doubts]:
+    for line in [*gate.excuses(results), *standing.lines, *standing.doubts] if gate else standing.lines:
         console.print(printable(line), soft_wrap=True)
     if flags["html_file"] not in (None, "-"):
         console.print(f"Report: {flags['html_file']}", soft_wrap=True)
-    status = standing.exit_status if on_regressions else exit_status
+    status = gate.exit_status if gate else exit_status
     click.get_current_context().exit(status(results, plan.named_targets))
 
 
 def _write_reports(
-    plan: Plan, results: Iterable[Result], files: Mapping[str, Any], extent: Extent, gate: "Standing | None"
+    plan: Plan, results: Iterable[Result], files: Mapping[str, Any], extent: Extent, gate: "Gate | None"
 ) -> None:
     """With `gate`, regressions are the failures."""
     if files.get("json_file"):
@@ -61,7 +63,7 @@ def _write_reports(
     if files.get("junit_file"):
         from opverify.pipeline.report.junit import outcome_of, report_junit
 
-        outcomes, doubts = (gate.outcome_of, gate.doubts) if gate else (outcome_of, [])
+        outcomes, doubts = (gate.outcome_of, gate.standing.doubts) if gate else (outcome_of, [])
         junit = report_junit(
             results, plan.name, outcomes, extent=extent, named_targets=plan.named_targets, doubts=doubts
         )

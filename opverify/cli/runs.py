@@ -70,7 +70,7 @@ def show(number: int, json_file: str | None, csv_file: str | None) -> None:
 @click.argument("number", type=int)
 def forget(number: int) -> None:
     """Take the cases that no later run has compared out of the matrix. The run itself stays."""
-    from opverify.pipeline.store.latest import forget_run
+    from opverify.pipeline.history.latest import forget_run
     from opverify.pipeline.store.runs import existing_run
 
     with command_store().writing() as session:

@@ -33,7 +33,7 @@ def add(name: str, role: str) -> None:
 @json_option
 def list_(json_file: str | None) -> None:
     """List the accounts."""
-    from opverify.pipeline.history.changes import moment
+    from opverify.pipeline.store.columns import moment
     from opverify.pipeline.store.users import list_users
 
     users = list_users(command_store())

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from opverify.pipeline.history.conclusion import conclude
+from opverify.pipeline.history.known import without_outgrown_issues
 from opverify.pipeline.history.review import review_run
 from opverify.pipeline.history.triage import with_known_issues
 from opverify.pipeline.run.bundles.judging import judge_bundle
@@ -15,6 +16,8 @@ from opverify.pipeline.store.runs import finish_run, record_results, start_run
 def record_bundle(store: Store, file: Path, home: Path) -> tuple[int, Plan, list[Result]]:
     """The device is out of reach, so there is no re-run: the next bundle confirms a suspected regression or not."""
     plan, results = judge_bundle(file, home, lambda plan: with_known_issues(store, plan))
+    with store.reading() as session:
+        results = without_outgrown_issues(session, results)
     run_id = start_run(store, plan)
     record_results(store, run_id, results)
     finish_run(store, run_id)

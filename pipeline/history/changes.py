@@ -7,8 +7,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from opverify.pipeline.history.differences import Difference, likely_cause
-from opverify.pipeline.history.kinds import ChangeKind, RegressionState, TriageAction
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.columns import moment
+from opverify.pipeline.store.kinds import ChangeKind, RegressionState, TriageAction
 
 _MOST_NAMED = 4
 
@@ -180,7 +181,3 @@ def some_of(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
     more = f" and {len(distinct) - _MOST_NAMED:,} more" if len(distinct) > _MOST_NAMED else ""
     return ", ".join(distinct[:_MOST_NAMED]) + more
-
-
-def moment(time: datetime | None) -> str | None:
-    return time.isoformat(timespec="seconds") if time else None

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from opverify.pipeline.history.digest import digest_of
+from opverify.pipeline.history.latest import take_into_latest
 from opverify.pipeline.history.review import note_rerun, rerun_plan, review_run, suspects, take_in_rerun
+from opverify.pipeline.history.tracked import lock_history
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.deliveries import has_destinations, queue_digest
 from opverify.pipeline.store.history_tables import ReviewRow
-from opverify.pipeline.store.latest import take_into_latest
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
 from opverify.pipeline.store.suites import has_a_fresh_seed
 from opverify.pipeline.store.tables import RunRow
 from opverify.pipeline.store.tallies import write_tallies
-from opverify.pipeline.store.tracked import lock_history
 
 
 def conclude_here(

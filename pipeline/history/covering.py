@@ -7,11 +7,10 @@ from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from opverify.pipeline.core.precision import FORMATS
-from opverify.pipeline.history.series import WRONG_VALUES
 from opverify.pipeline.spec.comparison import Comparison, Metrics
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import ToleranceRule
-from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.spec.verdicts import WRONG_VALUES, Verdict
 
 _UP, _DOWN = Context(prec=3, rounding=ROUND_CEILING), Context(prec=7, rounding=ROUND_FLOOR)
 

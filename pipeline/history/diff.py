@@ -7,13 +7,14 @@ from typing import NamedTuple
 from opverify.pipeline.history.changes import Change
 from opverify.pipeline.history.differences import differences
 from opverify.pipeline.history.flips import LEAST_SLOWDOWN, LEAST_SPREADS, deterioration, drift, failure, mended
-from opverify.pipeline.history.kinds import ChangeKind
-from opverify.pipeline.history.series import TELLING, Point
+from opverify.pipeline.history.pairing import pair_runs
+from opverify.pipeline.history.peers import chunks, results_by_id
+from opverify.pipeline.history.regressions import sides_by_id
+from opverify.pipeline.history.series import Point
+from opverify.pipeline.spec.verdicts import TELLING
 from opverify.pipeline.store.database import Store
-from opverify.pipeline.store.pairing import pair_runs
-from opverify.pipeline.store.regressions import sides_by_id
+from opverify.pipeline.store.kinds import ChangeKind
 from opverify.pipeline.store.runs import existing_run
-from opverify.pipeline.store.series import chunks, results_by_id
 
 _GRAVITY = {kind: place for place, kind in enumerate((*ChangeKind, None))}
 

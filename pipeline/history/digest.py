@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session, aliased
@@ -10,19 +9,14 @@ from sqlalchemy.orm import Session, aliased
 from opverify.pipeline.core.printable import printable
 from opverify.pipeline.history.changes import Change, group_changes, some_of
 from opverify.pipeline.history.gaps import gaps_of, may_hide_a_regression
+from opverify.pipeline.history.regressions import news_of
 from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
+from opverify.pipeline.store.deliveries import Digest
 from opverify.pipeline.store.history_tables import ScheduledRunRow
-from opverify.pipeline.store.regressions import news_of
 from opverify.pipeline.store.tables import ResultRow, RunRow
 
 _MOST_GROUPS = 5
 _LONGEST_LINE = 400
-
-
-@dataclass(frozen=True)
-class Digest:
-    title: str
-    lines: tuple[str, ...]
 
 
 def digest_of(session: Session, run: RunRow) -> Digest | None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from opverify.pipeline.history.kinds import ChangeKind
-from opverify.pipeline.history.series import WRONG_VALUES, Point, preferring
-from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.history.series import Point, preferring
+from opverify.pipeline.spec.verdicts import WRONG_VALUES, Verdict
+from opverify.pipeline.store.kinds import ChangeKind
 
 CLEARLY_WORSE = 4  # times the error: two bits
 WORSE_THAN_TRIAGED = 2  # times the error, or the time

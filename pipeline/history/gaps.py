@@ -7,10 +7,10 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.history.changes import some_of
-from opverify.pipeline.history.kinds import RegressionState
+from opverify.pipeline.history.gap_counts import commonest_message, lost_targets
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.gaps import commonest_message, lost_targets
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow, ScheduledRunRow, SightingRow
+from opverify.pipeline.store.kinds import RegressionState
 from opverify.pipeline.store.runs import extent_of
 from opverify.pipeline.store.tables import RunRow
 from opverify.pipeline.store.tallies import Tally, findings_in, run_totals, verdicts_of

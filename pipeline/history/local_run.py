@@ -1,19 +1,19 @@
 """A run that this process carries out itself, and records."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from opverify.pipeline.diagnose.progress import Progress
 from opverify.pipeline.diagnose.selection import needs_diagnosis, stand_ins
 from opverify.pipeline.history.conclusion import conclude_here
+from opverify.pipeline.history.known import expected_regression, without_outgrown_issues
 from opverify.pipeline.history.triage import with_known_issues
 from opverify.pipeline.run.spool import Spool
 from opverify.pipeline.run.verify import Verifier
-from opverify.pipeline.spec.jobs import Plan
+from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store
-from opverify.pipeline.store.known import expected_regression, without_outgrown_issues
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
 
 _RECORD_SECONDS, _RECORD_AT_ONCE = 2, 1000
@@ -30,10 +30,7 @@ class LocalRun:
         self.id = start_run(store, plan, needs_history=needs_history)
 
     def __iter__(self) -> Iterator[Result]:
-        for result in self._verifier.verify(self._plan.jobs):
-            if expected_regression(result):
-                with self._store.reading() as session:
-                    (result,) = without_outgrown_issues(session, [result])
+        for result in self._verify(self._plan.jobs):
             if needs_diagnosis(self._results.job_of(result), result):
                 self._held[result.case, result.target] = result
             else:
@@ -67,8 +64,15 @@ class LocalRun:
             self._add(Result.of(job, target, Verdict.SKIPPED, "The run was cancelled."))
         self._record()
         finish_run(self._store, self.id, cancelled=bool(missed))
-        conclude_here(self._store, self.id, self._plan.jobs, self._verifier.verify)
+        conclude_here(self._store, self.id, self._plan.jobs, self._verify)
         return self._results
+
+    def _verify(self, jobs: Sequence[Job]) -> Iterator[Result]:
+        for result in self._verifier.verify(jobs):
+            if expected_regression(result):
+                with self._store.reading() as session:
+                    (result,) = without_outgrown_issues(session, [result])
+            yield result
 
     def _add(self, result: Result) -> None:
         self._results.add(result)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Literal, TypeAlias
 
-from opverify.pipeline.history.kinds import ChangeKind
+from opverify.pipeline.history.causes import Number, fixes_by_cell, regressions_by_cell
+from opverify.pipeline.history.latest import latest_cells
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.causes import Number, fixes_by_cell, regressions_by_cell
 from opverify.pipeline.store.database import Store
-from opverify.pipeline.store.latest import latest_cells
+from opverify.pipeline.store.kinds import ChangeKind
 from opverify.pipeline.store.runs import existing_run
 from opverify.pipeline.store.tallies import Tally, added_up, findings_in, pass_rate, run_cells
 

@@ -5,21 +5,14 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import Session, aliased
 
-from opverify.pipeline.history.kinds import ChangeKind, RegressionState
-from opverify.pipeline.history.series import TELLING, Point, comparable
-from opverify.pipeline.history.tracking import Fix, Sighting, Tracker, settle
-from opverify.pipeline.spec.jobs import Job, Plan
-from opverify.pipeline.spec.pairs import Pair, jobs_for
-from opverify.pipeline.store.baselines import baseline_for
-from opverify.pipeline.store.database import Store
-from opverify.pipeline.store.gaps import (
+from opverify.pipeline.history.baselines import baseline_for
+from opverify.pipeline.history.gap_counts import (
     count_findings_without_history,
     count_left_out,
     count_no_longer_compared,
     targets_without_history,
 )
-from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow, SightingRow
-from opverify.pipeline.store.series import (
+from opverify.pipeline.history.peers import (
     chunks,
     infer_devices,
     peers_of,
@@ -27,8 +20,16 @@ from opverify.pipeline.store.series import (
     points_that_may_have_moved,
     with_device,
 )
+from opverify.pipeline.history.series import Point, comparable
+from opverify.pipeline.history.tracked import TrackedRegressions, lock_history
+from opverify.pipeline.history.tracking import Fix, Sighting, Tracker, settle
+from opverify.pipeline.spec.jobs import Job, Plan
+from opverify.pipeline.spec.pairs import Pair, jobs_for
+from opverify.pipeline.spec.verdicts import TELLING
+from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow, SightingRow
+from opverify.pipeline.store.kinds import ChangeKind, RegressionState
 from opverify.pipeline.store.tables import ResultRow, RunRow, RunState
-from opverify.pipeline.store.tracked import TrackedRegressions, lock_history
 
 
 def review_run(store: Store, run_id: int) -> None:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.history.series import SILENT
-from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.spec.verdicts import SILENT, Verdict
 from opverify.pipeline.store.runs import Run
 from opverify.pipeline.store.suites import runs_of_suite
 from opverify.pipeline.store.tallies import Tally, findings_in, pass_rate, run_totals

@@ -9,11 +9,6 @@ from opverify.pipeline.spec.verdicts import Verdict
 if TYPE_CHECKING:
     from packaging.version import Version
 
-# The verdicts that say something about a target. The others leave a series as it was.
-TELLING = tuple(each for each in Verdict if each.is_finding or each in (Verdict.PASS, Verdict.UNSUPPORTED))
-WRONG_VALUES = (Verdict.IMPRECISE, Verdict.MISMATCH)
-SILENT = tuple(each for each in Verdict if each not in TELLING)
-
 
 class Point(NamedTuple):
     """One result. The names are those of its columns."""

@@ -1,26 +1,19 @@
 """How a run stands against the history, for whoever started it."""
 
-from collections.abc import Collection, Iterable
-from functools import cached_property
-
 from opverify.pipeline.history.changes import Regression, some_of
 from opverify.pipeline.history.digest import change_lines, one_line
+from opverify.pipeline.history.gap_counts import count_findings_without_history, targets_without_history
 from opverify.pipeline.history.gaps import no_longer_compared
-from opverify.pipeline.history.kinds import ChangeKind, RegressionState
+from opverify.pipeline.history.peers import count_first_findings
+from opverify.pipeline.history.regressions import news_of, places_of_sightings, regressions_shown_by
 from opverify.pipeline.history.series import Point
-from opverify.pipeline.report import junit
-from opverify.pipeline.report.exit_status import ExitStatus, exit_status
-from opverify.pipeline.spec.results import Record, Result
-from opverify.pipeline.spec.rules import KnownIssue
+from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store
-from opverify.pipeline.store.gaps import count_findings_without_history, targets_without_history
 from opverify.pipeline.store.history_tables import ReviewRow
-from opverify.pipeline.store.regressions import news_of, places_of_sightings, regressions_shown_by
-from opverify.pipeline.store.series import count_first_findings
+from opverify.pipeline.store.kinds import ChangeKind, RegressionState
 from opverify.pipeline.store.tables import RunRow
 
-_OLD = KnownIssue(reason="It is no regression.")
 _START = "To take what this run finds as the starting point, run the same command once with --start-history."
 
 
@@ -74,36 +67,6 @@ class Standing(Record):
         shown = (("Regressions in this run", self.regressions), ("Not confirmed by a re-run", self.suspects))
         listed = [f"{what}: {some_of(f'#{each.id}' for each in some)}" for what, some in shown if some]
         return [*self.news, *(f"{line}. See: opverify regressions show NUMBER" for line in listed)]
-
-    def excuses(self, results: Iterable[Result]) -> list[str]:
-        """Why findings do not fail a run that fails only on regressions."""
-        count = sum(each.fails_the_run and (each.case, each.target) not in self._outcomes for each in results)
-        if not count or self.doubts:
-            return []
-        first = f" With no earlier result to compare with: {self.first_findings:,}." if self.first_findings else ""
-        return [f"Findings that are no regression, and do not fail the run: {count:,}.{first}"]
-
-    def outcome_of(self, result: Result) -> junit.Outcome | None:
-        """The usual one in JUnit, with regressions in the place of findings."""
-        if outcome := self._outcomes.get((result.case, result.target)):
-            return outcome
-        if result.fails_the_run:
-            return junit.Outcome("skipped", f"no regression ({result.verdict}: {result.message})")
-        return junit.outcome_of(result)
-
-    @cached_property
-    def _outcomes(self) -> dict[tuple[str, str], junit.Outcome]:
-        suspected = ((each, junit.Outcome("error", f"suspected {each}", each.kind.value)) for each in self.suspects)
-        confirmed = ((each, junit.Outcome("failure", str(each), each.kind.value)) for each in self.regressions)
-        return {(each.case, each.target): outcome for each, outcome in (*suspected, *confirmed)}
-
-    def exit_status(self, results: Iterable[Result], named_targets: Collection[str]) -> ExitStatus:
-        """The usual one, with regressions in the place of findings."""
-        if self.regressions:
-            return ExitStatus.FINDING
-        excused = (each.model_copy(update={"known_issue": _OLD}) if each.fails_the_run else each for each in results)
-        is_unsure = self.suspects or self.doubts
-        return exit_status(excused, named_targets) or (ExitStatus.INCOMPLETE if is_unsure else ExitStatus.OK)
 
 
 def is_concluded(store: Store, run_id: int) -> bool:

@@ -13,8 +13,8 @@ from opverify.pipeline.history.flips import (
     slowdown,
     worsening,
 )
-from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.history.series import Point, after, before, comparable, is_older_release
+from opverify.pipeline.store.kinds import ChangeKind, RegressionState
 
 BAD_RUNS_END_FLAKINESS = 3
 GOOD_RUNS_END_FLAKINESS = 10

@@ -8,20 +8,20 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.errors import InvalidInput, about
+from opverify.pipeline.history.causes import RegressionFilter, regression_numbers
 from opverify.pipeline.history.changes import Regression
 from opverify.pipeline.history.covering import can_be_covered, shortfall
-from opverify.pipeline.history.kinds import LIVE, ChangeKind, RegressionState, TriageAction
+from opverify.pipeline.history.known import regression_behind
+from opverify.pipeline.history.peers import chunks, results_by_id
+from opverify.pipeline.history.regressions import find_regression, read_regressions
+from opverify.pipeline.history.tracked import lock_history
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule
-from opverify.pipeline.store.causes import RegressionFilter, regression_numbers
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import RegressionRow, SightingRow, TriageRow
-from opverify.pipeline.store.known import regression_behind
-from opverify.pipeline.store.regressions import find_regression, read_regressions
+from opverify.pipeline.store.kinds import LIVE, ChangeKind, RegressionState, TriageAction
 from opverify.pipeline.store.rules import insert_rule
-from opverify.pipeline.store.series import chunks, results_by_id
 from opverify.pipeline.store.tables import ResultRow
-from opverify.pipeline.store.tracked import lock_history
 
 
 def chosen_regressions(store: Store, numbers: Sequence[int], *, with_groups: bool = False) -> list[Regression]:

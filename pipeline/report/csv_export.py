@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from opverify.pipeline.core.printable import printable
-from opverify.pipeline.report.extent import Extent
+from opverify.pipeline.spec.extent import Extent
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 

@@ -8,8 +8,8 @@ from pydantic import Field
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import PydanticSerializationError, to_json
 
-from opverify.pipeline.report.extent import WHOLE, Extent
 from opverify.pipeline.report.groups import Group, Groups
+from opverify.pipeline.spec.extent import WHOLE, Extent
 from opverify.pipeline.spec.op_cases import Profile
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.verdicts import Verdict

@@ -10,7 +10,7 @@ from xml.sax.saxutils import quoteattr
 from opverify.pipeline.core.printable import printable
 from opverify.pipeline.report.details import circumstances, figures, heading, is_known, log_tail, now_passes
 from opverify.pipeline.report.exit_status import uncompared_targets
-from opverify.pipeline.report.extent import WHOLE, Extent
+from opverify.pipeline.spec.extent import WHOLE, Extent
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 

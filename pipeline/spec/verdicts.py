@@ -28,4 +28,8 @@ class Verdict(StrEnum):
 
 
 FINDINGS = tuple(verdict for verdict in Verdict if verdict.is_finding)
+WRONG_VALUES = (Verdict.IMPRECISE, Verdict.MISMATCH)
+# The verdicts that say something about a target. The others leave its history as it was.
+TELLING = (*FINDINGS, Verdict.UNSUPPORTED, Verdict.PASS)
+SILENT = tuple(verdict for verdict in Verdict if verdict not in TELLING)
 _PRECEDENCE = {verdict: place for place, verdict in enumerate(Verdict)}

@@ -15,6 +15,10 @@ def storable(text: str) -> str:
     return text.encode("utf-8", "backslashreplace").decode().replace("\0", "\\x00")
 
 
+def moment(time: datetime | None) -> str | None:
+    return time.isoformat(timespec="seconds") if time else None
+
+
 def contains(text: str, *columns: QueryableAttribute[str | None] | QueryableAttribute[str]) -> ColumnElement[bool]:
     """Whether any of the columns holds the text, in any letter case."""
     return or_(*(column.icontains(storable(text), autoescape=True) for column in columns))

@@ -7,13 +7,18 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.errors import InvalidInput, suggest
-from opverify.pipeline.history.changes import moment
-from opverify.pipeline.history.digest import Digest
+from opverify.pipeline.store.columns import moment
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.history_tables import DeliveryRow, DestinationRow
 
 MOST_ATTEMPTS = 10
 _FIRST_WAIT = timedelta(minutes=1)  # it doubles each time, and is longer than an attempt can take
+
+
+@dataclass(frozen=True)
+class Digest:
+    title: str
+    lines: tuple[str, ...]
 
 
 @dataclass(frozen=True)

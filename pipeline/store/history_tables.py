@@ -5,9 +5,9 @@ from datetime import datetime
 from sqlalchemy import ForeignKey, Index, String, Text
 from sqlalchemy.orm import Mapped, MappedColumn, mapped_column
 
-from opverify.pipeline.history.kinds import ChangeKind, RegressionState, TriageAction
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import Id, named
+from opverify.pipeline.store.kinds import ChangeKind, RegressionState, TriageAction
 from opverify.pipeline.store.tables import Base
 
 

@@ -6,12 +6,12 @@ from sqlalchemy import ColumnElement, func, select, union
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.errors import NotFound
-from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.history_tables import RegressionRow, SightingRow
+from opverify.pipeline.store.kinds import ChangeKind, RegressionState
 from opverify.pipeline.store.results import result_at
 from opverify.pipeline.store.tables import ResultRow, RunRow
 

@@ -9,7 +9,6 @@ from opverify.pipeline.core.documents import from_document, to_document
 from opverify.pipeline.report.groups import likely_cause, urgency
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.store.database import Store, database_time, insert_new
-from opverify.pipeline.store.known import without_outgrown_issues
 from opverify.pipeline.store.pair_digests import pair_digest
 from opverify.pipeline.store.series_columns import largest_finite, series_columns
 from opverify.pipeline.store.tables import ResultRow, RunRow
@@ -20,9 +19,7 @@ _READ_AT_ONCE = 500
 def add_results(session: Session, run: RunRow, placed: Iterable[tuple[int, Result]]) -> None:
     """Insert results at their positions in the report, each case and target once. The caller has locked the run."""
     shared = {"run_id": run.id, "recorded_at": database_time(session)}
-    arrived = list(placed)
-    checked = zip(arrived, without_outgrown_issues(session, [result for _, result in arrived]), strict=True)
-    if rows := [{**shared, "position": position, **_columns(result)} for (position, _), result in checked]:
+    if rows := [{**shared, "position": position, **_columns(result)} for position, result in placed]:
         added = session.connection().execute(insert_new(session, ResultRow).returning(ResultRow.id), rows)
         run.done += len(added.all())
 

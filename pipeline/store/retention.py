@@ -7,8 +7,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, delete, exists, func, or_, select, update
 from sqlalchemy.orm import aliased
 
-from opverify.pipeline.history.series import TELLING
-from opverify.pipeline.spec.verdicts import FINDINGS
+from opverify.pipeline.spec.verdicts import FINDINGS, TELLING
 from opverify.pipeline.store.artifacts import DIGEST
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import BaselineRow, ReviewRow, ScheduleRow

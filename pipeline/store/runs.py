@@ -12,11 +12,11 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.errors import NotFound
-from opverify.pipeline.report.extent import Extent
+from opverify.pipeline.spec.extent import Extent
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.columns import LARGEST_ID, contains
+from opverify.pipeline.store.columns import LARGEST_ID, contains, moment
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.results import add_results
 from opverify.pipeline.store.tables import RunRow, RunState
@@ -38,7 +38,7 @@ class Run:
 
     def as_json(self) -> dict[str, object]:
         times = {"created_at": self.created_at, "finished_at": self.finished_at}
-        return asdict(self) | {key: time and time.isoformat(timespec="seconds") for key, time in times.items()}
+        return asdict(self) | {key: moment(time) for key, time in times.items()}
 
 
 def start_run(store: Store, plan: Plan, *, needs_history: bool = False) -> int:

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from opverify.pipeline.history.conclusion import conclude_here
-from opverify.pipeline.history.kinds import RegressionState
+from opverify.pipeline.history.known import without_outgrown_issues
+from opverify.pipeline.history.regressions import list_regressions, news_of
 from opverify.pipeline.spec.comparison import Comparison, Metrics
 from opverify.pipeline.spec.results import Environment, Result
 from opverify.pipeline.spec.timing import Timing
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.regressions import list_regressions, news_of
+from opverify.pipeline.store.kinds import RegressionState
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
 from tests.support.stores import a_job, a_plan
 
@@ -45,6 +46,8 @@ class Nights:
         results = [a_result(each) if isinstance(each, str) else each for each in results]
         jobs = [a_job(each.case, [each.target]) for each in results]
         run_id = start_run(self.store, a_plan(jobs, name), needs_history=needs_history)
+        with self.store.reading() as session:
+            results = without_outgrown_issues(session, results)
         record_results(self.store, run_id, results)
         return run_id, jobs, results
 

@@ -10,9 +10,8 @@ from click.testing import CliRunner
 from sqlalchemy import update
 
 from opverify.cli.main import main
-from opverify.pipeline.history.digest import Digest
 from opverify.pipeline.store.database import database_time
-from opverify.pipeline.store.deliveries import add_destination, make_failed_deliveries_due, queue_digest
+from opverify.pipeline.store.deliveries import Digest, add_destination, make_failed_deliveries_due, queue_digest
 from opverify.pipeline.store.history_tables import ScheduledRunRow, ScheduleRow
 from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.runs import finish_run, record_results, start_run

@@ -1,5 +1,4 @@
-from opverify.pipeline.history.digest import Digest
-from opverify.pipeline.store.deliveries import add_destination, queue_digest
+from opverify.pipeline.store.deliveries import Digest, add_destination, queue_digest
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.tokens import create_token
 from tests.support.lab import op_suite

@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import update
 
 from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.history.regressions import list_regressions
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.database import database_time
 from opverify.pipeline.store.deliveries import (
@@ -16,7 +17,6 @@ from opverify.pipeline.store.deliveries import (
     make_failed_deliveries_due,
 )
 from opverify.pipeline.store.history_tables import DeliveryRow
-from opverify.pipeline.store.regressions import list_regressions
 from opverify.pipeline.store.runs import finish_run, list_runs, record_results
 from opverify.workers.periodic.digests import deliver_due, without_secrets
 from opverify.workers.periodic.reviews import review_finished_runs

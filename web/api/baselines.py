@@ -1,6 +1,6 @@
 """Pinned runs, with which later runs of the same name are compared."""
 
-from opverify.pipeline.store.baselines import Baseline, list_baselines, pin_baseline, unpin_baseline
+from opverify.pipeline.history.baselines import Baseline, list_baselines, pin_baseline, unpin_baseline
 from opverify.pipeline.store.roles import Role
 from opverify.web.api.frame import api_routes, operation
 from opverify.web.api.paging import Page, Paging

@@ -5,9 +5,9 @@ from typing import Literal, TypeAlias
 
 from opverify.pipeline.history.changes import TriageStep
 from opverify.pipeline.history.differences import Difference
-from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.kinds import ChangeKind, RegressionState
 
 AnyKind: TypeAlias = ChangeKind | Literal["other"]
 

@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.history.causes import Number
 from opverify.pipeline.history.diff import changes_of, diff_runs
 from opverify.pipeline.history.gaps import told_gaps
 from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores
-from opverify.pipeline.store.causes import Number
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.runs import Run
 from opverify.web.api.changes import AnyKind, Change

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from opverify.pipeline.history.baselines import is_in_history, list_baselines
+from opverify.pipeline.history.causes import ChangeGroup, RegressionFilter, fix_groups, regression_groups
 from opverify.pipeline.history.gaps import gaps_of
 from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores
 from opverify.pipeline.history.standing import is_concluded
-from opverify.pipeline.store.baselines import is_in_history, list_baselines
 from opverify.pipeline.store.browsing import FindingGroup, ResultFilter, ResultSummary, browse_results, finding_groups
-from opverify.pipeline.store.causes import ChangeGroup, RegressionFilter, fix_groups, regression_groups
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.runs import Run
 from opverify.pipeline.store.tables import RunState

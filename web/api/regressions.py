@@ -6,10 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from opverify.pipeline.history import changes, triage
-from opverify.pipeline.spec.base import Spec
-from opverify.pipeline.spec.results import Record
-from opverify.pipeline.spec.rules import ToleranceRule
-from opverify.pipeline.store.causes import (
+from opverify.pipeline.history.causes import (
     ChangeGroup,
     Number,
     RegressionFilter,
@@ -17,7 +14,10 @@ from opverify.pipeline.store.causes import (
     regression_groups,
     regression_numbers,
 )
-from opverify.pipeline.store.regressions import find_regression, series_around
+from opverify.pipeline.history.regressions import find_regression, series_around
+from opverify.pipeline.spec.base import Spec
+from opverify.pipeline.spec.results import Record
+from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.roles import Role
 from opverify.web.api.changes import ChangeSide, Regression
 from opverify.web.api.frame import api_routes, operation

@@ -6,12 +6,12 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.history.kinds import ChangeKind
+from opverify.pipeline.history.causes import regression_counts, regression_groups
+from opverify.pipeline.history.latest import latest_targets
 from opverify.pipeline.history.triage import chosen_numbers, chosen_regressions
 from opverify.pipeline.spec.reading import validated
 from opverify.pipeline.spec.rules import LIMITS, ToleranceRule
-from opverify.pipeline.store.causes import regression_counts, regression_groups
-from opverify.pipeline.store.latest import latest_targets
+from opverify.pipeline.store.kinds import ChangeKind
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.api.changes import ChangeSide

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from flask import Blueprint, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from opverify.pipeline.history.series import WRONG_VALUES
 from opverify.pipeline.ops.builtin import catalogue_case
 from opverify.pipeline.report.templating import templates
 from opverify.pipeline.report.wording import in_one_sentence
 from opverify.pipeline.spec.hints import value_text
 from opverify.pipeline.spec.op_cases import OpCase
+from opverify.pipeline.spec.verdicts import WRONG_VALUES
 from opverify.pipeline.store.one_result import PastResult, RecordedResult, find_result, history_around
 from opverify.pipeline.store.references import without_hashes
 from opverify.pipeline.store.roles import Role

@@ -3,7 +3,7 @@
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from opverify.pipeline.store.baselines import list_baselines, pin_baseline, unpin_baseline
+from opverify.pipeline.history.baselines import list_baselines, pin_baseline, unpin_baseline
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.tables import RunState
 from opverify.web.access import needs

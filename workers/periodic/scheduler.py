@@ -10,13 +10,13 @@ from sqlalchemy.orm import Session
 from opverify.pipeline.core.documents import from_document
 from opverify.pipeline.core.errors import InvalidInput, OpverifyError, about, suggest
 from opverify.pipeline.history.cron import known_time_zone
-from opverify.pipeline.history.digest import Digest, one_line
+from opverify.pipeline.history.digest import one_line
 from opverify.pipeline.history.releases import with_latest_looked_up
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.targets import parse_target
 from opverify.pipeline.store.database import Store, database_time
-from opverify.pipeline.store.deliveries import queue_digest
+from opverify.pipeline.store.deliveries import Digest, queue_digest
 from opverify.pipeline.store.history_tables import ScheduledRunRow, ScheduleRow
 from opverify.pipeline.store.tables import RunRow
 from opverify.pipeline.targets.registry import canonical_spec

@@ -8,10 +8,10 @@ from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.documents import from_document, to_document
 from opverify.pipeline.core.errors import InvalidInput, NotFound, suggest
-from opverify.pipeline.history.changes import moment
 from opverify.pipeline.history.cron import next_slot
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.store.columns import moment
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.history_tables import ScheduledRunRow, ScheduleRow
 from opverify.workers.protocol.routing import ANYWHERE, Name, Placement

@@ -13,6 +13,7 @@ from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.history.triage import with_known_issues, without_known_regressions
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.columns import moment
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.rules import active_rules, is_stored
@@ -33,7 +34,7 @@ class WaitingWork:
     expires_at: datetime
 
     def as_json(self) -> dict[str, object]:
-        return {**vars(self), "expires_at": self.expires_at.isoformat(timespec="seconds")}
+        return {**vars(self), "expires_at": moment(self.expires_at)}
 
 
 def waits_of(store: Store, run_id: int, wait_seconds: float) -> list[WaitingWork]:

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session, undefer
 
 from opverify.pipeline.core.documents import from_document, to_document
 from opverify.pipeline.diagnose.selection import needs_diagnosis, stand_ins
+from opverify.pipeline.history.known import without_outgrown_issues
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.pairs import Pair, jobs_for, results_for
 from opverify.pipeline.spec.results import Result
@@ -42,6 +43,7 @@ class LockedBatch:
     def record(self, results: Sequence[Result]) -> None:
         """Its last result ends the batch, and the last batch ends the run."""
         places = read_places(self.row)
+        results = without_outgrown_issues(self._session, results)
         fresh = [(places.pop(pair), result) for result in results if (pair := (result.case, result.target)) in places]
         if not fresh:
             return

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.documents import from_document
 from opverify.pipeline.core.errors import NotFound, suggest
+from opverify.pipeline.store.columns import moment
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.tables import BatchRow, BatchState, DrainRow, WorkerRow
 from opverify.workers.protocol.routing import Need, Placement, Profile
@@ -40,7 +41,7 @@ class Member:
             "slots": self.profile.slots,
             "state": self.state,
             "sickness": self.sickness,
-            "seen_at": self.seen_at.isoformat(timespec="seconds"),
+            "seen_at": moment(self.seen_at),
             "batches": self.batches,
         }
 

@@ -10,11 +10,11 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.limits import GIB
+from opverify.pipeline.history.causes import ChangeGroup, RegressionFilter, news_counts, regression_groups
 from opverify.pipeline.history.gaps import gaps_of, left_out_of, may_hide_a_regression
-from opverify.pipeline.history.kinds import ChangeKind, RegressionState
 from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores
-from opverify.pipeline.store.causes import ChangeGroup, RegressionFilter, news_counts, regression_groups
 from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.kinds import ChangeKind, RegressionState
 from opverify.pipeline.store.runs import Run, browse_runs, extent_of, find_run
 from opverify.pipeline.store.suites import runs_of_suite, suite_names
 from opverify.pipeline.store.tables import BatchRow, RunRow, RunState

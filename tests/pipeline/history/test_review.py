@@ -4,11 +4,12 @@ from dataclasses import replace
 import pytest
 
 from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.history.baselines import pin_baseline, unpin_baseline
 from opverify.pipeline.history.changes import group_changes
 from opverify.pipeline.history.diff import diff_runs
 from opverify.pipeline.history.review import review_run
 from opverify.pipeline.history.standing import standing_of
-from opverify.pipeline.store.baselines import pin_baseline, unpin_baseline
+from opverify.pipeline.report.gate import Gate
 from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.runs import finish_run
 from tests.support.history import a_result
@@ -215,7 +216,7 @@ def test_a_suspect_whose_rerun_fails_waits_for_the_next_run(nights):
     nights.run("pass")
     assert nights.run("unsupported", again=[a_result("error")]) == []
     standing = standing_of(nights.store, nights.last)
-    assert ([each.id for each in standing.suspects], standing.exit_status([a_result("pass")], ())) == ([1], 3)
+    assert ([each.id for each in standing.suspects], Gate(standing).exit_status([a_result("pass")], ())) == ([1], 3)
     assert nights.run("unsupported") == ["lost_support"]
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.history.baselines import list_baselines, pin_baseline
 from opverify.pipeline.history.covering import shortfall
 from opverify.pipeline.history.standing import standing_of
 from opverify.pipeline.history.triage import accept, acknowledge, chosen_regressions, mark_known, with_known_issues
@@ -12,7 +13,6 @@ from opverify.pipeline.judge.budget import Lineage, measured_budget
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule, tolerance_for
-from opverify.pipeline.store.baselines import list_baselines, pin_baseline
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.rules import list_rules
 from tests.support.history import Nights, a_result

@@ -1,8 +1,8 @@
 import os
 from io import BytesIO
 
+from opverify.pipeline.history.baselines import pin_baseline
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.baselines import pin_baseline
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.run_files import add_run_files

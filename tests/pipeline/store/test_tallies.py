@@ -1,8 +1,8 @@
 from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.history.latest import latest_cells
 from opverify.pipeline.spec.rules import KnownIssue
 from opverify.pipeline.store.backups import back_up
 from opverify.pipeline.store.database import open_store
-from opverify.pipeline.store.latest import latest_cells
 from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.runs import find_run
 from opverify.pipeline.store.tallies import pass_rate, run_cells, run_totals

@@ -9,15 +9,15 @@ from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.errors import NotFound
 from opverify.pipeline.history.changes import Change, ChangeSide, Regression, TriageStep
-from opverify.pipeline.history.kinds import ChangeKind, RegressionState
+from opverify.pipeline.history.peers import DEPTH, chunks, point_columns
 from opverify.pipeline.history.series import Point
+from opverify.pipeline.history.tracked import stored_differences
 from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow, TriageRow
+from opverify.pipeline.store.kinds import ChangeKind, RegressionState
 from opverify.pipeline.store.one_result import result_row, same_question
-from opverify.pipeline.store.series import DEPTH, chunks, point_columns
 from opverify.pipeline.store.tables import ResultRow
-from opverify.pipeline.store.tracked import stored_differences
 
 _SIDE = [getattr(ResultRow, name) for name in ChangeSide._fields]
 

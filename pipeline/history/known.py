@@ -7,11 +7,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.history.flips import is_worse
+from opverify.pipeline.history.peers import chunks, point_columns
 from opverify.pipeline.history.series import Point
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import KnownIssue
 from opverify.pipeline.store.history_tables import RegressionRow
-from opverify.pipeline.store.series import chunks, point_columns
 from opverify.pipeline.store.series_columns import largest_error, most_units
 from opverify.pipeline.store.tables import ResultRow
 

@@ -7,8 +7,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, delete, exists, false, func, insert, or_, select, tuple_
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.history.series import SILENT, Point, is_older_release
-from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.history.series import Point, is_older_release
+from opverify.pipeline.spec.verdicts import SILENT, Verdict
 from opverify.pipeline.store.history_tables import LatestRow
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tallies import SUBJECT, Tally, added_up, run_totals

@@ -23,11 +23,11 @@ from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.core.documents import from_document
 from opverify.pipeline.history.flips import LEAST_DRIFT_UNITS, LEAST_SLOWDOWN_OF_EACH
-from opverify.pipeline.history.kinds import LIVE, RegressionState
-from opverify.pipeline.history.series import SILENT, TELLING, Point
+from opverify.pipeline.history.series import Point
 from opverify.pipeline.spec.results import Result
-from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
+from opverify.pipeline.spec.verdicts import FINDINGS, SILENT, TELLING, Verdict
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow
+from opverify.pipeline.store.kinds import LIVE, RegressionState
 from opverify.pipeline.store.tables import ResultRow, RunRow
 
 T = TypeVar("T")

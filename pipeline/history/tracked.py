@@ -10,11 +10,11 @@ from sqlalchemy.orm import Session
 
 from opverify.pipeline.history.differences import Difference, DifferenceAspect, differences
 from opverify.pipeline.history.flips import Flip
+from opverify.pipeline.history.peers import points_by_id, results_by_id
 from opverify.pipeline.history.series import Point
 from opverify.pipeline.history.tracking import Fix, Sighting, Tracked
 from opverify.pipeline.store.database import database_time
 from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow, TriageRow
-from opverify.pipeline.store.series import points_by_id, results_by_id
 from opverify.pipeline.store.tables import ResultRow
 
 _HISTORY_LOCK = int.from_bytes(b"history")

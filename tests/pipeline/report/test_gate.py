@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from opverify.pipeline.history.standing import Standing, standing_of
+from opverify.pipeline.report.gate import Gate
 from opverify.pipeline.report.junit import report_junit
 from opverify.pipeline.spec.rules import KnownIssue
 from opverify.pipeline.store.retention import prune
@@ -30,21 +31,21 @@ def test_only_a_regression_is_a_failure(store, before, now, again, outcome, stat
     nights.run(steady, a_result(before))
     nights.run(*(results := [steady, a_result(now)]), again=again and [a_result(again)])
     standing = standing_of(store, nights.last)
-    passed, (told,) = ElementTree.fromstring("".join(report_junit(results, "suite", standing.outcome_of)))[0]
-    assert (len(passed), (told.tag, told.get("type")), standing.exit_status(results, ())) == (0, outcome, status)
+    passed, (told,) = ElementTree.fromstring("".join(report_junit(results, "suite", Gate(standing).outcome_of)))[0]
+    assert (len(passed), (told.tag, told.get("type")), Gate(standing).exit_status(results, ())) == (0, outcome, status)
 
 
 def test_a_regression_is_found_under_the_spelling_of_the_run_that_shows_it(store):
     nights = Nights(store)
     nights.each("pass", "mismatch", latest := a_result("mismatch", target="MNN"))
-    assert standing_of(store, nights.last).outcome_of(latest).tag == "failure"
+    assert Gate(standing_of(store, nights.last)).outcome_of(latest).tag == "failure"
 
 
 def test_findings_without_a_history_are_counted_so_that_a_lost_one_shows(store):
     nights, old = Nights(store), a_result("mismatch", "old")
     nights.run(old)
     nights.run(*(results := [old, a_result("crash", "new"), a_result("mismatch", "moved", device="other")]))
-    assert standing_of(store, nights.last).excuses(results) == [
+    assert Gate(standing_of(store, nights.last)).excuses(results) == [
         "Findings that are no regression, and do not fail the run: 3. With no earlier result to compare with: 2."
     ]
 
@@ -54,8 +55,10 @@ def gate(store, *results, start_history=False):
     nights = Nights(store)
     nights.finish(started := nights.start(*results, needs_history=not start_history))
     standing, results = standing_of(store, nights.last), started[2]
-    junit = ElementTree.fromstring("".join(report_junit(results, "suite", standing.outcome_of, doubts=standing.doubts)))
-    status = standing.exit_status(results, ())
+    junit = ElementTree.fromstring(
+        "".join(report_junit(results, "suite", Gate(standing).outcome_of, doubts=standing.doubts))
+    )
+    status = Gate(standing).exit_status(results, ())
     assert ((junit.get("failures"), junit.get("errors")) == ("0", "0")) == (status == 0)
     return status
 
@@ -123,4 +126,4 @@ def test_the_findings_of_a_cancelled_run_are_not_excused(store):
     nights.run("pass")
     nights.run(*results, cancelled=True)
     for standing in (standing_of(store, nights.last), Standing()):
-        assert (standing.exit_status(results, ()), standing.excuses(results)) == (3, [])
+        assert (Gate(standing).exit_status(results, ()), Gate(standing).excuses(results)) == (3, [])

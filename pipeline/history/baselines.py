@@ -7,11 +7,11 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.errors import InvalidInput, NotFound
+from opverify.pipeline.history.tracked import lock_history
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import BaselineRow, ReviewRow
 from opverify.pipeline.store.runs import existing_run
 from opverify.pipeline.store.tables import RunRow, RunState
-from opverify.pipeline.store.tracked import lock_history
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from datetime import timedelta
 from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import Session, aliased
 
-from opverify.pipeline.history.series import SILENT, TELLING, Point, before
-from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
+from opverify.pipeline.history.peers import chunks, is_peer, peers_of, point_columns
+from opverify.pipeline.history.series import Point, before
+from opverify.pipeline.spec.verdicts import FINDINGS, SILENT, TELLING, Verdict
 from opverify.pipeline.store.history_tables import ReviewRow, ScheduledRunRow, ScheduleRow
-from opverify.pipeline.store.series import chunks, is_peer, peers_of, point_columns
 from opverify.pipeline.store.suites import has_a_fresh_seed, runs_of_suite
 from opverify.pipeline.store.tables import ResultRow, RunRow
 from opverify.pipeline.store.tallies import targets_in, targets_of

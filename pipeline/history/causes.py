@@ -12,14 +12,14 @@ from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.history.changes import Regression
 from opverify.pipeline.history.differences import likely_cause
-from opverify.pipeline.history.kinds import ChangeKind, RegressionState, TriageAction
+from opverify.pipeline.history.regressions import find_regression, read_regressions
+from opverify.pipeline.history.tracked import stored_differences
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.store.columns import LARGEST_ID, contains
 from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow, TriageRow
-from opverify.pipeline.store.regressions import find_regression, read_regressions
+from opverify.pipeline.store.kinds import ChangeKind, RegressionState, TriageAction
 from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tallies import SUBJECT
-from opverify.pipeline.store.tracked import stored_differences
 
 Number = Annotated[int, Field(ge=1, le=LARGEST_ID)]
 

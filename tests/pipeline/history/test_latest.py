@@ -8,11 +8,11 @@ from alembic.config import Config
 from sqlalchemy import MetaData, insert, select, update
 
 from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.history.latest import forget_run
 from opverify.pipeline.history.matrix import MatrixFilter, matrix_of
 from opverify.pipeline.store.database import database_time, open_store
 from opverify.pipeline.store.engines import connect, database_url
 from opverify.pipeline.store.history_tables import ScheduledRunRow
-from opverify.pipeline.store.latest import forget_run
 from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.schema import MIGRATIONS
 from opverify.pipeline.store.tables import Base, RunRow

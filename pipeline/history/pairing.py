@@ -9,9 +9,10 @@ from sqlalchemy import ColumnElement, and_, case, exists, func, or_, select, tex
 from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.history.flips import LEAST_DRIFT_UNITS, LEAST_SLOWDOWN, LEAST_SPREADS
-from opverify.pipeline.history.series import WRONG_VALUES, Point
+from opverify.pipeline.history.peers import Results, point_columns, points_by_id
+from opverify.pipeline.history.series import Point
+from opverify.pipeline.spec.verdicts import WRONG_VALUES
 from opverify.pipeline.store.pair_digests import with_other_targets
-from opverify.pipeline.store.series import Results, point_columns, points_by_id
 from opverify.pipeline.store.tables import ResultRow, RunRow
 from opverify.pipeline.store.tallies import targets_of
 
