@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
+from opverify.migrations.sentences import replace_sentences
+
 revision = "0002"
 down_revision = "0001"
 
@@ -69,3 +71,4 @@ def upgrade() -> None:
     op.add_column("reviews", sa.Column("left_out", sa.Integer))
     op.add_column("schedules", sa.Column("saved_after_run", ID))
     op.execute("UPDATE schedules SET saved_after_run = (SELECT max(id) FROM runs)")
+    replace_sentences(op.get_bind())

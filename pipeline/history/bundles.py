@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from opverify.pipeline.history.conclusion import conclude
-from opverify.pipeline.history.known import without_outgrown_issues
+from opverify.pipeline.history.known import with_known_issues, without_outgrown_issues
 from opverify.pipeline.history.review import review_run
-from opverify.pipeline.history.triage import with_known_issues
 from opverify.pipeline.run.bundles.judging import judge_bundle
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.results import Result

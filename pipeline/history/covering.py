@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
-from opverify.pipeline.core.precision import FORMATS
 from opverify.pipeline.spec.comparison import Comparison, Metrics
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import ToleranceRule
@@ -45,10 +44,9 @@ def shortfall(rule: ToleranceRule, result: Result) -> str | None:
 
 def _without_the_allowance(output: Comparison) -> Comparison:
     """A rule gets none for rare values, so an output that passed by a stretched limit is beyond the one it scales."""
-    held_as, metrics = FORMATS.get(output.judged_by.partition(" error budget")[0]), output.metrics
-    if not held_as or not metrics or (metrics.limit or 0) <= held_as.limit:
+    if not (metrics := output.metrics) or not metrics.usual_limit:
         return output
-    return replace(output, verdict=Verdict.IMPRECISE, metrics=replace(metrics, limit=held_as.limit))
+    return replace(output, verdict=Verdict.IMPRECISE, metrics=replace(metrics, limit=metrics.usual_limit))
 
 
 def _holds(rule: ToleranceRule, output: Comparison) -> bool:
@@ -74,7 +72,7 @@ def _has_distance(rule: ToleranceRule) -> bool:
 
 def _by_default(rule: ToleranceRule, output: Comparison) -> bool:
     """Whether the elements that the rule finds wrong are among those that were counted as wrong."""
-    return (rule.budget or 1) >= 1 and not output.judged_by.startswith("rule ") and "int8" not in output.judged_by
+    return (rule.budget or 1) >= 1 and not output.rule and not output.quantised
 
 
 def _raised_limits(rule: ToleranceRule, metrics: Sequence[Metrics]) -> Iterator[str]:

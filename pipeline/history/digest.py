@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.core.printable import printable
 from opverify.pipeline.history.changes import Change, group_changes, some_of
-from opverify.pipeline.history.gaps import gaps_of, may_hide_a_regression
+from opverify.pipeline.history.gaps import could_not_finish, gaps_of, may_hide_a_regression
 from opverify.pipeline.history.regressions import news_of
 from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
 from opverify.pipeline.store.deliveries import Digest
@@ -30,7 +30,7 @@ def digest_of(session: Session, run: RunRow) -> Digest | None:
         lines.append(f"Only with this seed: {some_of(fresh)}")
     is_unattended = run.process is None  # whoever runs a command sees its gaps for themselves
     if (lines or (is_unattended and may_hide_a_regression(session, run.id))) and (gaps := gaps_of(session, run.id)):
-        headlines.append("could not finish" if gaps[0].startswith("Could not finish") else "not all was compared")
+        headlines.append("could not finish" if could_not_finish(session, run.id) else "not all was compared")
         lines += gaps
     if not lines:
         return None

@@ -12,7 +12,7 @@ from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow, ScheduledRunRow, SightingRow
 from opverify.pipeline.store.kinds import RegressionState
 from opverify.pipeline.store.runs import extent_of
-from opverify.pipeline.store.tables import RunRow
+from opverify.pipeline.store.tables import RunRow, RunState
 from opverify.pipeline.store.tallies import Tally, findings_in, run_totals, verdicts_of
 
 _UNDONE = (Verdict.ERROR, Verdict.SKIPPED)
@@ -45,7 +45,12 @@ def may_hide_a_regression(session: Session, run_id: int) -> bool:
     review = session.get_one(ReviewRow, run_id)
     if session.get(ScheduledRunRow, run_id) or not review.counts or review.no_longer_compared:
         return True
-    return bool(_count_suspects(session, run_id) or verdicts_of(session, [run_id])[run_id].keys() & _UNDONE)
+    return bool(_count_suspects(session, run_id)) or could_not_finish(session, run_id)
+
+
+def could_not_finish(session: Session, run_id: int) -> bool:
+    was_cancelled = session.get_one(RunRow, run_id).state is RunState.CANCELLED
+    return was_cancelled or not verdicts_of(session, [run_id])[run_id].keys().isdisjoint(_UNDONE)
 
 
 def left_out_of(session: Session, run_id: int) -> int:

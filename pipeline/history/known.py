@@ -1,6 +1,6 @@
 """A known regression excuses the finding that was triaged, and nothing worse."""
 
-import re
+from collections import defaultdict
 from collections.abc import Sequence
 
 from sqlalchemy import select
@@ -9,22 +9,44 @@ from sqlalchemy.orm import Session
 from opverify.pipeline.history.flips import is_worse
 from opverify.pipeline.history.peers import chunks, point_columns
 from opverify.pipeline.history.series import Point
+from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.results import Result
-from opverify.pipeline.spec.rules import KnownIssue
-from opverify.pipeline.store.history_tables import RegressionRow
+from opverify.pipeline.spec.rules import KnownRegression
+from opverify.pipeline.spec.verdicts import FINDINGS
+from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.history_tables import RegressionRow, TriageRow
+from opverify.pipeline.store.kinds import LIVE, TriageAction
 from opverify.pipeline.store.series_columns import largest_error, most_units
 from opverify.pipeline.store.tables import ResultRow
 
-_REASON = re.compile(r"regression (\d{1,18}), by ")
 
+def with_known_issues(store: Store, plan: Plan) -> Plan:
+    """Until a known regression is fixed, runs expect its finding as if their suite listed it."""
+    query = (
+        select(ResultRow.case_id, ResultRow.canonical_target, ResultRow.verdict, TriageRow)
+        .join_from(TriageRow, RegressionRow)
+        .join(ResultRow, ResultRow.id == RegressionRow.first_bad_id)
+        .where(TriageRow.action == TriageAction.KNOWN, RegressionRow.state.in_(LIVE), ResultRow.verdict.in_(FINDINGS))
+        .order_by(RegressionRow.id.desc(), TriageRow.id.desc())  # a later regression of a series is a worse one
+    )
+    known: dict[str, tuple[KnownRegression, ...]] = defaultdict(tuple)
+    with store.reading() as session:
+        for case_id, target, verdict, step in session.execute(query):
+            number = step.regression_id
+            reason = f"regression {number}, by {step.author}: {step.reason or step.link}"
+            issue = KnownRegression(regression=number, target=target, verdict=verdict, reason=reason, link=step.link)
+            known[case_id] += (issue,)
 
-def regression_behind(issue: KnownIssue | None) -> int | None:
-    """None for a suite's own known issue."""
-    return int(named[1]) if issue and (named := _REASON.match(issue.reason)) else None
+    def expecting(job: Job) -> Job:
+        today = known[job.case_id]
+        return job if job.known_regressions == today else job.model_copy(update={"known_regressions": today})
+
+    return plan.model_copy(update={"jobs": tuple(map(expecting, plan.jobs))})
 
 
 def expected_regression(result: Result) -> int | None:
-    return regression_behind(result.known_issue) if result.verdict.is_finding else None
+    issue = result.known_issue
+    return issue.regression if isinstance(issue, KnownRegression) and result.verdict.is_finding else None
 
 
 def without_outgrown_issues(session: Session, results: Sequence[Result]) -> list[Result]:

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from opverify.pipeline.diagnose.progress import Progress
 from opverify.pipeline.diagnose.selection import needs_diagnosis, stand_ins
 from opverify.pipeline.history.conclusion import conclude_here
-from opverify.pipeline.history.known import expected_regression, without_outgrown_issues
-from opverify.pipeline.history.triage import with_known_issues
+from opverify.pipeline.history.known import expected_regression, with_known_issues, without_outgrown_issues
 from opverify.pipeline.run.spool import Spool
 from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.spec.jobs import Job, Plan

@@ -11,17 +11,14 @@ from opverify.pipeline.core.errors import InvalidInput, about
 from opverify.pipeline.history.causes import RegressionFilter, regression_numbers
 from opverify.pipeline.history.changes import Regression
 from opverify.pipeline.history.covering import can_be_covered, shortfall
-from opverify.pipeline.history.known import regression_behind
 from opverify.pipeline.history.peers import chunks, results_by_id
 from opverify.pipeline.history.regressions import find_regression, read_regressions
 from opverify.pipeline.history.tracked import lock_history
-from opverify.pipeline.spec.jobs import Job, Plan
-from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule
+from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import RegressionRow, SightingRow, TriageRow
 from opverify.pipeline.store.kinds import LIVE, ChangeKind, RegressionState, TriageAction
 from opverify.pipeline.store.rules import insert_rule
-from opverify.pipeline.store.tables import ResultRow
 
 
 def chosen_regressions(store: Store, numbers: Sequence[int], *, with_groups: bool = False) -> list[Regression]:
@@ -77,37 +74,6 @@ def accept(
             row.state, row.closed_at = RegressionState.ACCEPTED, database_time(session)
             _sign(session, each, TriageAction.ACCEPTED, author, reason, rule_id=rule_ids.get(each.id))
     return rule_ids
-
-
-def with_known_issues(store: Store, plan: Plan) -> Plan:
-    """Until a known regression is fixed, runs expect its finding as if their suite listed it."""
-    query = (
-        select(ResultRow.case_id, ResultRow.canonical_target, ResultRow.verdict, TriageRow)
-        .join_from(TriageRow, RegressionRow)
-        .join(ResultRow, ResultRow.id == RegressionRow.first_bad_id)
-        .where(TriageRow.action == TriageAction.KNOWN, RegressionRow.state.in_(LIVE))
-        .order_by(RegressionRow.id.desc(), TriageRow.id.desc())  # a later regression of a series is a worse one
-    )
-    known: dict[str, list[KnownIssue]] = {}
-    with store.reading() as session:
-        for case_id, target, verdict, step in session.execute(query):
-            if verdict.is_finding:
-                reason = f"regression {step.regression_id}, by {step.author}: {step.reason or step.link}"
-                issue = KnownIssue(target=target, verdict=verdict, reason=reason, link=step.link)
-                known.setdefault(case_id, []).append(issue)
-    jobs = (
-        job.model_copy(update={"known_issues": (*job.known_issues, *known[job.case_id])})
-        if job.case_id in known
-        else job
-        for job in plan.jobs
-    )
-    return plan.model_copy(update={"jobs": tuple(jobs)})
-
-
-def without_known_regressions(job: Job) -> Job:
-    """As it was before `with_known_issues`."""
-    own = tuple(each for each in job.known_issues if not regression_behind(each))
-    return job.model_copy(update={"known_issues": own})
 
 
 @contextmanager

@@ -143,7 +143,8 @@ def _excused(judged: Judged, reach: float, seen: int) -> Comparison:
     metrics = judged.comparison.metrics
     assert metrics
     assert metrics.limit
-    metrics = replace(metrics, wrong_finite=0, worst=(), limit=float(f"{metrics.limit * reach:.3g}"))
+    limit = float(f"{metrics.limit * reach:.3g}")
+    metrics = replace(metrics, wrong_finite=0, worst=(), limit=limit, usual_limit=metrics.limit)
     allowed = f"the {metrics.limit:g} units that the rarest of {seen:,} values may have"
     message = f"within {metrics.units:.3g} of {allowed}; largest error {metrics.max_absolute:.2g}"
     return replace(judged.comparison, verdict=Verdict.PASS, message=message, metrics=metrics, spread=None)

@@ -31,17 +31,26 @@ class Judged:
 
 def judge_one(expectation: Expectation, actual: Array | None, rule: Tolerance | None) -> Judged:
     expected, budget = expectation.values, expectation.budget
-    judged_by = _judged_by(expectation, rule)
+    dtype, judged_by = dtype_name(expected.dtype), _judged_by(expectation, rule)
+    name, quantised = rule.rule if rule else None, is_quantised(expectation, rule)
 
     def comparison(verdict: Verdict, message: str, metrics: Metrics | None = None) -> Comparison:
         return Comparison(
-            expectation.name, verdict, message, dtype_name(expected.dtype), expected.shape, judged_by, metrics
+            expectation.name,
+            verdict,
+            message,
+            dtype,
+            expected.shape,
+            judged_by,
+            metrics,
+            rule=name,
+            quantised=quantised,
         )
 
     if actual is None:
         return Judged(comparison(Verdict.MISMATCH, "this output is missing"))
-    if (dtype_name(actual.dtype) == "string") != (dtype_name(expected.dtype) == "string"):
-        dtypes = f"expected {dtype_name(expected.dtype)}, got {dtype_name(actual.dtype)}"
+    if (dtype_name(actual.dtype) == "string") != (dtype == "string"):
+        dtypes = f"expected {dtype}, got {dtype_name(actual.dtype)}"
         return Judged(comparison(Verdict.MISMATCH, dtypes))
     if not expectation.repeats and (actual.shape == expected.shape or expectation.random_shape):
         return Judged(comparison(Verdict.INCONCLUSIVE, "TensorFlow's own result does not repeat: the graph is random"))

@@ -38,6 +38,7 @@ class Metrics:
     passing_atol: float | None = None  # the smallest that would pass with an rtol of 0
     passing_rtol: float | None = None  # the smallest that would pass with an atol of 0
     nearer_than_tensorflow: bool = False  # to the float64 oracle
+    usual_limit: float | None = None  # where the allowance for rare values has raised `limit`
 
     @property
     def wrong(self) -> int:
@@ -79,3 +80,5 @@ class Comparison:
     spread: ErrorSpread | None = None  # only where single elements are wrong
     # It agrees, but could not have failed: in this draw, or because the output is a constant.
     idle: Literal["draw", "constant"] | None = None
+    rule: str | None = None  # the limits of the rule that judged it, without its origin and reason
+    quantised: bool = False  # it was judged by its signal to noise, and not element by element

@@ -7,7 +7,15 @@ from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.spec.function_cases import FunctionCase
 from opverify.pipeline.spec.op_cases import OpCase
-from opverify.pipeline.spec.rules import KnownIssue, Output, Scope, ToleranceRule, tolerance_for
+from opverify.pipeline.spec.rules import (
+    KnownIssue,
+    KnownRegression,
+    Output,
+    Scope,
+    StoredRule,
+    ToleranceRule,
+    tolerance_for,
+)
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.tolerance import Tolerance
 from opverify.pipeline.spec.verdicts import Verdict
@@ -29,8 +37,9 @@ class Job(Spec):
     case: Case
     targets: tuple[TargetSpec, ...]
     seed: int
-    tolerances: tuple[ToleranceRule, ...] = ()
+    tolerances: tuple[StoredRule | ToleranceRule, ...] = ()
     known_issues: tuple[KnownIssue, ...] = ()
+    known_regressions: tuple[KnownRegression, ...] = ()
     timing: bool = False
     diagnosis: DiagnosisRequest | None = None
     trusted: bool = True
@@ -50,7 +59,7 @@ class Job(Spec):
         """The issue that expects this finding or, for a pass, any finding."""
         if verdict is not Verdict.PASS and not verdict.is_finding:
             return None
-        issues = (issue for issue in self.known_issues if self._is_in(issue, target))
+        issues = (issue for issue in (*self.known_issues, *self.known_regressions) if self._is_in(issue, target))
         return next((issue for issue in issues if verdict is Verdict.PASS or issue.verdict in (None, verdict)), None)
 
     def _is_in(self, scope: Scope, target: TargetSpec | None) -> bool:

@@ -9,7 +9,7 @@ from opverify.pipeline.spec.comparison import Comparison
 from opverify.pipeline.spec.diagnoses import Diagnosis, Layer
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.op_cases import OpCase, Profile
-from opverify.pipeline.spec.rules import KnownIssue
+from opverify.pipeline.spec.rules import KnownIssue, KnownRegression
 from opverify.pipeline.spec.setup import setup_of
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.timing import Timing
@@ -61,7 +61,7 @@ class Result(Record):
     """How many draws or samples had each verdict."""
     repeated: bool | None = None
     """For a finding: whether a fresh process gave it again."""
-    known_issue: KnownIssue | None = None
+    known_issue: KnownRegression | KnownIssue | None = None
     """Set on an expected finding, and on a pass where one was expected."""
     environment: Environment = Environment()
     log: str = ""

@@ -77,10 +77,21 @@ class ToleranceRule(Scope):
         given = [pattern != "*" for pattern in patterns]
         return sum(given), sum("*" not in pattern and "?" not in pattern for pattern in patterns), *given
 
-    def describe(self) -> str:
+    @property
+    def name(self) -> str:
+        """Rules with the same limits have the same."""
         limits = ", ".join(f"{key} {getattr(self, key):g}" for key in LIMITS if getattr(self, key) is not None)
+        return f"rule {limits}"
+
+    def describe(self) -> str:
         source = ": ".join(filter(None, (self.origin, self.reason)))
-        return f"rule {limits} ({source})" if source else f"rule {limits}"
+        return f"{self.name} ({source})" if source else self.name
+
+
+class StoredRule(ToleranceRule):
+    """One of the database's, as a run gets it. A suite cannot hold one."""
+
+    number: int
 
 
 class Output(Protocol):
@@ -98,7 +109,7 @@ def tolerance_for(output: Output, rules: Iterable[ToleranceRule]) -> Tolerance |
     if not matching:
         return None
     rule = max(matching, key=lambda each: each.specificity)
-    return Tolerance(rule.describe(), **{limit: getattr(rule, limit) for limit in LIMITS})
+    return Tolerance(rule.describe(), rule=rule.name, **{limit: getattr(rule, limit) for limit in LIMITS})
 
 
 class KnownIssue(Scope):
@@ -114,3 +125,9 @@ class KnownIssue(Scope):
         if self.verdict and not self.verdict.is_finding:
             raise ValueError("a known issue's verdict is imprecise, mismatch, crash or timeout")
         return self
+
+
+class KnownRegression(KnownIssue):
+    """The known issue that triage has made of a regression. A suite cannot hold one."""
+
+    regression: int

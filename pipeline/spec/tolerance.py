@@ -14,3 +14,4 @@ class Tolerance:
     cosine: float | None = None
     outliers: float | None = None
     of_largest: float | None = None
+    rule: str | None = None  # its label without its origin and reason

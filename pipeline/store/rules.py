@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.documents import from_document, to_document
 from opverify.pipeline.core.errors import InvalidInput, NotFound
-from opverify.pipeline.spec.rules import ToleranceRule
+from opverify.pipeline.spec.rules import StoredRule, ToleranceRule
 from opverify.pipeline.store.columns import LARGEST_ID, moment
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.tables import RuleRevisionRow, RuleRow
@@ -30,13 +30,10 @@ class Revision:
         return {"id": self.rule_id, "revision": self.number, "retired": self.retired, **signed, **rule}
 
 
-def active_rules(store: Store) -> list[ToleranceRule]:
+def active_rules(store: Store) -> list[StoredRule]:
     """The newest first, so that it wins among equally specific rules."""
-    return [revision.rule for revision in reversed(list_rules(store))]
-
-
-def is_stored(rule: ToleranceRule) -> bool:
-    return rule.origin.startswith("stored rule ")
+    latest = reversed(list_rules(store))
+    return [StoredRule(number=each.rule_id, **each.rule.model_dump(exclude_unset=True)) for each in latest]
 
 
 def list_rules(store: Store, *, retired_too: bool = False) -> list[Revision]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
+from opverify.pipeline.core.documents import from_document
+from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store, insert_new
 from opverify.pipeline.store.tables import ResultRow, RunFileRow
@@ -22,8 +24,17 @@ def run_has_file(store: Store, run_id: int, digest: str) -> bool:
 
 def is_reproducer(store: Store, run_id: int, digest: str) -> bool:
     """Users may read no other file of a run: not its models, nor what passes between its workers."""
-    naming = select(ResultRow.id).where(
-        ResultRow.run_id == run_id, ResultRow.verdict != Verdict.PASS, ResultRow.document.contains(f"/files/{digest}/")
-    )
+    address = f"/api/v1/runs/{run_id}/files/{digest}/"
     with store.reading() as session:
-        return session.get(RunFileRow, (run_id, digest)) is not None and session.scalar(naming.limit(1)) is not None
+        if session.get(RunFileRow, (run_id, digest)) is None:
+            return False
+        named = reproducers_of(session, ResultRow.run_id == run_id, ResultRow.document.contains(digest))
+        return any(each.startswith(address) for each in named)
+
+
+def reproducers_of(session: Session, *which: ColumnElement[bool]) -> set[str]:
+    """The folders or addresses that these results name."""
+    faulty = ResultRow.verdict.in_([each for each in Verdict if each is not Verdict.PASS])
+    query = select(ResultRow.document).where(faulty, ResultRow.document.contains("reproducers"), *which)
+    documents = session.scalars(query.execution_options(yield_per=100))
+    return {each for document in documents for each in from_document(Result, document).reproducers}

@@ -30,7 +30,7 @@ def series_columns(result: Result) -> dict[str, object]:
 
 def rules_of(result: Result) -> list[str]:
     """The limits of the tolerance rules that judged it, without their origins and reasons."""
-    return sorted({each.judged_by.partition(" (")[0] for each in result.outputs if each.judged_by.startswith("rule ")})
+    return sorted({each.rule for each in result.outputs if each.rule})
 
 
 def _model(result: Result) -> str | None:

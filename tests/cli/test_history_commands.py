@@ -7,8 +7,8 @@ from click.testing import CliRunner
 
 from opverify.cli.main import main
 from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.history.known import with_known_issues
 from opverify.pipeline.history.standing import standing_of
-from opverify.pipeline.history.triage import with_known_issues
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.rules import active_rules
 from opverify.workers.periodic.schedules import list_schedules

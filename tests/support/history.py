@@ -25,10 +25,11 @@ def a_result(verdict, case="case", target="mnn", *, version="1.0", units=None, r
     units = units or (0.5 if verdict is Verdict.PASS else 1000)
     metrics = Metrics(4, int(verdict.is_finding), 0, units=units, limit=32, max_absolute=units * 1e-7)
     judged_by = f"rule {rule} (the suite)" if rule else "float32 error budget"
+    output = Comparison("y", verdict, "", "float32", (4,), judged_by, metrics, rule=rule and f"rule {rule}")
     place = {"device": "cpu", "host": "one", "files": {}}
     place |= {key: more.pop(key) for key in place if key in more}
     details = {
-        "outputs": [Comparison("y", verdict, "", "float32", (4,), judged_by, metrics)] * (verdict in _COMPARED),
+        "outputs": [output] * (verdict in _COMPARED),
         "environment": Environment(versions={"MNN": job.targets[0].version or version}, **place),
         "repeated": verdict.is_finding or None,
         "timing": ms and Timing(1, 1, ms, ms / 100, 100, {}),

@@ -140,9 +140,9 @@ def test_a_run_is_repeated_under_the_rules_and_known_regressions_of_today(api, m
     carry_out(Verdict.CRASH)  # the re-run that confirms
     mark_known(store, chosen_regressions(store, [1]), "https://example.com/1", author="me")
     assert api.post("/api/v1/runs/2/repeat").json == {"id": 4}
-    assert [len(job.known_issues) for job in carry_out(Verdict.PASS)] == [1, 0]
+    assert [len(job.known_regressions) for job in carry_out(Verdict.PASS)] == [1, 0]
     api.post("/api/v1/runs/4/repeat")
-    assert [len(job.known_issues) for job in carry_out(Verdict.PASS)] == [0, 0]
+    assert [len(job.known_regressions) for job in carry_out(Verdict.PASS)] == [0, 0]
 
 
 def test_only_a_run_of_the_lab_can_be_repeated(api, member, store):

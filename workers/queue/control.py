@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import filterfalse
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import undefer
 
 from opverify.pipeline.core.documents import from_document
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.history.triage import with_known_issues, without_known_regressions
+from opverify.pipeline.history.known import with_known_issues
 from opverify.pipeline.spec.jobs import Job, Plan
+from opverify.pipeline.spec.rules import StoredRule
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import moment
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.results import read_results
-from opverify.pipeline.store.rules import active_rules, is_stored
+from opverify.pipeline.store.rules import active_rules
 from opverify.pipeline.store.runs import Run, find_run, lock_run
 from opverify.pipeline.store.tables import BatchRow, BatchState, RunRow
 from opverify.workers.protocol.routing import Placement, Priority
@@ -85,10 +85,10 @@ def repeat_run(store: Store, run_id: int, submitted_by: str, key: IdempotencyKey
     run = _lab_run(store, run_id)
     batches, placement = _as_submitted(store, run_id)
     stored = active_rules(store)
-    jobs = (
-        job.model_copy(update={"tolerances": (*filterfalse(is_stored, job.tolerances), *stored)})
-        for job in map(without_known_regressions, whole_jobs(batches))
-    )
+    jobs = []
+    for job in whole_jobs(batches):
+        own = (rule for rule in job.tolerances if not isinstance(rule, StoredRule))
+        jobs.append(job.model_copy(update={"tolerances": (*own, *stored)}))
     plan = with_known_issues(store, Plan(name=run.name, jobs=tuple(jobs)))
     return submit_run(store, plan, submitted_by, Priority(max(batch.priority for batch in batches)), placement, key)
 

@@ -1,6 +1,6 @@
 """Planning a suite for a lab, whether someone submits it or a schedule starts it."""
 
-from opverify.pipeline.history.triage import with_known_issues
+from opverify.pipeline.history.known import with_known_issues
 from opverify.pipeline.report.commands import with_commands
 from opverify.pipeline.run.plan import Locate, plan_suite
 from opverify.pipeline.spec.jobs import Plan

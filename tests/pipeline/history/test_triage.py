@@ -3,16 +3,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from pydantic import ValidationError
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.history.baselines import list_baselines, pin_baseline
 from opverify.pipeline.history.covering import shortfall
+from opverify.pipeline.history.known import with_known_issues
 from opverify.pipeline.history.standing import standing_of
-from opverify.pipeline.history.triage import accept, acknowledge, chosen_regressions, mark_known, with_known_issues
+from opverify.pipeline.history.triage import accept, acknowledge, chosen_regressions, mark_known
 from opverify.pipeline.judge.budget import Lineage, measured_budget
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule, tolerance_for
+from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.rules import list_rules
 from tests.support.history import Nights, a_result
@@ -192,3 +195,14 @@ def test_a_known_drift_that_doubles_is_raised(nights):
 def test_a_regression_that_a_suite_no_longer_expects_fails_the_run(nights):
     nights.each("pass", a_result("mismatch", known_issue=KnownIssue(reason="for now")), "mismatch")
     assert [each.id for each in standing_of(nights.store, nights.last).regressions] == [1]
+
+
+def test_a_suite_cannot_pose_as_a_known_regression(nights):
+    nights.each("pass", "mismatch")
+    TRIAGE["known"](nights.store, chosen_regressions(nights.store, [1]))
+    triaged = as_planned(nights.store, a_result("mismatch")).known_issue
+    with pytest.raises(ValidationError, match="regression"):
+        Suite(cases=[{"op": "Neg"}], known_issues=[triaged.model_dump()])
+    lookalike = KnownIssue(reason=triaged.reason, link=triaged.link)
+    nights.run(a_result("crash", "other", known_issue=lookalike), a_result("mismatch", known_issue=triaged))
+    assert [each.known_issue for each in read_results(nights.store, nights.last)] == [lookalike, triaged]
