@@ -23,7 +23,6 @@ _POLICY = {
 class Number(IntegerConverter):
     """`<int:...>` in a route. One that no database could hold is a 404."""
 
-    LARGEST = 10**18 - 1
     regex = r"[0-9]{1,18}"
 
 

@@ -15,6 +15,19 @@ from tests.support.stores import a_ledger, results_of
 from tests.support.web import refusal
 
 
+def test_a_body_of_broken_json_is_not_taken_for_an_empty_one(api):
+    answer = api.post("/api/v1/suites/smoke/runs", data='{"seed": 5', content_type="application/json")
+    assert (answer.status_code, api.get("/api/v1/runs").json["total"]) == (400, 0)
+    assert "The body is not JSON" in answer.json["error"]["message"]
+
+
+@pytest.mark.parametrize("what", ["report", "documents"])
+def test_the_results_of_a_run_are_streamed(api, what):
+    api.post("/api/v1/runs", json=op_suite(1))
+    with api.get(f"/api/v1/runs/1/{what}") as answer:
+        assert (answer.status_code, answer.headers.get("Content-Length")) == (200, None)
+
+
 def test_a_suite_is_accepted_followed_and_reported(api, store):
     def progress():
         return {key: api.get(accepted.location).json[key] for key in ("state", "done", "total")}

@@ -3,6 +3,7 @@
 import copy
 import os
 import re
+from dataclasses import dataclass
 
 import hypothesis
 import pytest
@@ -16,6 +17,7 @@ from schemathesis.specs.openapi.checks import (
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.tokens import create_token
 from opverify.pipeline.store.users import add_user
+from opverify.web.api import frame
 from opverify.web.passwords import limiter
 from tests.support.history import Nights, a_result
 from tests.support.lab import TANH_GRAPH, op_suite
@@ -89,7 +91,28 @@ def test_the_document_is_valid_openapi_and_has_every_route_of_the_api(app, api):
     routes = {rule.endpoint for rule in app.url_map.iter_rules() if rule.rule.startswith("/api/")}
     public = {name for name in routes if "worker_api" not in name}
     assert len(described - {"get_health", "get_metrics"}) == len(public), "A route has no name of its own."
-    assert [name for name in document["components"]["schemas"] if "_" in name] == [], "Two models share a name."
+    assert [name for name in document["components"]["schemas"] if not name.isalnum()] == []
+
+
+@pytest.mark.usefixtures("app")
+def test_two_models_of_one_name_are_refused_since_the_document_would_show_only_one():
+    @dataclass
+    class StartedRun:
+        number: str
+
+    def view() -> StartedRun: ...
+
+    with pytest.raises(TypeError, match="two shapes with the name StartedRun"):
+        frame.operation("start_another", Role.MEMBER)(view)
+
+
+def test_the_document_gives_media_other_than_json_and_no_null_in_a_query(api):
+    paths = api.get("/api/v1/openapi.json").json["paths"]
+    upload, report = paths["/api/v1/uploads"]["post"], paths["/api/v1/runs/{run_id}/report"]["get"]
+    assert set(upload["requestBody"]["content"]) == {"application/octet-stream", "multipart/form-data"}
+    assert upload["parameters"][0]["schema"]["anyOf"] == [{"type": "string"}]
+    assert report["responses"]["200"]["content"]["text/csv"] == {"schema": {"type": "string"}}
+    assert report["parameters"][0]["schema"] == {"type": "integer", "format": "int64", "minimum": 0}
 
 
 def test_the_reference_page_shows_every_route_and_each_of_its_links_leads_to_a_shape(api, viewer):

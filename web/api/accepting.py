@@ -3,12 +3,16 @@
 import hashlib
 
 from flask import request, url_for
+from pydantic import Field
 
 from opverify.pipeline.spec.results import Record
 from opverify.web.api.frame import set_location
 from opverify.workers.queue.batches import IdempotencyKey
 
-KEY_HEADER = {"Idempotency-Key": "A request that is repeated with this key gets the run of the first."}
+
+class KeyHeader(Record):
+    key: str = Field("", alias="Idempotency-Key")
+    """A request that is repeated with this key gets the run of the first."""
 
 
 class StartedRun(Record):

@@ -3,7 +3,7 @@
     routes = api_routes("rules")  # its endpoints are api_rules.*
 
     @routes.post("/rules/<int:rule_id>/retire")
-    @operation("retire_rule", Role.MEMBER)  # the name is its operationId, and so a promise
+    @operation("retire_rule", Role.MEMBER)  # the name is its operationId
     def retire(rule_id: int, query: SomeSpec, body: RuleRetirement) -> StoredRule:
         '''The first line is the summary; the rest is the description.'''
 
@@ -11,12 +11,12 @@
 `paging.Page` of them, and None is a 204. Raise InvalidInput for a 400 and NotFound for a 404.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import wraps
 from types import NoneType
 from typing import Any, get_type_hints
 
+import spectree
 from flask import Blueprint, Response, after_this_request
 from pydantic import BaseModel, TypeAdapter
 from pydantic_core import PydanticSerializationError, to_json
@@ -24,30 +24,17 @@ from pydantic_core import PydanticSerializationError, to_json
 from opverify.pipeline.report.json_report import without_surrogates
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
+from opverify.web.api.openapi import MEDIA, PLAIN, described
 from opverify.web.reading import read_body, read_query
 
 PREFIX = "/api/v1"
 JSON = "application/json"
 
-Content = Mapping[str, Any]  # by media type: a model, or str or bytes
+Content = dict[str, Any]  # by media type: a model, or str, bytes or dict
 
 
-@dataclass(frozen=True)
-class Operation:
-    name: str
-    role: Role | None
-    status: int
-    query: type[BaseModel] | None
-    takes: Content
-    gives: Content
-    headers: Mapping[str, str]
-
-
-def api_routes(topic: str, prefix: str = PREFIX, tag: str | None = None) -> Blueprint:
-    """The document lists them under the tag, which by default is the topic."""
-    routes = Blueprint(f"api_{topic}", __name__, url_prefix=prefix)
-    vars(routes)["tag"] = tag or topic
-    return routes
+def api_routes(topic: str, prefix: str = PREFIX) -> Blueprint:
+    return Blueprint(f"api_{topic}", __name__, url_prefix=prefix)
 
 
 def operation(
@@ -57,7 +44,7 @@ def operation(
     status: int = 200,
     takes: Content | None = None,
     gives: Content | None = None,
-    headers: Mapping[str, str] | None = None,
+    headers: type[BaseModel] | None = None,
 ) -> Callable[[Callable[..., object]], Callable[..., Response]]:
     """`takes` describes a body that the view reads by itself, `gives` a Response that it makes by itself, and
     `headers` the optional ones that it reads."""
@@ -81,8 +68,19 @@ def operation(
             return Response(_strict_json(adapter.dump_python(result, by_alias=True)), status, mimetype=JSON)
 
         taken, given = {JSON: body} if body else takes or {}, {JSON: answer} if adapter else gives or {}
-        vars(checked)["operation"] = Operation(name, role, status if given else 204, query, taken, given, headers or {})
-        return needs(role)(checked)
+        MEDIA[name] = taken, given
+        model = None if given.get(JSON) in PLAIN else given.get(JSON)
+        describe: Callable[[object], Callable[..., Response]] = described.validate(
+            operation_id=name,
+            tags=[view.__module__.rpartition(".")[2]],
+            security={"token": [role.value]} if role else {},
+            query=query,
+            headers=headers,
+            json=taken.get(JSON),
+            form=taken.get("multipart/form-data"),
+            resp=spectree.Response(**{f"HTTP_{status if given else 204}": model}),
+        )
+        return needs(role)(describe(checked))
 
     return declare
 

@@ -15,7 +15,7 @@ from opverify.web.api.frame import api_routes, operation
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, run_or_404
 
-routes = api_routes("outcomes", tag="runs")
+routes = api_routes("outcomes")
 
 
 class ResultsQuery(Paging, ResultFilter):

@@ -15,7 +15,7 @@ from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.run_files import is_reproducer
 from opverify.pipeline.store.runs import Run, browse_runs
 from opverify.pipeline.store.tables import RunState
-from opverify.web.api.accepting import KEY_HEADER, StartedRun, accepted, idempotency_key
+from opverify.web.api.accepting import KeyHeader, StartedRun, accepted, idempotency_key
 from opverify.web.api.frame import JSON, api_routes, operation
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, current_user, run_or_404
@@ -72,7 +72,7 @@ def cancel(run_id: int) -> RunProgress:
 
 
 @routes.post("/runs/<int:run_id>/retry")
-@operation("retry_run", Role.MEMBER, status=202, headers=KEY_HEADER)
+@operation("retry_run", Role.MEMBER, status=202, headers=KeyHeader)
 def retry(run_id: int) -> StartedRun:
     """Start a new run of a run's `error` results."""
     new_id = retry_run(current_lab().store, run_id, current_user(), idempotency_key())
@@ -81,7 +81,7 @@ def retry(run_id: int) -> StartedRun:
 
 
 @routes.post("/runs/<int:run_id>/repeat")
-@operation("repeat_run", Role.MEMBER, status=202, headers=KEY_HEADER)
+@operation("repeat_run", Role.MEMBER, status=202, headers=KeyHeader)
 def repeat(run_id: int) -> StartedRun:
     """Start a new run of all of a run's cases and targets.
 

@@ -11,7 +11,7 @@ from opverify.pipeline.spec.reading import parse_suite
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.suites import DEFAULT_SEED, Seed, Suite
 from opverify.pipeline.store.roles import Role
-from opverify.web.api.accepting import KEY_HEADER, StartedRun, accepted, idempotency_key
+from opverify.web.api.accepting import KeyHeader, StartedRun, accepted, idempotency_key
 from opverify.web.api.frame import JSON, api_routes, operation
 from opverify.web.context import current_lab, current_user
 from opverify.web.run_options import PlacementOptions, RunOptions
@@ -19,7 +19,7 @@ from opverify.web.security import takes_up_to
 from opverify.workers.client.remote_run import SuiteSelection
 from opverify.workers.queue.planning import default_targets
 
-routes = api_routes("submit", tag="runs")
+routes = api_routes("submit")
 
 
 class BuiltinSuiteOptions(Spec):
@@ -34,7 +34,7 @@ class DefaultTargets(Record):
 
 @routes.post("/runs")
 @takes_up_to(SUITE_BYTES)
-@operation("submit_suite", Role.MEMBER, status=202, takes={JSON: Suite, "application/yaml": Suite}, headers=KEY_HEADER)
+@operation("submit_suite", Role.MEMBER, status=202, takes={JSON: Suite, "application/yaml": Suite}, headers=KeyHeader)
 def suite(query: RunOptions) -> StartedRun:
     """Start a run of a suite.
 
@@ -49,14 +49,14 @@ def suite(query: RunOptions) -> StartedRun:
 
 @routes.post("/selections")
 @takes_up_to(SUITE_BYTES)
-@operation("submit_selection", Role.MEMBER, status=202, headers=KEY_HEADER)
+@operation("submit_selection", Role.MEMBER, status=202, headers=KeyHeader)
 def selection(query: RunOptions, body: SuiteSelection) -> StartedRun:
     """Start a run of some of a suite's cases."""
     return _submitted(body, query)
 
 
 @routes.post("/suites/<name>/runs")
-@operation("submit_builtin_suite", Role.MEMBER, status=202, headers=KEY_HEADER)
+@operation("submit_builtin_suite", Role.MEMBER, status=202, headers=KeyHeader)
 def built_in(name: str, query: RunOptions, body: BuiltinSuiteOptions) -> StartedRun:
     """Start a run of a built-in suite."""
     return _submitted(SuiteSelection(suite=find_builtin_suite(name).model_copy(update=dict(body))), query)

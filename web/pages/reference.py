@@ -16,7 +16,7 @@ routes = Blueprint("reference", __name__)
 @needs(Role.VIEWER)
 def show() -> ResponseReturnValue:
     document, topics = openapi_document(), defaultdict(list)
-    for path, methods in document["paths"].items():
+    for path, methods in sorted(document["paths"].items()):
         for method, entry in methods.items():
             topics[entry["tags"][0]].append((method, path, entry))
     return render_template("settings/reference.html", topics=topics, schemas=document["components"]["schemas"])
