@@ -1,7 +1,7 @@
 """How a family writes down one call of an op.
 
 In `call((2, 3), [1, 0], keep_dims=True)`, a tuple is the shape of a tensor that is fed, a number or list is a
-constant, and a keyword is an attribute. The functions here spell the other kinds of operand.
+constant, and a keyword that is no field of `Call` is an attribute. The functions here spell other operands.
 """
 
 from collections.abc import Mapping
@@ -50,6 +50,9 @@ class Call:
     dtype: str | None = None  # the only one that this call is made with
     profile: Profile = "ordinary"
     upstream: Shape | None = None  # the output's shape, where the gradient needs it and TensorFlow cannot infer it
+    # Calls that are numbered 1, 2 and 3 are also made in the op's other dtypes, on its edges and for its gradient, so
+    # they must suit those and hold enough elements. The number says which of them a call gets, and is for good.
+    typical: int = 0
 
 
 def call(
@@ -57,9 +60,15 @@ def call(
     dtype: str | None = None,
     profile: Profile = "ordinary",
     upstream: Shape | None = None,
+    typical: int = 0,
     **attrs: Any,
 ) -> Call:
-    return Call(tuple(o if isinstance(o, Several) else _spelled(o) for o in operands), attrs, dtype, profile, upstream)
+    spelled = tuple(each if isinstance(each, Several) else _spelled(each) for each in operands)
+    return Call(spelled, attrs, dtype, profile, upstream, typical)
+
+
+def followed_by(start: Call, operand: Operand) -> Call:
+    return replace(start, operands=(*start.operands, _spelled(operand)))
 
 
 def _spelled(operand: Operand) -> Drawn | Written:

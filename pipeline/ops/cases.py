@@ -8,8 +8,8 @@ from typing import Any
 from opverify.pipeline.ops.calls import Call, Drawn, Several, Written
 from opverify.pipeline.ops.domains import Domain
 from opverify.pipeline.ops.edges import Edge
-from opverify.pipeline.ops.identity import name_from_content
-from opverify.pipeline.ops.op import TYPICAL_CALLS, Op
+from opverify.pipeline.ops.identity import content_digest, name_from_content
+from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase
 
@@ -18,8 +18,9 @@ _COMMON_DTYPES = ("int32", "float16")  # beside float32; they get every typical 
 
 def cases_of(op: Op) -> list[OpCase]:
     """The kinds of case take turns, so the first five hold one of each kind that the op has."""
-    usual, typical = op.dtypes[0], op.calls[:TYPICAL_CALLS]
-    called = [case_of(op, call, call.dtype or usual) for call in op.calls]
+    usual, typical = op.dtypes[0], _typical_calls(op)
+    calls = [*typical, *(call for call in op.calls if not call.typical)]
+    called = [case_of(op, call, call.dtype or usual) for call in calls]
     other_dtypes = [case_of(op, _pick(typical, op.name, dtype), dtype) for dtype in _integers_first(op.dtypes[1:])]
     other_dtypes += [case_of(op, call, dtype) for dtype in _COMMON_DTYPES if dtype in op.dtypes[1:] for call in typical]
     edges = [case_of(op, call, edge.dtype, edge) for call, edge in _edge_calls(op, typical)]
@@ -34,7 +35,20 @@ def cases_of(op: Op) -> list[OpCase]:
         ordinary,
     )
     turns = itertools.takewhile(any, ([next(kind, None) for kind in kinds] for _ in itertools.count()))
-    return list({case.name: case for turn in turns for case in turn if case}.values())
+    named: dict[str | None, OpCase] = {}
+    for case in filter(None, itertools.chain.from_iterable(turns)):
+        twin = named.setdefault(case.name, case)
+        if twin is not case and content_digest(twin) != content_digest(case):
+            raise ValueError(f"Two different cases are named {case.name}. Change a size in the newer call.")
+    return list(named.values())
+
+
+def _typical_calls(op: Op) -> list[Call]:
+    typical = sorted((call for call in op.calls if call.typical), key=lambda call: call.typical)
+    is_varied = op.dtypes[1:] or op.edges or op.gradient
+    if (is_varied and not typical) or any(call.typical != number for number, call in enumerate(typical, 1)):
+        raise ValueError(f"The typical calls of {op.name} must be numbered from typical=1 up, each number once.")
+    return typical
 
 
 def _integers_first(dtypes: Sequence[str]) -> list[str]:

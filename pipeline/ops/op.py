@@ -8,14 +8,10 @@ from opverify.pipeline.ops.domains import ANY, FLOATS, Domain
 from opverify.pipeline.ops.edges import Edge
 from opverify.pipeline.ops.fitting import Fitting
 
-TYPICAL_CALLS = 3
-
 
 @dataclass(frozen=True)
 class Op:
-    """Every call is made in the first dtype. The first three are the typical ones: the other dtypes, the edges
-    and the gradient are tried on them, so they must suit those and hold enough elements.
-    """
+    """Every call is made in the first dtype."""
 
     name: str
     arguments: str  # the tensors, in order and named as in tf.raw_ops, separated by spaces

@@ -3,12 +3,13 @@
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops.calls import Call, call, frozen, indices
-from opverify.pipeline.ops.families.elementwise import GROWING, SATURATING, UNARY_SHAPES, flat_at_zero, unary
+from opverify.pipeline.ops.families.elementwise import FEW_SHAPES, GROWING, SATURATING, flat_at_zero, on_each, unary
 from opverify.pipeline.ops.fitting import along
 from opverify.pipeline.ops.op import Op
 
 KINKS = (e.one_of(-6, -1, 0, 1, 6, 7), e.HUGE, e.TINY, *e.SPECIALS)
-LOGITS = [call(shape) for shape in ((3, 37), (2, 5, 7, 3), (2, 4, 16), (67,), (2, 1001), (2, 3, 1, 4, 5), (0, 3))]
+LOGITS = [call((3, 37), typical=1), call((2, 5, 7, 3), typical=2), call((2, 4, 16), typical=3)]
+LOGITS += map(call, ((67,), (2, 1001), (2, 3, 1, 4, 5), (0, 3)))
 LOGIT_EDGES = (e.MODERATE, e.LARGE, e.FAR_FROM_ZERO, e.TIES, e.among(-1e9), e.MASKED, e.RARE_NAN)
 # TensorFlow's own kernels take exp(x) - 1, which keeps no digit of a tiny negative x.
 BY_EXP_MINUS_ONE = tuple(e.TINY_POSITIVE if edge is e.TINY else edge for edge in SATURATING)
@@ -19,11 +20,10 @@ def activation(name: str, edges: tuple[e.Edge, ...] = SATURATING, dtypes: tuple[
 
 
 def backward(name: str, arguments: str, *more: Call, **domains: d.Domain) -> Op:
-    calls = [call(shape, shape) for shape in UNARY_SHAPES[:4]]
     edges = e.on("dy" if "dy" in arguments.split() else "gradients", e.LARGE, e.TINY)
     if "features" in arguments.split():  # at a kink, the side that gives the slope is a convention
         edges += e.on("features", e.one_of(-1, 0, 1, 6, 7))
-    return Op(name, arguments, [*calls, *more], domain=domains, edges=edges)
+    return Op(name, arguments, [*on_each(FEW_SHAPES, operands=2), *more], domain=domains, edges=edges)
 
 
 OPS = (
@@ -39,9 +39,9 @@ OPS = (
         "LeakyRelu",
         "features",
         [
-            call((3, 37)),
-            call((2, 5, 7, 3), alpha=0.01),
-            call((67,), alpha=2.0),
+            call((3, 37), typical=1),
+            call((2, 5, 7, 3), alpha=0.01, typical=2),
+            call((67,), alpha=2.0, typical=3),
             call((3, 37), alpha=-0.5),
             call((3, 37), alpha=0.0),
             call((3, 37), alpha=1.0),
@@ -67,7 +67,11 @@ OPS = (
     Op(
         "SoftmaxCrossEntropyWithLogits",
         "features labels",
-        [call((3, 37), (3, 37)), call((8, 5), frozen((8, 5))), call((1, 130), (1, 130))],
+        [
+            call((3, 37), (3, 37), typical=1),
+            call((8, 5), frozen((8, 5)), typical=2),
+            call((1, 130), (1, 130), typical=3),
+        ],
         domain={"labels": d.UNIT},
         edges=e.on("features", e.MODERATE, e.LARGE, e.FAR_FROM_ZERO),
     ),
@@ -75,9 +79,9 @@ OPS = (
         "SparseSoftmaxCrossEntropyWithLogits",
         "features labels",
         [
-            call((3, 37), indices(3, below=37)),
-            call((8, 5), indices(8, below=5, dtype="int32")),
-            call((4, 130), frozen(indices(4, below=130))),
+            call((3, 37), indices(3, below=37), typical=1),
+            call((8, 5), indices(8, below=5, dtype="int32"), typical=2),
+            call((4, 130), frozen(indices(4, below=130)), typical=3),
         ],
         edges=(e.MODERATE, e.LARGE, e.FAR_FROM_ZERO),
         fitting=along("labels", "features", 1),

@@ -8,15 +8,19 @@ from opverify.pipeline.ops.calls import Drawn, call, frozen, several
 from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
 
-BROADCASTS = (
-    call((3, 37), (3, 37)),
-    call((2, 5, 7, 3), (7, 3)),
-    call((4, 1, 9), (5, 1)),
+SCALARS = call((), ())
+EVERYDAY_BROADCASTS = (
+    call((3, 37), (3, 37), typical=1),
+    call((2, 5, 7, 3), (7, 3), typical=2),
+    call((4, 1, 9), (5, 1), typical=3),
     call((2, 5, 7, 3), frozen((3,))),
     call(frozen(()), (3, 11)),
+)
+BROADCASTS = (
+    *EVERYDAY_BROADCASTS,
     call((19,), frozen(())),
     call((), (2, 3, 5)),
-    call((), ()),
+    SCALARS,
     call((3, 4), frozen((1, 1, 4))),
     call((2, 1, 3, 1, 5), (1, 4, 1, 2, 1)),
     call((2, 3, 2, 1, 3, 2), (2, 4, 1, 1)),
@@ -25,7 +29,7 @@ BROADCASTS = (
     call((1, 5, 5, 5), frozen((5, 1))),
     call((0, 3), (1, 3)),
 )
-FEW_BROADCASTS = (*BROADCASTS[:5], BROADCASTS[7])
+FEW_BROADCASTS = (*EVERYDAY_BROADCASTS, SCALARS)
 
 SUMS = (*e.LARGE_INTEGERS, e.ALL_BYTES, e.HUGE, e.TINY, e.TIES, *e.SPECIALS)
 PRODUCTS = (*e.LARGE_FACTORS, e.ALL_BYTES, e.LARGE, e.TINY, e.ZEROS, *e.SPECIALS)
@@ -104,7 +108,11 @@ OPS = (
     Op(
         "Betainc",
         "a b x",
-        [call((3, 11), (3, 11), (3, 11)), call((), (), (2, 5, 3)), call(frozen((9,)), frozen((9,)), (9,))],
+        [
+            call((3, 11), (3, 11), (3, 11), typical=1),
+            call((), (), (2, 5, 3), typical=2),
+            call(frozen((9,)), frozen((9,)), (9,), typical=3),
+        ],
         d.WIDE_FLOATS,
         {"a": d.POSITIVE, "b": d.POSITIVE, "x": d.UNIT},
     ),
@@ -112,9 +120,9 @@ OPS = (
         "AddN",
         "inputs",
         [
-            call(several((3, 37), (3, 37), (3, 37))),
-            call(several((2, 5, 7, 3), frozen((2, 5, 7, 3)))),
-            call(several(*[(17,)] * 9)),
+            call(several((3, 37), (3, 37), (3, 37)), typical=1),
+            call(several((2, 5, 7, 3), frozen((2, 5, 7, 3))), typical=2),
+            call(several(*[(17,)] * 9), typical=3),
             call(several((4, 5))),
             call(several((), ())),
         ],
@@ -126,9 +134,9 @@ OPS = (
         "ClipByValue",
         "t clip_value_min clip_value_max",
         [
-            call((3, 37), -1, 2),
-            call((2, 5, 7, 3), (), ()),
-            call((4, 9), (4, 9), (4, 9)),
+            call((3, 37), -1, 2, typical=1),
+            call((2, 5, 7, 3), (), (), typical=2),
+            call((4, 9), (4, 9), (4, 9), typical=3),
             call((19,), 0, 6),
             call((19,), -1, 1),
             call((), -5, 5),

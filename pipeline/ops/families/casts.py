@@ -3,7 +3,7 @@
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops.calls import Call, Drawn, call
 from opverify.pipeline.ops.families.arithmetic import FEW_BROADCASTS
-from opverify.pipeline.ops.families.elementwise import UNARY_SHAPES, unary
+from opverify.pipeline.ops.families.elementwise import FEW_SHAPES, UNARY_SHAPES, on_each, unary
 from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase, Profile
@@ -49,13 +49,13 @@ def powers_of_two(low: int, high: int) -> DataSpec:
 
 
 def part(name: str, argument: str = "input") -> Op:
-    calls = [*map(call, UNARY_SHAPES[:4]), call((3, 37), dtype="complex128", Tout="float64")]
+    calls = [*on_each(FEW_SHAPES), call((3, 37), dtype="complex128", Tout="float64")]
     return Op(name, argument, calls, d.COMPLEX, gradient=True)
 
 
 CASTS = (
     *(ordinary_cast(source, destination) for source in DESTINATIONS for destination in DESTINATIONS[source]),
-    *(call(Drawn(shape, FITS_SIGNED), DstT="int32") for shape in UNARY_SHAPES[1:]),
+    *(call(Drawn(shape, FITS_SIGNED), DstT="int32") for shape in UNARY_SHAPES if shape != (3, 37)),
     call((3, 37), DstT="bfloat16", Truncate=True),
     edge_cast("float32", "int32", DataSpec(choice=(-2.5, -1.5, -0.999, -0.5, 0.5, 0.999, 1.5, 2.5))),
     edge_cast("float32", "int32", powers_of_two(24, 30)),

@@ -4,7 +4,7 @@ from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops.calls import call, frozen, mask
 from opverify.pipeline.ops.families.arithmetic import BROADCASTS
-from opverify.pipeline.ops.families.elementwise import UNARY_SHAPES
+from opverify.pipeline.ops.families.elementwise import TYPICAL_SHAPES, on_each
 from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
 
@@ -26,14 +26,8 @@ def equality(name: str) -> Op:
 
 
 def float_class(name: str) -> Op:
-    calls = [call(shape, profile="special") for shape in UNARY_SHAPES[:3]]
-    return Op(
-        name,
-        "x",
-        calls,
-        domain=OF_EVERY_CLASS,
-        edges=[e.Edge(DataSpec(choice=(3e38, -3e38, float("nan"), float("inf"))), profile="special")],
-    )
+    edge = e.Edge(DataSpec(choice=(3e38, -3e38, float("nan"), float("inf"))), profile="special")
+    return Op(name, "x", on_each(TYPICAL_SHAPES, profile="special"), domain=OF_EVERY_CLASS, edges=[edge])
 
 
 OPS = (
@@ -46,7 +40,11 @@ OPS = (
     Op(
         "ApproximateEqual",
         "x y",
-        [call((3, 37), (3, 37), tolerance=1.5), call((2, 5, 7, 3), (2, 5, 7, 3)), call((67,), (67,), tolerance=0.5)],
+        [
+            call((3, 37), (3, 37), tolerance=1.5, typical=1),
+            call((2, 5, 7, 3), (2, 5, 7, 3), typical=2),
+            call((67,), (67,), tolerance=0.5, typical=3),
+        ],
         d.WIDE_FLOATS,
         d.OFTEN_TIED,
         (e.one_of(1.0, 1.000001, 1.001, 2.75), e.NAN),
@@ -58,9 +56,9 @@ OPS = (
         "Select",
         "condition x y",
         [
-            call(mask(3, 37), (3, 37), (3, 37)),
-            call(mask(6), (6, 6), (6, 6)),
-            call(mask(), (2, 5, 7), (2, 5, 7)),
+            call(mask(3, 37), (3, 37), (3, 37), typical=1),
+            call(mask(6), (6, 6), (6, 6), typical=2),
+            call(mask(), (2, 5, 7), (2, 5, 7), typical=3),
             call(mask(5), (5, 2, 3), (5, 2, 3)),
             call(frozen(mask(4, 9)), (4, 9), (4, 9)),
             call(mask(19), (19,), frozen((19,))),
@@ -74,9 +72,9 @@ OPS = (
         "SelectV2",
         "condition t e",
         [
-            call(mask(3, 37), (3, 37), (3, 37)),
-            call(mask(4, 1, 1), (5, 1), (9,)),
-            call(mask(6), (6, 6), (6, 6)),
+            call(mask(3, 37), (3, 37), (3, 37), typical=1),
+            call(mask(4, 1, 1), (5, 1), (9,), typical=2),
+            call(mask(6), (6, 6), (6, 6), typical=3),
             call(mask(), (2, 5, 7), (7,)),
             call(mask(2, 5, 7, 3), (2, 5, 7, 3), frozen(())),
             call(frozen(mask(4, 9)), (), (4, 9)),
@@ -90,7 +88,7 @@ OPS = (
     Op(
         "Where",
         "condition",
-        [call((3, 11)), call((2, 3, 4)), call((19,)), call((2, 1, 3, 2, 2))],
+        [call((3, 11), typical=1), call((2, 3, 4), typical=2), call((19,), typical=3), call((2, 1, 3, 2, 2))],
         ("bool", "float32", "int32", "int64"),
         d.WITH_ZEROS,
         (e.one_of(0.0, -0.0, 1e-20), e.one_of(0, 2**32, dtype="int64")),

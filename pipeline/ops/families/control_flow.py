@@ -1,4 +1,6 @@
-"""Branches and loops. The functions that they name are in graphs/op_functions.py."""
+"""Branches and loops. The functions that they name are in the front end's op_cases/functions.py."""
+
+from typing import Any
 
 from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
@@ -15,29 +17,27 @@ def fixed(value: int) -> Written:
     return Written(value, "int32")
 
 
-def loop(
-    start: Operand, limit: Operand, step: Operand, state: Shape, cond: str = "below_limit", body: str = "accumulate"
-) -> Call:
-    return call(several(start, limit, step, state), cond=cond, body=body)
+def loop(start: Operand, limit: Operand, step: Operand, state: Shape, **keywords: Any) -> Call:
+    return call(several(start, limit, step, state), **{"cond": "below_limit", "body": "accumulate"} | keywords)
 
 
 BRANCHES = (
-    call(mask(), several((3, 11), (3, 11)), then_branch="multiply", else_branch="subtract"),
-    call(mask(), several((4, 5), frozen((4, 5))), then_branch="row_sums", else_branch="multiply"),
-    call(Written(False, "bool"), several((19,), ()), then_branch="multiply", else_branch="subtract"),
+    call(mask(), several((3, 11), (3, 11)), then_branch="multiply", else_branch="subtract", typical=1),
+    call(mask(), several((4, 5), frozen((4, 5))), then_branch="row_sums", else_branch="multiply", typical=2),
+    call(Written(False, "bool"), several((19,), ()), then_branch="multiply", else_branch="subtract", typical=3),
     call(Written(True, "bool"), several((), ()), then_branch="multiply", else_branch="subtract"),
     call(count(-1, 1), several((7,), (7,)), then_branch="subtract", else_branch="multiply"),
 )
 CHOICES = (
-    call(indices(below=3), several((3, 11), (3, 11)), branches=["multiply", "subtract", "row_sums"]),
-    call(1, several((19,), frozen((19,))), branches=["multiply", "subtract"]),
+    call(indices(below=3), several((3, 11), (3, 11)), branches=["multiply", "subtract", "row_sums"], typical=1),
+    call(1, several((19,), frozen((19,))), branches=["multiply", "subtract"], typical=2),
     # An index out of range takes the last branch.
-    call(count(-4, 6), several((7,), (7,)), branches=["multiply", "subtract"], profile="boundary"),
+    call(count(-4, 6), several((7,), (7,)), branches=["multiply", "subtract"], profile="boundary", typical=3),
 )
 LOOPS = (
-    loop(fixed(0), fixed(5), fixed(1), (3, 11)),
-    loop(count(-3, 0), count(4, 9), count(1, 3), (19,)),
-    loop(fixed(9), count(0, 4), fixed(-2), (2, 3, 4), cond="above_limit"),
+    loop(fixed(0), fixed(5), fixed(1), (3, 11), typical=1),
+    loop(count(-3, 0), count(4, 9), count(1, 3), (19,), typical=2),
+    loop(fixed(9), count(0, 4), fixed(-2), (2, 3, 4), cond="above_limit", typical=3),
     loop(fixed(0), fixed(3), fixed(1), (4, 4), body="recur"),
     loop(fixed(1), fixed(8), fixed(3), ()),
     loop(fixed(1), fixed(3), fixed(5), (7,)),
@@ -56,7 +56,10 @@ OPS = (
     Op(
         "PartitionedCall",
         "args",
-        [call(several((3, 11), (3, 11)), f="multiply"), call(several((4, 5), frozen((4, 5))), f="row_sums")],
+        [
+            call(several((3, 11), (3, 11)), f="multiply", typical=1),
+            call(several((4, 5), frozen((4, 5))), f="row_sums", typical=2),
+        ],
         STATE,
     ),
 )

@@ -33,16 +33,16 @@ def convolution(name: str, *calls: Call) -> Op:
     return Op(name, "input filter", calls, d.FLOATS, {"filter": d.WEIGHTS}, edges, gradient=True)
 
 
-def morphological(image: Shape, weights: Operand, strides: Shape, rates: Shape, padding: str) -> Call:
-    return sliding(image, weights, strides=strides, rates=window(*rates), padding=padding)
+def morphological(image: Shape, weights: Operand, strides: Shape, rates: Shape, padding: str, typical: int = 0) -> Call:
+    return sliding(image, weights, strides=strides, rates=window(*rates), padding=padding, typical=typical)
 
 
 OPS = (
     convolution(
         "Conv2D",
-        sliding((1, 9, 8, 3), frozen((3, 3, 3, 5)), strides=(2, 2)),
-        sliding((2, 7, 6, 5), (2, 3, 5, 3), padding="VALID"),
-        sliding((1, 5, 7, 9), frozen((1, 1, 9, 7))),
+        sliding((1, 9, 8, 3), frozen((3, 3, 3, 5)), strides=(2, 2), typical=1),
+        sliding((2, 7, 6, 5), (2, 3, 5, 3), padding="VALID", typical=2),
+        sliding((1, 5, 7, 9), frozen((1, 1, 9, 7)), typical=3),
         sliding((1, 7, 7, 3), frozen((3, 3, 3, 4))),
         sliding((1, 14, 14, 16), frozen((3, 3, 16, 16))),
         sliding((1, 8, 8, 3), frozen((2, 2, 3, 4))),
@@ -64,9 +64,9 @@ OPS = (
     ),
     convolution(
         "DepthwiseConv2dNative",
-        sliding((1, 9, 8, 5), frozen((3, 3, 5, 1))),
-        sliding((2, 7, 6, 3), (2, 3, 3, 2), padding="VALID"),
-        sliding((1, 7, 7, 4), frozen((3, 3, 4, 2)), strides=(2, 2)),
+        sliding((1, 9, 8, 5), frozen((3, 3, 5, 1)), typical=1),
+        sliding((2, 7, 6, 3), (2, 3, 3, 2), padding="VALID", typical=2),
+        sliding((1, 7, 7, 4), frozen((3, 3, 4, 2)), strides=(2, 2), typical=3),
         sliding((1, 8, 8, 17), frozen((3, 3, 17, 1)), strides=(2, 2)),
         sliding((1, 9, 9, 8), frozen((5, 5, 8, 1)), strides=(3, 3), padding="VALID"),
         sliding((1, 6, 6, 3), frozen((2, 2, 3, 1))),
@@ -77,9 +77,9 @@ OPS = (
     ),
     convolution(
         "Conv3D",
-        sliding((1, 5, 6, 4, 3), frozen((3, 3, 3, 3, 4)), strides=(1, 1, 1)),
-        sliding((2, 4, 5, 6, 2), (2, 3, 1, 2, 3), strides=(1, 1, 1), padding="VALID"),
-        sliding((1, 6, 7, 5, 2), frozen((2, 3, 3, 2, 5)), strides=(2, 2, 2)),
+        sliding((1, 5, 6, 4, 3), frozen((3, 3, 3, 3, 4)), strides=(1, 1, 1), typical=1),
+        sliding((2, 4, 5, 6, 2), (2, 3, 1, 2, 3), strides=(1, 1, 1), padding="VALID", typical=2),
+        sliding((1, 6, 7, 5, 2), frozen((2, 3, 3, 2, 5)), strides=(2, 2, 2), typical=3),
         sliding((1, 7, 6, 5, 3), frozen((3, 2, 2, 3, 2)), strides=(3, 1, 2), padding="VALID"),
         sliding((1, 3, 4, 5, 9), frozen((1, 1, 1, 9, 7)), strides=(1, 1, 1)),
         channels_first((1, 2, 4, 5, 6), frozen((2, 3, 3, 2, 3)), strides=(1, 2, 2)),
@@ -88,9 +88,9 @@ OPS = (
         "Conv2DBackpropInput",
         "input_sizes filter out_backprop",
         [
-            sliding([1, 8, 8, 3], frozen((3, 3, 3, 5)), (1, 4, 4, 5), strides=(2, 2)),
-            sliding([2, 7, 6, 5], (2, 3, 5, 3), (2, 6, 4, 3), padding="VALID"),
-            sliding([1, 7, 9, 2], frozen((3, 3, 2, 4)), (1, 4, 5, 4), strides=(2, 2)),
+            sliding([1, 8, 8, 3], frozen((3, 3, 3, 5)), (1, 4, 4, 5), strides=(2, 2), typical=1),
+            sliding([2, 7, 6, 5], (2, 3, 5, 3), (2, 6, 4, 3), padding="VALID", typical=2),
+            sliding([1, 7, 9, 2], frozen((3, 3, 2, 4)), (1, 4, 5, 4), strides=(2, 2), typical=3),
             sliding([1, 8, 8, 4], frozen((2, 2, 4, 3)), (1, 4, 4, 3), strides=(2, 2), padding="VALID"),
             sliding([1, 10, 8, 3], frozen((3, 3, 3, 2)), (1, 4, 3, 2), strides=(2, 2), padding="VALID"),
             sliding([1, 8, 9, 3], frozen((4, 4, 3, 2)), (1, 4, 3, 2), strides=(2, 3)),
@@ -106,9 +106,9 @@ OPS = (
         "Conv2DBackpropFilter",
         "input filter_sizes out_backprop",
         [
-            sliding((1, 8, 8, 3), [3, 3, 3, 5], (1, 4, 4, 5), strides=(2, 2)),
-            sliding((2, 7, 6, 5), [2, 3, 5, 3], (2, 6, 4, 3), padding="VALID"),
-            sliding((1, 5, 7, 9), [1, 1, 9, 7], (1, 5, 7, 7)),
+            sliding((1, 8, 8, 3), [3, 3, 3, 5], (1, 4, 4, 5), strides=(2, 2), typical=1),
+            sliding((2, 7, 6, 5), [2, 3, 5, 3], (2, 6, 4, 3), padding="VALID", typical=2),
+            sliding((1, 5, 7, 9), [1, 1, 9, 7], (1, 5, 7, 7), typical=3),
             channels_first((1, 3, 8, 6), [3, 3, 3, 5], (1, 5, 4, 3), strides=(2, 2)),
             sliding((1, 6, 7, 3), [3, 3, 3, 4], (1, 6, 8, 4), **explicit(0, 2, 2, 1)),
         ],
@@ -118,9 +118,9 @@ OPS = (
         "DepthwiseConv2dNativeBackpropInput",
         "input_sizes filter out_backprop",
         [
-            sliding([1, 9, 8, 5], frozen((3, 3, 5, 1)), (1, 9, 8, 5)),
-            sliding([2, 7, 6, 3], (2, 3, 3, 2), (2, 6, 4, 6), padding="VALID"),
-            sliding([1, 7, 8, 4], frozen((3, 3, 4, 1)), (1, 4, 4, 4), strides=(2, 2)),
+            sliding([1, 9, 8, 5], frozen((3, 3, 5, 1)), (1, 9, 8, 5), typical=1),
+            sliding([2, 7, 6, 3], (2, 3, 3, 2), (2, 6, 4, 6), padding="VALID", typical=2),
+            sliding([1, 7, 8, 4], frozen((3, 3, 4, 1)), (1, 4, 4, 4), strides=(2, 2), typical=3),
             sliding([1, 6, 7, 3], frozen((3, 3, 3, 1)), (1, 6, 8, 3), **explicit(0, 2, 2, 1)),
             channels_first([1, 3, 8, 6], frozen((3, 3, 3, 2)), (1, 6, 4, 3), strides=(2, 2)),
         ],
@@ -129,9 +129,9 @@ OPS = (
         "DepthwiseConv2dNativeBackpropFilter",
         "input filter_sizes out_backprop",
         [
-            sliding((1, 9, 8, 5), [3, 3, 5, 1], (1, 9, 8, 5)),
-            sliding((2, 7, 6, 3), [2, 3, 3, 2], (2, 6, 4, 6), padding="VALID"),
-            sliding((1, 7, 8, 4), [3, 3, 4, 1], (1, 4, 4, 4), strides=(2, 2)),
+            sliding((1, 9, 8, 5), [3, 3, 5, 1], (1, 9, 8, 5), typical=1),
+            sliding((2, 7, 6, 3), [2, 3, 3, 2], (2, 6, 4, 6), padding="VALID", typical=2),
+            sliding((1, 7, 8, 4), [3, 3, 4, 1], (1, 4, 4, 4), strides=(2, 2), typical=3),
             sliding((1, 6, 7, 3), [3, 3, 3, 1], (1, 6, 8, 3), **explicit(0, 2, 2, 1)),
             channels_first((1, 3, 8, 6), [3, 3, 3, 2], (1, 6, 4, 3), strides=(2, 2)),
         ],
@@ -140,9 +140,9 @@ OPS = (
         "Conv3DBackpropInputV2",
         "input_sizes filter out_backprop",
         [
-            sliding([1, 4, 6, 4, 3], frozen((3, 3, 3, 3, 2)), (1, 2, 3, 2, 2), strides=(2, 2, 2)),
-            sliding([2, 4, 5, 6, 2], (2, 3, 1, 2, 3), (2, 3, 3, 6, 3), strides=(1, 1, 1), padding="VALID"),
-            sliding([1, 5, 3, 7, 2], frozen((2, 2, 3, 2, 4)), (1, 3, 3, 3, 4), strides=(2, 1, 3)),
+            sliding([1, 4, 6, 4, 3], frozen((3, 3, 3, 3, 2)), (1, 2, 3, 2, 2), strides=(2, 2, 2), typical=1),
+            sliding([2, 4, 5, 6, 2], (2, 3, 1, 2, 3), (2, 3, 3, 6, 3), strides=(1, 1, 1), padding="VALID", typical=2),
+            sliding([1, 5, 3, 7, 2], frozen((2, 2, 3, 2, 4)), (1, 3, 3, 3, 4), strides=(2, 1, 3), typical=3),
             channels_first([1, 2, 4, 3, 6], frozen((2, 2, 3, 2, 3)), (1, 3, 2, 3, 3), strides=(2, 1, 2)),
         ],
         gradient=True,
@@ -151,9 +151,9 @@ OPS = (
         "Dilation2D",
         "input filter",
         [
-            morphological((1, 7, 8, 3), frozen((3, 3, 3)), (1, 1), (1, 1), "SAME"),
-            morphological((2, 7, 6, 2), (2, 3, 2), (2, 1), (1, 1), "VALID"),
-            morphological((1, 9, 9, 5), frozen((3, 2, 5)), (1, 1), (2, 3), "SAME"),
+            morphological((1, 7, 8, 3), frozen((3, 3, 3)), (1, 1), (1, 1), "SAME", typical=1),
+            morphological((2, 7, 6, 2), (2, 3, 2), (2, 1), (1, 1), "VALID", typical=2),
+            morphological((1, 9, 9, 5), frozen((3, 2, 5)), (1, 1), (2, 3), "SAME", typical=3),
             morphological((1, 8, 9, 4), frozen((2, 2, 4)), (2, 2), (1, 1), "SAME"),
             morphological((1, 9, 8, 17), frozen((3, 3, 17)), (1, 2), (2, 1), "VALID"),
             morphological((1, 4, 4, 4), frozen((1, 1, 4)), (1, 1), (1, 1), "VALID"),
@@ -164,9 +164,9 @@ OPS = (
         "BiasAdd",
         "value bias",
         [
-            call((2, 5, 7, 3), frozen((3,))),
-            call((3, 37), (37,)),
-            call((2, 4, 4, 4), (4,), data_format="NCHW"),
+            call((2, 5, 7, 3), frozen((3,)), typical=1),
+            call((3, 37), (37,), typical=2),
+            call((2, 4, 4, 4), (4,), data_format="NCHW", typical=3),
             call((2, 5, 9), frozen((9,))),
             call((2, 5, 9), frozen((5,)), data_format="NCHW"),
             call((2, 3, 2, 4, 5), frozen((5,))),
@@ -176,5 +176,9 @@ OPS = (
         edges=(*e.LARGE_INTEGERS, e.NOT_FINITE.on("value")),
         gradient=True,
     ),
-    Op("BiasAddGrad", "out_backprop", [call((2, 5, 7, 3)), call((3, 37)), call((2, 4, 4, 4), data_format="NCHW")]),
+    Op(
+        "BiasAddGrad",
+        "out_backprop",
+        [call((2, 5, 7, 3), typical=1), call((3, 37), typical=2), call((2, 4, 4, 4), data_format="NCHW", typical=3)],
+    ),
 )

@@ -1,14 +1,18 @@
 """Functions of one tensor, element by element."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
-from opverify.pipeline.ops.calls import call
+from opverify.pipeline.ops.calls import Call, call
 from opverify.pipeline.ops.op import Op
+from opverify.pipeline.spec.op_cases import Profile
 
 # Sizes off every vector width, so that a kernel's tail loop runs too.
-UNARY_SHAPES = ((3, 37), (2, 5, 7, 3), (67,), (), (2, 3, 1, 4, 5), (1, 8, 8, 16), (2, 3, 345), (1,), (0, 3))
+TYPICAL_SHAPES: dict[Shape, int] = {(3, 37): 1, (2, 5, 7, 3): 2, (67,): 3}
+FEW_SHAPES = (*TYPICAL_SHAPES, ())
+UNARY_SHAPES = (*FEW_SHAPES, (2, 3, 1, 4, 5), (1, 8, 8, 16), (2, 3, 345), (1,), (0, 3))
 EVERYWHERE = (e.LARGE, e.TINY, e.ZEROS, *e.SPECIALS)
 SATURATING = (e.MODERATE, *EVERYWHERE)
 GROWING = (e.NEAR_OVERFLOW, *SATURATING)
@@ -24,6 +28,10 @@ def flat_at_zero(edges: Sequence[e.Edge]) -> tuple[e.Edge, ...]:
     return tuple(edge for edge in edges if edge is not e.TINY)
 
 
+def on_each(shapes: Iterable[Shape], operands: int = 1, profile: Profile = "ordinary") -> list[Call]:
+    return [call(*[shape] * operands, profile=profile, typical=TYPICAL_SHAPES.get(shape, 0)) for shape in shapes]
+
+
 def unary(
     name: str,
     domain: d.Domain = d.ANY,
@@ -33,7 +41,7 @@ def unary(
     argument: str = "x",
     gradient: bool = False,
 ) -> Op:
-    return Op(name, argument, [call(shape) for shape in UNARY_SHAPES], dtypes, domain, edges, gradient)
+    return Op(name, argument, on_each(UNARY_SHAPES), dtypes, domain, edges, gradient)
 
 
 OPS = (

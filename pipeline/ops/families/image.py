@@ -5,14 +5,15 @@ from typing import Any
 from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
-from opverify.pipeline.ops.calls import Call, Drawn, Operand, call, fed, frozen, indices
+from opverify.pipeline.ops.calls import Call, Drawn, Operand, call, fed, followed_by, frozen, indices
 from opverify.pipeline.ops.families.convolution import sliding, window
 from opverify.pipeline.ops.fitting import along
 from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
 
+Setting = tuple[Operand, ...]
+
 SIZES: tuple[tuple[Shape, Operand], ...] = (
-    ((1, 4, 5, 3), [8, 10]),
     ((2, 5, 4, 2), [7, 11]),
     ((1, 9, 11, 5), [4, 3]),
     ((1, 3, 5, 1), [5, 9]),  # with corners aligned, every other sample falls midway between two pixels
@@ -20,17 +21,18 @@ SIZES: tuple[tuple[Shape, Operand], ...] = (
     ((1, 4, 5, 2), [1, 7]),
     ((1, 1, 1, 3), [3, 2]),
 )
-SAMPLINGS: tuple[dict[str, Any], ...] = ({"half_pixel_centers": True}, {}, {"align_corners": True})
+SAMPLINGS: dict[int, dict[str, Any]] = {1: {"half_pixel_centers": True}, 2: {}, 3: {"align_corners": True}}
 PIXELS = d.Domain(signed=DataSpec(integers=(0, 127)), unsigned=DataSpec(integers=(0, 255)))
-COLOURS = ((2, 5, 7, 3), (4, 9, 3), (1, 1, 19, 3))
+COLOURS = (call((2, 5, 7, 3), typical=1), call((4, 9, 3), typical=2), call((1, 1, 19, 3), typical=3))
 GREYS_AND_PRIMARIES = e.one_of(0, 0.5, 1)
 CORNERS = DataSpec(uniform=(0, 1), sorted=True)  # ascending, y1, x1, y2, x2 make a box that is not flipped
 BOXES = d.Domain(CORNERS, CORNERS, CORNERS)  # they are floats, whatever the image's dtype
 
 
 def resize(name: str) -> Op:
-    calls = [call(*size, **sampling) for size in SIZES for sampling in SAMPLINGS]
-    calls += [call((1, 4, 5, 3), [4, 5], **SAMPLINGS[0]), call((1, 4, 5, 3), fed([6, 7]), **SAMPLINGS[0])]
+    calls = [call((1, 4, 5, 3), [8, 10], typical=number, **sampling) for number, sampling in SAMPLINGS.items()]
+    calls += [call(*size, **sampling) for size in SIZES for sampling in SAMPLINGS.values()]
+    calls += [call((1, 4, 5, 3), size, half_pixel_centers=True) for size in ([4, 5], fed([6, 7]))]
     return Op(
         name,
         "images size",
@@ -43,28 +45,23 @@ def resize(name: str) -> Op:
     )
 
 
-def suppression(name: str, arguments: str, *settings: tuple[Operand, ...], **attrs: Any) -> Op:
-    calls = [call((19, 4), (19,), *setting) for setting in settings]
-    calls += [call((9, 4), (9,), *settings[0], **attrs)] if attrs else []
-    calls += [call((2, 4), (2,), *settings[1])]
+def suppression(name: str, arguments: str, *more: Setting, usual: Setting, strict: Setting, **attrs: Any) -> Op:
+    calls = [call((19, 4), (19,), *setting) for setting in (usual, strict, *more)]
+    calls += [call((9, 4), (9,), *usual, **attrs)] if attrs else []
+    calls += [call((2, 4), (2,), *strict)]
     # TensorFlow does not say what it pads with, and these have enough boxes to need no padding.
-    calls += [call((67, 4), (67,), *settings[0], **attrs)]
-    calls += [call(Drawn((67, 4), d.UNIT), (67,), *settings[0], **attrs)]  # any two opposite corners make a box
-    return Op(
-        name,
-        f"boxes scores max_output_size iou_threshold {arguments}",
-        calls,
-        d.FLOAT32,
-        {"boxes": BOXES, "scores": d.UNIT},
-    )
+    calls += [call((67, 4), (67,), *usual, **attrs)]
+    calls += [call(Drawn((67, 4), d.UNIT), (67,), *usual, **attrs)]  # any two opposite corners make a box
+    arguments = f"boxes scores max_output_size iou_threshold {arguments}"
+    return Op(name, arguments, calls, d.FLOAT32, {"boxes": BOXES, "scores": d.UNIT})
 
 
-def patches(image: Shape, size: Shape, strides: Shape, rates: Shape, padding: str) -> Call:
-    return sliding(image, ksizes=window(*size), strides=strides, rates=window(*rates), padding=padding)
+def patches(image: Shape, size: Shape, strides: Shape, rates: Shape, padding: str, typical: int = 0) -> Call:
+    return sliding(image, ksizes=window(*size), strides=strides, rates=window(*rates), padding=padding, typical=typical)
 
 
-def adjustment(name: str, argument: str, *amounts: Operand) -> Op:
-    calls = [call(shape, amount) for shape, amount in zip(COLOURS, amounts, strict=True)]
+def adjustment(name: str, argument: str, amounts: dict[int, Operand]) -> Op:
+    calls = [followed_by(each, amounts[each.typical]) for each in COLOURS]
     return Op(name, f"images {argument}", calls, d.FLOAT32, d.UNIT, (GREYS_AND_PRIMARIES.on("images"),))
 
 
@@ -76,9 +73,9 @@ OPS = (
         "CropAndResize",
         "image boxes box_ind crop_size",
         [
-            call((2, 7, 9, 3), (4, 4), indices(4, below=2), [3, 5]),
-            call((1, 6, 6, 2), frozen((2, 4)), [0, 0], [4, 4], method="nearest"),
-            call((2, 5, 8, 1), (3, 4), [1, 0, 1], [1, 1]),
+            call((2, 7, 9, 3), (4, 4), indices(4, below=2), [3, 5], typical=1),
+            call((1, 6, 6, 2), frozen((2, 4)), [0, 0], [4, 4], method="nearest", typical=2),
+            call((2, 5, 8, 1), (3, 4), [1, 0, 1], [1, 1], typical=3),
             call((3, 9, 5, 17), frozen((5, 4)), [2, 0, 1, 1, 2], [7, 1]),
             call((1, 4, 4, 3), [[0.0, 0.0, 1.0, 1.0]], [0], [7, 10]),
             call((1, 6, 7, 2), [[0.4, 0.3, 0.4, 0.3]], [0], [2, 2], profile="boundary"),  # a point
@@ -93,19 +90,19 @@ OPS = (
         "ExtractImagePatches",
         "images",
         [
-            patches((1, 6, 7, 3), (3, 3), (2, 2), (1, 1), "SAME"),
-            patches((2, 6, 4, 2), (2, 2), (2, 2), (1, 1), "VALID"),
-            patches((1, 7, 8, 2), (2, 3), (1, 2), (2, 1), "VALID"),
+            patches((1, 6, 7, 3), (3, 3), (2, 2), (1, 1), "SAME", typical=1),
+            patches((2, 6, 4, 2), (2, 2), (2, 2), (1, 1), "VALID", typical=2),
+            patches((1, 7, 8, 2), (2, 3), (1, 2), (2, 1), "VALID", typical=3),
             patches((1, 7, 7, 1), (3, 2), (1, 1), (2, 3), "SAME"),
         ],
         d.MOVABLE_NUMBERS,
         edges=(e.RARE_NAN,),
     ),
-    Op("RGBToHSV", "images", [call(shape) for shape in COLOURS], d.WIDE_FLOATS, d.UNIT, (GREYS_AND_PRIMARIES,), True),
-    Op("HSVToRGB", "images", [call(shape) for shape in COLOURS], d.WIDE_FLOATS, d.UNIT, (GREYS_AND_PRIMARIES,)),
-    adjustment("AdjustContrastv2", "contrast_factor", 2.0, (), -0.5),
-    adjustment("AdjustHue", "delta", 0.2, (), -0.7),
-    adjustment("AdjustSaturation", "scale", 0.5, (), 3.0),
+    Op("RGBToHSV", "images", COLOURS, d.WIDE_FLOATS, d.UNIT, (GREYS_AND_PRIMARIES,), True),
+    Op("HSVToRGB", "images", COLOURS, d.WIDE_FLOATS, d.UNIT, (GREYS_AND_PRIMARIES,)),
+    adjustment("AdjustContrastv2", "contrast_factor", {1: 2.0, 2: (), 3: -0.5}),
+    adjustment("AdjustHue", "delta", {1: 0.2, 2: (), 3: -0.7}),
+    adjustment("AdjustSaturation", "scale", {1: 0.5, 2: (), 3: 3.0}),
     Op(
         "CombinedNonMaxSuppression",
         "boxes scores max_output_size_per_class max_total_size iou_threshold score_threshold",
@@ -117,15 +114,27 @@ OPS = (
         d.FLOAT32,
         {"boxes": BOXES, "scores": d.UNIT},
     ),
-    suppression("NonMaxSuppressionV2", "", (5, 0.5), (19, 0.1), (fed(8), fed(0.3))),
-    suppression("NonMaxSuppressionV3", "score_threshold", (5, 0.5, 0.0), (19, 0.1, 0.4), (fed(8), fed(0.3), fed(0.2))),
-    suppression("NonMaxSuppressionV4", "score_threshold", (12, 0.5, 0.0), (19, 0.1, 0.4), pad_to_max_output_size=True),
+    suppression("NonMaxSuppressionV2", "", (fed(8), fed(0.3)), usual=(5, 0.5), strict=(19, 0.1)),
+    suppression(
+        "NonMaxSuppressionV3",
+        "score_threshold",
+        (fed(8), fed(0.3), fed(0.2)),
+        usual=(5, 0.5, 0.0),
+        strict=(19, 0.1, 0.4),
+    ),
+    suppression(
+        "NonMaxSuppressionV4",
+        "score_threshold",
+        usual=(12, 0.5, 0.0),
+        strict=(19, 0.1, 0.4),
+        pad_to_max_output_size=True,
+    ),
     suppression(
         "NonMaxSuppressionV5",
         "score_threshold soft_nms_sigma",
-        (12, 0.5, 0.0, 0.0),
-        (19, 0.1, 0.4, 0.0),
         (8, 1.0, 0.2, 0.5),
+        usual=(12, 0.5, 0.0, 0.0),
+        strict=(19, 0.1, 0.4, 0.0),
         pad_to_max_output_size=True,
     ),
 )

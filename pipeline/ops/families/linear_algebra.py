@@ -8,9 +8,9 @@ from opverify.pipeline.ops.op import Op
 PRODUCT_EDGES = (*e.LARGE_FACTORS, e.LARGE, e.TINY, *e.RARE_SPECIALS)
 REAL = d.FLOATS + d.INTEGERS
 SAME_BATCHES = (
-    call((3, 5, 19), (3, 19, 7)),
-    call((2, 3, 9, 5), (2, 3, 9, 4), adj_x=True),
-    call((2, 5, 9), frozen((2, 6, 9)), adj_y=True),
+    call((3, 5, 19), (3, 19, 7), typical=1),
+    call((2, 3, 9, 5), (2, 3, 9, 4), adj_x=True, typical=2),
+    call((2, 5, 9), frozen((2, 6, 9)), adj_y=True, typical=3),
     call((2, 6, 6), (2, 6, 6), adj_x=True, adj_y=True),
     call((5, 9), (9, 3)),
     call((4, 1, 33), (4, 33, 1)),
@@ -24,9 +24,9 @@ BROADCAST_BATCHES = (
     call((1, 9, 5), (3, 4, 9), adj_x=True, adj_y=True),
 )
 EQUATIONS = (
-    call(several((5, 19), (19, 7)), equation="ij,jk->ik"),
-    call(several((2, 5, 3, 8), (2, 6, 3, 8)), equation="bqhd,bkhd->bhqk"),
-    call(several((2, 5, 9), frozen((9, 3, 4))), equation="abc,cde->abde"),
+    call(several((5, 19), (19, 7)), equation="ij,jk->ik", typical=1),
+    call(several((2, 5, 3, 8), (2, 6, 3, 8)), equation="bqhd,bkhd->bhqk", typical=2),
+    call(several((2, 5, 9), frozen((9, 3, 4))), equation="abc,cde->abde", typical=3),
     call(several((2, 3, 4, 5), (3, 5, 2)), equation="...ij,...jk->...ik"),
     call(several((7,), (5,)), equation="i,j->ji"),
     call(several((19,), (19,)), equation="i,i->"),
@@ -36,23 +36,33 @@ EQUATIONS = (
     call(several((2, 5, 5)), equation="bii->bi"),
     call(several((5, 5)), equation="ii->"),
 )
-SQUARES = (call((5, 5)), call((3, 2, 2)), call((2, 3, 4, 4)), call((1, 1)), call((17, 17)))
+SQUARES = (
+    call((5, 5), typical=1),
+    call((3, 2, 2), typical=2),
+    call((2, 3, 4, 4), typical=3),
+    call((1, 1)),
+    call((17, 17)),
+)
 SYSTEMS = (
-    call((5, 5), (5, 3)),
-    call((2, 4, 4), (2, 4, 1), adjoint=True),
-    call(frozen((9, 9)), (9, 2)),
+    call((5, 5), (5, 3), typical=1),
+    call((2, 4, 4), (2, 4, 1), adjoint=True, typical=2),
+    call(frozen((9, 9)), (9, 2), typical=3),
     call((2, 3, 2, 2), (2, 3, 2, 5)),
 )
 ALIGNMENTS = ("LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT")
-MATRICES = (call((5, 5)), call((2, 3, 7)), call((2, 3, 6, 4)), call((1, 1)))
+MATRICES = (call((5, 5), typical=1), call((2, 3, 7), typical=2), call((2, 3, 6, 4), typical=3), call((1, 1)))
 FROM_DIAGONALS = (
-    call((2, 5), 0, -1, -1, 0),
-    call((2, 4), 1, -1, -1, 9),
-    call((3,), -1, 4, 6, 2),
+    call((2, 5), 0, -1, -1, 0, typical=1),
+    call((2, 4), 1, -1, -1, 9, typical=2),
+    call((3,), -1, 4, 6, 2, typical=3),
     call((2, 1, 4), [0, 0], 4, 5, 0),
 )
-OF_DIAGONALS = (call((2, 5, 5), 0, 0), call((3, 4, 6), 2, 0), call((6, 4), -1, 0))
-INTO_DIAGONALS = (call((2, 5, 5), (2, 5), 0), call((3, 4, 6), (3, 4), 1), call((6, 4), frozen((3,)), -3))
+OF_DIAGONALS = (call((2, 5, 5), 0, 0, typical=1), call((3, 4, 6), 2, 0, typical=2), call((6, 4), -1, 0, typical=3))
+INTO_DIAGONALS = (
+    call((2, 5, 5), (2, 5), 0, typical=1),
+    call((3, 4, 6), (3, 4), 1, typical=2),
+    call((6, 4), frozen((3,)), -3, typical=3),
+)
 
 
 def copying(name: str, arguments: str, *calls: Call) -> Op:
@@ -64,9 +74,9 @@ OPS = (
         "MatMul",
         "a b",
         [
-            call((5, 19), (19, 7)),
-            call((9, 5), (9, 13), transpose_a=True),
-            call((3, 37), frozen((6, 37)), transpose_b=True),
+            call((5, 19), (19, 7), typical=1),
+            call((9, 5), (9, 13), transpose_a=True, typical=2),
+            call((3, 37), frozen((6, 37)), transpose_b=True, typical=3),
             call((6, 6), (6, 6), transpose_a=True, transpose_b=True),
             call((4, 17), frozen((17, 9))),
             call((17, 4), frozen((17, 9)), transpose_a=True),
@@ -89,9 +99,9 @@ OPS = (
         "BatchMatMulV3",
         "x y",
         [
-            call((3, 5, 19), (3, 19, 7), Tout="float32"),
-            call((2, 1, 9, 5), (3, 9, 4), Tout="float32", adj_x=True),
-            call((2, 5, 9), frozen((6, 9)), Tout="float32", adj_y=True),
+            call((3, 5, 19), (3, 19, 7), Tout="float32", typical=1),
+            call((2, 1, 9, 5), (3, 9, 4), Tout="float32", adj_x=True, typical=2),
+            call((2, 5, 9), frozen((6, 9)), Tout="float32", adj_y=True, typical=3),
             call((3, 5, 19), (3, 19, 7), dtype="int8", Tout="int32"),
             call((3, 5, 19), (3, 19, 7), dtype="int32", Tout="int32"),
         ],
@@ -103,7 +113,7 @@ OPS = (
     Op(
         "Cross",
         "a b",
-        [call((5, 3), (5, 3)), call((2, 4, 3), frozen((2, 4, 3))), call((3,), (3,))],
+        [call((5, 3), (5, 3), typical=1), call((2, 4, 3), frozen((2, 4, 3)), typical=2), call((3,), (3,), typical=3)],
         REAL,
         gradient=True,
     ),
@@ -132,26 +142,37 @@ OPS = (
     Op(
         "Svd",
         "input",
-        [call((5, 5), compute_uv=False), call((2, 3, 7)), call((6, 4), full_matrices=True), *SQUARES[1:]],
+        [
+            call((5, 5), compute_uv=False, typical=1),
+            call((2, 3, 7), typical=2),
+            call((6, 4), full_matrices=True, typical=3),
+            *map(call, ((3, 2, 2), (2, 3, 4, 4), (1, 1), (17, 17))),
+        ],
         d.WIDE_FLOATS,
         outputs=("s",),
     ),
     copying(
         "MatrixBandPart",
         "input num_lower num_upper",
-        call((5, 5), -1, 0),
-        call((2, 4, 7), 1, 2),
-        call((2, 3, 6, 4), 0, -1),
+        call((5, 5), -1, 0, typical=1),
+        call((2, 4, 7), 1, 2, typical=2),
+        call((2, 3, 6, 4), 0, -1, typical=3),
         call((5, 5), 0, 0),
         call((4, 6), int64(2), int64(0)),
         call((4, 4), -1, -1),
         call((5, 6), fed(1), fed(0)),
     ),
-    copying("Diag", "diagonal", call((7,)), call((2, 3)), call((19,))),
-    copying("DiagPart", "input", call((7, 7)), call((2, 3, 2, 3)), call((19, 19))),
-    copying("MatrixDiag", "diagonal", call((7,)), call((2, 5)), call((2, 3, 4))),
+    copying("Diag", "diagonal", call((7,), typical=1), call((2, 3), typical=2), call((19,), typical=3)),
+    copying("DiagPart", "input", call((7, 7), typical=1), call((2, 3, 2, 3), typical=2), call((19, 19), typical=3)),
+    copying("MatrixDiag", "diagonal", call((7,), typical=1), call((2, 5), typical=2), call((2, 3, 4), typical=3)),
     copying("MatrixDiagPart", "input", *MATRICES),
-    copying("MatrixSetDiag", "input diagonal", call((5, 5), (5,)), call((2, 3, 7), (2, 3)), call((6, 4), frozen((4,)))),
+    copying(
+        "MatrixSetDiag",
+        "input diagonal",
+        call((5, 5), (5,), typical=1),
+        call((2, 3, 7), (2, 3), typical=2),
+        call((6, 4), frozen((4,)), typical=3),
+    ),
     copying("MatrixDiagV2", "diagonal k num_rows num_cols padding_value", *FROM_DIAGONALS),
     copying(
         "MatrixDiagV3",

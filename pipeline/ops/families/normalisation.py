@@ -14,9 +14,9 @@ def inference(shape: Shape, channels: int, **attrs: Any) -> Call:
 
 
 BATCHES = (
-    inference((2, 5, 7, 3), 3),
-    call((1, 4, 4, 9), (9,), (9,), (9,), (9,), is_training=False, epsilon=0.1),
-    call((3, 4, 5, 6), (6,), (6,), [], [], is_training=True, epsilon=0.001),
+    inference((2, 5, 7, 3), 3, typical=1),
+    call((1, 4, 4, 9), (9,), (9,), (9,), (9,), is_training=False, epsilon=0.1, typical=2),
+    call((3, 4, 5, 6), (6,), (6,), [], [], is_training=True, epsilon=0.001, typical=3),
     inference((1, 6, 6, 17), 17, epsilon=0.001),
     inference((2, 4, 4, 4), 4, data_format="NCHW"),
     inference((4, 1, 1, 5), 5, epsilon=0.5),
@@ -40,9 +40,9 @@ OPS = (
         "LRN",
         "input",
         [
-            call((1, 4, 5, 13)),
-            call((2, 3, 3, 9), depth_radius=1, bias=2.0, alpha=0.5, beta=0.75),
-            call((1, 3, 4, 16), depth_radius=2, alpha=0.0001, beta=0.75),
+            call((1, 4, 5, 13), typical=1),
+            call((2, 3, 3, 9), depth_radius=1, bias=2.0, alpha=0.5, beta=0.75, typical=2),
+            call((1, 3, 4, 16), depth_radius=2, alpha=0.0001, beta=0.75, typical=3),
             call((1, 3, 4, 7), depth_radius=2),
             call((1, 3, 4, 7), depth_radius=0, beta=1.0),
             call((1, 2, 2, 3), depth_radius=4, bias=0.5),

@@ -14,27 +14,32 @@ def pool(operands: list[Operand], size: Shape, strides: Shape, padding: str = "S
     return sliding(*operands, ksize=window(*size), strides=strides, padding=padding, **attrs)
 
 
-WINDOWS = (
-    ((1, 9, 8, 3), (3, 3), (2, 2), "SAME"),
-    ((2, 7, 6, 5), (2, 2), (2, 2), "VALID"),
-    ((1, 6, 7, 9), (3, 3), (1, 1), "SAME"),
-    ((1, 7, 7, 4), (2, 2), (2, 2), "SAME"),
-    ((1, 6, 6, 3), (2, 2), (1, 1), "SAME"),
-    ((1, 9, 11, 2), (2, 4), (3, 2), "VALID"),
-    ((1, 8, 9, 3), (4, 3), (1, 3), "SAME"),
-    ((2, 7, 7, 17), (7, 7), (1, 1), "VALID"),
-    ((1, 3, 4, 2), (5, 5), (2, 2), "SAME"),
-    ((1, 7, 7, 3), (1, 1), (2, 2), "VALID"),
-    ((1, 1, 19, 4), (1, 3), (1, 2), "SAME"),
+def with_window_as_operands(plane: Call) -> Call:
+    attrs = dict(plane.attrs)
+    return call(*plane.operands, attrs.pop("ksize"), attrs.pop("strides"), typical=plane.typical, **attrs)
+
+
+FEW_PLANES = (
+    pool([(1, 9, 8, 3)], (3, 3), (2, 2), typical=1),
+    pool([(2, 7, 6, 5)], (2, 2), (2, 2), "VALID", typical=2),
+    pool([(1, 6, 7, 9)], (3, 3), (1, 1), typical=3),
+    pool([(1, 7, 7, 4)], (2, 2), (2, 2)),
+    pool([(1, 6, 6, 3)], (2, 2), (1, 1)),
+    pool([(1, 9, 11, 2)], (2, 4), (3, 2), "VALID"),
 )
 PLANES = (
-    *(pool([image], size, strides, padding) for image, size, strides, padding in WINDOWS),
+    *FEW_PLANES,
+    pool([(1, 8, 9, 3)], (4, 3), (1, 3)),
+    pool([(2, 7, 7, 17)], (7, 7), (1, 1), "VALID"),
+    pool([(1, 3, 4, 2)], (5, 5), (2, 2)),
+    pool([(1, 7, 7, 3)], (1, 1), (2, 2), "VALID"),
+    pool([(1, 1, 19, 4)], (1, 3), (1, 2)),
     call((1, 3, 9, 8), ksize=[1, 1, 3, 2], strides=[1, 1, 2, 1], padding="SAME", data_format="NCHW"),
 )
 VOLUMES = (
-    pool([(1, 5, 6, 4, 3)], (3, 3, 3), (2, 2, 2)),
-    pool([(2, 4, 5, 6, 2)], (2, 2, 2), (2, 2, 2), "VALID"),
-    pool([(1, 4, 5, 6, 5)], (2, 3, 1), (1, 1, 2)),
+    pool([(1, 5, 6, 4, 3)], (3, 3, 3), (2, 2, 2), typical=1),
+    pool([(2, 4, 5, 6, 2)], (2, 2, 2), (2, 2, 2), "VALID", typical=2),
+    pool([(1, 4, 5, 6, 5)], (2, 3, 1), (1, 1, 2), typical=3),
     pool([(1, 3, 4, 5, 9)], (3, 4, 5), (1, 1, 1), "VALID"),
     call((1, 2, 4, 5, 6), ksize=[1, 1, 2, 3, 2], strides=[1, 1, 1, 2, 2], padding="SAME", data_format="NCDHW"),
 )
@@ -62,7 +67,7 @@ OPS = (
         "MaxPoolV2",
         "input ksize strides",
         (
-            *(call(image, window(*size), window(*step), padding=padding) for image, size, step, padding in WINDOWS[:6]),
+            *map(with_window_as_operands, FEW_PLANES),
             call((1, 6, 6, 3), fed(window(2, 2)), fed(window(2, 2)), padding="VALID"),
             call((1, 3, 9, 8), [1, 1, 3, 2], [1, 1, 2, 1], padding="SAME", data_format="NCHW"),
         ),
@@ -73,7 +78,7 @@ OPS = (
         "MaxPoolWithArgmax",
         "input",
         (
-            *PLANES[:6],
+            *FEW_PLANES,
             pool([(2, 6, 4, 3)], (2, 2), (2, 2), include_batch_in_index=True),
             pool([(1, 6, 4, 3)], (2, 2), (2, 2), Targmax="int32"),
         ),
@@ -86,9 +91,9 @@ OPS = (
         "AvgPoolGrad",
         "orig_input_shape grad",
         [
-            pool([[1, 9, 8, 3], (1, 5, 4, 3)], (3, 3), (2, 2)),
-            pool([[2, 7, 6, 5], (2, 3, 3, 5)], (2, 2), (2, 2), "VALID"),
-            pool([[1, 6, 7, 2], (1, 6, 7, 2)], (2, 3), (1, 1)),
+            pool([[1, 9, 8, 3], (1, 5, 4, 3)], (3, 3), (2, 2), typical=1),
+            pool([[2, 7, 6, 5], (2, 3, 3, 5)], (2, 2), (2, 2), "VALID", typical=2),
+            pool([[1, 6, 7, 2], (1, 6, 7, 2)], (2, 3), (1, 1), typical=3),
             call(
                 [1, 3, 6, 4],
                 (1, 3, 3, 2),

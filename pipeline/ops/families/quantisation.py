@@ -8,9 +8,9 @@ from opverify.pipeline.ops.op import Op
 BEYOND_THE_RANGE = (e.LARGE, e.ZEROS, e.INFINITIES)
 RANGES = {"inputs": d.spread(2), "min": d.between(-3, -1), "max": d.between(1, 3)}
 SYMMETRIC = (
-    call((3, 37), -2, 2, range_given=True),
-    call((2, 5, 7, 3), 0, 3, range_given=True, signed_input=False),
-    call((67,), -1, 2, range_given=True, num_bits=4, narrow_range=True),
+    call((3, 37), -2, 2, range_given=True, typical=1),
+    call((2, 5, 7, 3), 0, 3, range_given=True, signed_input=False, typical=2),
+    call((67,), -1, 2, range_given=True, num_bits=4, narrow_range=True, typical=3),
     call((3, 37), 0, 0),
     call((3, 37), -2, 2, range_given=True, round_mode="HALF_UP"),
     call((5, 7, 3), [0, 0, 0], [0, 0, 0], axis=2),
@@ -21,9 +21,9 @@ OPS = (
         "FakeQuantWithMinMaxArgs",
         "inputs",
         [
-            call((3, 37), min=-2.0, max=3.1),
-            call((2, 5, 7, 3), min=0.0, max=6.0),
-            call((67,), min=-1.0, max=1.0, narrow_range=True),
+            call((3, 37), min=-2.0, max=3.1, typical=1),
+            call((2, 5, 7, 3), min=0.0, max=6.0, typical=2),
+            call((67,), min=-1.0, max=1.0, narrow_range=True, typical=3),
             call((3, 37)),
             call((3, 37), min=-2.0, max=3.1, num_bits=4),
             call((3, 37), min=-2.0, max=3.1, num_bits=16),
@@ -39,9 +39,9 @@ OPS = (
         "FakeQuantWithMinMaxVars",
         "inputs min max",
         [
-            call((3, 37), -2.0, 3.1),
-            call((2, 5, 7, 3), fed(-1.3), fed(2.0)),
-            call((67,), -1.0, 1.0, narrow_range=True),
+            call((3, 37), -2.0, 3.1, typical=1),
+            call((2, 5, 7, 3), fed(-1.3), fed(2.0), typical=2),
+            call((67,), -1.0, 1.0, narrow_range=True, typical=3),
             call((3, 37), 0.0, 6.0),
             call((3, 37), -2.0, 3.1, num_bits=4),
             call((3, 37), 0.5, 3.0),
@@ -55,9 +55,9 @@ OPS = (
         "FakeQuantWithMinMaxVarsPerChannel",
         "inputs min max",
         [
-            call((2, 5, 7, 3), frozen((3,)), frozen((3,))),
-            call((6, 9), (9,), (9,)),
-            call((19,), frozen((19,)), frozen((19,)), narrow_range=True),
+            call((2, 5, 7, 3), frozen((3,)), frozen((3,)), typical=1),
+            call((6, 9), (9,), (9,), typical=2),
+            call((19,), frozen((19,)), frozen((19,)), narrow_range=True, typical=3),
             call((6, 9), frozen((9,)), frozen((9,)), num_bits=4),
         ],
         d.FLOAT32,

@@ -10,9 +10,9 @@ from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
 
 AXES = (
-    call((5, 37), 1),
-    call((2, 5, 7, 3), [1, 2], keep_dims=True),
-    call((6, 4, 9), 0),
+    call((5, 37), 1, typical=1),
+    call((2, 5, 7, 3), [1, 2], keep_dims=True, typical=2),
+    call((6, 4, 9), 0, typical=3),
     call((2, 5, 7, 3), -1),
     call((2, 5, 7, 3), [1, 2]),
     call((3, 4, 5), [0, -1], keep_dims=True),
@@ -28,9 +28,9 @@ AXES = (
 LONG = call((2, 4099), 1)
 OF_NOTHING = call((3, 0), 1)  # gives the reduction's identity
 ALONG_ONE_AXIS = (
-    call((5, 37), 1),
-    call((2, 5, 7, 3), -1, output_type="int32"),
-    call((6, 4, 9), 0),
+    call((5, 37), 1, typical=1),
+    call((2, 5, 7, 3), -1, output_type="int32", typical=2),
+    call((6, 4, 9), 0, typical=3),
     call((2, 5, 7, 3), 1),
     call((3, 6, 5), -2, output_type="int32"),
     call((67,), int64(0)),
@@ -38,15 +38,14 @@ ALONG_ONE_AXIS = (
     call((2, 1001), 1),
     call((4, 5, 3), fed(1)),
 )
+MORE_SCANS = (call((2, 3, 2, 4, 3), 3), call((4, 5), fed(1)), call((0, 3), 1))
 SCANS = (
-    call((5, 19), 1),
-    call((6, 4, 9), 0, exclusive=True),
-    call((2, 5, 7, 3), -2, reverse=True),
+    call((5, 19), 1, typical=1),
+    call((6, 4, 9), 0, exclusive=True, typical=2),
+    call((2, 5, 7, 3), -2, reverse=True, typical=3),
     call((5, 19), -1, exclusive=True, reverse=True),
     call((19,), int64(0)),
-    call((2, 3, 2, 4, 3), 3),
-    call((4, 5), fed(1)),
-    call((0, 3), 1),
+    *MORE_SCANS,
 )
 REAL = d.FLOATS + d.INTEGERS
 SUMS = (*e.LARGE_TERMS, e.LARGE, e.TINY, e.FAR_FROM_ZERO, *e.RARE_SPECIALS)
@@ -98,7 +97,10 @@ OPS = (
         "CumulativeLogsumexp",
         "x axis",
         [
-            *(scan for scan in SCANS if "exclusive" not in scan.attrs),
+            call((5, 19), 1, typical=1),
+            call((2, 5, 7, 3), -2, reverse=True, typical=2),
+            call((19,), int64(0), typical=3),
+            *MORE_SCANS,
             call((5, 19), 1, exclusive=True, profile="boundary"),
         ],
         edges=(e.MODERATE, e.LARGE),

@@ -15,9 +15,9 @@ ASCENDING = DataSpec(integers=(-9, 9), sorted=True)
 
 def search(name: str) -> Op:
     calls = [
-        call((3, 19), (3, 7)),
-        call(frozen((1, 8)), (1, 37), out_type="int64"),
-        call((4, 1), (4, 5)),
+        call((3, 19), (3, 7), typical=1),
+        call(frozen((1, 8)), (1, 37), out_type="int64", typical=2),
+        call((4, 1), (4, 5), typical=3),
     ]
     domains = {"sorted_inputs": d.Domain(ASCENDING, ASCENDING), "values": d.WIDE}
     return Op(
@@ -31,7 +31,7 @@ def search(name: str) -> Op:
 
 
 def unique(name: str) -> Op:
-    calls = [call((19,)), call((67,), out_idx="int64"), call((5,)), call((1,))]
+    calls = [call((19,), typical=1), call((67,), out_idx="int64", typical=2), call((5,), typical=3), call((1,))]
     return Op(name, "x", calls, REAL, REPEATS, e.CLOSE_INTEGERS)
 
 
@@ -40,9 +40,9 @@ OPS = (
         "TopKV2",
         "input k",
         [
-            call((5, 37), 5),
-            call((2, 3, 4, 9), 1),
-            call((19,), 19),
+            call((5, 37), 5, typical=1),
+            call((2, 3, 4, 9), 1, typical=2),
+            call((19,), 19, typical=3),
             call((2, 1001), 10),
             call((3, 8), 7, index_type="int64"),
             call((3, 11), fed(4)),
@@ -57,9 +57,9 @@ OPS = (
         "InTopKV2",
         "predictions targets k",
         [
-            call((19, 6), indices(19, below=6), 3),
-            call((23, 2), indices(23, below=2, dtype="int64"), 1),
-            call((11, 37), frozen(indices(11, below=37)), 17),
+            call((19, 6), indices(19, below=6), 3, typical=1),
+            call((23, 2), indices(23, below=2, dtype="int64"), 1, typical=2),
+            call((11, 37), frozen(indices(11, below=37)), 17, typical=3),
             call((19, 6), indices(19, below=6), fed(2)),
         ],
         d.FLOAT32,
@@ -73,7 +73,12 @@ OPS = (
     Op(
         "ListDiff",
         "x y",
-        [call((19,), (5,)), call((37,), frozen((3,)), out_idx="int64"), call((67,), (1,)), call((7,), (0,))],
+        [
+            call((19,), (5,), typical=1),
+            call((37,), frozen((3,)), out_idx="int64", typical=2),
+            call((67,), (1,), typical=3),
+            call((7,), (0,)),
+        ],
         ("int32", "float32", "int64"),
         REPEATS,
         e.CLOSE_INTEGERS,

@@ -1,3 +1,4 @@
+import random
 import subprocess
 import sys
 from dataclasses import replace
@@ -5,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.ops import edges
+from opverify.pipeline.ops import edges, identity
 from opverify.pipeline.ops.builtin import BUILTIN_SUITES, builtin_suite
 from opverify.pipeline.ops.calls import call
 from opverify.pipeline.ops.cases import cases_of
@@ -83,9 +84,42 @@ def test_names_and_ids_are_the_same_in_another_process_that_never_loads_tensorfl
 
 def test_growing_an_op_keeps_the_names_of_its_cases():
     op = OPS["Sin"]
-    calls = (*op.calls[:3], call((11, 2)), *op.calls[3:])
+    calls = (call((11, 2)), *op.calls)
     grown = replace(op, calls=calls, dtypes=("float32", "bfloat16", *op.dtypes[1:]), edges=(edges.HALVES, *op.edges))
     assert {case.name for case in cases_of(op)} < {case.name for case in cases_of(grown)}
+
+
+def identities(op):
+    return {(case.name, case_id(case, 0)) for case in cases_of(op)}
+
+
+def test_shuffling_a_record_changes_no_name_and_no_id():
+    def shuffled(items):
+        return chance.sample(list(items), len(items))
+
+    chance = random.Random(0)
+    for op in OPS.values():
+        written = identities(op)
+        for calls in (op.calls[::-1], shuffled(op.calls)):
+            other = replace(op, calls=calls, edges=shuffled(op.edges), dtypes=(op.dtypes[0], *shuffled(op.dtypes[1:])))
+            assert identities(other) == written, op.name
+
+
+def test_the_first_case_is_of_the_first_typical_call_wherever_that_stands():
+    assert cases_of(replace(OPS["Sin"], calls=OPS["Sin"].calls[::-1]))[0].input_shapes == {"x": (3, 37)}
+
+
+@pytest.mark.parametrize("numbers", [(0, 0), (1, 1), (1, 3), (2, 0)])
+def test_typical_calls_that_are_missing_or_misnumbered_are_refused(numbers):
+    calls = [call((size,), typical=number) for size, number in enumerate(numbers, 5)]
+    with pytest.raises(ValueError, match="typical calls of Sin"):
+        cases_of(replace(OPS["Sin"], calls=calls))
+
+
+def test_of_two_cases_with_one_name_neither_is_dropped_in_silence(monkeypatch):
+    monkeypatch.setattr(identity, "_DIGITS_IN_NAME", 0)
+    with pytest.raises(ValueError, match="Two different cases are named Sin/"):
+        cases_of(OPS["Sin"])
 
 
 def test_an_id_follows_the_content_and_the_seed_alone():
