@@ -1,5 +1,8 @@
 """Every op and pattern of the catalogue, by family and by name."""
 
+import fnmatch
+import re
+
 from opverify.pipeline.ops.families import (
     activation,
     arithmetic,
@@ -25,10 +28,11 @@ from opverify.pipeline.ops.families import (
     sorting,
     sparse,
 )
+from opverify.pipeline.ops.kinds import ROUNDS, Kind
 from opverify.pipeline.ops.op import Op
 
 PATTERN_FAMILY = "patterns"
-FAMILIES: dict[str, tuple[Op, ...]] = {
+RECORDS: dict[str, tuple[Op, ...]] = {
     "element-wise": elementwise.OPS,
     "arithmetic": arithmetic.OPS,
     "activation": activation.OPS,
@@ -53,11 +57,19 @@ FAMILIES: dict[str, tuple[Op, ...]] = {
     "control flow": control_flow.OPS,
     PATTERN_FAMILY: patterns.OPS,
 }
+FAMILIES = {name: tuple(op for op in family if op.calls) for name, family in RECORDS.items()}
 OPS: dict[str, Op] = {op.name: op for family in FAMILIES.values() for op in family}
 FAMILY_OF: dict[str, str] = {op.name: name for name, family in FAMILIES.items() for op in family}
 _BY_FOLDED_NAME = {name.casefold(): op for name, op in OPS.items()}
+_KINDS = {op.name: op.kind for family in RECORDS.values() for op in family}
+_KINDS_BY_GLOB = [(re.compile(fnmatch.translate(name)), kind) for name, kind in _KINDS.items() if "*" in name]
 
 
 def find_op(name: str) -> Op | None:
     """In any letter case."""
     return _BY_FOLDED_NAME.get(name.casefold())
+
+
+def kind_of(name: str) -> Kind:
+    """For any op that a graph may hold."""
+    return _KINDS.get(name) or next((kind for glob, kind in _KINDS_BY_GLOB if glob.match(name)), ROUNDS)

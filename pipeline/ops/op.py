@@ -7,6 +7,7 @@ from opverify.pipeline.ops.calls import Call
 from opverify.pipeline.ops.domains import ANY, FLOATS, Domain
 from opverify.pipeline.ops.edges import Edge
 from opverify.pipeline.ops.fitting import Fitting
+from opverify.pipeline.ops.kinds import ROUNDS, Kind
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Op:
     input_blind: bool = False
     edges_on_every_typical_call: bool = False  # where the axis or the window decides which kernel runs
     fitting: Fitting | None = None
+    kind: Kind = ROUNDS
 
     def domain_of(self, argument: str) -> Domain:
         return self.domain if isinstance(self.domain, Domain) else self.domain.get(argument, ANY)
+
+
+def without_cases(names: str, kind: Kind) -> list[Op]:
+    """Ops that only the oracle needs to know, for the models that hold them. A name may be a glob."""
+    return [Op(name, "", (), kind=kind) for name in names.split()]

@@ -2,6 +2,7 @@
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, call, frozen, indices
 from opverify.pipeline.ops.families.elementwise import FEW_SHAPES, GROWING, SATURATING, flat_at_zero, on_each, unary
 from opverify.pipeline.ops.fitting import along
@@ -13,28 +14,33 @@ LOGITS += map(call, ((67,), (2, 1001), (2, 3, 1, 4, 5), (0, 3)))
 LOGIT_EDGES = (e.MODERATE, e.LARGE, e.FAR_FROM_ZERO, e.TIES, e.among(-1e9), e.MASKED, e.RARE_NAN)
 # TensorFlow's own kernels take exp(x) - 1, which keeps no digit of a tiny negative x.
 BY_EXP_MINUS_ONE = tuple(e.TINY_POSITIVE if edge is e.TINY else edge for edge in SATURATING)
+SQUASHES = k.Kind(elementwise=True, bounded=True)
+LOG_SOFTMAX = k.Kind(lambda inputs, output, attrs: output.shape[-1], softmax=True)
+SOFTMAX = k.Kind(LOG_SOFTMAX.terms, softmax=True, bounded=True)
 
 
-def activation(name: str, edges: tuple[e.Edge, ...] = SATURATING, dtypes: tuple[str, ...] = d.FLOATS) -> Op:
-    return unary(name, d.WIDE, edges, dtypes, argument="features", gradient=True)
+def activation(
+    name: str, edges: tuple[e.Edge, ...] = SATURATING, dtypes: tuple[str, ...] = d.FLOATS, kind: k.Kind = k.ELEMENTWISE
+) -> Op:
+    return unary(name, d.WIDE, edges, dtypes, argument="features", gradient=True, kind=kind)
 
 
-def backward(name: str, arguments: str, *more: Call, **domains: d.Domain) -> Op:
+def backward(name: str, arguments: str, *more: Call, kind: k.Kind = k.ROUNDS, **domains: d.Domain) -> Op:
     edges = e.on("dy" if "dy" in arguments.split() else "gradients", e.LARGE, e.TINY)
     if "features" in arguments.split():  # at a kink, the side that gives the slope is a convention
         edges += e.on("features", e.one_of(-1, 0, 1, 6, 7))
-    return Op(name, arguments, [*on_each(FEW_SHAPES, operands=2), *more], domain=domains, edges=edges)
+    return Op(name, arguments, [*on_each(FEW_SHAPES, operands=2), *more], domain=domains, edges=edges, kind=kind)
 
 
 OPS = (
-    activation("Relu", KINKS + e.LARGE_INTEGERS, d.SIGNED + d.BFLOAT),
-    activation("Relu6", KINKS, d.FLOATS + d.INTEGERS),
+    activation("Relu", KINKS + e.LARGE_INTEGERS, d.SIGNED + d.BFLOAT, kind=k.CLAMPS),
+    activation("Relu6", KINKS, d.FLOATS + d.INTEGERS, kind=k.CLAMPS),
     activation("Elu", BY_EXP_MINUS_ONE),
-    activation("Selu", BY_EXP_MINUS_ONE),
+    activation("Selu", BY_EXP_MINUS_ONE, kind=k.Kind(elementwise=True, formula=True)),
     activation("Softplus", flat_at_zero(GROWING)),
     activation("Softsign"),
-    unary("Sigmoid", d.WIDE, flat_at_zero(SATURATING), gradient=True),
-    unary("Tanh", d.spread(2), SATURATING, gradient=True),
+    unary("Sigmoid", d.WIDE, flat_at_zero(SATURATING), gradient=True, kind=SQUASHES),
+    unary("Tanh", d.spread(2), SATURATING, gradient=True, kind=SQUASHES),
     Op(
         "LeakyRelu",
         "features",
@@ -49,21 +55,22 @@ OPS = (
         ],
         edges=KINKS,
         gradient=True,
+        kind=k.ARITHMETIC,
     ),
-    Op("Softmax", "logits", LOGITS, d.FLOATS + d.BFLOAT, d.spread(2), LOGIT_EDGES, gradient=True),
-    Op("LogSoftmax", "logits", LOGITS, d.FLOATS, d.spread(2), LOGIT_EDGES, gradient=True),
-    backward("ReluGrad", "gradients features"),
-    backward("Relu6Grad", "gradients features", features=d.WIDE),
-    backward("LeakyReluGrad", "gradients features", call((3, 37), (3, 37), alpha=2.0)),
+    Op("Softmax", "logits", LOGITS, d.FLOATS + d.BFLOAT, d.spread(2), LOGIT_EDGES, gradient=True, kind=SOFTMAX),
+    Op("LogSoftmax", "logits", LOGITS, d.FLOATS, d.spread(2), LOGIT_EDGES, gradient=True, kind=LOG_SOFTMAX),
+    backward("ReluGrad", "gradients features", kind=k.jumps_in(1)),
+    backward("Relu6Grad", "gradients features", features=d.WIDE, kind=k.jumps_in(1)),
+    backward("LeakyReluGrad", "gradients features", call((3, 37), (3, 37), alpha=2.0), kind=k.jumps_in(1)),
     backward("EluGrad", "gradients outputs", outputs=d.between(-0.99, 3)),
-    backward("SeluGrad", "gradients outputs", outputs=d.between(-1.7, 3)),
+    backward("SeluGrad", "gradients outputs", outputs=d.between(-1.7, 3), kind=k.Kind(formula=True)),
     backward("SoftplusGrad", "gradients features", features=d.WIDE),
     backward("SigmoidGrad", "y dy", y=d.UNIT),
     backward("TanhGrad", "y dy", y=d.INSIDE_ONE),
     backward("SqrtGrad", "y dy", y=d.POSITIVE),
     backward("RsqrtGrad", "y dy", y=d.POSITIVE),
     backward("ReciprocalGrad", "y dy", y=d.NONZERO),
-    unary("L2Loss", edges=(e.LARGE, e.TINY), argument="t", gradient=True),
+    unary("L2Loss", edges=(e.LARGE, e.TINY), argument="t", gradient=True, kind=k.NORM),
     Op(
         "SoftmaxCrossEntropyWithLogits",
         "features labels",

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Drawn, call, frozen, several
-from opverify.pipeline.ops.op import Op
+from opverify.pipeline.ops.op import Op, without_cases
 from opverify.pipeline.spec.data import DataSpec
 
 SCALARS = call((), ())
@@ -45,9 +46,12 @@ POWERS = (
     *e.on("x", e.magnitudes(100, 1e6, signed=False), e.among(-1.5), *e.SPECIALS),
 )
 ZERO_WINS = (e.ZEROS, e.Edge(of={"x": DataSpec(choice=(0, 1.5, -2)), "y": DataSpec(choice=(0, 2))}), e.NAN.on("y"))
+ANGLES = (e.TIES, e.LARGE, e.TINY, *e.SPECIALS)
 EXPONENTS = d.Domain(DataSpec(uniform=(-2, 3)), DataSpec(integers=(0, 4)))
 DIVIDENDS = d.Domain(DataSpec(normal=(0, 8)), DataSpec(integers=(-50, 50)), DataSpec(integers=(0, 99)))
 REAL = d.FLOATS + d.INTEGERS
+DIVIDES = k.Kind(elementwise=True, arithmetic=True, divides=True)
+FLOORS = k.Kind(jumps=True, rounds_first=True)
 
 
 def binary(
@@ -58,8 +62,9 @@ def binary(
     x: d.Domain = d.ANY,
     y: d.Domain = d.ANY,
     gradient: bool = False,
+    kind: k.Kind = k.ROUNDS,
 ) -> Op:
-    return Op(name, "x y", BROADCASTS, dtypes, {"x": x, "y": y}, edges, gradient)
+    return Op(name, "x y", BROADCASTS, dtypes, {"x": x, "y": y}, edges, gradient, kind=kind)
 
 
 def special_function(name: str, **domains: d.Domain) -> Op:
@@ -67,22 +72,24 @@ def special_function(name: str, **domains: d.Domain) -> Op:
 
 
 OPS = (
-    binary("AddV2", SUMS, d.NUMBERS + d.BFLOAT + d.COMPLEX, gradient=True),
-    binary("Add", SUMS, REAL, gradient=True),
-    binary("Sub", SUMS, d.NUMBERS, gradient=True),
-    binary("Mul", PRODUCTS, d.NUMBERS + d.BFLOAT + d.COMPLEX, gradient=True),
-    binary("RealDiv", QUOTIENTS, y=d.NONZERO, gradient=True),
-    binary("Div", QUOTIENTS, REAL + d.BYTES, x=DIVIDENDS, y=d.NONZERO, gradient=True),
-    binary("FloorDiv", REMAINDERS, d.NUMBERS, x=DIVIDENDS, y=d.NONZERO),
-    binary("TruncateDiv", REMAINDERS, d.INTEGERS + d.NARROW_SIGNED + d.BYTES, x=DIVIDENDS, y=d.NONZERO),
-    binary("FloorMod", REMAINDERS, d.NUMBERS, x=DIVIDENDS, y=d.NONZERO, gradient=True),
-    binary("Mod", REMAINDERS, d.WIDE_FLOATS + d.INTEGERS, x=DIVIDENDS, y=d.NONZERO),
-    binary("TruncateMod", REMAINDERS, d.WIDE_FLOATS + d.INTEGERS, x=DIVIDENDS, y=d.NONZERO),
-    binary("Maximum", EXTREMES, d.NUMBERS, gradient=True),
-    binary("Minimum", EXTREMES, d.NUMBERS, gradient=True),
-    binary("SquaredDifference", (*PRODUCTS, e.FAR_FROM_ZERO), REAL, gradient=True),
-    binary("DivNoNan", (e.ZEROS, e.TINY, e.LARGE, e.NAN.on("x")), y=d.NONZERO, gradient=True),
-    binary("MulNoNan", (e.ZEROS, e.Edge(of={"y": DataSpec(choice=(0, 2))}), *e.SPECIALS), gradient=True),
+    binary("AddV2", SUMS, d.NUMBERS + d.BFLOAT + d.COMPLEX, gradient=True, kind=k.IEEE_754),
+    binary("Add", SUMS, REAL, gradient=True, kind=k.IEEE_754),
+    binary("Sub", SUMS, d.NUMBERS, gradient=True, kind=k.IEEE_754),
+    binary("Mul", PRODUCTS, d.NUMBERS + d.BFLOAT + d.COMPLEX, gradient=True, kind=k.IEEE_754),
+    binary("RealDiv", QUOTIENTS, y=d.NONZERO, gradient=True, kind=DIVIDES),
+    binary("Div", QUOTIENTS, REAL + d.BYTES, x=DIVIDENDS, y=d.NONZERO, gradient=True, kind=DIVIDES),
+    binary("FloorDiv", REMAINDERS, d.NUMBERS, x=DIVIDENDS, y=d.NONZERO, kind=FLOORS),
+    binary("TruncateDiv", REMAINDERS, d.INTEGERS + d.NARROW_SIGNED + d.BYTES, x=DIVIDENDS, y=d.NONZERO, kind=FLOORS),
+    binary("FloorMod", REMAINDERS, d.NUMBERS, x=DIVIDENDS, y=d.NONZERO, gradient=True, kind=k.JUMPS),
+    binary("Mod", REMAINDERS, d.WIDE_FLOATS + d.INTEGERS, x=DIVIDENDS, y=d.NONZERO, kind=k.JUMPS),
+    binary("TruncateMod", REMAINDERS, d.WIDE_FLOATS + d.INTEGERS, x=DIVIDENDS, y=d.NONZERO, kind=k.JUMPS),
+    binary("Maximum", EXTREMES, d.NUMBERS, gradient=True, kind=k.CLAMPS),
+    binary("Minimum", EXTREMES, d.NUMBERS, gradient=True, kind=k.MOVES),
+    binary("SquaredDifference", (*PRODUCTS, e.FAR_FROM_ZERO), REAL, gradient=True, kind=k.WHOLE_ARITHMETIC),
+    binary("DivNoNan", (e.ZEROS, e.TINY, e.LARGE, e.NAN.on("x")), y=d.NONZERO, gradient=True, kind=k.ELEMENTWISE),
+    binary(
+        "MulNoNan", (e.ZEROS, e.Edge(of={"y": DataSpec(choice=(0, 2))}), *e.SPECIALS), gradient=True, kind=k.ELEMENTWISE
+    ),
     binary("Xdivy", ZERO_WINS, y=d.NONZERO, gradient=True),
     binary("Xlogy", ZERO_WINS, y=d.POSITIVE, gradient=True),
     binary("Xlog1py", (*ZERO_WINS, e.TINY.on("y")), y=d.POSITIVE, gradient=True),
@@ -99,8 +106,9 @@ OPS = (
         {"x": d.Domain(d.POSITIVE.floats), "y": EXPONENTS},
         POWERS,
         gradient=True,
+        kind=k.ELEMENTWISE,
     ),
-    Op("Atan2", "y x", BROADCASTS, d.WIDE_FLOATS, edges=(e.TIES, e.LARGE, e.TINY, *e.SPECIALS), gradient=True),
+    Op("Atan2", "y x", BROADCASTS, d.WIDE_FLOATS, edges=ANGLES, gradient=True, kind=k.ELEMENTWISE),
     special_function("Igamma", a=d.POSITIVE, x=d.POSITIVE),
     special_function("Igammac", a=d.POSITIVE, x=d.POSITIVE),
     special_function("Zeta", x=d.between(1.5, 5), q=d.POSITIVE),
@@ -129,6 +137,7 @@ OPS = (
         REAL,
         edges=(*e.LARGE_TERMS, e.LARGE, *e.RARE_SPECIALS),
         gradient=True,
+        kind=k.WHOLE_ARITHMETIC,
     ),
     Op(
         "ClipByValue",
@@ -145,5 +154,7 @@ OPS = (
         {"t": d.WIDE, "clip_value_min": d.whole(-4, -1), "clip_value_max": d.whole(1, 4)},
         e.on("t", e.TIES, e.HUGE, e.INFINITIES, *e.LARGE_INTEGERS),
         gradient=True,
+        kind=k.CLAMPS,
     ),
+    *without_cases("NextAfter", k.JUMPS),
 )

@@ -1,10 +1,11 @@
 """Casts, and the parts of complex numbers."""
 
 from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, Drawn, call
 from opverify.pipeline.ops.families.arithmetic import FEW_BROADCASTS
 from opverify.pipeline.ops.families.elementwise import FEW_SHAPES, UNARY_SHAPES, on_each, unary
-from opverify.pipeline.ops.op import Op
+from opverify.pipeline.ops.op import Op, without_cases
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase, Profile
 
@@ -48,9 +49,9 @@ def powers_of_two(low: int, high: int) -> DataSpec:
     return DataSpec(log_uniform=(2.0**low, 2.0**high), either_sign=True)
 
 
-def part(name: str, argument: str = "input") -> Op:
+def part(name: str, argument: str = "input", kind: k.Kind = k.ROUNDS) -> Op:
     calls = [*on_each(FEW_SHAPES), call((3, 37), dtype="complex128", Tout="float64")]
-    return Op(name, argument, calls, d.COMPLEX, gradient=True)
+    return Op(name, argument, calls, d.COMPLEX, gradient=True, kind=kind)
 
 
 CASTS = (
@@ -75,7 +76,7 @@ CASTS = (
 )
 
 OPS = (
-    Op("Cast", "x", CASTS, d.FLOAT32, fitting=fitting_cast),
+    Op("Cast", "x", CASTS, d.FLOAT32, fitting=fitting_cast, kind=k.JUMPS),
     Op(
         "Bitcast",
         "input",
@@ -92,6 +93,7 @@ OPS = (
             call((7,), dtype="int64", type="int32"),
         ],
         d.FLOAT32,
+        kind=k.PICKS,
     ),
     Op(
         "Complex",
@@ -99,10 +101,12 @@ OPS = (
         (*FEW_BROADCASTS, call((19,), (19,), dtype="float64", Tout="complex128")),
         d.FLOAT32,
         gradient=True,
+        kind=k.MOVES,
     ),
-    part("Real"),
-    part("Imag"),
-    unary("Conj", dtypes=d.COMPLEX, argument="input", gradient=True),
+    part("Real", kind=k.MOVES),
+    part("Imag", kind=k.MOVES),
+    unary("Conj", dtypes=d.COMPLEX, argument="input", gradient=True, kind=k.MOVES),
     part("Angle"),
     part("ComplexAbs", "x"),
+    *without_cases("AsString", k.JUMPS),
 )

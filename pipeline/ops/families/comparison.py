@@ -2,6 +2,7 @@
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import call, frozen, mask
 from opverify.pipeline.ops.families.arithmetic import BROADCASTS
 from opverify.pipeline.ops.families.elementwise import TYPICAL_SHAPES, on_each
@@ -17,17 +18,17 @@ OF_EVERY_CLASS = d.Domain(DataSpec(special=(float("nan"), float("inf"), float("-
 
 
 def ordering(name: str) -> Op:
-    return Op(name, "x y", BROADCASTS, d.NUMBERS, edges=ORDER)
+    return Op(name, "x y", BROADCASTS, d.NUMBERS, edges=ORDER, kind=k.Kind(jumps=True, compares_size=True))
 
 
 def equality(name: str) -> Op:
     calls = [*BROADCASTS, call((3, 11), (11,), incompatible_shape_error=False)]
-    return Op(name, "x y", calls, d.NUMBERS + d.BOOL, d.whole(-1, 1), EQUALITY)
+    return Op(name, "x y", calls, d.NUMBERS + d.BOOL, d.whole(-1, 1), EQUALITY, kind=k.JUMPS)
 
 
 def float_class(name: str) -> Op:
     edge = e.Edge(DataSpec(choice=(3e38, -3e38, float("nan"), float("inf"))), profile="special")
-    return Op(name, "x", on_each(TYPICAL_SHAPES, profile="special"), domain=OF_EVERY_CLASS, edges=[edge])
+    return Op(name, "x", on_each(TYPICAL_SHAPES, profile="special"), domain=OF_EVERY_CLASS, edges=[edge], kind=k.JUMPS)
 
 
 OPS = (
@@ -48,6 +49,7 @@ OPS = (
         d.WIDE_FLOATS,
         d.OFTEN_TIED,
         (e.one_of(1.0, 1.000001, 1.001, 2.75), e.NAN),
+        kind=k.JUMPS,
     ),
     float_class("IsNan"),
     float_class("IsInf"),
@@ -67,6 +69,7 @@ OPS = (
         d.MOVABLE,
         edges=CHOSEN,
         gradient=True,
+        kind=k.MOVES,
     ),
     Op(
         "SelectV2",
@@ -84,6 +87,7 @@ OPS = (
         d.MOVABLE,
         edges=CHOSEN,
         gradient=True,
+        kind=k.MOVES,
     ),
     Op(
         "Where",
@@ -92,5 +96,6 @@ OPS = (
         ("bool", "float32", "int32", "int64"),
         d.WITH_ZEROS,
         (e.one_of(0.0, -0.0, 1e-20), e.one_of(0, 2**32, dtype="int64")),
+        kind=k.PICKS,
     ),
 )

@@ -5,8 +5,9 @@ from typing import Any
 from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, Drawn, Operand, Written, call, frozen, indices, mask, several
-from opverify.pipeline.ops.op import Op
+from opverify.pipeline.ops.op import Op, without_cases
 
 
 def count(low: int, high: int) -> Drawn:
@@ -18,7 +19,8 @@ def fixed(value: int) -> Written:
 
 
 def loop(start: Operand, limit: Operand, step: Operand, state: Shape, **keywords: Any) -> Call:
-    return call(several(start, limit, step, state), **{"cond": "below_limit", "body": "accumulate"} | keywords)
+    keywords = {"cond": "below_limit", "body": "accumulate", **keywords}
+    return call(several(start, limit, step, state), **keywords)
 
 
 BRANCHES = (
@@ -62,4 +64,7 @@ OPS = (
         ],
         STATE,
     ),
+    *without_cases("LoopCond", k.COPIES),
+    *without_cases("TensorList* EmptyTensorList TensorArray* Optional*", k.MOVES),
+    *without_cases("TensorListLength TensorArraySizeV3", k.READS_SHAPE),
 )

@@ -5,8 +5,11 @@ from typing import Any
 from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, Operand, call, frozen
-from opverify.pipeline.ops.op import Op
+from opverify.pipeline.ops.op import Op, without_cases
+
+FORWARD, TO_INPUT, TO_FILTER = k.per_channel(1, -1), k.per_channel(1, -2), k.per_channel(2, -1)
 
 
 def window(*sizes: int) -> list[int]:
@@ -28,9 +31,9 @@ def channels_first(*operands: Operand, strides: Shape) -> Call:
     )
 
 
-def convolution(name: str, *calls: Call) -> Op:
+def convolution(name: str, *calls: Call, kind: k.Kind = k.ROUNDS) -> Op:
     edges = e.on("input", e.LARGE, e.TINY, e.RARE_NAN)
-    return Op(name, "input filter", calls, d.FLOATS, {"filter": d.WEIGHTS}, edges, gradient=True)
+    return Op(name, "input filter", calls, d.FLOATS, {"filter": d.WEIGHTS}, edges, gradient=True, kind=kind)
 
 
 def morphological(image: Shape, weights: Operand, strides: Shape, rates: Shape, padding: str, typical: int = 0) -> Call:
@@ -61,6 +64,7 @@ OPS = (
         sliding((1, 6, 6, 6), frozen((3, 3, 2, 9))),  # three groups
         channels_first((1, 3, 9, 8), frozen((3, 3, 3, 5)), strides=(2, 1)),
         sliding((0, 5, 5, 3), frozen((3, 3, 3, 4))),
+        kind=FORWARD,
     ),
     convolution(
         "DepthwiseConv2dNative",
@@ -83,6 +87,7 @@ OPS = (
         sliding((1, 7, 6, 5, 3), frozen((3, 2, 2, 3, 2)), strides=(3, 1, 2), padding="VALID"),
         sliding((1, 3, 4, 5, 9), frozen((1, 1, 1, 9, 7)), strides=(1, 1, 1)),
         channels_first((1, 2, 4, 5, 6), frozen((2, 3, 3, 2, 3)), strides=(1, 2, 2)),
+        kind=FORWARD,
     ),
     Op(
         "Conv2DBackpropInput",
@@ -101,6 +106,7 @@ OPS = (
         ],
         edges=e.on("out_backprop", e.LARGE, e.TINY),
         gradient=True,
+        kind=TO_INPUT,
     ),
     Op(
         "Conv2DBackpropFilter",
@@ -113,6 +119,7 @@ OPS = (
             sliding((1, 6, 7, 3), [3, 3, 3, 4], (1, 6, 8, 4), **explicit(0, 2, 2, 1)),
         ],
         gradient=True,
+        kind=TO_FILTER,
     ),
     Op(
         "DepthwiseConv2dNativeBackpropInput",
@@ -135,6 +142,7 @@ OPS = (
             sliding((1, 6, 7, 3), [3, 3, 3, 1], (1, 6, 8, 3), **explicit(0, 2, 2, 1)),
             channels_first((1, 3, 8, 6), [3, 3, 3, 2], (1, 6, 4, 3), strides=(2, 2)),
         ],
+        kind=TO_FILTER,
     ),
     Op(
         "Conv3DBackpropInputV2",
@@ -146,6 +154,7 @@ OPS = (
             channels_first([1, 2, 4, 3, 6], frozen((2, 2, 3, 2, 3)), (1, 3, 2, 3, 3), strides=(2, 1, 2)),
         ],
         gradient=True,
+        kind=TO_INPUT,
     ),
     Op(
         "Dilation2D",
@@ -175,10 +184,14 @@ OPS = (
         d.FLOATS + d.INTEGERS,
         edges=(*e.LARGE_INTEGERS, e.NOT_FINITE.on("value")),
         gradient=True,
+        kind=k.WHOLE_ARITHMETIC,
     ),
     Op(
         "BiasAddGrad",
         "out_backprop",
         [call((2, 5, 7, 3), typical=1), call((3, 37), typical=2), call((2, 4, 4, 4), data_format="NCHW", typical=3)],
+        kind=k.AVERAGES,
     ),
+    *without_cases("Conv", FORWARD),
+    *without_cases("Dilation2DBackpropInput", k.jumps_in(0, 1)),
 )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, call
 from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.op_cases import Profile
@@ -19,6 +20,7 @@ GROWING = (e.NEAR_OVERFLOW, *SATURATING)
 PERIODIC = (e.magnitudes(10, 1000), e.TINY, e.ZEROS, *e.SPECIALS)
 OF_POSITIVES = (e.LARGE_POSITIVE, e.TINY_POSITIVE, e.among(0.0, 1.0, -1.0), *e.SPECIALS)
 UP_TO_ONE = (e.among(-1.0, 0.0, 1.0), e.TINY, e.NOT_FINITE)
+PROBABILITIES = (e.among(0.0, 0.5, 1.0), e.TINY_POSITIVE)
 ROUNDING = (e.HALVES, e.TIES, e.magnitudes(2**22, 2**40), e.TINY, *e.SPECIALS)
 EXACT = (e.HUGE, e.TINY, e.ZEROS, *e.SPECIALS, *e.LARGE_INTEGERS, e.JUST_PAST_INT32)
 
@@ -40,15 +42,16 @@ def unary(
     *,
     argument: str = "x",
     gradient: bool = False,
+    kind: k.Kind = k.ELEMENTWISE,
 ) -> Op:
-    return Op(name, argument, on_each(UNARY_SHAPES), dtypes, domain, edges, gradient)
+    return Op(name, argument, on_each(UNARY_SHAPES), dtypes, domain, edges, gradient, kind=kind)
 
 
 OPS = (
-    unary("Abs", edges=EXACT, dtypes=d.SIGNED, gradient=True),
-    unary("Neg", edges=EXACT, dtypes=d.SIGNED, gradient=True),
-    unary("Sign", edges=EXACT, dtypes=d.FLOATS + d.INTEGERS),
-    unary("Square", edges=EVERYWHERE + e.LARGE_FACTORS, dtypes=d.FLOATS + d.INTEGERS, gradient=True),
+    unary("Abs", edges=EXACT, dtypes=d.SIGNED, gradient=True, kind=k.ROUNDS),
+    unary("Neg", edges=EXACT, dtypes=d.SIGNED, gradient=True, kind=k.MOVES),
+    unary("Sign", edges=EXACT, dtypes=d.FLOATS + d.INTEGERS, kind=k.JUMPS),
+    unary("Square", edges=EVERYWHERE + e.LARGE_FACTORS, dtypes=d.FLOATS + d.INTEGERS, gradient=True, kind=k.IEEE_754),
     unary("Sqrt", d.POSITIVE, OF_POSITIVES, gradient=True),
     unary("Rsqrt", d.POSITIVE, OF_POSITIVES, gradient=True),
     unary("Reciprocal", d.NONZERO, gradient=True),
@@ -70,14 +73,14 @@ OPS = (
     unary("Atanh", d.INSIDE_ONE, UP_TO_ONE, gradient=True),
     unary("Erf", edges=SATURATING, gradient=True),
     unary("Erfc", edges=(e.magnitudes(2, 8), *flat_at_zero(EVERYWHERE)), gradient=True),
-    unary("Erfinv", d.INSIDE_ONE, UP_TO_ONE, d.WIDE_FLOATS, gradient=True),
-    unary("Ndtri", d.between(0.02, 0.98), (e.among(0.0, 0.5, 1.0), e.TINY_POSITIVE), d.WIDE_FLOATS, gradient=True),
-    unary("Lgamma", d.POSITIVE, (e.LARGE_POSITIVE, e.TINY_POSITIVE, e.HALVES, e.NAN), gradient=True),
-    unary("Digamma", d.POSITIVE, (e.LARGE_POSITIVE, e.TINY_POSITIVE, e.HALVES, e.NAN), gradient=True),
-    unary("BesselI0e", d.WIDE, flat_at_zero(EVERYWHERE), gradient=True),
-    unary("BesselI1e", d.WIDE, gradient=True),
-    unary("Floor", d.WIDE, ROUNDING),
-    unary("Ceil", d.WIDE, ROUNDING),
-    unary("Rint", d.WIDE, flat_at_zero(ROUNDING), d.WIDE_FLOATS),
-    unary("Round", d.WIDE, flat_at_zero(ROUNDING) + e.LARGE_INTEGERS, d.FLOATS + d.INTEGERS),
+    unary("Erfinv", d.INSIDE_ONE, UP_TO_ONE, d.WIDE_FLOATS, gradient=True, kind=k.ROUNDS),
+    unary("Ndtri", d.between(0.02, 0.98), PROBABILITIES, d.WIDE_FLOATS, gradient=True, kind=k.ROUNDS),
+    unary("Lgamma", d.POSITIVE, (e.LARGE_POSITIVE, e.TINY_POSITIVE, e.HALVES, e.NAN), gradient=True, kind=k.ROUNDS),
+    unary("Digamma", d.POSITIVE, (e.LARGE_POSITIVE, e.TINY_POSITIVE, e.HALVES, e.NAN), gradient=True, kind=k.ROUNDS),
+    unary("BesselI0e", d.WIDE, flat_at_zero(EVERYWHERE), gradient=True, kind=k.ROUNDS),
+    unary("BesselI1e", d.WIDE, gradient=True, kind=k.ROUNDS),
+    unary("Floor", d.WIDE, ROUNDING, kind=k.JUMPS),
+    unary("Ceil", d.WIDE, ROUNDING, kind=k.JUMPS),
+    unary("Rint", d.WIDE, flat_at_zero(ROUNDING), d.WIDE_FLOATS, kind=k.JUMPS),
+    unary("Round", d.WIDE, flat_at_zero(ROUNDING) + e.LARGE_INTEGERS, d.FLOATS + d.INTEGERS, kind=k.JUMPS),
 )

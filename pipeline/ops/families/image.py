@@ -5,10 +5,11 @@ from typing import Any
 from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, Drawn, Operand, call, fed, followed_by, frozen, indices
 from opverify.pipeline.ops.families.convolution import sliding, window
 from opverify.pipeline.ops.fitting import along
-from opverify.pipeline.ops.op import Op
+from opverify.pipeline.ops.op import Op, without_cases
 from opverify.pipeline.spec.data import DataSpec
 
 Setting = tuple[Operand, ...]
@@ -27,22 +28,16 @@ COLOURS = (call((2, 5, 7, 3), typical=1), call((4, 9, 3), typical=2), call((1, 1
 GREYS_AND_PRIMARIES = e.one_of(0, 0.5, 1)
 CORNERS = DataSpec(uniform=(0, 1), sorted=True)  # ascending, y1, x1, y2, x2 make a box that is not flipped
 BOXES = d.Domain(CORNERS, CORNERS, CORNERS)  # they are floats, whatever the image's dtype
+# No long sum, but a coordinate near 200 is rounded 200 times as coarsely as a weight near 1.
+INTERPOLATES = k.Kind(lambda inputs, output, attrs: 64.0 * int(max(inputs[0].shape[1:3])) ** 2)
 
 
-def resize(name: str) -> Op:
+def resize(name: str, kind: k.Kind) -> Op:
     calls = [call((1, 4, 5, 3), [8, 10], typical=number, **sampling) for number, sampling in SAMPLINGS.items()]
     calls += [call(*size, **sampling) for size in SIZES for sampling in SAMPLINGS.values()]
     calls += [call((1, 4, 5, 3), size, half_pixel_centers=True) for size in ([4, 5], fed([6, 7]))]
-    return Op(
-        name,
-        "images size",
-        calls,
-        (*d.FLOATS, "uint8", "int32"),
-        PIXELS,
-        (e.LARGE, e.RARE_NAN),
-        gradient=True,
-        edges_on_every_typical_call=True,
-    )
+    dtypes, edges = (*d.FLOATS, "uint8", "int32"), (e.LARGE, e.RARE_NAN)
+    return Op(name, "images size", calls, dtypes, PIXELS, edges, True, edges_on_every_typical_call=True, kind=kind)
 
 
 def suppression(name: str, arguments: str, *more: Setting, usual: Setting, strict: Setting, **attrs: Any) -> Op:
@@ -53,7 +48,7 @@ def suppression(name: str, arguments: str, *more: Setting, usual: Setting, stric
     calls += [call((67, 4), (67,), *usual, **attrs)]
     calls += [call(Drawn((67, 4), d.UNIT), (67,), *usual, **attrs)]  # any two opposite corners make a box
     arguments = f"boxes scores max_output_size iou_threshold {arguments}"
-    return Op(name, arguments, calls, d.FLOAT32, {"boxes": BOXES, "scores": d.UNIT})
+    return Op(name, arguments, calls, d.FLOAT32, {"boxes": BOXES, "scores": d.UNIT}, kind=k.JUMPS)
 
 
 def patches(image: Shape, size: Shape, strides: Shape, rates: Shape, padding: str, typical: int = 0) -> Call:
@@ -66,9 +61,9 @@ def adjustment(name: str, argument: str, amounts: dict[int, Operand]) -> Op:
 
 
 OPS = (
-    resize("ResizeBilinear"),
-    resize("ResizeNearestNeighbor"),
-    resize("ResizeBicubic"),
+    resize("ResizeBilinear", kind=INTERPOLATES),
+    resize("ResizeNearestNeighbor", kind=k.MOVES),
+    resize("ResizeBicubic", kind=INTERPOLATES),
     Op(
         "CropAndResize",
         "image boxes box_ind crop_size",
@@ -85,6 +80,7 @@ OPS = (
         ("float32", "uint8"),
         {"image": PIXELS, "boxes": BOXES},
         fitting=along("box_ind", "image"),
+        kind=INTERPOLATES,
     ),
     Op(
         "ExtractImagePatches",
@@ -97,6 +93,7 @@ OPS = (
         ],
         d.MOVABLE_NUMBERS,
         edges=(e.RARE_NAN,),
+        kind=k.MOVES,
     ),
     Op("RGBToHSV", "images", COLOURS, d.WIDE_FLOATS, d.UNIT, (GREYS_AND_PRIMARIES,), True),
     Op("HSVToRGB", "images", COLOURS, d.WIDE_FLOATS, d.UNIT, (GREYS_AND_PRIMARIES,)),
@@ -113,6 +110,7 @@ OPS = (
         ],
         d.FLOAT32,
         {"boxes": BOXES, "scores": d.UNIT},
+        kind=k.JUMPS,
     ),
     suppression("NonMaxSuppressionV2", "", (fed(8), fed(0.3)), usual=(5, 0.5), strict=(19, 0.1)),
     suppression(
@@ -137,4 +135,7 @@ OPS = (
         strict=(19, 0.1, 0.4, 0.0),
         pad_to_max_output_size=True,
     ),
+    *without_cases("ResizeArea", INTERPOLATES),
+    *without_cases("ExtractVolumePatches", k.MOVES),
+    *without_cases("NonMaxSuppression", k.JUMPS),
 )

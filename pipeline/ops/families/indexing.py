@@ -4,10 +4,11 @@ from typing import Any
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, call, fed, frozen, indices, int64, several
 from opverify.pipeline.ops.families.shapes import moving
 from opverify.pipeline.ops.fitting import along, coordinates
-from opverify.pipeline.ops.op import Op
+from opverify.pipeline.ops.op import Op, without_cases
 
 DISTINCT_PLACES = (
     call((19,), indices(6, 1, below=19, distinct=True), (6,), typical=1),
@@ -29,17 +30,10 @@ STITCHES = (
 )
 
 
-def combining(name: str) -> Op:
-    calls = (*DISTINCT_PLACES, *SHARED_PLACES, OUT_OF_RANGE)
-    return Op(
-        name,
-        "tensor indices updates",
-        calls,
-        d.MOVABLE[:4],
-        edges=e.LARGE_TERMS,
-        gradient=True,
-        fitting=coordinates("indices", "tensor"),
-    )
+def combining(name: str, kind: k.Kind = k.ROUNDS) -> Op:
+    arguments, calls = "tensor indices updates", (*DISTINCT_PLACES, *SHARED_PLACES, OUT_OF_RANGE)
+    fitting = coordinates("indices", "tensor")
+    return Op(name, arguments, calls, d.MOVABLE[:4], edges=e.LARGE_TERMS, gradient=True, fitting=fitting, kind=kind)
 
 
 def permutation(size: int, typical: int) -> Call:
@@ -56,6 +50,7 @@ OPS = (
         call((6, 5), indices(below=6)),
         call(frozen((11, 4)), indices(2, 3, below=11)),
         fitting=along("indices", "params"),
+        kind=k.LAYS_OUT,
     ),
     moving(
         "GatherV2",
@@ -73,6 +68,7 @@ OPS = (
         call((5, 5), indices(4, below=5), fed(1)),
         call((5, 3), indices(0, below=5), 0),
         fitting=along("indices", "params", "axis"),
+        kind=k.LAYS_OUT,
     ),
     moving(
         "GatherNd",
@@ -85,6 +81,7 @@ OPS = (
         call(frozen((6, 7, 3)), indices(5, 2, below=6)),
         call((7, 3), [[2], [9], [5]], **IGNORED),
         fitting=coordinates("indices", "params"),
+        kind=k.LAYS_OUT,
     ),
     Op(
         "ScatterNd",
@@ -112,8 +109,8 @@ OPS = (
     ),
     combining("TensorScatterAdd"),
     combining("TensorScatterSub"),
-    combining("TensorScatterMax"),
-    combining("TensorScatterMin"),
+    combining("TensorScatterMax", kind=k.MOVES),
+    combining("TensorScatterMin", kind=k.MOVES),
     moving(
         "SparseToDense",
         "sparse_indices output_shape sparse_values default_value",
@@ -122,6 +119,7 @@ OPS = (
         call(indices(3, 2, below=7, distinct=True), [7, 7], (), frozen(()), validate_indices=False, typical=3),
         call(int64([[0, 1, 1], [1, 2, 0]]), int64([2, 3, 2]), (2,), 1),
         gradient=False,
+        kind=k.ROUNDS,
     ),
     moving(
         "DynamicPartition",
@@ -132,7 +130,7 @@ OPS = (
         gradient=False,
     ),
     moving("DynamicStitch", "indices data", *STITCHES),
-    moving("ParallelDynamicStitch", "indices data", *STITCHES),
+    moving("ParallelDynamicStitch", "indices data", *STITCHES, kind=k.ROUNDS),
     Op("InvertPermutation", "x", [permutation(19, 1), permutation(5, 2), permutation(67, 3)], d.INTEGERS),
     Op(
         "UnravelIndex",
@@ -174,5 +172,7 @@ OPS = (
         ],
         d.WIDE_FLOATS + d.INTEGERS,
         edges=(e.TIES, e.HUGE, e.INFINITIES, *e.LARGE_INTEGERS),
+        kind=k.JUMPS,
     ),
+    *without_cases("HistogramFixedWidth", k.JUMPS),
 )

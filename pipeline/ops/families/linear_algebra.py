@@ -1,11 +1,13 @@
 """Matrix products, solvers and diagonals."""
 
+from collections.abc import Sequence
+
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, call, fed, frozen, int64, several
-from opverify.pipeline.ops.op import Op
+from opverify.pipeline.ops.op import Op, without_cases
 
-PRODUCT_EDGES = (*e.LARGE_FACTORS, e.LARGE, e.TINY, *e.RARE_SPECIALS)
 REAL = d.FLOATS + d.INTEGERS
 SAME_BATCHES = (
     call((3, 5, 19), (3, 19, 7), typical=1),
@@ -36,13 +38,8 @@ EQUATIONS = (
     call(several((2, 5, 5)), equation="bii->bi"),
     call(several((5, 5)), equation="ii->"),
 )
-SQUARES = (
-    call((5, 5), typical=1),
-    call((3, 2, 2), typical=2),
-    call((2, 3, 4, 4), typical=3),
-    call((1, 1)),
-    call((17, 17)),
-)
+SQUARES = [call((5, 5), typical=1), call((3, 2, 2), typical=2), call((2, 3, 4, 4), typical=3)]
+SQUARES += [call((1, 1)), call((17, 17))]
 SYSTEMS = (
     call((5, 5), (5, 3), typical=1),
     call((2, 4, 4), (2, 4, 1), adjoint=True, typical=2),
@@ -63,14 +60,21 @@ INTO_DIAGONALS = (
     call((3, 4, 6), (3, 4), 1, typical=2),
     call((6, 4), frozen((3,)), -3, typical=3),
 )
+PRODUCT = k.Kind(k.contracted, arithmetic=True, exact_on_whole_numbers=True)
+DECOMPOSITION = k.Kind(vectors_up_to_sign=True)
+
+
+def product(name: str, arguments: str, calls: Sequence[Call], dtypes: Sequence[str], kind: k.Kind = PRODUCT) -> Op:
+    edges = (*e.LARGE_FACTORS, e.LARGE, e.TINY, *e.RARE_SPECIALS)
+    return Op(name, arguments, calls, dtypes, edges=edges, gradient=True, kind=kind)
 
 
 def copying(name: str, arguments: str, *calls: Call) -> Op:
-    return Op(name, arguments, calls, d.MOVABLE[:4], edges=(e.RARE_INFINITIES,), gradient=True)
+    return Op(name, arguments, calls, d.MOVABLE[:4], edges=(e.RARE_INFINITIES,), gradient=True, kind=k.MOVES)
 
 
 OPS = (
-    Op(
+    product(
         "MatMul",
         "a b",
         [
@@ -90,12 +94,10 @@ OPS = (
             call((0, 3), (3, 4)),
         ],
         REAL + d.BFLOAT + d.COMPLEX,
-        edges=PRODUCT_EDGES,
-        gradient=True,
     ),
-    Op("BatchMatMul", "x y", SAME_BATCHES, d.FLOATS, edges=PRODUCT_EDGES, gradient=True),
-    Op("BatchMatMulV2", "x y", SAME_BATCHES + BROADCAST_BATCHES, REAL + d.COMPLEX, edges=PRODUCT_EDGES, gradient=True),
-    Op(
+    product("BatchMatMul", "x y", SAME_BATCHES, d.FLOATS),
+    product("BatchMatMulV2", "x y", SAME_BATCHES + BROADCAST_BATCHES, REAL + d.COMPLEX),
+    product(
         "BatchMatMulV3",
         "x y",
         [
@@ -106,10 +108,8 @@ OPS = (
             call((3, 5, 19), (3, 19, 7), dtype="int32", Tout="int32"),
         ],
         d.FLOAT32,
-        edges=PRODUCT_EDGES,
-        gradient=True,
     ),
-    Op("Einsum", "inputs", EQUATIONS, REAL, edges=PRODUCT_EDGES, gradient=True),
+    product("Einsum", "inputs", EQUATIONS, REAL, k.Kind(k.by_equation, exact_on_whole_numbers=True)),
     Op(
         "Cross",
         "a b",
@@ -138,6 +138,7 @@ OPS = (
         d.WIDE_FLOATS,
         d.POSITIVE_DEFINITE,
         outputs=("e",),
+        kind=DECOMPOSITION,
     ),
     Op(
         "Svd",
@@ -150,6 +151,7 @@ OPS = (
         ],
         d.WIDE_FLOATS,
         outputs=("s",),
+        kind=DECOMPOSITION,
     ),
     copying(
         "MatrixBandPart",
@@ -193,4 +195,6 @@ OPS = (
         *INTO_DIAGONALS,
         *(call((2, 4, 4), (2, 3, 4), [-1, 1], align=align) for align in ALIGNMENTS),
     ),
+    *without_cases("Eig", DECOMPOSITION),
+    *without_cases("MatrixSetDiagV2", k.MOVES),
 )

@@ -2,6 +2,7 @@
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.families.arithmetic import BROADCASTS, FEW_BROADCASTS
 from opverify.pipeline.ops.families.elementwise import unary
 from opverify.pipeline.ops.op import Op
@@ -22,12 +23,12 @@ def far_shift(dtype: str, x: tuple[int, int], y: tuple[int, int]) -> e.Edge:
 OPS = (
     Op("LogicalAnd", "x y", BROADCASTS, d.BOOL),
     Op("LogicalOr", "x y", BROADCASTS, d.BOOL),
-    unary("LogicalNot", dtypes=d.BOOL),
+    unary("LogicalNot", dtypes=d.BOOL, kind=k.ROUNDS),
     bitwise("BitwiseAnd"),
     bitwise("BitwiseOr"),
     bitwise("BitwiseXor"),
-    unary("Invert", d.RARELY_TIED, HIGH_BITS, BITS),
-    unary("PopulationCount", d.RARELY_TIED, HIGH_BITS, BITS),
+    unary("Invert", d.RARELY_TIED, HIGH_BITS, BITS, kind=k.ROUNDS),
+    unary("PopulationCount", d.RARELY_TIED, HIGH_BITS, BITS, kind=k.ROUNDS),
     # A shift by a negative count, or by the width or more, is undefined.
     Op(
         "LeftShift",

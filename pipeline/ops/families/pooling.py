@@ -5,9 +5,10 @@ from typing import Any
 from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, Operand, call, fed
 from opverify.pipeline.ops.families.convolution import explicit, sliding, window
-from opverify.pipeline.ops.op import Op
+from opverify.pipeline.ops.op import Op, without_cases
 
 
 def pool(operands: list[Operand], size: Shape, strides: Shape, padding: str = "SAME", **attrs: Any) -> Call:
@@ -48,7 +49,7 @@ MAXIMA = (e.NEGATIVE, e.HUGE_NEGATIVE, e.MASKED, e.large_integers("int32", 24, 3
 AVERAGES = (e.LARGE, e.TINY, *e.RARE_SPECIALS)
 
 OPS = (
-    Op("AvgPool", "value", PLANES, edges=AVERAGES, gradient=True, edges_on_every_typical_call=True),
+    Op("AvgPool", "value", PLANES, edges=AVERAGES, gradient=True, edges_on_every_typical_call=True, kind=k.AVERAGES),
     Op(
         "MaxPool",
         "input",
@@ -62,6 +63,7 @@ OPS = (
         MAXIMA,
         gradient=True,
         edges_on_every_typical_call=True,
+        kind=k.MOVES,
     ),
     Op(
         "MaxPoolV2",
@@ -73,6 +75,7 @@ OPS = (
         ),
         edges=MAXIMA,
         gradient=True,
+        kind=k.MOVES,
     ),
     Op(
         "MaxPoolWithArgmax",
@@ -84,9 +87,10 @@ OPS = (
         ),
         d.FLOAT32,
         edges=(e.NEGATIVE,),
+        kind=k.PICKS,
     ),
-    Op("AvgPool3D", "input", VOLUMES, d.FLOAT32, edges=AVERAGES, gradient=True),
-    Op("MaxPool3D", "input", VOLUMES, d.FLOAT32, edges=MAXIMA, gradient=True),
+    Op("AvgPool3D", "input", VOLUMES, d.FLOAT32, edges=AVERAGES, gradient=True, kind=k.AVERAGES),
+    Op("MaxPool3D", "input", VOLUMES, d.FLOAT32, edges=MAXIMA, gradient=True, kind=k.MOVES),
     Op(
         "AvgPoolGrad",
         "orig_input_shape grad",
@@ -104,4 +108,5 @@ OPS = (
             ),
         ],
     ),
+    *without_cases("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad", k.jumps_in(0, 1)),
 )

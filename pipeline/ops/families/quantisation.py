@@ -2,11 +2,14 @@
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import call, fed, frozen
-from opverify.pipeline.ops.op import Op
+from opverify.pipeline.ops.op import Op, without_cases
 
+QUANTISES = k.Kind(jumps=True, scales_first=True)
 BEYOND_THE_RANGE = (e.LARGE, e.ZEROS, e.INFINITIES)
 RANGES = {"inputs": d.spread(2), "min": d.between(-3, -1), "max": d.between(1, 3)}
+BOUNDED = "input input_min input_max"
 SYMMETRIC = (
     call((3, 37), -2, 2, range_given=True, typical=1),
     call((2, 5, 7, 3), 0, 3, range_given=True, signed_input=False, typical=2),
@@ -34,6 +37,7 @@ OPS = (
         RANGES,
         BEYOND_THE_RANGE,
         gradient=True,
+        kind=QUANTISES,
     ),
     Op(
         "FakeQuantWithMinMaxVars",
@@ -50,6 +54,7 @@ OPS = (
         RANGES,
         BEYOND_THE_RANGE,
         gradient=True,
+        kind=QUANTISES,
     ),
     Op(
         "FakeQuantWithMinMaxVarsPerChannel",
@@ -64,8 +69,9 @@ OPS = (
         RANGES,
         e.on("inputs", *BEYOND_THE_RANGE),
         gradient=True,
+        kind=QUANTISES,
     ),
-    Op("QuantizeAndDequantizeV2", "input input_min input_max", SYMMETRIC, d.FLOAT32, edges=(e.LARGE, e.ZEROS)),
+    Op("QuantizeAndDequantizeV2", BOUNDED, SYMMETRIC, d.FLOAT32, edges=(e.LARGE, e.ZEROS), kind=QUANTISES),
     Op(
         "QuantizeAndDequantizeV3",
         "input input_min input_max num_bits",
@@ -77,6 +83,10 @@ OPS = (
             call((5, 7, 3), [0, 0, 0], [0, 0, 0], 8, range_given=False, axis=2),
         ],
         d.FLOAT32,
+        kind=QUANTISES,
     ),
-    Op("QuantizeAndDequantizeV4", "input input_min input_max", SYMMETRIC, d.FLOAT32, gradient=True),
+    Op("QuantizeAndDequantizeV4", BOUNDED, SYMMETRIC, d.FLOAT32, gradient=True, kind=QUANTISES),
+    *without_cases("QuantizeAndDequantize QuantizeV2", QUANTISES),
+    *without_cases("Dequantize", k.JUMPS),
+    *without_cases("FakeQuantWithMinMaxArgsGradient", k.jumps_in(1)),
 )

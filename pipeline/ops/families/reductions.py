@@ -1,10 +1,12 @@
 """Reductions and scans along axes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import inf
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, call, fed, int64
 from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
@@ -63,16 +65,27 @@ EXTREMES = (
 )
 # TensorFlow gives the first of equal values, and does not say where NaN ranks.
 POSITIONS = (e.TIES, e.NEGATIVE, *e.LARGE_INTEGERS, *e.CLOSE_INTEGERS, e.HUGE_NEGATIVE, e.RARE_INFINITIES)
+COMBINES = k.Kind(k.reduced, order_free=True, arithmetic=True)
+ADDS_UP = replace(COMBINES, exact_on_whole_numbers=True)
+RUNS = k.Kind(lambda inputs, output, attrs: output.shape[int(inputs[1])])
+RUNNING_SUM = replace(RUNS, arithmetic=True, exact_on_whole_numbers=True)
 
 
-def reduction(name: str, edges: Sequence[e.Edge], dtypes: Sequence[str], domain: d.Domain = d.ANY, *more: Call) -> Op:
-    return Op(name, "input axis", AXES + more, dtypes, domain, edges, gradient=True, edges_on_every_typical_call=True)
+def reduction(
+    name: str, kind: k.Kind, edges: Sequence[e.Edge], dtypes: Sequence[str], domain: d.Domain, *more: Call
+) -> Op:
+    calls = AXES + more
+    return Op(name, "input axis", calls, dtypes, domain, edges, True, edges_on_every_typical_call=True, kind=kind)
+
+
+def extreme(name: str, identity: float) -> Op:
+    edges = (*EXTREMES, e.among(identity, share=0.9, profile="special"))
+    return reduction(name, k.Kind(moves=True, order_free=True), edges, d.NUMBERS, d.RARELY_TIED, OF_NOTHING)
 
 
 def position(name: str) -> Op:
-    return Op(
-        name, "input dimension", ALONG_ONE_AXIS, d.NUMBERS, d.RARELY_TIED, POSITIONS, edges_on_every_typical_call=True
-    )
+    op = Op(name, "input dimension", ALONG_ONE_AXIS, d.NUMBERS, d.RARELY_TIED, POSITIONS, kind=k.RANKS)
+    return replace(op, edges_on_every_typical_call=True)
 
 
 def mostly(value: bool) -> d.Domain:
@@ -81,18 +94,18 @@ def mostly(value: bool) -> d.Domain:
 
 
 OPS = (
-    reduction("Sum", SUMS, REAL + d.BFLOAT + d.COMPLEX, d.ANY, LONG, OF_NOTHING),
-    reduction("Mean", MEANS, REAL, d.RARELY_TIED, LONG),
-    reduction("Prod", PRODUCTS, REAL, d.NEAR_ONE, OF_NOTHING),
-    reduction("Max", (*EXTREMES, e.among(-inf, share=0.9, profile="special")), d.NUMBERS, d.RARELY_TIED, OF_NOTHING),
-    reduction("Min", (*EXTREMES, e.among(inf, share=0.9, profile="special")), d.NUMBERS, d.RARELY_TIED, OF_NOTHING),
-    reduction("EuclideanNorm", (e.LARGE, e.TINY, *e.RARE_SPECIALS), d.FLOATS),
-    Op("All", "input axis", (*AXES, OF_NOTHING), d.BOOL, mostly(True)),
-    Op("Any", "input axis", (*AXES, OF_NOTHING), d.BOOL, mostly(False)),
+    reduction("Sum", ADDS_UP, SUMS, REAL + d.BFLOAT + d.COMPLEX, d.ANY, LONG, OF_NOTHING),
+    reduction("Mean", COMBINES, MEANS, REAL, d.RARELY_TIED, LONG),
+    reduction("Prod", COMBINES, PRODUCTS, REAL, d.NEAR_ONE, OF_NOTHING),
+    extreme("Max", -inf),
+    extreme("Min", inf),
+    reduction("EuclideanNorm", k.NORM, (e.LARGE, e.TINY, *e.RARE_SPECIALS), d.FLOATS, d.ANY),
+    Op("All", "input axis", (*AXES, OF_NOTHING), d.BOOL, mostly(True), kind=k.Kind(order_free=True)),
+    Op("Any", "input axis", (*AXES, OF_NOTHING), d.BOOL, mostly(False), kind=k.Kind(order_free=True)),
     position("ArgMax"),
     position("ArgMin"),
-    Op("Cumsum", "x axis", (*SCANS, call((2, 1025), 1)), REAL, edges=SUMS, gradient=True),
-    Op("Cumprod", "x axis", SCANS, REAL, d.NEAR_ONE, PRODUCTS, gradient=True),
+    Op("Cumsum", "x axis", (*SCANS, call((2, 1025), 1)), REAL, edges=SUMS, gradient=True, kind=RUNNING_SUM),
+    Op("Cumprod", "x axis", SCANS, REAL, d.NEAR_ONE, PRODUCTS, gradient=True, kind=RUNS),
     Op(
         "CumulativeLogsumexp",
         "x axis",

@@ -2,6 +2,7 @@
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import call, fed, followed_by, frozen, indices, int64
 from opverify.pipeline.ops.fitting import along
 from opverify.pipeline.ops.op import Op
@@ -33,23 +34,18 @@ PICKED = (
 REAL = d.MOVABLE[:4]
 SUMS = (*e.LARGE_TERMS, e.RARE_NAN)
 EXTREMES = (e.NEGATIVE, e.LARGE_POSITIVE, *e.LARGE_INTEGERS)
+ADDS_UP = k.Kind(k.reduced, exact_on_whole_numbers=True)
 
 
-def by_segment(name: str, edges: tuple[e.Edge, ...] = (), domain: d.Domain = d.ANY) -> Op:
-    return Op(name, "data segment_ids", SORTED, REAL, domain, edges, gradient=True)
+def by_segment(name: str, edges: tuple[e.Edge, ...] = (), domain: d.Domain = d.ANY, kind: k.Kind = k.ROUNDS) -> Op:
+    return Op(name, "data segment_ids", SORTED, REAL, domain, edges, gradient=True, kind=kind)
 
 
-def by_unsorted_segment(name: str, edges: tuple[e.Edge, ...] = (), domain: d.Domain = d.ANY) -> Op:
-    return Op(
-        name,
-        "data segment_ids num_segments",
-        UNSORTED,
-        REAL,
-        domain,
-        edges,
-        gradient=True,
-        fitting=along("segment_ids", "num_segments"),
-    )
+def by_unsorted_segment(
+    name: str, edges: tuple[e.Edge, ...] = (), domain: d.Domain = d.ANY, kind: k.Kind = k.ROUNDS
+) -> Op:
+    arguments, fitting = "data segment_ids num_segments", along("segment_ids", "num_segments")
+    return Op(name, arguments, UNSORTED, REAL, domain, edges, gradient=True, fitting=fitting, kind=kind)
 
 
 def of_picked_rows(name: str) -> tuple[Op, Op]:
@@ -62,15 +58,15 @@ def of_picked_rows(name: str) -> tuple[Op, Op]:
 
 
 OPS = (
-    by_segment("SegmentSum", SUMS),
-    by_segment("SegmentMean"),
+    by_segment("SegmentSum", SUMS, kind=ADDS_UP),
+    by_segment("SegmentMean", kind=k.AVERAGES),
     by_segment("SegmentProd", domain=d.NEAR_ONE),
-    by_segment("SegmentMax", EXTREMES),
-    by_segment("SegmentMin", EXTREMES),
-    by_unsorted_segment("UnsortedSegmentSum", SUMS),
+    by_segment("SegmentMax", EXTREMES, kind=k.MOVES),
+    by_segment("SegmentMin", EXTREMES, kind=k.MOVES),
+    by_unsorted_segment("UnsortedSegmentSum", SUMS, kind=ADDS_UP),
     by_unsorted_segment("UnsortedSegmentProd", domain=d.NEAR_ONE),
-    by_unsorted_segment("UnsortedSegmentMax", EXTREMES),
-    by_unsorted_segment("UnsortedSegmentMin", EXTREMES),
+    by_unsorted_segment("UnsortedSegmentMax", EXTREMES, kind=k.MOVES),
+    by_unsorted_segment("UnsortedSegmentMin", EXTREMES, kind=k.MOVES),
     *of_picked_rows("SparseSegmentSum"),
     *of_picked_rows("SparseSegmentMean"),
     *of_picked_rows("SparseSegmentSqrtN"),

@@ -3,6 +3,7 @@
 from typing import Any
 
 from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, Drawn, Operand, call, frozen
 from opverify.pipeline.ops.op import Op
 
@@ -64,5 +65,6 @@ OPS = (
             call((7, 3, 37), [7, 1, 4], merge_repeated=True),
         ],
         d.FLOAT32,
+        kind=k.JUMPS,
     ),
 )

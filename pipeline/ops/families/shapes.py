@@ -2,9 +2,10 @@
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, Drawn, call, fed, frozen, indices, int64, several
 from opverify.pipeline.ops.fitting import Fitting, along
-from opverify.pipeline.ops.op import Op
+from opverify.pipeline.ops.op import Op, without_cases
 
 FEW_RANKS = (call((3, 37), typical=1), call((2, 5, 7, 3), typical=2), call((67,), typical=3))
 RANKS = (*FEW_RANKS, call(()), call((2, 0, 3)))
@@ -23,15 +24,16 @@ def moving(
     gradient: bool = True,
     dtypes: tuple[str, ...] = d.MOVABLE,
     fitting: Fitting | None = None,
+    kind: k.Kind = k.MOVES,
 ) -> Op:
     """An op that only copies elements, so every value must arrive as it was."""
-    return Op(
-        name, arguments, calls, dtypes, edges=(*e.LARGE_INTEGERS, e.NOT_FINITE), gradient=gradient, fitting=fitting
-    )
+    edges = (*e.LARGE_INTEGERS, e.NOT_FINITE)
+    return Op(name, arguments, calls, dtypes, edges=edges, gradient=gradient, fitting=fitting, kind=kind)
 
 
 def reading_shape(name: str, argument: str, *more: Call) -> Op:
-    return Op(name, argument, RANKS + more, ("float32", "int32", "bool"), edges=(e.NOT_FINITE,), input_blind=True)
+    dtypes = ("float32", "int32", "bool")
+    return Op(name, argument, RANKS + more, dtypes, edges=(e.NOT_FINITE,), input_blind=True, kind=k.READS_SHAPE)
 
 
 OPS = (
@@ -46,6 +48,7 @@ OPS = (
         [call(several((2, 3), (4, 5, 6)), typical=1), call(several((7,), (1, 2), (3, 3)), out_type="int64", typical=2)],
         ("float32", "int32"),
         input_blind=True,
+        kind=k.READS_SHAPE,
     ),
     Op(
         "BroadcastArgs",
@@ -59,24 +62,30 @@ OPS = (
         ],
         d.INTEGERS,
     ),
-    moving("Identity", "input", *RANKS),
-    moving("Snapshot", "input", *FEW_RANKS, gradient=False),
-    moving("StopGradient", "input", *FEW_RANKS, gradient=False),
-    moving("PreventGradient", "input", *FEW_RANKS, gradient=False),
+    moving("Identity", "input", *RANKS, kind=k.COPIES),
+    moving("Snapshot", "input", *FEW_RANKS, gradient=False, kind=k.COPIES),
+    moving("StopGradient", "input", *FEW_RANKS, gradient=False, kind=k.COPIES),
+    moving("PreventGradient", "input", *FEW_RANKS, gradient=False, kind=k.COPIES),
     moving(
         "IdentityN",
         "input",
         call(several((3, 11), (5,)), typical=1),
         call(several((2, 3), (2, 3), (4, 1, 2)), typical=2),
+        kind=k.COPIES,
     ),
     moving(
-        "EnsureShape", "input", call((3, 37), shape=[3, 37], typical=1), call((2, 5, 7), shape=[-1, 5, -1], typical=2)
+        "EnsureShape",
+        "input",
+        call((3, 37), shape=[3, 37], typical=1),
+        call((2, 5, 7), shape=[-1, 5, -1], typical=2),
+        kind=k.COPIES,
     ),
     Op(
         "CheckNumerics",
         "tensor",
         [call((3, 37), message="check", typical=1), call((), message="check", typical=2)],
         gradient=True,
+        kind=k.COPIES,
     ),
     moving(
         "Reshape",
@@ -90,6 +99,7 @@ OPS = (
         call((4, 18), [2, 1, 3, 2, -1, 2]),
         call((3, 4, 5), fed([4, -1])),
         call((0, 3), [3, 0, 2]),
+        kind=k.LAYS_OUT,
     ),
     moving(
         "ExpandDims",
@@ -101,6 +111,7 @@ OPS = (
         call((19,), int64([1])),
         call((), 0),
         call((3, 4), fed(2)),
+        kind=k.LAYS_OUT,
     ),
     moving(
         "Squeeze",
@@ -111,6 +122,7 @@ OPS = (
         call((1, 4, 1, 3, 1), axis=[4, 0]),
         call((1, 1)),
         call((3, 4)),
+        kind=k.LAYS_OUT,
     ),
     moving(
         "Transpose",
@@ -122,6 +134,7 @@ OPS = (
         call((2, 3, 2, 2, 3, 2), [0, 1, 3, 2, 5, 4]),
         call((3, 4, 5), fed([2, 0, 1])),
         call((0, 3), [1, 0]),
+        kind=k.LAYS_OUT,
     ),
     moving("ConjugateTranspose", "x perm", *FEW_PERMUTATIONS, dtypes=("complex64", "float32")),
     moving(
@@ -254,6 +267,7 @@ OPS = (
             call(2**40, Drawn((), d.whole(2**40 + 3, 2**40 + 30)), 2, dtype="int64", profile="boundary"),
         ],
         ("int32", "float32", "int64", "float64"),
+        kind=k.Kind(keeps_dtype=True, exact_on_whole_numbers=True),
     ),
     Op(
         "LinSpace",
@@ -267,6 +281,7 @@ OPS = (
         ],
         d.WIDE_FLOATS,
         edges=(e.LARGE, e.TINY),
+        kind=k.Kind(keeps_dtype=True),
     ),
     moving(
         "OneHot",
@@ -280,4 +295,5 @@ OPS = (
         fitting=along("indices", "depth"),
         gradient=False,
     ),
+    *without_cases("*Random* *TruncatedNormal* *Multinomial*", k.Kind(random=True)),
 )

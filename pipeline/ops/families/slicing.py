@@ -1,6 +1,7 @@
 """Slicing, joining and padding."""
 
 from opverify.pipeline.ops import domains as d
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, Written, call, fed, followed_by, frozen, indices, int64, several
 from opverify.pipeline.ops.families.shapes import moving
 
@@ -31,6 +32,7 @@ OPS = (
         call((7, 9), indices(2, below=4), [3, 5]),
         call((5, 6), [1, 2], fed([2, -1])),
         call((5, 6), [2, 6], [2, 0]),
+        kind=k.LAYS_OUT,
     ),
     moving(
         "StridedSlice",
@@ -53,6 +55,7 @@ OPS = (
         call((19,), [4], [5], [1], shrink_axis_mask=1),
         call((5, 7), fed([1, 2]), fed([4, 7]), [1, 2]),
         call((5, 7), [3, 0], [1, 7], [1, 1], profile="boundary"),
+        kind=k.LAYS_OUT,
     ),
     moving(
         "StridedSliceGrad",
@@ -82,6 +85,7 @@ OPS = (
         call(several(*[(2,)] * 9), 0),
         call(several((3, 0), (3, 4)), 1),
         call(several((3, 2), (3, 5)), int64(1)),
+        kind=k.JOINS,
     ),
     moving(
         "Concat",
@@ -91,6 +95,7 @@ OPS = (
         call(1, several((2, 3, 5, 4), (2, 1, 5, 4)), typical=3),
         call(0, several(*[(2,)] * 9)),
         call(1, several((3, 0), (3, 4))),
+        kind=k.JOINS,
     ),
     moving(
         "Pack",
@@ -101,6 +106,7 @@ OPS = (
         call(several((2, 3, 4, 2), (2, 3, 4, 2)), axis=-3),
         call(several((), (), ())),
         call(several((7,)), axis=1),
+        kind=k.JOINS,
     ),
     moving(
         "Unpack",
@@ -110,6 +116,7 @@ OPS = (
         call((4, 2, 5), num=2, axis=1, typical=3),
         call((4,), num=4),
         call((3, 1, 5), num=1, axis=-2),
+        kind=k.LAYS_OUT,
     ),
     moving(
         "Split",
@@ -120,6 +127,7 @@ OPS = (
         call(2, (2, 3, 4, 2, 3), num_split=2),
         call(0, (7,), num_split=1),
         call(fed(1), (4, 6), num_split=2),
+        kind=k.LAYS_OUT,
     ),
     moving(
         "SplitV",
@@ -130,6 +138,7 @@ OPS = (
         call((7,), [7], 0, num_split=1),
         call((3, 6), [2, 0, 4], 1, num_split=3, profile="boundary"),
         call((3, 6), fed([2, 4]), 1, num_split=2),
+        kind=k.LAYS_OUT,
     ),
     moving("Pad", "input paddings", *PADDINGS, call((0, 3), [[1, 1], [0, 1]])),
     moving(

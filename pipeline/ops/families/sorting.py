@@ -2,9 +2,10 @@
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
+from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import call, fed, frozen, indices
 from opverify.pipeline.ops.fitting import along
-from opverify.pipeline.ops.op import Op
+from opverify.pipeline.ops.op import Op, without_cases
 from opverify.pipeline.spec.data import DataSpec
 
 RANKED = (e.TIES, e.NEGATIVE, *e.LARGE_INTEGERS, *e.CLOSE_INTEGERS, e.RARE_INFINITIES)
@@ -27,12 +28,13 @@ def search(name: str) -> Op:
         REAL,
         domains,
         e.on("values", e.Edge(DataSpec(integers=(-9, 9))), e.INFINITIES),
+        kind=k.JUMPS,
     )
 
 
-def unique(name: str) -> Op:
+def unique(name: str, kind: k.Kind) -> Op:
     calls = [call((19,), typical=1), call((67,), out_idx="int64", typical=2), call((5,), typical=3), call((1,))]
-    return Op(name, "x", calls, REAL, REPEATS, e.CLOSE_INTEGERS)
+    return Op(name, "x", calls, REAL, REPEATS, e.CLOSE_INTEGERS, kind=kind)
 
 
 OPS = (
@@ -52,6 +54,7 @@ OPS = (
         d.RARELY_TIED,
         RANKED,
         gradient=True,
+        kind=k.RANKS,
     ),
     Op(
         "InTopKV2",
@@ -65,11 +68,12 @@ OPS = (
         d.FLOAT32,
         edges=(e.TIES, e.NEGATIVE, e.HUGE),
         fitting=along("targets", "predictions", 1),
+        kind=k.JUMPS,
     ),
     search("LowerBound"),
     search("UpperBound"),
-    unique("Unique"),
-    unique("UniqueWithCounts"),
+    unique("Unique", kind=k.PICKS),
+    unique("UniqueWithCounts", kind=k.JUMPS),
     Op(
         "ListDiff",
         "x y",
@@ -83,4 +87,7 @@ OPS = (
         REPEATS,
         e.CLOSE_INTEGERS,
     ),
+    *without_cases("TopK", k.RANKS),
+    *without_cases("UniqueV2", k.PICKS),
+    *without_cases("InTopK NthElement UniqueWithCountsV2", k.JUMPS),
 )

@@ -1,5 +1,6 @@
 """The catalogue is data, and TensorFlow has the last word on all of it."""
 
+import fnmatch
 import inspect
 
 import numpy as np
@@ -12,7 +13,7 @@ from opverify.pipeline.frontends.tensorflow.op_cases.graph import build_op_model
 from opverify.pipeline.frontends.tensorflow.op_cases.patterns import PATTERNS
 from opverify.pipeline.frontends.tensorflow.op_cases.signature import signature_of
 from opverify.pipeline.ops.cases import cases_of
-from opverify.pipeline.ops.index import FAMILIES, OPS, PATTERN_FAMILY
+from opverify.pipeline.ops.index import FAMILIES, OPS, PATTERN_FAMILY, RECORDS
 from opverify.pipeline.ops.layers import layer_cases
 from opverify.pipeline.ops.list_attributes import takes_a_list
 from tests.support.op_cases import draws_of, outputs_for
@@ -63,6 +64,11 @@ def test_ops_and_their_arguments_are_named_as_in_raw_ops():
     assert all(hasattr(tf.raw_ops, name) for name in RAW_OPS)
     for op in OPS.values():
         assert op.arguments.split() == [argument.name for argument in signature_of(op.name).arguments], op.name
+
+
+def test_every_record_without_cases_is_of_an_op_that_tensorflow_has():
+    for op in (op for family in RECORDS.values() for op in family if not op.calls):
+        assert fnmatch.filter(dir(tf.raw_ops), op.name), op.name
 
 
 def test_every_pattern_has_cases_and_hides_no_raw_op():

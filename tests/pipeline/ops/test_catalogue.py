@@ -6,13 +6,13 @@ from dataclasses import replace
 import pytest
 
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.ops import edges, identity
+from opverify.pipeline.ops import edges, identity, kinds
 from opverify.pipeline.ops.builtin import BUILTIN_SUITES, builtin_suite
 from opverify.pipeline.ops.calls import call
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.catalogue import expand
 from opverify.pipeline.ops.identity import case_id
-from opverify.pipeline.ops.index import FAMILIES, OPS
+from opverify.pipeline.ops.index import FAMILIES, OPS, RECORDS, find_op, kind_of
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase, Sweep
 from tests.support.verifying import job_of
@@ -33,8 +33,26 @@ def catalogue():
 
 
 def test_every_case_has_a_name_and_an_id_of_its_own(catalogue):
-    assert len(OPS) == sum(map(len, FAMILIES.values()))
     assert len({case.name for case in catalogue}) == len({case_id(case, 0) for case in catalogue}) == len(catalogue)
+
+
+def test_no_op_has_two_records():
+    names = [op.name for family in RECORDS.values() for op in family]
+    assert len(set(names)) == len(names)
+
+
+def test_an_op_without_cases_has_a_kind_and_is_in_no_list():
+    assert kind_of("TopK") == kind_of("TopKV2") == kinds.RANKS
+    assert find_op("TopK") is None
+    assert {case.op for case in swept("TopK*")} == {"TopKV2"}
+    assert all(op.calls for family in FAMILIES.values() for op in family)
+
+
+def test_a_kind_comes_from_the_name_then_from_a_glob_and_is_otherwise_to_round():
+    assert kind_of("TensorListLength") == kinds.READS_SHAPE
+    assert kind_of("TensorListStack") == kinds.MOVES
+    assert kind_of("StatelessRandomUniformV2").random
+    assert kind_of("SomebodysCustomOp") == kinds.ROUNDS
 
 
 def test_at_least_a_hundred_ops_have_gradient_cases(catalogue):

@@ -23,7 +23,7 @@ from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     op_def,
 )
 from opverify.pipeline.frontends.tensorflow.oracle.kernel import Kernel, NoOracle
-from opverify.pipeline.frontends.tensorflow.oracle.op_kinds import COPIES
+from opverify.pipeline.ops.index import kind_of
 
 _MOST_STEPS = 200_000  # a count rather than a clock, so that the verdict does not depend on the machine
 _CONTROL = -1  # the index of the signal that a node has run
@@ -176,7 +176,7 @@ class _Run(Generic[V]):
 
     def _outputs(self, body: _Body, node: NodeDef, inputs: list[V]) -> list[V]:
         op = node.op.removeprefix("Stateless").removeprefix("Stateful")
-        if op in COPIES or op == "Merge":
+        if kind_of(op).copies or op == "Merge":
             return inputs
         if op in ("NoOp", "Assert", "PrintV2"):
             return []

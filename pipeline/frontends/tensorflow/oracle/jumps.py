@@ -12,7 +12,6 @@ import tensorflow as tf
 
 from opverify.pipeline.core.precision import FLOAT16, FORMATS, QUANTISED_SNR, Precision, float_precision, format_of
 from opverify.pipeline.core.tensors import Array
-from opverify.pipeline.frontends.tensorflow.oracle import op_kinds as kinds
 from opverify.pipeline.frontends.tensorflow.oracle.close_calls import near_ranks, reach_of_quantisation
 from opverify.pipeline.frontends.tensorflow.oracle.kernel import Kernel
 from opverify.pipeline.frontends.tensorflow.oracle.noise import Noise, fits
@@ -42,28 +41,28 @@ class Jumps:
         """Some input has flips."""
         flipped = sum(value.flipped is not None for value in inputs)
         if sum(self._flipping) > 1 and _reads_many_places(kernel):
-            return Lineage(blends_flips=True, mixes_flips=kernel.op in kinds.TERMS and not kernel.adds_no_error)
+            return Lineage(blends_flips=True, mixes_flips=bool(kernel.kind.terms) and not kernel.adds_no_error)
         return Lineage(blends_flips=flipped > 1 and len(self._flipping) > 1)
 
     def apply(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
-        jumping = kinds.JUMPS_IN.get(kernel.op, range(len(inputs)))
+        jumping = kernel.kind.jumping_operands or range(len(inputs))
         # An extreme is found among the wide values, since narrowing them can make a tie of a clear winner.
         run = kernel.widest if kernel.op in ("ArgMax", "ArgMin") else kernel.own
         oracle = run([value.oracle for value in inputs])
         noisy = in_each(run, inputs, [None if i in jumping else v.noisy for i, v in enumerate(inputs)])
-        if kernel.op in kinds.SCALES_THEN_JUMPS:
+        if kernel.kind.scales_first:
             inputs = [_scaled_inside(inputs[0]), *inputs[1:]]
         pushed = [
             self._pushed(value, dtype) if place in jumping and dtype in FORMATS else value.flipped
             for place, (value, dtype) in enumerate(zip(inputs, kernel.input_dtypes, strict=True))
         ]
-        if self._least_snr and kernel.op in kinds.ORDERINGS and kernel.input_dtypes[0] in FORMATS:
+        if self._least_snr and kernel.kind.compares_size and kernel.input_dtypes[0] in FORMATS:
             pushed = [self._quantised(value, self._least_snr, (-1) ** place) for place, value in enumerate(inputs)]
         outputs = [Value(each, noisy and noisy[i], settled=noisy is None) for i, each in enumerate(oracle)]
         outputs = self.with_flips(kernel, kernel.own, inputs, pushed, outputs)
-        if self._least_snr and kernel.op in kinds.RANKINGS and pushed[0] is not inputs[0].flipped:
+        if self._least_snr and kernel.kind.ranks and pushed[0] is not inputs[0].flipped:
             outputs[-1] = near_ranks(kernel, inputs, outputs[-1], self._least_snr, 2 * self._runs)
-        if kernel.op in kinds.ROUNDS_THEN_JUMPS and kernel.output_dtypes[0] in ("float16", "bfloat16"):
+        if kernel.kind.rounds_first and kernel.output_dtypes[0] in ("float16", "bfloat16"):
             [exact] = kernel.widest([value.oracle for value in inputs])
             if outputs[0].flipped is None and np.any(exact != oracle[0]):
                 return [replace(outputs[0], flipped=[exact, oracle[0]] * self._runs)]
@@ -75,7 +74,7 @@ class Jumps:
         if value.flipped is None:
             return value
         self._flipping.append(int(np.count_nonzero(np.any([each != value.oracle for each in value.flipped], axis=0))))
-        chooses = dtype == "bool" or (kernel.op in kinds.PICKS and dtype not in FORMATS)
+        chooses = dtype == "bool" or (kernel.kind.picks and dtype not in FORMATS)
         # No push lands on zero, where the sign has a third outcome.
         return replace(value, lineage=value.lineage | Lineage(graded=not chooses, blends_flips=kernel.op == "Sign"))
 
@@ -135,8 +134,8 @@ def _scaled_inside(operand: Value) -> Value:
 
 def _reads_many_places(kernel: Kernel) -> bool:
     """Whether several elements of an operand can go into one of the result."""
-    if kernel.op in kinds.JUMPS or kernel.op in kinds.JUMPS_IN:
+    if kernel.kind.jumps:
         return False
     if kernel.adds_no_error:
-        return kernel.op in kinds.TERMS or kernel.op in kinds.ORDER_FREE
-    return kernel.op not in kinds.ELEMENTWISE
+        return bool(kernel.kind.terms) or kernel.kind.order_free
+    return not kernel.kind.elementwise

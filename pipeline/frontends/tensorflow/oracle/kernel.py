@@ -15,8 +15,8 @@ from tensorflow.python.framework.ops import EagerTensor
 from opverify.pipeline.core.precision import FORMATS
 from opverify.pipeline.frontends.tensorflow.graphs.attributes import argument_types, attributes
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import op_def
-from opverify.pipeline.frontends.tensorflow.oracle.op_kinds import MOVE_PREFIXES, MOVES
 from opverify.pipeline.frontends.tensorflow.oracle.tensor_arrays import TENSOR_ARRAY_OPS
+from opverify.pipeline.ops.index import kind_of
 
 _CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 _HALVES = (types.DT_HALF, types.DT_BFLOAT16)
@@ -31,7 +31,7 @@ class NoOracle(Exception):
 
 class Kernel:
     def __init__(self, node: NodeDef) -> None:
-        self.node, self.name, self.op = node, node.name, node.op
+        self.node, self.name, self.op, self.kind = node, node.name, node.op, kind_of(node.op)
         definition = op_def(node.op)
         if definition is None or node.op.startswith("Xla") or any("func" in attr.type for attr in definition.attr):
             raise NoOracle(f'it cannot look into "{node.name}" ({node.op})')
@@ -49,7 +49,7 @@ class Kernel:
     def adds_no_error(self) -> bool:
         if self.op == "Abs":
             return not self.input_dtypes[0].startswith("complex")
-        return self.op in MOVES or self.op.startswith(MOVE_PREFIXES) or FORMATS.keys().isdisjoint(self.output_dtypes)
+        return self.kind.moves or FORMATS.keys().isdisjoint(self.output_dtypes)
 
     def own(self, inputs: Sequence[Any]) -> list[Any]:
         return self._own.run(inputs)

@@ -14,13 +14,13 @@ from opverify.pipeline.core.tensors import Array, Tensors, is_inexact
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import upstream
 from opverify.pipeline.frontends.tensorflow.oracle.interpreter import Program
 from opverify.pipeline.frontends.tensorflow.oracle.kernel import Kernel, NoOracle
-from opverify.pipeline.frontends.tensorflow.oracle.op_kinds import CLAMPS, TERMS
 from opverify.pipeline.frontends.tensorflow.oracle.rounding import is_whole
 from opverify.pipeline.frontends.tensorflow.oracle.sensitivity import Sensitivity
 from opverify.pipeline.frontends.tensorflow.oracle.values import Value
 from opverify.pipeline.frontends.tensorflow.oracle.weights import with_drift
 from opverify.pipeline.judge.budget import measured_budget, widened
 from opverify.pipeline.judge.expectation import Expectation
+from opverify.pipeline.ops.index import kind_of
 
 _SEED = 0  # the noise is the same for every case, so only the case's data can change its verdict
 _MOST_FORKS = 4
@@ -49,8 +49,9 @@ def measure(
         return Expectation(name, values, precision, replace(budget, bounded=value.bounded, parts=parts))
 
     nodes = program.main.nodes.values()
-    sums = {node.name for node in nodes if node.op in TERMS}
-    tail = set() if program.ops.isdisjoint(CLAMPS) else upstream(nodes, (port.tensor for port in outputs), sums)
+    sums = {node.name for node in nodes if kind_of(node.op).terms}
+    clamps = any(kind_of(op).clamps for op in program.ops)
+    tail = upstream(nodes, (port.tensor for port in outputs), sums) if clamps else set()
     semantics = Sensitivity(precision, _SEED, tail)
     values, forks = _run(program, semantics, feeds, outputs), []
     for follow in semantics.jumps.forks[:_MOST_FORKS]:

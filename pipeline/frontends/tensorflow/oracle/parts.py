@@ -8,7 +8,6 @@ import numpy as np
 
 from opverify.pipeline.core.precision import FORMATS
 from opverify.pipeline.core.tensors import Array
-from opverify.pipeline.frontends.tensorflow.oracle import op_kinds as kinds
 from opverify.pipeline.frontends.tensorflow.oracle.kernel import Kernel
 from opverify.pipeline.frontends.tensorflow.oracle.values import Value
 
@@ -25,15 +24,15 @@ class Parts:
         keeps_values = kernel.adds_no_error or kernel.op.startswith("TopK") or kernel.op == "Mul"
         operands = floats if kernel.op == "Mul" else [value for value in floats if not value.constant]
         inherited = keeps_values and bool(operands) and all(value.bounded for value in operands)
-        bounded = kernel.op in kinds.BOUNDED or inherited
+        bounded = kernel.kind.bounded or inherited
         joined = [value.parts for value in floats if value.parts is not None]
         parts: Sequence[Array | None] = [None] * len(outputs)
-        if kernel.op in kinds.JOINS and floats and all(value.oracle.dtype.kind == "f" for value in floats):
+        if kernel.kind.joins and floats and all(value.oracle.dtype.kind == "f" for value in floats):
             numbered = [self._numbered(v) if own else v.oracle for v, own in zip(inputs, is_float, strict=True)]
             parts = kernel.widest(numbered)
-        elif joined and kernel.op in kinds.LAYOUTS:
+        elif joined and kernel.kind.lays_out:
             parts = kernel.widest([value.oracle if value.parts is None else value.parts for value in inputs])
-        elif joined and kernel.op in kinds.ELEMENTWISE | kinds.CLAMPS and joined[0].shape == outputs[0].oracle.shape:
+        elif joined and (kernel.kind.elementwise or kernel.kind.clamps) and joined[0].shape == outputs[0].oracle.shape:
             parts = [np.abs(joined[0])]
         return [replace(value, bounded=bounded, parts=each) for value, each in zip(outputs, parts, strict=True)]
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from opverify.pipeline.core.precision import FLOAT32, FLOAT64, FloatFormat
 from opverify.pipeline.core.tensors import Array
-from opverify.pipeline.frontends.tensorflow.oracle import op_kinds as kinds
 from opverify.pipeline.frontends.tensorflow.oracle.kernel import Kernel
 from opverify.pipeline.frontends.tensorflow.oracle.noise import fits
 from opverify.pipeline.frontends.tensorflow.oracle.values import Value
@@ -29,12 +28,12 @@ def settled_elements(
     if any(value.settled is False for value in inputs) or oracle.dtype.kind == "c":
         return False
     held_as = FLOAT32 if held_as is FLOAT64 else held_as  # the oracle cannot see its own rounding
-    if kernel.op in kinds.DIVISIONS:  # by anything else, it may be done by multiplying with a rounded reciprocal
+    if kernel.kind.divides:  # by anything else, it may be done by multiplying with a rounded reciprocal
         exact = is_a_power_of_two(inputs[1].oracle) & fits(oracle, held_as)
-    elif kernel.op in kinds.CORRECTLY_ROUNDED or (kernel.op, kernel.attrs.get("data_format")) == ("BiasAdd", b"NHWC"):
+    elif kernel.kind.correctly_rounded or (kernel.op, kernel.attrs.get("data_format")) == ("BiasAdd", b"NHWC"):
         exact = fits(oracle, held_as) & ~_centred(kernel, inputs, oracle)
     else:
-        return kernel.op in kinds.EXACT_ON_WHOLE_NUMBERS and _stays_whole(kernel, inputs, oracle, held_as, terms)
+        return kernel.kind.exact_on_whole_numbers and _stays_whole(kernel, inputs, oracle, held_as, terms)
     return collapsed(reduce(np.logical_and, (value.settled for value in inputs), exact))
 
 
@@ -55,7 +54,7 @@ def _stays_whole(kernel: Kernel, inputs: Sequence[Value], oracle: Array, held_as
     if any(value.settled is not True for value in inputs) or not all(map(is_whole, sorted(operands, key=np.size))):
         return False
     largest = [max(float(np.abs(each).max(initial=0)), 1) for each in (*operands, oracle)]
-    bound = terms * math.prod(largest[:-1]) if kernel.op in kinds.TERMS else sum(largest)
+    bound = terms * math.prod(largest[:-1]) if kernel.kind.terms else sum(largest)
     return bound * held_as.roundoff <= 1
 
 

@@ -23,7 +23,6 @@ from opverify.pipeline.core.precision import (
     format_of,
 )
 from opverify.pipeline.core.tensors import Array, dtype_name
-from opverify.pipeline.frontends.tensorflow.oracle import op_kinds as kinds
 from opverify.pipeline.frontends.tensorflow.oracle.jumps import Jumps
 from opverify.pipeline.frontends.tensorflow.oracle.kernel import Kernel
 from opverify.pipeline.frontends.tensorflow.oracle.noise import Noise, fits
@@ -71,11 +70,11 @@ class Sensitivity:
         return self.jumps.decide(predicate)
 
     def apply(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
-        op = kernel.op
-        if op in kinds.SHAPE_READERS or any(mark in op for mark in kinds.RANDOM_MARKS):
+        op, kind = kernel.op, kernel.kind
+        if kind.reads_shape or kind.random:
             run = kernel.widest if op == "ZerosLike" else kernel.own  # zeros like a tensor list must stay wide
             lineage = Lineage(unstable=next(filter(None, (value.lineage.unstable for value in inputs)), None))
-            known = op in kinds.SHAPE_READERS
+            known = kind.reads_shape
             return [Value(each, constant=known, lineage=lineage) for each in run([value.oracle for value in inputs])]
         if op == "Cast" and _only_widens(*kernel.input_dtypes, *kernel.output_dtypes):
             return inputs
@@ -85,16 +84,16 @@ class Sensitivity:
         lineage = reduce(Lineage.__or__, (value.lineage for value in inputs), NO_LINEAGE)
         if any(value.flipped for value in inputs):
             lineage |= self.jumps.meeting_of_flips(kernel, inputs)
-        if op in kinds.JUMPS or op in kinds.JUMPS_IN:
+        if kind.jumps:
             outputs = self.jumps.apply(kernel, inputs)
-            lineage |= Lineage(picked=op in kinds.PICKS, computed=not FORMATS.keys().isdisjoint(kernel.output_dtypes))
+            lineage |= Lineage(picked=kind.picks, computed=not FORMATS.keys().isdisjoint(kernel.output_dtypes))
         elif kernel.adds_no_error:
             outputs = self._move(kernel, inputs)
         else:
             outputs = self._round(kernel, inputs)
-            if op in kinds.FORMULAS and self._narrow_weights:
+            if kind.formula and self._narrow_weights:
                 outputs = [self.stored(replace(outputs[0], constant=True), kernel.output_dtypes[0], kernel)]
-            lineage |= Lineage(computed=True, approximated=op not in kinds.ARITHMETIC)
+            lineage |= Lineage(computed=True, approximated=not kind.arithmetic)
         outputs = _with_open_choices(kernel, inputs, outputs, self._runs)
         if self._parts:
             outputs = self._parts.traced(kernel, inputs, outputs)
@@ -105,26 +104,26 @@ class Sensitivity:
         oracle = kernel.widest([value.oracle for value in inputs])
         noisy = in_each(kernel.widest, inputs, [value.noisy for value in inputs])
         carried = [value for value, dtype in zip(inputs, kernel.input_dtypes, strict=True) if _can_round(dtype)]
-        some_settled = kernel.op not in kinds.CLAMPS and any(value.settled is not False for value in carried)
+        some_settled = not kernel.kind.clamps and any(value.settled is not False for value in carried)
         outputs = [
             _moved(each, noisy and noisy[i], some_settled) if _can_round(dtype) else Value(each)
             for i, (each, dtype) in enumerate(zip(oracle, kernel.output_dtypes, strict=True))
         ]
         # Before a sum the clamped errors do not matter, and adding them in every layer would blow up the budget.
-        if kernel.op in kinds.CLAMPS and kernel.name in self._tail and kernel.output_dtypes[0] in FORMATS:
+        if kernel.kind.clamps and kernel.name in self._tail and kernel.output_dtypes[0] in FORMATS:
             for value in inputs:
                 unclamp_near_zero(value, outputs[0], format_of(kernel.output_dtypes[0], self._precision))
         return self.jumps.with_flips(kernel, kernel.widest, inputs, [value.flipped for value in inputs], outputs)
 
     def _round(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
-        run = kernel.own if kernel.op in kinds.KEEP_DTYPE else kernel.widest
-        if kernel.op in kinds.SOFTMAXES and inputs[0].noisy:
+        run = kernel.own if kernel.kind.keeps_dtype else kernel.widest
+        if kernel.kind.softmax and inputs[0].noisy:
             inputs = [below_the_maximum(inputs[0], kernel.input_dtypes[0] == "float32")]
         arrays = [value.oracle for value in inputs]
         oracle = run(arrays)
         if kernel.lacks_float64:
             self.without_float64.add(kernel.op)
-        terms = kinds.TERMS[kernel.op](arrays, oracle[0], kernel.attrs) if kernel.op in kinds.TERMS else 1
+        terms = kernel.kind.terms(arrays, oracle[0], kernel.attrs) if kernel.kind.terms else 1
         runs: list[list[Any]] = []
         outputs = []
         for place, (each, dtype) in enumerate(zip(oracle, kernel.output_dtypes, strict=True)):
@@ -146,7 +145,7 @@ class Sensitivity:
         fed = []
         for place, (value, dtype) in enumerate(zip(inputs, kernel.input_dtypes, strict=True)):
             values = value.noisy[index] if value.noisy else value.oracle
-            if kernel.op in kinds.KEEP_DTYPE or (kernel.op == "Pow" and place == 1 and is_whole(value.oracle)):
+            if kernel.kind.keeps_dtype or (kernel.op == "Pow" and place == 1 and is_whole(value.oracle)):
                 values = value.oracle  # with noise, a whole power of a negative base would be NaN
             elif dtype in FORMATS:
                 held_as = format_of(dtype, self._precision)
@@ -198,12 +197,12 @@ def _with_open_choices(kernel: Kernel, inputs: list[Value], outputs: list[Value]
     """Where an op's definition leaves the order or the signs of its results open."""
     if kernel.op.startswith("TopK") and not kernel.attrs["sorted"]:
         outputs = [replace(value, unordered=(kernel.name, place)) for place, value in enumerate(outputs)]
-    if kernel.op in kinds.VECTORS_UP_TO_SIGN:
+    if kernel.kind.vectors_up_to_sign:
         outputs = [outputs[0], *(_with_other_signs(kernel, value, runs) for value in outputs[1:])]
-    if not any(value.unordered for value in inputs) or kernel.op in kinds.ORDER_FREE:
+    if not any(value.unordered for value in inputs) or kernel.kind.order_free:
         return outputs
     tensors = [value for value in inputs if value.unordered or np.size(value.oracle) > 1]
-    if len(tensors) == 1 and (kernel.op == "Cast" or kernel.op in kinds.ELEMENTWISE):
+    if len(tensors) == 1 and (kernel.op == "Cast" or kernel.kind.elementwise):
         return [replace(outputs[0], unordered=tensors[0].unordered)]
     lineage = Lineage(unspecified=f'"{kernel.name}" reads a tensor whose order is unspecified')
     return [replace(value, lineage=value.lineage | lineage) for value in outputs]

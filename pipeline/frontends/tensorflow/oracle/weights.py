@@ -13,12 +13,12 @@ import numpy as np
 
 from opverify.pipeline.core.precision import FLOAT16, FLOAT32
 from opverify.pipeline.core.tensors import Array
-from opverify.pipeline.frontends.tensorflow.oracle import op_kinds as kinds
 from opverify.pipeline.frontends.tensorflow.oracle.kernel import Kernel
 from opverify.pipeline.frontends.tensorflow.oracle.noise import Noise, fits
 from opverify.pipeline.frontends.tensorflow.oracle.rounding import collapsed, is_a_power_of_two
 from opverify.pipeline.frontends.tensorflow.oracle.values import Value
 from opverify.pipeline.judge.budget import Lineage
+from opverify.pipeline.ops.kinds import ROUNDS
 
 # With more copies the error is known better, and needs less of a margin.
 RUNS_FOR_WEIGHTS = 12
@@ -44,10 +44,10 @@ class _Copies(Sequence[Array]):
 
 def in_float16(weight: Value, noise: Noise, kernel: Kernel | None, place: int) -> Value:
     values = weight.oracle
-    op = kernel.op if kernel else ""
-    if op.startswith("FusedBatchNorm") or op in kinds.FORMULAS:  # what is stored are other numbers than these
+    op, kind = (kernel.op, kernel.kind) if kernel else ("", ROUNDS)
+    if op.startswith("FusedBatchNorm") or kind.formula:  # what is stored are other numbers than these
         kept = values == 0
-    elif op in kinds.DIVISIONS and place == 1:  # it may be stored as its reciprocal
+    elif kind.divides and place == 1:  # it may be stored as its reciprocal
         kept = is_a_power_of_two(values)
     else:
         kept = fits(values, FLOAT16)

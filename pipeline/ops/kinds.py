@@ -1,0 +1,88 @@
+"""How an op treats rounding error. Its record says so, and the oracle reads it there."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from opverify.pipeline.core.tensors import Array
+
+Terms: TypeAlias = Callable[[Sequence[Array], Array, Mapping[str, Any]], float]  # of inputs, output and attributes
+
+
+@dataclass(frozen=True)
+class Kind:
+    """With nothing said, an op is continuous, rounds, and may read its operands anywhere."""
+
+    terms: Terms | None = None  # how many are added up for each output element
+    elementwise: bool = False  # each result is of the operands at its own place, so other places' flips miss it
+    order_free: bool = False
+    arithmetic: bool = False  # its error is relative; other kernels may have a small absolute one near zero
+    correctly_rounded: bool = False  # IEEE 754 fixes its result, so one that needs no rounding is the same everywhere
+    divides: bool = False
+    exact_on_whole_numbers: bool = False
+    keeps_dtype: bool = False  # its last digit or its length depends on the dtype, so it is not run in a wider one
+    formula: bool = False  # converters spell it out, and store its factors as weights
+    softmax: bool = False
+    bounded: bool = False  # quantised, its results have the same steps whatever the data
+    vectors_up_to_sign: bool = False  # in every output but the first
+
+    moves: bool = False  # it moves or picks values, and adds no error of its own
+    copies: bool = False
+    joins: bool = False
+    lays_out: bool = False  # it takes the elements of one tensor by their places
+    clamps: bool = False
+
+    jumps: bool = False  # the slightest error upstream can flip its result; it runs in the graph's own dtypes
+    jumping_operands: tuple[int, ...] = ()  # where it is continuous in the others
+    rounds_first: bool = False  # a quotient; in 16 bits, most kernels divide wider than TensorFlow's do
+    scales_first: bool = False  # which kernels do in different ways
+    picks: bool = False  # its integers name places, so a flip from 2 to 7 does not excuse a 5
+    ranks: bool = False
+    compares_size: bool = False
+
+    reads_shape: bool = False  # and no values, so no error passes through it
+    random: bool = False  # a wider dtype would draw other numbers
+
+
+def reduced(inputs: Sequence[Array], output: Array, attrs: Mapping[str, Any]) -> float:
+    return max(values.size for values in inputs) / max(output.size, 1)
+
+
+def contracted(inputs: Sequence[Array], output: Array, attrs: Mapping[str, Any]) -> float:
+    return int(inputs[0].shape[-2 if attrs.get("transpose_a") or attrs.get("adj_x") else -1])
+
+
+def by_equation(inputs: Sequence[Array], output: Array, attrs: Mapping[str, Any]) -> float:
+    operands, _, kept = attrs["equation"].decode().partition("->")
+    sizes: dict[str, int] = {}
+    for labels, values in zip(operands.split(","), inputs, strict=True):
+        head, _, tail = labels.partition("...")
+        sizes |= dict(zip(head, values.shape, strict=False)) | dict(zip(tail[::-1], values.shape[::-1], strict=False))
+    return math.prod(size for label, size in sizes.items() if label not in kept)
+
+
+def per_channel(operand: int, axis: int) -> Kind:
+    return Kind(lambda inputs, output, attrs: inputs[operand].size / max(int(inputs[operand].shape[axis]), 1))
+
+
+def jumps_in(*operands: int) -> Kind:
+    return Kind(jumps=True, jumping_operands=operands)
+
+
+ROUNDS = Kind()
+ELEMENTWISE = Kind(elementwise=True)
+ARITHMETIC = Kind(elementwise=True, arithmetic=True)
+IEEE_754 = replace(ARITHMETIC, correctly_rounded=True)
+WHOLE_ARITHMETIC = replace(ARITHMETIC, exact_on_whole_numbers=True)
+AVERAGES = Kind(reduced)
+NORM = Kind(reduced, order_free=True)
+MOVES = Kind(moves=True)
+COPIES = Kind(moves=True, copies=True)
+JOINS = Kind(moves=True, joins=True)
+LAYS_OUT = Kind(moves=True, lays_out=True)
+CLAMPS = Kind(moves=True, clamps=True)
+JUMPS = Kind(jumps=True)
+PICKS = Kind(jumps=True, picks=True)
+RANKS = Kind(jumps=True, picks=True, ranks=True)
+READS_SHAPE = Kind(reads_shape=True)
