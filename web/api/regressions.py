@@ -50,7 +50,7 @@ class RegressionAcknowledgement(Choice):
     reason: Note = ""
 
 
-class KnownRegression(Choice):
+class RegressionLink(Choice):
     link: Note
     """Where the issue is tracked."""
     reason: Note = ""
@@ -99,7 +99,7 @@ def acknowledge(body: RegressionAcknowledgement) -> TriageOutcome:
 
 @routes.post("/regressions/known")
 @operation("mark_regressions_known", Role.MEMBER)
-def known(body: KnownRegression) -> TriageOutcome:
+def known(body: RegressionLink) -> TriageOutcome:
     """Mark regressions as a known issue. They stay open until they are fixed, but fail no run."""
     return carry_out(body)
 
@@ -129,14 +129,14 @@ def described(regressions: Sequence[changes.Regression]) -> list[Regression]:
     return [Regression.model_validate(each.as_json()) for each in regressions]
 
 
-def carry_out(step: RegressionAcknowledgement | KnownRegression | RegressionAcceptance) -> TriageOutcome:
+def carry_out(step: RegressionAcknowledgement | RegressionLink | RegressionAcceptance) -> TriageOutcome:
     store, rules = current_lab().store, []
     chosen = triage.chosen_regressions(store, step.ids, with_groups=step.group)
     signed = {"author": current_user(), "reason": step.reason}
     match step:
         case RegressionAcknowledgement():
             triage.acknowledge(store, chosen, **signed)
-        case KnownRegression():
+        case RegressionLink():
             triage.mark_known(store, chosen, step.link, **signed)
         case RegressionAcceptance():
             rules = list(triage.accept(store, chosen, step.rule, **signed).values())

@@ -17,10 +17,10 @@ from opverify.web.access import needs
 from opverify.web.api.changes import ChangeSide
 from opverify.web.api.regressions import (
     Choice,
-    KnownRegression,
     Note,
     RegressionAcceptance,
     RegressionAcknowledgement,
+    RegressionLink,
     RegressionsQuery,
     carry_out,
     described,
@@ -45,11 +45,11 @@ class _TriageForm(Choice):
     reason: Note = ""
     link: Note = ""
 
-    def step(self) -> RegressionAcknowledgement | KnownRegression | RegressionAcceptance:
+    def step(self) -> RegressionAcknowledgement | RegressionLink | RegressionAcceptance:
         if self.action == "acknowledge":
             return RegressionAcknowledgement(ids=self.ids, group=self.group, reason=self.reason)
         if self.action == "known":
-            return KnownRegression(ids=self.ids, group=self.group, reason=self.reason, link=self.link)
+            return RegressionLink(ids=self.ids, group=self.group, reason=self.reason, link=self.link)
         given = {key: text for key in (*LIMITS, "output") if (text := request.form.get(key, "").strip())}
         rule = validated(ToleranceRule, given, "The rule") if given else None
         return RegressionAcceptance(ids=self.ids, group=self.group, reason=self.reason, rule=rule)
