@@ -39,7 +39,8 @@ def least_seconds(work) -> float:
 
 def oracle_cost(folder: Path) -> None:
     models.mobilenet_v2(size=224, alpha=1.0, classes=1000).save(folder / "mobilenet.keras")
-    _, subgraph, _ = open_case(ModelCase(model=folder / "mobilenet.keras", input_shapes={"image": (1, 224, 224, 3)}))
+    case = ModelCase(model=folder / "mobilenet.keras", input_shapes={"image": (1, 224, 224, 3)})
+    subgraph = open_case(case)[0].ports
     image = np.random.default_rng(0).normal(size=(1, 224, 224, 3)).astype(np.float32)
 
     def reference_run():

@@ -1,10 +1,8 @@
-"""A frozen graph as plain data, so that it can travel to processes that have no TensorFlow."""
+"""A frozen graph as plain data, so that it can travel to processes that have no front end."""
 
 from dataclasses import dataclass, field
 
 from opverify.pipeline.core.tensors import Array, Shape
-
-PLAIN_COPIES = ("Identity", "StopGradient", "Snapshot")  # the ops that converters drop
 
 
 @dataclass(frozen=True)
@@ -12,7 +10,7 @@ class Port:
     """An input or output of a graph."""
 
     name: str  # the model's own name for it, which users see
-    tensor: str  # its name in the GraphDef, as "node:index"
+    tensor: str  # its name in the graph, as "node:index"
     dtype: str
     shape: Shape | None  # -1 is an unknown size and None an unknown rank
     aliases: tuple[str, ...] = ()  # the tensors that an output is a plain copy of, nearest first
@@ -40,15 +38,16 @@ class Unfed:
 class FrozenGraph:
     """What a converter gets: no variables, nothing unused, and a fixed shape on every input."""
 
-    data: bytes  # a serialised GraphDef
+    data: bytes  # serialised in its `format`: TensorFlow's is a GraphDef
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     nodes: int = 0
     draws: tuple[int, ...] = ()  # the places, among all the draws of the case, of those that have these shapes
     draws_in_all: int = 0
-    op_libraries: tuple[str, ...] = ()  # of custom ops, which TensorFlow must load before it reads the graph
-    # More GraphDef nodes, to append to `data` for a converter that keeps only the tensors that nothing reads.
+    op_libraries: tuple[str, ...] = ()  # of custom ops, which must be loaded before the graph is read
+    # More nodes, to append to `data` for a converter that keeps only the tensors that nothing reads.
     taps: bytes = b""
     signature: str | None = None  # of the SavedModel that it came from
     stateful: bool = False  # the source updates variables, which this graph does not
     unfed: tuple[Unfed, ...] = ()  # only where a target has a file that the user converted
+    format: str = "tensorflow"  # the front end that made it

@@ -1,4 +1,4 @@
-"""A graph as the parts that can be run apart from each other. Plain data, so the search needs no TensorFlow.
+"""A graph as the parts that can be run apart from each other. Plain data, so the search needs no front end.
 
 Constants, arithmetic on shapes and plain copies are no parts: they go along with whichever part reads them.
 Nodes that share something that cannot be fed, such as a loop's frame or a tensor list, are one part.
@@ -8,23 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from opverify.pipeline.core.frozen import PLAIN_COPIES
-
-_SHAPE_READERS = ("Shape", "ShapeN", "Size", "Rank")
-_NEVER_STATIC = ("Placeholder", "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
-_HEADS = ("While", "StatelessWhile", "LoopCond", "If", "StatelessIf", "Merge")  # what a compound part is called by
-
-
-@dataclass(frozen=True)
-class Node:
-    name: str
-    op: str
-    inputs: tuple[str, ...]  # as "node:index"
-    controls: tuple[str, ...] = ()
-    unfeedable: frozenset[int] = frozenset()  # the outputs that are no arrays
-    foldable: bool = True  # False if it has state or calls a function
-    definition: bytes = b""  # its NodeDef
-    kind: str = ""  # the same for nodes with the same op and attributes
+from opverify.pipeline.frontends.nodes import Node, producer
 
 
 @dataclass(frozen=True)
@@ -35,20 +19,15 @@ class Part:
     gives: tuple[str, ...]
 
 
-def producer(tensor: str) -> str:
-    return tensor.rpartition(":")[0]
-
-
 class Anatomy:
     def __init__(self, nodes: Iterable[Node], outputs: Mapping[str, str]) -> None:
         """`outputs` are the graph's own, from name to tensor."""
         by_name, self.outputs = {node.name: node for node in nodes}, outputs
         needs = {name: _needs(node, by_name) for name, node in by_name.items()}
         self.nodes = {name: by_name[name] for name in _in_order(needs, map(producer, outputs.values()))}
-        self._depths = _depths(self.nodes)
         self.copies = {name for name, node in self.nodes.items() if self._is_copy(node)}
         # An output needs a part to come from, even where it is a constant or a copy of an input.
-        self.copies -= {producer(each) for each in outputs.values() if self._op_of(self.source(each)) == "Placeholder"}
+        self.copies -= {producer(each) for each in outputs.values() if self._is_input(self.source(each))}
         self.static = self._static({producer(self.source(tensor)) for tensor in outputs.values()})
         self.parts = self._parts()
         self.part_of = {name: index for index, part in enumerate(self.parts) for name in part.members}
@@ -65,7 +44,7 @@ class Anatomy:
 
     def can_cut(self, tensor: str) -> bool:
         name, _, index = tensor.rpartition(":")
-        return self._depths[name] == 0 and int(index) not in self.nodes[name].unfeedable
+        return not self.nodes[name].enclosed and int(index) not in self.nodes[name].unfeedable
 
     def heads(self, group: Collection[int]) -> tuple[str, ...]:
         return tuple(self.parts[index].head.name for index in sorted(group))
@@ -84,28 +63,28 @@ class Anatomy:
             found |= new
         return found
 
-    def _op_of(self, tensor: str) -> str:
-        return self.nodes[producer(tensor)].op
+    def _is_input(self, tensor: str) -> bool:
+        return self.nodes[producer(tensor)].purpose == "input"
 
     def _is_copy(self, node: Node) -> bool:
-        return node.op in PLAIN_COPIES and not node.controls and self.can_cut(node.inputs[0])
+        return node.purpose == "copy" and not node.controls and self.can_cut(node.inputs[0])
 
     def _static(self, output_nodes: Collection[str]) -> dict[str, frozenset[str]]:
         """The nodes that read no input's values, each with the tensors whose shapes it follows."""
         static: dict[str, frozenset[str]] = {}
         for name, node in self.nodes.items():
-            if name in output_nodes or name in self.copies or node.controls or self._depths[name]:
+            if name in output_nodes or name in self.copies or node.controls or node.enclosed:
                 continue
             sources = [self.source(tensor) for tensor in node.inputs]
             live = [tensor for tensor in sources if producer(tensor) not in static]
-            reads_shapes = node.op in _SHAPE_READERS and all(map(self.can_cut, live))
-            if node.foldable and node.op not in _NEVER_STATIC and (reads_shapes or not live):
+            reads_shapes = node.purpose == "shape" and all(map(self.can_cut, live))
+            if node.foldable and node.purpose not in ("input", "control", "repeat") and (reads_shapes or not live):
                 static[name] = frozenset(live).union(*(static.get(producer(tensor), ()) for tensor in sources))
         return static
 
     def _parts(self) -> list[Part]:
         aside = self.copies | self.static.keys()
-        joined = {name: [name] for name, node in self.nodes.items() if name not in aside and node.op != "Placeholder"}
+        joined = {name: [name] for name, node in self.nodes.items() if name not in aside and node.purpose != "input"}
         for name in joined:
             node = self.nodes[name]
             for other in (*node.controls, *(producer(each) for each in node.inputs if not self.can_cut(each))):
@@ -125,7 +104,7 @@ class Anatomy:
         return self._ordered([self._part(group, given) for group in groups])
 
     def _ordered(self, parts: Sequence[Part]) -> list[Part]:
-        """The order of the nodes will not do, since it has the body of a TensorFlow 1 loop last."""
+        """The order of the nodes will not do, since it has the body of a loop last."""
         by_member = {name: part for part in parts for name in part.members}
 
         def heads(tensors: Iterable[str]) -> list[str]:
@@ -138,14 +117,14 @@ class Anatomy:
         nodes, inside = [self.nodes[name] for name in members], set(members)
         sources = dict.fromkeys(self.source(tensor) for node in nodes for tensor in node.inputs)
         reads = [each for each in sources if producer(each) not in inside and producer(each) not in self.static]
-        head = next((node for op in _HEADS for node in nodes if node.op == op), nodes[-1])
+        head = max((node for node in nodes if node.prominence), key=lambda node: node.prominence, default=nodes[-1])
         gives = [tensor for name in members for tensor in sorted(given.get(name, ()))]
         return Part(tuple(members), head, tuple(reads), tuple(gives))
 
 
 def _needs(node: Node, nodes: Mapping[str, Node]) -> list[str]:
-    """Without the edges that close a TensorFlow 1 loop."""
-    return [name for name in (*map(producer, node.inputs), *node.controls) if nodes[name].op != "NextIteration"]
+    """Without the edges that close a loop."""
+    return [name for name in (*map(producer, node.inputs), *node.controls) if nodes[name].purpose != "repeat"]
 
 
 def _in_order(needs: Mapping[str, Sequence[str]], roots: Iterable[str]) -> list[str]:
@@ -160,14 +139,3 @@ def _in_order(needs: Mapping[str, Sequence[str]], roots: Iterable[str]) -> list[
             entered.add(name)
             pending += [each for each in reversed(needs[name]) if each not in entered]
     return list(ordered)
-
-
-def _depths(nodes: Mapping[str, Node]) -> dict[str, int]:
-    """How many TensorFlow 1 loops and branches each node's outputs are inside."""
-    depths: dict[str, int] = {}
-    for name, node in nodes.items():
-        of_a_loop = any(nodes[producer(each)].op in ("LoopCond", "NextIteration") for each in node.inputs)
-        steps = {"Enter": 1, "Exit": -1} | ({} if of_a_loop else {"Switch": 1, "Merge": -1})
-        deepest = max((depths[each] for each in _needs(node, nodes)), default=0)
-        depths[name] = max(0, deepest + steps.get(node.op, 0))
-    return depths

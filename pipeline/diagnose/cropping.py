@@ -1,4 +1,4 @@
-"""Smaller tensors for a slice. Most of these guesses make no valid graph; TensorFlow then rejects them, cheaply."""
+"""Smaller tensors for a slice. Most of these guesses make no valid graph; the reference then rejects them, cheaply."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

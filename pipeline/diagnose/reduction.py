@@ -52,8 +52,8 @@ class _Reducer:
         heads = self.nodes
         if self._adopts(recipe_for(survey, group, unfolded=()), heads):
             return
-        went_along = recipe_for(survey, group).nodes
-        static = [node.name for node in went_along if node.name in survey.anatomy.static and node.op != "Const"]
+        went_along = [node.name for node in recipe_for(survey, group).nodes if node.purpose != "constant"]
+        static = [name for name in went_along if name in survey.anatomy.static]
         for name in static:
             if (alone := recipe_for_static(survey, name)) and self._adopts(alone, (name,)):
                 return

@@ -1,32 +1,38 @@
-"""What goes into a slice: some parts of a graph, fed with TensorFlow's own values for all that is left out."""
+"""What goes into a slice: some parts of a graph, fed with the reference's values for all that is left out."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from opverify.pipeline.core.frozen import FrozenGraph
 from opverify.pipeline.core.tensors import Array, Tensors, plain_name
-from opverify.pipeline.diagnose.anatomy import Anatomy, Node, producer
+from opverify.pipeline.diagnose.anatomy import Anatomy
+from opverify.pipeline.frontends.nodes import Node, producer
 
 MOST_IN_A_SHAPE = 8  # integers beyond this many are data rather than a shape, axes or padding
 
 
 @dataclass(frozen=True)
 class Survey:
-    """A graph, and what TensorFlow computes in it for one draw."""
+    """A graph, and what the reference computes in it for one draw."""
 
-    anatomy: Anatomy
+    frame: FrozenGraph  # all of it but the nodes
+    nodes: tuple[Node, ...]
+    outputs: Mapping[str, str]  # from name to tensor
     values: Tensors  # by tensor, wherever the graph can be cut
-    header: bytes  # the GraphDef without its nodes
-    op_libraries: tuple[str, ...] = ()
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        return Anatomy(self.nodes, self.outputs)
 
 
 @dataclass(frozen=True)
 class Recipe:
+    frame: FrozenGraph
     nodes: tuple[Node, ...]
     inputs: Tensors  # by the tensor that each stands in for
     constants: Tensors  # likewise
-    outputs: Mapping[str, str]  # from name to tensor
-    header: bytes
-    op_libraries: tuple[str, ...]
+    outputs: Mapping[str, str]
 
 
 def recipe_for(
@@ -60,7 +66,7 @@ def recipe_for(
             nodes[node.name] = replace(node, inputs=tuple(map(anatomy.source, node.inputs))) if folded else node
             pending += nodes[node.name].inputs
     ordered = tuple(nodes[name] for name in anatomy.nodes if name in nodes)
-    return Recipe(ordered, dict(sorted(inputs.items())), constants, outputs, survey.header, survey.op_libraries)
+    return Recipe(survey.frame, ordered, dict(sorted(inputs.items())), constants, outputs)
 
 
 def recipe_for_static(survey: Survey, name: str) -> Recipe | None:
@@ -72,7 +78,7 @@ def recipe_for_static(survey: Survey, name: str) -> Recipe | None:
         return None
     constants = {tensor: survey.values[tensor] for tensor in node.inputs}
     inputs = {node.inputs[0]: constants.pop(node.inputs[0])}
-    return Recipe((node,), inputs, constants, outputs, survey.header, survey.op_libraries)
+    return Recipe(survey.frame, (node,), inputs, constants, outputs)
 
 
 def _outputs(anatomy: Anatomy, group: set[int], folded: bool) -> dict[str, str]:

@@ -1,1 +1,1 @@
-"""One package for each format of source. Nothing outside them reads a graph."""
+"""One package for each format of source, behind the interface of `base`. Nothing outside them reads a graph."""

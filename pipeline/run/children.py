@@ -6,6 +6,7 @@ from pathlib import Path
 from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.core.limits import GIB
 from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.frontends.registry import FORMATS
 from opverify.pipeline.sandbox.forkserver import OURS, Interpreter
 from opverify.pipeline.sandbox.pinned import pinned_python
 from opverify.pipeline.sandbox.sandbox import Sandbox
@@ -14,7 +15,7 @@ from opverify.pipeline.targets import halves
 from opverify.pipeline.targets.base import Build, Target
 
 # Pydantic reads the source of our specs, which takes longer the more modules there are; so they come first.
-_REFERENCE_MODULES = ("opverify.pipeline.run.stages", "tensorflow", "opverify.pipeline.run.prepare")
+_REFERENCE_MODULES = ("opverify.pipeline.run.stages", "opverify.pipeline.run.prepare", *FORMATS[-1].modules)
 _FAILED_BUILD_SECONDS = 60  # a worker outlives an index's outage
 
 

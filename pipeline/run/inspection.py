@@ -45,24 +45,22 @@ class Inspected(Record):
 
 def inspect_model(case: ModelCase) -> Inspection:
     """Inside a sandbox child. No op of the model runs."""
+    # These need Pillow, which a device host lacks.
     from opverify.pipeline.data.feeds import inference_value
-    from opverify.pipeline.frontends.tensorflow.graphs.nodes import every_node
-    from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
-    from opverify.pipeline.frontends.tensorflow.reference import Reference
     from opverify.pipeline.run.prepare import open_case, with_test_folder
 
-    model, subgraph, feeds = open_case(with_test_folder(case))
-    needed, notes = [], [*model.notes, *subgraph.notes]
+    graph, feeds = open_case(with_test_folder(case))
+    outputs, composites = graph.ports.outputs, graph.ports.composites
+    needed, notes = [], list(graph.notes)
     shapes: dict[str, Shape | None] = {}
     try:
-        refuse_side_effects(subgraph.graph_def)
-        with Reference(subgraph) as reference:
-            shapes = {port.name: reference.shape_of(port) for port in subgraph.outputs}
+        with graph.reference() as reference:
+            shapes = {port.name: reference.shape_of(port) for port in outputs}
     except InvalidInput as error:
         needed.append(str(error))
     lacks: dict[str, Literal["shape", "value"]] = {}
-    parts = {part for composite in subgraph.composites for part in composite.parts}
-    notes += [f'The {each.kind} input "{each.name}" is fed as {", ".join(each.parts)}.' for each in subgraph.composites]
+    parts = {part for composite in composites for part in composite.parts}
+    notes += [f'The {each.kind} input "{each.name}" is fed as {", ".join(each.parts)}.' for each in composites]
     for feed in (feed for feed in feeds if not case.inputs):
         name = feed.port.name
         if feed.port.dtype == "string" and not feed.spec:
@@ -75,13 +73,13 @@ def inspect_model(case: ModelCase) -> Inspection:
             lacks[name] = "shape" if inference_value(feed.port) is None else "value"
         elif feed.dimensions and is_open(feed.dimensions):
             notes.append(f'"{name}" is dynamic, and is tried at two sizes unless --input-shape gives the real one.')
-    notes += [f'The outputs do not need the input "{port.name}".' for port in subgraph.unused]
+    notes += [f'The outputs do not need the input "{port.name}".' for port in graph.ports.unused]
     ports = [feed.port_as_given for feed in feeds]
     return Inspection(
         tuple(TensorInfo(p.name, p.dtype, p.shape, lacks.get(p.name), inference_value(p)) for p in ports),
-        tuple(TensorInfo(port.name, port.dtype, shapes.get(port.name)) for port in subgraph.outputs),
-        dict(Counter(node.op for node in every_node(subgraph.graph_def)).most_common()),
+        tuple(TensorInfo(port.name, port.dtype, shapes.get(port.name)) for port in outputs),
+        dict(Counter(graph.ops()).most_common()),
         tuple(needed),
         tuple(notes),
-        model.signatures,
+        graph.signatures,
     )

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TypeVar
 
 from opverify.pipeline.core.digits import Digits
@@ -34,9 +33,9 @@ def convert(target: Target, graph: FrozenGraph, samples: Sequence[Tensors]) -> A
     elsewhere = (*target.compiler_packages, *(target.runtime_packages if target.is_supplied else ()))
     _require(target, [each for each in target.converter_packages if each not in elsewhere])
     if graph.op_libraries and (target.converts_with_tensorflow or "tensorflow" in target.modules):
-        from opverify.pipeline.frontends.tensorflow.user_code import load_op_libraries
+        from opverify.pipeline.frontends.registry import format_of  # a bundle has no front ends
 
-        load_op_libraries(map(Path, graph.op_libraries))
+        format_of(graph).front_end().load_op_libraries(graph.op_libraries)
     with _imports_checked():
         return _returned(target.convert(graph, samples), Artifact, f"{target.name}'s convert()")
 

@@ -10,15 +10,13 @@ from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.tensors import Array, Tensors, is_inexact, numpy_dtype
 from opverify.pipeline.data.landmarks import Landmark
 from opverify.pipeline.data.recipes import Recipe
+from opverify.pipeline.frontends.base import Reference, Rejected
 from opverify.pipeline.frontends.inputs.domains import LEVELS, Domain
-from opverify.pipeline.frontends.tensorflow.reference import Reference, Rejected
 
 Recipes = Mapping[str, Recipe]
 Attempt = list[tuple[Tensors, Tensors]]  # the inputs and outputs of each draw
 
 _MOST_COMBINED = 2
-# A NaN from these can vanish in a ReLU or an ArgMax, and runtimes then differ through no fault of theirs.
-_LIMITED = frozenset(["Log", "Log1p", "Sqrt", "Rsqrt", "Pow", "Asin", "Acos", "Acosh", "Atanh", "Xlogy", "Xlog1py"])
 
 
 def within_domain(
@@ -54,9 +52,7 @@ def _candidates(start: Recipes, choices: Mapping[Port, Sequence[Recipe]]) -> Ite
 class _Search:
     def __init__(self, reference: Reference, draw: Callable[[Recipes], Sequence[Tensors]], watch: bool) -> None:
         self._reference, self._draw = reference, draw
-        ops = {node.op for node in reference.graph_def.node}
-        watch = watch and "Switch" not in ops  # a tensor inside a branch or loop cannot be fetched
-        self._watched = [f"{node.name}:0" for node in reference.graph_def.node if watch and node.op in _LIMITED]
+        self._watched = reference.nan_sources() if watch else ()
         self._best: tuple[float, Recipes, Attempt] | None = None
         self._first_rejection: Rejected | None = None
 
@@ -76,7 +72,7 @@ class _Search:
         return is_as_good
 
     def _try(self, recipes: Recipes) -> tuple[float, Attempt]:
-        """The share of finite values, and the attempt, which is empty if TensorFlow rejects the data."""
+        """The share of finite values, and the attempt, which is empty if the reference rejects the data."""
         attempt: Attempt = []
         shares = []
         try:

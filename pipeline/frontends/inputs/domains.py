@@ -12,9 +12,7 @@ from opverify.pipeline.data.bounds import Bounds, covering, outside, overlap
 from opverify.pipeline.data.feeds import inference_value
 from opverify.pipeline.data.landmarks import Landmark
 from opverify.pipeline.data.recipes import Recipe
-from opverify.pipeline.frontends.tensorflow.reference import Reference
-from opverify.pipeline.frontends.tensorflow.roles import Roles
-from opverify.pipeline.frontends.tensorflow.uses import Uses
+from opverify.pipeline.frontends.base import Reference, Roles
 from opverify.pipeline.spec.data import DataSpec
 
 DEFAULT = DataSpec()
@@ -34,9 +32,9 @@ class Domain:
 
 
 class Domains:
-    def __init__(self, reference: Reference, uses: Uses, bounds: Mapping[str, Bounds], *, plain: bool) -> None:
+    def __init__(self, reference: Reference, bounds: Mapping[str, Bounds], *, plain: bool) -> None:
         """`plain` leaves out masks, lengths and landmarks: an op case's history goes by its data."""
-        self._reference, self._uses, self._bounds, self._plain = reference, uses, bounds, plain
+        self._reference, self._bounds, self._plain = reference, bounds, plain
 
     def of(self, port: Port, shapes: Mapping[str, Shape]) -> Domain:
         """`shapes` has those of all the inputs."""
@@ -44,7 +42,7 @@ class Domains:
             return Domain((Recipe(DataSpec(constant=value)),))
         if port.dtype == "string":
             return Domain((Recipe(DEFAULT),))
-        roles, bounds = Roles(self._reference, self._uses, port), self._bounds.get(port.name)
+        roles, bounds = self._reference.roles(port), self._bounds.get(port.name)
         shape, table_size = shapes[port.name], roles.table_size()
         if not self._plain and not table_size:
             if port.dtype != "bool" and (longest := roles.longest(shapes)):
@@ -76,7 +74,7 @@ class Domains:
 
 def _unbounded(port: Port, roles: Roles) -> tuple[Recipe, ...]:
     if _is_float(port) and not port.dtype.startswith("complex") and (casts := roles.integer_casts()):
-        low = 0 if any(dtype.is_unsigned for dtype in casts) else -100
+        low = 0 if any(dtype.startswith("uint") for dtype in casts) else -100
         return (Recipe(DataSpec(uniform=(low, 100))),)  # values near zero would all become zero
     return tuple(map(Recipe, _FLOAT_DOMAINS if _is_float(port) else _INTEGER_DOMAINS))
 

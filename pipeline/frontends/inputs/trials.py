@@ -1,4 +1,4 @@
-"""Choose the inputs of a case, at each of its sizes, and run TensorFlow on them."""
+"""Choose the inputs of a case, at each of its sizes, and run the reference on them."""
 
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -10,25 +10,18 @@ from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.tensors import Array, Shape, Tensors
 from opverify.pipeline.data.bounds import Bounds, covering, excess_note
 from opverify.pipeline.data.composite_feeds import CompositeFeed
+from opverify.pipeline.data.composites import Composite
 from opverify.pipeline.data.feeds import Feed
 from opverify.pipeline.data.generate import nudged, seeded
 from opverify.pipeline.data.recipes import Recipe
 from opverify.pipeline.data.samples import Sample
 from opverify.pipeline.data.sizes import Dimensions, candidates, example, is_open
+from opverify.pipeline.frontends.base import Reference, Rejected, Trial
 from opverify.pipeline.frontends.inputs.domain_search import Recipes, within_domain
 from opverify.pipeline.frontends.inputs.domains import DEFAULT, Domains
-from opverify.pipeline.frontends.tensorflow.reference import Reference, Rejected
-from opverify.pipeline.frontends.tensorflow.uses import Uses
 from opverify.pipeline.spec.data import DataSpec
 
 _PROBES = 12
-
-
-@dataclass(frozen=True)
-class Trial:
-    label: str
-    inputs: Tensors
-    outputs: Tensors
 
 
 @dataclass(frozen=True)
@@ -45,6 +38,7 @@ class Trials:
         self,
         reference: Reference,
         feeds: Sequence[Feed],
+        composites: Sequence[Composite],
         seed: int,
         case_name: str,
         bounds: Mapping[str, Bounds],
@@ -52,11 +46,11 @@ class Trials:
         plain: bool = False,
     ) -> None:
         """`bounds` has the range of each input that a converted file limits. For `plain`, see Domains."""
-        self._domains = Domains(reference, Uses(reference), bounds, plain=plain)
+        self._domains = Domains(reference, bounds, plain=plain)
         self._reference, self._feeds, self._bounds = reference, feeds, bounds
         self._seed, self._case_name = seed, case_name
-        self._composites = [CompositeFeed(each, feeds) for each in reference.subgraph.composites]
-        self._structure = {name for each in reference.subgraph.composites for name in each.structure}
+        self._composites = [CompositeFeed(each, feeds) for each in composites]
+        self._structure = {name for each in composites for name in each.structure}
         self.notes: list[str] = []
 
     def generated(self, draws: int) -> list[Size]:
@@ -106,7 +100,7 @@ class Trials:
         return sizes
 
     def other_outputs(self, size: Size) -> Iterator[Tensors]:
-        """TensorFlow's outputs for inputs beyond the case's own, to learn whether the outputs follow the inputs."""
+        """The outputs for inputs beyond the case's own, to learn whether the outputs follow the inputs."""
         own = size.trials[0].inputs
         for probe in range(_PROBES):
             varied = [feed for feed in self._feeds if not feed.constant and feed.port.name not in self._structure]
@@ -117,7 +111,7 @@ class Trials:
                 continue
 
     def nearby_outputs(self, trial: Trial) -> Iterator[Tensors]:
-        """TensorFlow's outputs for inputs that differ from the trial's by no more than rounding."""
+        """The outputs for inputs that differ from the trial's by no more than rounding."""
         for probe in range(_PROBES):
             rng = seeded(self._seed, self._case_name, "nearby", probe)
             try:

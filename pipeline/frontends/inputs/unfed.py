@@ -12,12 +12,8 @@ from opverify.pipeline.core.tensors import Array, Shape, Tensors, is_inexact, nu
 from opverify.pipeline.data.feeds import Feed, feed_for
 from opverify.pipeline.data.generate import generate, seeded
 from opverify.pipeline.data.samples import Sample, read_input_data
+from opverify.pipeline.frontends.base import Graph, Reference
 from opverify.pipeline.frontends.inputs.trials import Size, Trials
-from opverify.pipeline.frontends.tensorflow.graphs.cut import cut
-from opverify.pipeline.frontends.tensorflow.graphs.model import Model
-from opverify.pipeline.frontends.tensorflow.graphs.nodes import upstream
-from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
-from opverify.pipeline.frontends.tensorflow.reference import Reference
 from opverify.pipeline.spec.cases import GraphCase
 from opverify.pipeline.spec.data import DataSpec
 
@@ -25,23 +21,21 @@ _GENERATED_DRAWS = 3  # the others repeat them
 
 
 class UnfedInputs:
-    def __init__(self, case: GraphCase, model: Model, reference: Reference, feeds: Sequence[Feed], seed: int) -> None:
-        self._model, self._reference, self._feeds, self._seed = model, reference, feeds, seed
-        subgraph = reference.subgraph
-        self._unused = [feed_for(port, case, subgraph.port_names) for port in subgraph.unused]
-        # A file would compute an inner tensor from these, and not get the values that the case feeds there.
-        self._bypassed = upstream(model.graph_def.node, subgraph.inner_inputs)
+    def __init__(self, case: GraphCase, graph: Graph, reference: Reference, feeds: Sequence[Feed], seed: int) -> None:
+        self._graph, self._reference, self._feeds, self._seed = graph, reference, feeds, seed
+        self._unused = [feed_for(port, case, graph.ports.names) for port in graph.ports.unused]
 
     def at(self, size: Size, samples: Sequence[Sample]) -> tuple[Unfed, ...]:
         """`samples` are all those that the case has, of any size."""
         fed = [trial.inputs for trial in size.trials]
         ports = {feed.port.name: feed.port for feed in (*self._feeds, *self._unused) if feed.constant}
         values = {name: [fed[0][name]] for name in ports if name in fed[0]}
-        for port in self._reference.subgraph.defaults:
+        for port in self._graph.ports.defaults:
             ports[port.name] = port
             values[port.name] = [self._reference.run(fed[0], [port.tensor])[1][0]]
         ports |= {feed.port.name: feed.port for feed in self._unused}
-        needed = [feed for feed in self._unused if feed.port.node not in self._bypassed]
+        # A file would compute an inner tensor from a bypassed input, and not get the values that the case feeds there.
+        needed = [feed for feed in self._unused if feed.port not in self._graph.ports.bypassed]
         values |= {feed.port.name: given for feed in needed if (given := _given(feed, size, samples))}
         rest = [self._sized(feed, fed[0]) for feed in needed if feed.port.name not in values]
         known = [
@@ -66,16 +60,15 @@ class UnfedInputs:
     def _for_other_outputs(self, wanted: Collection[Feed], known: Sequence[Tensors]) -> dict[str, list[Array]]:
         """A file computes the outputs that the case leaves out too, so their inputs must suit the whole model."""
         with suppress(InvalidInput):  # the part that is left out need not run
-            whole = cut(self._model, (), ())
-            names = {port.name for port in whole.inputs}
+            whole = self._graph.whole()
+            names = {port.name for port in whole.ports.inputs}
             if drawn := [feed for feed in wanted if feed.port.name in names]:
-                refuse_side_effects(whole.graph_def)
                 # The parts of a sparse or ragged input take their sizes from its structure.
-                parts = {name for each in whole.composites for name in each.parts}
+                parts = {name for each in whole.ports.composites for name in each.parts}
                 stated = {feed.port.name: feed for feed in drawn if feed.port.name not in parts}
-                feeds = [stated.get(port.name, Feed(port, port.shape, None, False)) for port in whole.inputs]
-                with Reference(whole) as reference:
-                    trials = Trials(reference, feeds, self._seed, "unfed", {})
+                feeds = [stated.get(port.name, Feed(port, port.shape, None, False)) for port in whole.ports.inputs]
+                with whole.reference() as reference:
+                    trials = Trials(reference, feeds, whole.ports.composites, self._seed, "unfed", {})
                     (size,) = trials.given([Sample("", dict(each)) for each in known])
                 return {feed.port.name: [trial.inputs[feed.port.name] for trial in size.trials] for feed in drawn}
         return {}

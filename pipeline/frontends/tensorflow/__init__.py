@@ -1,1 +1,1 @@
-"""TensorFlow's side. All but `formats` loads only inside a sandbox child."""
+"""TensorFlow's front end. It loads only inside a sandbox child, and only `front_end` is called from outside."""

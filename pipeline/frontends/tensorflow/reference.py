@@ -11,19 +11,18 @@ import tensorflow as tf
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.tensors import Array, Shape, Tensors, numpy_dtype
+from opverify.pipeline.frontends.base import Rejected
 from opverify.pipeline.frontends.tensorflow.graphs.cut import Subgraph, plain_shape
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import every_node, op_def
 from opverify.pipeline.frontends.tensorflow.layout import runnable_on_cpu
 
+# A NaN from these can vanish in a ReLU or an ArgMax, and runtimes then differ through no fault of theirs.
+_LIMITED = frozenset(["Log", "Log1p", "Sqrt", "Rsqrt", "Pow", "Asin", "Acos", "Acosh", "Atanh", "Xlogy", "Xlog1py"])
 _CONFIG = tf.compat.v1.ConfigProto(
     device_count={"GPU": 0},
     inter_op_parallelism_threads=-1,  # in the calling thread
     graph_options={"rewrite_options": {"disable_meta_optimizer": True}, "optimizer_options": {"opt_level": -1}},
 )
-
-
-class Rejected(InvalidInput):
-    """TensorFlow does not run the graph on these inputs."""
 
 
 class Reference:
@@ -50,8 +49,12 @@ class Reference:
     def shape_of(self, port: Port) -> Shape | None:
         return plain_shape(self.graph.get_tensor_by_name(port.tensor).shape)
 
+    def nan_sources(self) -> list[str]:
+        if any(node.op == "Switch" for node in self.graph_def.node):  # a tensor in a branch or loop cannot be fetched
+            return []
+        return [f"{node.name}:0" for node in self.graph_def.node if node.op in _LIMITED]
+
     def run(self, inputs: Tensors, inner: Sequence[str] = ()) -> tuple[dict[str, Array], list[Array]]:
-        """The outputs by name, and the `inner` tensors."""
         feeds = {port.tensor: inputs[port.name] for port in self.subgraph.inputs}
         ports = self.subgraph.outputs
         results = self._fetch([*(port.tensor for port in ports), *inner], feeds)

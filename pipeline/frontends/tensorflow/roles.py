@@ -12,7 +12,8 @@ import numpy as np
 from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.tensors import Array, Shape, cast_losslessly, is_inexact, numpy_dtype
 from opverify.pipeline.data.landmarks import Landmark
-from opverify.pipeline.frontends.tensorflow.reference import Reference, Rejected
+from opverify.pipeline.frontends.base import Rejected
+from opverify.pipeline.frontends.tensorflow.reference import Reference
 from opverify.pipeline.frontends.tensorflow.uses import Slice, Use, Uses
 
 _EQUALITIES = ("Equal", "NotEqual")
@@ -32,16 +33,14 @@ class Roles:
         self._dtype = numpy_dtype(port.dtype)
 
     def table_size(self) -> int | None:
-        """Of the smallest table that the input indexes."""
         sizes = [self._table_size(use.node, use.place) for use in self._uses if use.route.is_plain]
         return min(filter(None, sizes), default=None)
 
-    def integer_casts(self) -> list[Any]:
+    def integer_casts(self) -> list[str]:
         casts = [use.node.outputs[0].dtype for use in self._uses if use.node.type == "Cast" and use.route.is_plain]
-        return [dtype for dtype in casts if dtype.is_integer]
+        return [dtype.name for dtype in casts if dtype.is_integer]
 
     def mask_keeps(self) -> int | None:
-        """If the input is a mask, its value for the elements that count."""
         for route in (use.route for use in self._uses if use.route.pooled is None):
             if abs(route.scale) >= _MASKING and route.offset == -route.scale:
                 return 1
@@ -56,7 +55,6 @@ class Roles:
         return 1 if is_mask and self._dtype.kind != "b" else None
 
     def longest(self, shapes: Mapping[str, Shape]) -> int | None:
-        """If the input holds the lengths of sequences, how long they can be. `shapes` has every input's."""
         own = shapes[self._port.name]
         for use in (use for use in self._uses if use.route.is_plain):
             is_length = (use.node.type, use.place) == ("ReverseSequence", 1)
@@ -73,7 +71,6 @@ class Roles:
         return None
 
     def landmarks(self, shape: Shape, *, whole: bool, edges: bool) -> list[Landmark]:
-        """The values that the graph looks for. Without `edges`, none lies right on a threshold of floats."""
         if not math.prod(shape) or self._dtype.kind in "bcO":
             return []
         found: dict[tuple[float, int], Landmark] = {}

@@ -54,12 +54,12 @@ class FileTarget(Target):
         return Declaration(frozenset(precisions - {"float32"}), inputs if has_bounds else {"": ()})
 
     def supplied_artifact(self, graph: FrozenGraph) -> Artifact:
-        from opverify.pipeline.frontends.tensorflow.graphs.flow import read_graph_def
+        from opverify.pipeline.frontends.registry import format_of  # a bundle has no front ends
 
         files, contents = self.supplied_files(), Contents()
         if entries := self._entries(files):
             entry = entries[chosen_signature(entries, graph.signature)]
-            rounding = added_rounding(entry.flow, read_graph_def(graph.data))
+            rounding = added_rounding(entry.flow, format_of(graph).front_end().thaw(graph).flow())
             contents = Contents(
                 rounding.precision, rounding.found, entry.scales, entry.keeps_state, entry.allows_float16
             )

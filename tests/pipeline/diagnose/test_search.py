@@ -6,15 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opverify.pipeline.diagnose.anatomy import Anatomy, Node
+from opverify.pipeline.diagnose.anatomy import Anatomy
 from opverify.pipeline.diagnose.readings import Reading
 from opverify.pipeline.diagnose.search import Search
+from opverify.pipeline.frontends.nodes import Node
 from opverify.pipeline.spec.verdicts import Verdict
 
 
 def residual_chain(length, kinds=str):
     """Part i reads part i - 1, and every third also part i - 3."""
-    nodes = [Node("-1", "Placeholder", ())]
+    nodes = [Node("-1", "Placeholder", (), "input")]
     for i in range(length):
         inputs = (f"{i - 1}:0", *([f"{i - 3}:0"] if i % 3 == 2 else []))
         nodes.append(Node(str(i), "Op", inputs, kind=kinds(i)))

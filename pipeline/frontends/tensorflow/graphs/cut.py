@@ -8,14 +8,15 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.core.frozen import PLAIN_COPIES, Port
+from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.tensors import Shape, plain_name
-from opverify.pipeline.data.composites import Composite
+from opverify.pipeline.frontends.base import Ports
 from opverify.pipeline.frontends.tensorflow.graphs.attributes import output_types
 from opverify.pipeline.frontends.tensorflow.graphs.ends import PLACEHOLDERS, is_pivot, natural_outputs, tensor_named
 from opverify.pipeline.frontends.tensorflow.graphs.model import Model
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     LAST_PRODUCER_WITH_VAGUE_SHAPES,
+    PLAIN_COPIES,
     control_inputs,
     data_inputs,
     drop_uncalled_functions,
@@ -28,17 +29,10 @@ from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
 )
 
 
-@dataclass(frozen=True)
-class Subgraph:
+@dataclass(frozen=True, kw_only=True)
+class Subgraph(Ports):
     graph_def: GraphDef  # it begins with a Placeholder for each input
-    inputs: tuple[Port, ...]
-    outputs: tuple[Port, ...]
-    unused: tuple[Port, ...]  # inputs of the model that the outputs do not need
-    port_names: Mapping[str, str]  # from each name that the user gave for an input
     notes: tuple[str, ...] = ()
-    composites: tuple[Composite, ...] = ()
-    defaults: tuple[Port, ...] = ()  # inputs of the model that keep their default
-    inner_inputs: tuple[str, ...] = ()  # the model's inner tensors that are fed
 
 
 def cut(model: Model, named_inputs: Collection[str], named_outputs: Sequence[str]) -> Subgraph:
@@ -71,19 +65,21 @@ def cut(model: Model, named_inputs: Collection[str], named_outputs: Sequence[str
     picked_from = model.outputs.values() if named_outputs else ()
     places = {tensor: (number, len(picked_from)) for number, tensor in enumerate(picked_from)}
     unfed_defaults = {name: f"{name}:0" for name in defaults if name in kept}
+    unused = tuple(port for tensor, port in ports.items() if tensor not in fed)
+    behind_inner = upstream(nodes.values(), inner) if inner else ()
     return Subgraph(
-        graph_def,
         tuple(fed.values()),
         tuple(replace(_output(name, homes[name], by_name), place=places.get(outputs[name])) for name in outputs),
-        tuple(port for tensor, port in ports.items() if tensor not in fed),
-        {name: inputs[tensor] for name, tensor in named.items()},
-        tuple(f'Input "{name}" keeps its default. To feed it, use --value.' for name in unfed_defaults),
-        tuple(each.renamed(inputs.__getitem__) for each in model.composites if fed.keys() & each.parts),
-        tuple(
+        names={name: inputs[tensor] for name, tensor in named.items()},
+        composites=tuple(each.renamed(inputs.__getitem__) for each in model.composites if fed.keys() & each.parts),
+        unused=unused,
+        bypassed=tuple(port for port in unused if port.node in behind_inner),
+        defaults=tuple(
             Port(own.get(tensor, name), tensor, _dtype(nodes[name], tensor), None)
             for name, tensor in unfed_defaults.items()
         ),
-        tuple(sorted(inner)),
+        graph_def=graph_def,
+        notes=tuple(f'Input "{name}" keeps its default. To feed it, use --value.' for name in unfed_defaults),
     )
 
 

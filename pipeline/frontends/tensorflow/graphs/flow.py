@@ -1,24 +1,24 @@
 """The flow of a frozen TensorFlow graph."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+
+import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline.core.flow import Flow, Key, Role, Value, role_of
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import FUNCTIONAL_OPS, PLAIN_COPIES, data_inputs, node_name
 
-_OPAQUE = ("While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase")
 _MOVES = (
-    *("Identity", "StopGradient", "Snapshot", "EnsureShape", "Reshape", "Transpose", "Squeeze", "ExpandDims"),
+    *(*PLAIN_COPIES, "EnsureShape", "Reshape", "Transpose", "Squeeze", "ExpandDims"),
     *("Slice", "StridedSlice", "Gather", "GatherV2"),
 )
 _QUANTISERS = ("FakeQuantWithMinMax", "QuantizeAndDequantize", "QuantizeV2", "UniformQuantize")
 _DTYPE_KEYS = ("DstT", "dtype", "out_type", "Tout", "Toutput", "T")
 
 
-def read_graph_def(data: bytes) -> Flow:
-    from tensorflow.core.framework.graph_pb2 import GraphDef
-
-    graph = GraphDef.FromString(data)
+def flow_of(graph: GraphDef) -> Flow:
     flow = dict(_values("", graph.node))
     for function in graph.library.function:
         scope = function.signature.name
@@ -27,18 +27,16 @@ def read_graph_def(data: bytes) -> Flow:
     return flow
 
 
-def _values(scope: str, nodes: Any) -> Iterator[tuple[Key, Value]]:
-    import tensorflow as tf
-
+def _values(scope: str, nodes: Iterable[NodeDef]) -> Iterator[tuple[Key, Value]]:
     for node in nodes:
         code = next((node.attr[key].type for key in _DTYPE_KEYS if key in node.attr), 0)
         dtype = tf.as_dtype(code).name if code else None
-        reads = tuple((scope, name.partition(":")[0]) for name in node.input if not name.startswith("^"))
+        reads = tuple((scope, node_name(each)) for each in data_inputs(node))
         quantised = bool(code) and tf.as_dtype(code).is_quantized
         if node.op == "Const":
             size = math.prod(each.size for each in node.attr["value"].tensor.tensor_shape.dim)
             value = Value(Role.CONSTANT, dtype, size=size, quantised=quantised)
-        elif node.op == "Placeholder" or node.op in _OPAQUE:
+        elif node.op == "Placeholder" or node.op in FUNCTIONAL_OPS:
             value = Value(Role.INPUT, dtype, quantised=quantised)
         elif node.op.startswith(_QUANTISERS) and "Grad" not in node.op:
             value = Value(Role.CAST, None, reads[:1], quantised=True)

@@ -13,6 +13,7 @@ from tensorflow.core.framework.op_def_pb2 import OpDef
 from tensorflow.python.framework import op_def_registry
 
 LAST_PRODUCER_WITH_VAGUE_SHAPES = 21  # until then, `shape {}` meant any shape that was not fully known
+PLAIN_COPIES = ("Identity", "StopGradient", "Snapshot")  # the ops that converters drop
 VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 FUNCTIONAL_OPS = {  # op -> the attribute with its arguments' dtypes, their first input, the attributes with functions
     **dict.fromkeys(("While", "StatelessWhile"), ("T", 0, ("cond", "body"))),

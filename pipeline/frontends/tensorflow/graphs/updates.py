@@ -11,6 +11,7 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.tensors import Tensors
+from opverify.pipeline.frontends.base import Ports
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     FUNCTIONAL_OPS,
     bodies_of,
@@ -48,31 +49,24 @@ class Update:
 
 
 def stateful_outputs(
-    updates: Sequence[Update],
-    graph_def: GraphDef,
-    inputs: Sequence[Port],
-    outputs: Sequence[Port],
-    draws: Sequence[Tensors],
+    updates: Sequence[Update], graph_def: GraphDef, ports: Ports, draws: Sequence[Tensors]
 ) -> dict[str, str]:
-    """Each output that would differ on a second call, and why agreeing on the first proves too little.
-
-    Raises InvalidInput if even the first call cannot be computed.
-    """
+    """Raises InvalidInput if even the first call cannot be computed."""
     if not updates:
         return {}
     switches = {
         port.node: {bool(value) for draw in draws for value in draw[port.name].flat}
-        for port in inputs
+        for port in ports.inputs
         if port.dtype == "bool"
     }
     flow, reasons = _Flow(graph_def), dict[str, str]()
     for update in dict.fromkeys(update for update in updates if update.can_happen(switches)):
-        if wrong := flow.outputs_reached(outputs, reads=update.late_reads):
+        if wrong := flow.outputs_reached(ports.outputs, reads=update.late_reads):
             raise InvalidInput(
                 f'The model updates "{update.variable}" in a loop, in a branch or in part, and "{wrong[0]}" reads it '
                 "afterwards, so it cannot be frozen. Export the model with its state as inputs and outputs."
             )
-        for name in flow.outputs_reached(outputs, sources=[(update.variable, 0)]):
+        for name in flow.outputs_reached(ports.outputs, sources=[(update.variable, 0)]):
             reasons.setdefault(
                 name,
                 f'it depends on the state in "{update.variable}", which the model updates, and only the first call was '

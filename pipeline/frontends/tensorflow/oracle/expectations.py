@@ -10,7 +10,7 @@ import numpy as np
 from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.core.tensors import Tensors, is_inexact
-from opverify.pipeline.frontends.inputs.trials import Trial
+from opverify.pipeline.frontends.base import Trial
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import upstream
 from opverify.pipeline.frontends.tensorflow.oracle.blindness import are_the_same, in_the_light_of_other_inputs
 from opverify.pipeline.frontends.tensorflow.oracle.interpreter import Program

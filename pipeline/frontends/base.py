@@ -1,0 +1,139 @@
+"""What a front end is. Only a sandbox child calls one, and nothing else reads a graph or knows the names of its ops."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.flow import Flow
+from opverify.pipeline.core.frozen import FrozenGraph, Port
+from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Array, Shape, Tensors
+from opverify.pipeline.data.composites import Composite
+from opverify.pipeline.data.landmarks import Landmark
+from opverify.pipeline.frontends.nodes import Node
+from opverify.pipeline.judge.expectation import Expectation
+from opverify.pipeline.spec.jobs import Case
+
+
+class Rejected(InvalidInput):
+    """The reference does not run the graph on these inputs."""
+
+
+@dataclass(frozen=True)
+class Ports:
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    names: Mapping[str, str] = field(default_factory=dict)  # from each name that the user gave for an input
+    composites: tuple[Composite, ...] = ()  # the inputs that come as several tensors
+    unused: tuple[Port, ...] = ()  # inputs of the model that the outputs do not need
+    bypassed: tuple[Port, ...] = ()  # those of them from which the model would compute an inner tensor that is fed
+    defaults: tuple[Port, ...] = ()  # inputs of the model that keep their default
+
+
+@dataclass(frozen=True)
+class Trial:
+    label: str
+    inputs: Tensors
+    outputs: Tensors  # the reference's
+
+
+class Roles(Protocol):
+    """What an input is to its graph, as far as reading it tells."""
+
+    def table_size(self) -> int | None:
+        """Of the smallest table that the input indexes."""
+
+    def integer_casts(self) -> Collection[str]:
+        """The dtypes that it is cast to."""
+
+    def mask_keeps(self) -> int | None:
+        """If it is a mask, its value for the elements that count."""
+
+    def longest(self, shapes: Mapping[str, Shape]) -> int | None:
+        """If it holds the lengths of sequences, how long they can be. `shapes` has every input's."""
+
+    def landmarks(self, shape: Shape, *, whole: bool, edges: bool) -> list[Landmark]:
+        """The values that the graph looks for. Without `edges`, none lies right on a threshold of floats."""
+
+
+class Oracle(Protocol):
+    @property
+    def notes(self) -> Sequence[str]: ...
+
+    def of(
+        self, trials: Sequence[Trial], precision: Precision, other_outputs: Iterable[Tensors] | None
+    ) -> Sequence[tuple[Expectation, ...]]:
+        """For each trial. With no `other_outputs`, it is no weakness that the outputs ignore the inputs."""
+
+
+class Reference(Protocol):
+    """A graph that is ready to run in its source's own framework."""
+
+    def run(self, inputs: Tensors, inner: Sequence[str] = ()) -> tuple[dict[str, Array], list[Array]]:
+        """The outputs by name, and the `inner` tensors. Raises Rejected."""
+
+    def shape_of(self, port: Port) -> Shape | None: ...
+
+    def nan_sources(self) -> Sequence[str]:
+        """The inner tensors that hold NaN where data leaves an op's domain."""
+
+    def roles(self, port: Port) -> Roles: ...
+
+    def oracle(self, constants: Collection[str] = ()) -> Oracle:
+        """`constants` are the nodes of the inputs that a target will get as constants."""
+
+
+class Graph(Protocol):
+    """The part of a source that lies between the chosen inputs and outputs."""
+
+    notes: tuple[str, ...]  # choices made for the user
+    signature: str | None  # the one that it is of
+    signatures: tuple[str, ...]  # all that the source offers
+    follows_sizes: bool  # converters would get another graph if the source were opened at fixed sizes
+
+    @property
+    def ports(self) -> Ports: ...
+
+    def set_shapes(self, inputs: Iterable[Port]) -> None:
+        """Give its inputs the shapes of these."""
+
+    def whole(self) -> "Graph":
+        """The source between its own inputs and outputs."""
+
+    def ops(self) -> Iterable[str]:
+        """The op of each node, in branches and loops too."""
+
+    def nodes(self) -> tuple[Node, ...]: ...
+
+    def frame(self) -> FrozenGraph:
+        """All of it but the nodes, for `FrontEnd.assemble`."""
+
+    def flow(self) -> Flow: ...
+
+    def reference(self) -> AbstractContextManager[Reference]:
+        """Raises InvalidInput if a node would do more than compute."""
+
+    def stateful_outputs(self, draws: Sequence[Tensors]) -> Mapping[str, str]:
+        """Each output that would differ on a second call, and why agreeing on the first proves too little."""
+
+    def freeze(self, trials: Sequence[Trial], constants: Collection[str] = ()) -> FrozenGraph:
+        """At the shapes of the trials, with the values of the inputs among `constants` put in."""
+
+
+class FrontEnd(Protocol):
+    def open(self, case: Case) -> Graph:
+        """No op runs."""
+
+    def thaw(self, graph: FrozenGraph) -> Graph: ...
+
+    def assemble(
+        self, frame: FrozenGraph, nodes: Sequence[Node], inputs: Tensors, constants: Tensors, outputs: Mapping[str, str]
+    ) -> tuple[Graph, Tensors]:
+        """A graph of some nodes of another, and its inputs by name.
+
+        `inputs` and `constants` go by the tensor that each stands in for, and `outputs` from name to tensor.
+        """
+
+    def load_op_libraries(self, paths: Iterable[str]) -> None: ...

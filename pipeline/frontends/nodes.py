@@ -1,0 +1,27 @@
+"""A node as plain facts, which mean the same in every format."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+# A "copy" is one that converters drop, and "shape" reads only the shapes of its inputs. "control" steers a branch or a
+# loop whose nodes stand among the graph's own, and "repeat" closes such a loop.
+Purpose: TypeAlias = Literal["input", "constant", "copy", "shape", "control", "repeat", "compute"]
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    op: str  # only to be shown
+    inputs: tuple[str, ...]  # as "node:index"
+    purpose: Purpose = "compute"
+    controls: tuple[str, ...] = ()  # the nodes that it waits for without reading them
+    enclosed: bool = False  # its outputs are inside a branch or a loop
+    unfeedable: frozenset[int] = frozenset()  # the outputs that are no arrays
+    foldable: bool = True  # False if it has state or calls a function
+    prominence: int = 0  # a branch or a loop is known by its most prominent node
+    definition: bytes = b""  # for its front end alone
+    kind: str = ""  # the same for nodes with the same op and attributes
+
+
+def producer(tensor: str) -> str:
+    return tensor.rpartition(":")[0]

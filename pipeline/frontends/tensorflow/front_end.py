@@ -1,0 +1,135 @@
+"""TensorFlow's files, op cases and Python functions behind the interface of a front end."""
+
+import tempfile
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
+
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.flow import Flow
+from opverify.pipeline.core.frozen import FrozenGraph, Port
+from opverify.pipeline.core.tensors import Tensors
+from opverify.pipeline.frontends import base
+from opverify.pipeline.frontends.nodes import Node
+from opverify.pipeline.frontends.tensorflow.graphs.cut import Subgraph, cut, set_shape
+from opverify.pipeline.frontends.tensorflow.graphs.flow import flow_of
+from opverify.pipeline.frontends.tensorflow.graphs.freeze import freeze
+from opverify.pipeline.frontends.tensorflow.graphs.model import Model
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import every_node
+from opverify.pipeline.frontends.tensorflow.graphs.pieces import put_together, taken_apart, thawed
+from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
+from opverify.pipeline.frontends.tensorflow.graphs.updates import stateful_outputs
+from opverify.pipeline.frontends.tensorflow.loaders.load import load_model
+from opverify.pipeline.frontends.tensorflow.loaders.python_function import trace_function
+from opverify.pipeline.frontends.tensorflow.loaders.undeclared_composites import with_undeclared_composites
+from opverify.pipeline.frontends.tensorflow.op_cases.graph import build_op_model
+from opverify.pipeline.frontends.tensorflow.oracle.expectations import Expectations
+from opverify.pipeline.frontends.tensorflow.reference import Reference
+from opverify.pipeline.frontends.tensorflow.roles import Roles
+from opverify.pipeline.frontends.tensorflow.uses import Uses
+from opverify.pipeline.spec.cases import ModelCase
+from opverify.pipeline.spec.function_cases import FunctionCase
+from opverify.pipeline.spec.jobs import Case
+
+
+class _Reference(Reference, base.Reference):
+    @cached_property
+    def _uses(self) -> Uses:
+        return Uses(self)
+
+    def roles(self, port: Port) -> Roles:
+        return Roles(self, self._uses, port)
+
+    def oracle(self, constants: Collection[str] = ()) -> Expectations:
+        return Expectations(self, constants)
+
+
+class _Graph(base.Graph):
+    def __init__(self, model: Model, subgraph: Subgraph, op_libraries: tuple[str, ...]) -> None:
+        self._model, self._subgraph, self._op_libraries = model, subgraph, op_libraries
+        self._graph_def = subgraph.graph_def
+        self.notes, self.signature, self.signatures = model.notes + subgraph.notes, model.signature, model.signatures
+        # A loop that was traced with open sizes is not what converters get from Keras.
+        has_loop = any(node.op.endswith("While") for node in self._graph_def.node)
+        self.follows_sizes = model.traced and has_loop and not subgraph.composites
+
+    @property
+    def ports(self) -> Subgraph:
+        return self._subgraph
+
+    def set_shapes(self, inputs: Iterable[Port]) -> None:
+        for placeholder, port in zip(self._graph_def.node, inputs, strict=False):
+            set_shape(placeholder, port.shape)
+
+    def whole(self) -> "_Graph":
+        return _Graph(self._model, cut(self._model, (), ()), self._op_libraries)
+
+    def ops(self) -> Iterable[str]:
+        return (node.op for node in every_node(self._graph_def))
+
+    def nodes(self) -> tuple[Node, ...]:
+        return taken_apart(self._graph_def)
+
+    def frame(self) -> FrozenGraph:
+        frame = GraphDef(versions=self._graph_def.versions, library=self._graph_def.library)
+        return FrozenGraph(frame.SerializeToString(), (), (), op_libraries=self._op_libraries)
+
+    def flow(self) -> Flow:
+        return flow_of(self._graph_def)
+
+    def reference(self) -> _Reference:
+        refuse_side_effects(self._graph_def)
+        return _Reference(self._subgraph)
+
+    def stateful_outputs(self, draws: Sequence[Tensors]) -> Mapping[str, str]:
+        return stateful_outputs(self._model.updates, self._graph_def, self._subgraph, draws)
+
+    def freeze(self, trials: Sequence[base.Trial], constants: Collection[str] = ()) -> FrozenGraph:
+        frozen = freeze(self._subgraph, trials[0].inputs, constants, [trial.outputs for trial in trials])
+        return replace(frozen, op_libraries=self._op_libraries, signature=self.signature)
+
+
+class _FrontEnd(base.FrontEnd):
+    def open(self, case: Case) -> _Graph:
+        self.load_op_libraries(libraries := tuple(map(str, case.op_libraries)))
+        named = [*case.input_shapes, *case.values, *case.data, *case.constants]
+        if isinstance(case, FunctionCase):
+            model = with_undeclared_composites(trace_function(case))
+            return _Graph(model, cut(model, named, ()), libraries)
+        if isinstance(case, ModelCase):
+            model = with_undeclared_composites(load_model(case, Path(tempfile.mkdtemp(dir=Path.cwd()))))
+            # Keras has been traced at the shape given for a whole sparse or ragged input.
+            wholes = {each.name for each in model.composites if model.traced} & case.input_shapes.keys()
+            return _Graph(model, cut(model, [name for name in named if name not in wholes], case.outputs), libraries)
+        model = with_undeclared_composites(build_op_model(case))  # it has already taken the case's values and outputs
+        shaped = [name for name in case.input_shapes if name in model.inputs]
+        named = [name for name in (*shaped, *case.data, *case.constants) if name not in case.values]
+        return _Graph(model, cut(model, named, ()), libraries)
+
+    def thaw(self, graph: FrozenGraph) -> _Graph:
+        self.load_op_libraries(graph.op_libraries)
+        model = Model(thawed(graph))
+        return _Graph(model, Subgraph(graph.inputs, graph.outputs, graph_def=model.graph_def), graph.op_libraries)
+
+    def assemble(
+        self, frame: FrozenGraph, nodes: Sequence[Node], inputs: Tensors, constants: Tensors, outputs: Mapping[str, str]
+    ) -> tuple[_Graph, Tensors]:
+        self.load_op_libraries(frame.op_libraries)
+        graph_def, given = put_together(frame, nodes, inputs, constants)
+        model = Model(graph_def, outputs=outputs)
+        graph = _Graph(model, cut(model, (), ()), frame.op_libraries)
+        return graph, {port.name: given[port.name] for port in graph.ports.inputs}
+
+    def load_op_libraries(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            try:
+                tf.load_op_library(path)
+            except tf.errors.OpError as error:
+                raise InvalidInput(f"TensorFlow cannot load the op library {path}: {error.message}") from None
+
+
+FRONT_END = _FrontEnd()

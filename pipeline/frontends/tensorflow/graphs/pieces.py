@@ -1,0 +1,106 @@
+"""From a frozen graph to nodes as plain facts, and from some of those to a graph again."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from graphlib import TopologicalSorter
+
+import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+
+from opverify.pipeline.core.frozen import FrozenGraph
+from opverify.pipeline.core.tensors import Tensors, dtype_name, plain_name
+from opverify.pipeline.frontends.nodes import Node, Purpose
+from opverify.pipeline.frontends.tensorflow.graphs.attributes import attributes, output_types
+from opverify.pipeline.frontends.tensorflow.graphs.cut import set_shape
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
+    PLAIN_COPIES,
+    control_inputs,
+    data_inputs,
+    fresh_name,
+    full_name,
+    node_name,
+    op_def,
+)
+
+_PURPOSES: dict[Purpose, tuple[str, ...]] = {
+    "input": ("Placeholder",),
+    "constant": ("Const",),
+    "copy": PLAIN_COPIES,
+    "shape": ("Shape", "ShapeN", "Size", "Rank"),
+    "control": ("Switch", "Merge", "Enter", "Exit", "LoopCond"),
+    "repeat": ("NextIteration",),
+}
+_PURPOSE_OF = {op: purpose for purpose, ops in _PURPOSES.items() for op in ops}
+_PROMINENCE = {"While": 6, "StatelessWhile": 5, "LoopCond": 4, "If": 3, "StatelessIf": 2, "Merge": 1}
+_OF_THE_WHOLE_GRAPH = ("_class", "_output_shapes")  # attributes that need not be true of a slice
+
+
+def thawed(graph: FrozenGraph) -> GraphDef:
+    graph_def = GraphDef.FromString(graph.data)
+    for node in graph_def.node:
+        for key in _OF_THE_WHOLE_GRAPH:
+            node.attr.pop(key, None)
+    return graph_def
+
+
+def taken_apart(graph_def: GraphDef) -> tuple[Node, ...]:
+    depths = _depths({node.name: node for node in graph_def.node})
+    return tuple(_node(node, depths[node.name] > 0) for node in graph_def.node)
+
+
+def put_together(
+    frame: FrozenGraph, nodes: Sequence[Node], inputs: Tensors, constants: Tensors
+) -> tuple[GraphDef, Tensors]:
+    """The graph, and its inputs by the node that stands in for each."""
+    graph_def, taken = GraphDef.FromString(frame.data), {node.name for node in nodes}
+    names = {}
+    for tensor, values in (*inputs.items(), *constants.items()):
+        names[tensor] = fresh_name(plain_name(tensor).replace(":", "_"), taken)
+        node = graph_def.node.add(name=names[tensor], op="Placeholder" if tensor in inputs else "Const")
+        dtype = tf.as_dtype(dtype_name(values.dtype))
+        node.attr["dtype"].type = dtype.as_datatype_enum
+        if tensor in inputs:
+            set_shape(node, values.shape)
+        else:
+            node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(values, dtype))
+    for each in nodes:
+        node = graph_def.node.add()
+        node.ParseFromString(each.definition)
+        data = [names.get(tensor, plain_name(tensor)) for tensor in each.inputs]
+        node.input[:] = data + [f"^{name}" for name in each.controls if name in taken]
+    return graph_def, {names[tensor]: values for tensor, values in inputs.items()}
+
+
+def _node(node: NodeDef, enclosed: bool) -> Node:
+    definition, dtypes = op_def(node.op), map(tf.as_dtype, output_types(node))
+    unfeedable = [dtype.is_quantized or not dtype.is_numpy_compatible for dtype in dtypes]
+    settings = b"" if node.op == "Const" else NodeDef(attr=attributes(node)).SerializeToString(deterministic=True)
+    return Node(
+        node.name,
+        node.op,
+        tuple(map(full_name, data_inputs(node))),
+        _PURPOSE_OF.get(node.op, "compute"),
+        tuple(map(node_name, control_inputs(node))),
+        enclosed,
+        frozenset(index for index, refused in enumerate(unfeedable) if refused),
+        bool(definition and not definition.is_stateful and not any("func" in attr.type for attr in definition.attr)),
+        _PROMINENCE.get(node.op, 0),
+        node.SerializeToString(),
+        f"{node.op} {hashlib.sha256(settings).hexdigest()[:16]}",
+    )
+
+
+def _depths(nodes: Mapping[str, NodeDef]) -> dict[str, int]:
+    """How many TensorFlow 1 loops and branches each node's outputs are inside."""
+    needs = {
+        name: [each for each in map(node_name, node.input) if nodes[each].op != "NextIteration"]
+        for name, node in nodes.items()
+    }
+    depths: dict[str, int] = {}
+    for name in TopologicalSorter(needs).static_order():
+        node = nodes[name]
+        of_a_loop = any(nodes[node_name(each)].op in ("LoopCond", "NextIteration") for each in data_inputs(node))
+        steps = {"Enter": 1, "Exit": -1} | ({} if of_a_loop else {"Switch": 1, "Merge": -1})
+        depths[name] = max(0, max((depths[each] for each in needs[name]), default=0) + steps.get(node.op, 0))
+    return depths
