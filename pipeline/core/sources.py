@@ -1,7 +1,10 @@
 """The hashes of the files that a case reads. Freezing one model twice gives other bytes; these do not change."""
 
 import hashlib
+import os
+import time
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -9,6 +12,7 @@ from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.limits import GIB, UNPACKED_BYTES
 
 _MOST_FILES = 200_000
+_SETTLING_SECONDS = 3  # times of files are coarse, so a fresh one may change again without showing it
 
 
 def hash_sources(paths: Iterable[Path]) -> dict[str, str]:
@@ -33,15 +37,32 @@ def _hash(path: Path) -> str:
     files = files_of(path)
     if len(files) > _MOST_FILES or sum(file.stat().st_size for file in files) > UNPACKED_BYTES:
         raise InvalidInput(f"{path} is past the limit of {UNPACKED_BYTES // GIB} GiB or {_MOST_FILES:,} files.")
-    digests = []
-    for file in files:
-        with file.open("rb") as stream:
-            digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
-    if files == [path]:
-        return digests[0]
-    root = path if path.is_dir() else path.parent
-    listing = sorted(zip((str(file.relative_to(root)) for file in files), digests, strict=True))
+    return hash_file(path) if files == [path] else hash_files(path if path.is_dir() else path.parent, files)
+
+
+def hash_files(root: Path, files: Iterable[Path]) -> str:
+    listing = sorted((str(file.relative_to(root)), hash_file(file)) for file in files)
     return hashlib.sha256(repr(listing).encode()).hexdigest()
+
+
+def hash_file(path: Path) -> str:
+    """It is read once for as long as it stays as it is."""
+    with path.open("rb") as stream:  # on a network file system, opening is what renews the status
+        status = os.fstat(stream.fileno())
+    read = _read_once if status.st_ctime < time.time() - _SETTLING_SECONDS else _read_once.__wrapped__
+    return read(path, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=4096)
+def _read_once(path: Path, state: object) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def companions_of(path: Path) -> list[Path]:
+    """The file beside a converted model that holds its weights: OpenVINO's, or MNN's."""
+    beside = path.with_suffix(".bin") if path.suffix.lower() == ".xml" else Path(f"{path}.weight")
+    return [beside] if beside.is_file() else []
 
 
 def files_of(path: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """What differs between the circumstances of two results, and so what may have caused a change."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -33,10 +34,13 @@ class Difference:
 
 def differences(before: Result, after: Result) -> tuple[Difference, ...]:
     old, new = before.environment, after.environment
-    # A runtime that died could not say all that it is, so a fact that one side lacks has not changed.
+    old_files, new_files = _by_name(old.files), _by_name(new.files)
+    replaced = bool(old_files.keys() - new_files.keys() and new_files.keys() - old_files.keys())
+    # A runtime that died could not say all that it is, and hosts and releases differ in the files that they see. So a
+    # fact that one side lacks has not changed, unless one file has taken the place of another.
     return (
         *_differing(DifferenceAspect.VERSION, old.versions, new.versions),
-        *_differing(DifferenceAspect.FILE, _by_name(old.files), _by_name(new.files), lacking_too=True),
+        *_differing(DifferenceAspect.FILE, old_files, new_files, lacking_too=replaced),
         *_differing(DifferenceAspect.SETTING, before.setup, after.setup, lacking_too=True),
         *_differing(DifferenceAspect.SETTING, _settings(before), _settings(after)),
         *_redefined(before, after),
@@ -66,10 +70,10 @@ def _redefined(before: Result, after: Result) -> Iterator[Difference]:
 
 def _by_name(files: Mapping[str, str]) -> dict[str, str]:
     """A checkout may be in another folder each time. Namesakes are numbered."""
-    named: dict[str, str] = {}
-    for number, (path, content) in enumerate(files.items(), start=1):
-        name = PurePath(path).name
-        named[f"{name} ({number})" if name in named else name] = content
+    named, seen = {}, Counter[str]()
+    for path, content in files.items():
+        seen[name := PurePath(path).name] += 1
+        named[f"{name} ({seen[name]})" if seen[name] > 1 else name] = content
     return named
 
 

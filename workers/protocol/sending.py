@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.limits import GIB, UPLOAD_BYTES
-from opverify.pipeline.core.sources import files_of
+from opverify.pipeline.core.sources import companions_of, files_of
 from opverify.pipeline.store.references import plain_file_name
 
 
@@ -19,7 +19,7 @@ def uploaded(given: Path, upload: Callable[[Path, str], str]) -> Path:
     """
     path = Path(os.path.normpath(given))
     try:
-        files = files_of(path)
+        files = files_of(path) + companions_of(path)
         if sum(file.stat().st_size for file in files) > UPLOAD_BYTES:
             raise InvalidInput(f"{path} is past the limit of {UPLOAD_BYTES // GIB} GiB for an upload.")
         if files == [path]:
