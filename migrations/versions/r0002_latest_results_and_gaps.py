@@ -1,5 +1,8 @@
 """The latest state is kept case by case, and a run says what it did not compare."""
 
+import socket
+
+import psutil
 import sqlalchemy as sa
 from alembic import op
 
@@ -72,3 +75,14 @@ def upgrade() -> None:
     op.add_column("schedules", sa.Column("saved_after_run", ID))
     op.execute("UPDATE schedules SET saved_after_run = (SELECT max(id) FROM runs)")
     replace_sentences(op.get_bind())
+    _end_killed_runs()
+
+
+def _end_killed_runs() -> None:
+    """Their commands held no lock. They were shown as cancelled on the host that lacked their process."""
+    end = sa.text("UPDATE runs SET state = 'cancelled', finished_at = created_at WHERE id = :id")
+    going = sa.text("SELECT id, process FROM runs WHERE finished_at IS NULL AND process IS NOT NULL")
+    for run_id, process in op.get_bind().execute(going).all():
+        host, _, pid = process.rpartition(":")
+        if host == socket.gethostname() and not psutil.pid_exists(int(pid)):
+            op.execute(end.bindparams(id=run_id))

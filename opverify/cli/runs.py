@@ -76,3 +76,13 @@ def forget(number: int) -> None:
     with command_store().writing() as session:
         count = forget_run(session, existing_run(session, number).id)
     say(f"Results of run {number} that have left the matrix of the latest state: {count:,}.")
+
+
+@runs.command()
+@click.argument("number", type=int)
+def close(number: int) -> None:
+    """End a run whose command was killed on another host. It counts as cancelled."""
+    from opverify.pipeline.history.killed import close_run
+
+    close_run(command_store(), number)
+    say(f"Run {number} is cancelled.")

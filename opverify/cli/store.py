@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 def command_store() -> "Store":
     """It stays open until the command ends."""
     from opverify.pipeline.core.settings import read_settings
+    from opverify.pipeline.history.killed import close_killed_runs
     from opverify.pipeline.store.database import open_store
 
-    return click.get_current_context().with_resource(open_store(read_settings()))
+    store = click.get_current_context().with_resource(open_store(read_settings()))
+    close_killed_runs(store)
+    return store

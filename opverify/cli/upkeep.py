@@ -21,9 +21,10 @@ def migrate() -> None:
 @click.command()
 @click.option("--keep-days", type=click.FloatRange(0, 36_500), metavar="N", help="By default OPVERIFY_KEEP_DAYS.")
 def prune(keep_days: float | None) -> None:
-    """Drop old results and files.
+    """Drop old results, files, bundles and reproducers.
 
-    What a finding, a regression or a baseline needs is kept.
+    What a finding, a regression or a baseline needs is kept. A bundle that has not been judged is kept for at least
+    90 days.
     """
     import math
 
@@ -35,7 +36,8 @@ def prune(keep_days: float | None) -> None:
     if keep_days is None or math.isnan(keep_days):
         raise InvalidInput("Say how long everything is kept: give --keep-days N, or set OPVERIFY_KEEP_DAYS.")
     dropped = prune(command_store(), keep_days)
-    click.echo(f"Dropped {dropped.results:,} results and {dropped.files:,} files of {dropped.size / 2**20:,.1f} MiB.")
+    click.echo(f"Dropped {dropped.results:,} results and {dropped.files:,} files.")
+    click.echo(f"Dropped {dropped.folders:,} bundles and reproducers. Freed {dropped.size / 2**20:,.1f} MiB of files.")
 
 
 @click.command()

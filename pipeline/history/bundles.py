@@ -1,14 +1,18 @@
 """A bundle's results as a run of the history."""
 
+import json
+import zipfile
 from pathlib import Path
 
 from opverify.pipeline.history.conclusion import conclude
 from opverify.pipeline.history.known import with_known_issues, without_outgrown_issues
 from opverify.pipeline.history.review import review_run
 from opverify.pipeline.run.bundles.judging import judge_bundle
+from opverify.pipeline.run.bundles.runner import IDENTITY
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.store.database import Store
+from opverify.pipeline.store.folders import note_judged
 from opverify.pipeline.store.runs import finish_run, record_results, start_run
 
 
@@ -22,4 +26,6 @@ def record_bundle(store: Store, file: Path, home: Path) -> tuple[int, Plan, list
     finish_run(store, run_id)
     review_run(store, run_id)
     conclude(store, run_id)
+    with zipfile.ZipFile(file) as archive:
+        note_judged(home, json.loads(archive.read(IDENTITY))["bundle"])
     return run_id, plan, results

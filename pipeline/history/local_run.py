@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from opverify.pipeline.diagnose.progress import Progress
 from opverify.pipeline.diagnose.selection import needs_diagnosis, stand_ins
 from opverify.pipeline.history.conclusion import conclude_here
+from opverify.pipeline.history.killed import close_killed_runs
 from opverify.pipeline.history.known import expected_regression, with_known_issues, without_outgrown_issues
 from opverify.pipeline.run.spool import Spool
 from opverify.pipeline.run.verify import Verifier
@@ -20,6 +21,7 @@ _RECORD_SECONDS, _RECORD_AT_ONCE = 2, 1000
 
 class LocalRun:
     def __init__(self, plan: Plan, store: Store, verifier: Verifier, *, needs_history: bool = False) -> None:
+        close_killed_runs(store)
         plan = with_known_issues(store, plan)
         self._plan, self._store, self._verifier = plan, store, verifier
         self._results = Spool(plan)

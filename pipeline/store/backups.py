@@ -57,7 +57,7 @@ def restore_backup(folder: Path, store: Store) -> Copied:
         if used := [table.name for table in _tables() if session.scalar(select(1).select_from(table).limit(1))]:
             raise InvalidInput(f"The database already holds {used[0]}. Restore into a new home or an empty database.")
     digests = (folder / _COMPLETE).read_text().split()
-    with _opened_as_a_copy(folder, store.artifacts.folder.parent) as backup:
+    with _opened_as_a_copy(folder, store.home) as backup:
         for digest in digests:
             _copy_file(digest, backup, store)
         return Copied(_copy_rows(backup, store), len(digests))

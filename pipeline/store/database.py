@@ -14,6 +14,7 @@ from opverify.pipeline.core.settings import Settings, prepare_home
 from opverify.pipeline.store.artifacts import Artifacts, DiskFull
 from opverify.pipeline.store.columns import UtcTime
 from opverify.pipeline.store.engines import READ_ONLY, connect, database_url, describe
+from opverify.pipeline.store.presence import Presence
 from opverify.pipeline.store.schema import ensure_current
 from opverify.pipeline.store.tables import Base
 
@@ -27,6 +28,8 @@ class Store:
     def __init__(self, engine: Engine, artifacts: Artifacts) -> None:
         self.engine = engine
         self.artifacts = artifacts
+        self.home = artifacts.folder.parent
+        self.presence = Presence(engine.url, self.home)
         self._reader = engine.execution_options(**{READ_ONLY: True})
 
     @contextmanager
@@ -43,6 +46,7 @@ class Store:
             session.commit()
 
     def close(self) -> None:
+        self.presence.leave()
         self.engine.dispose()
 
     def __enter__(self) -> Self:

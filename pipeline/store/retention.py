@@ -10,6 +10,7 @@ from sqlalchemy.orm import aliased
 from opverify.pipeline.spec.verdicts import FINDINGS, TELLING
 from opverify.pipeline.store.artifacts import DIGEST
 from opverify.pipeline.store.database import Store, database_time
+from opverify.pipeline.store.folders import prune_folders
 from opverify.pipeline.store.history_tables import BaselineRow, ReviewRow, ScheduleRow
 from opverify.pipeline.store.tables import (
     Base,
@@ -31,6 +32,7 @@ _ERRANDS_KEPT = timedelta(days=1)
 class Dropped:
     results: int
     files: int
+    folders: int  # of bundles and reproducers
     size: int
 
 
@@ -43,12 +45,14 @@ def prune(store: Store, keep_days: float | None) -> Dropped:
         over = select(RunRow.id).where(RunRow.finished_at.is_not(None), RunRow.id.not_in(being_diagnosed))
         session.execute(delete(RunFileRow).where(~RunFileRow.kept, RunFileRow.run_id.in_(over)))
         session.execute(delete(WorkerRow).where(WorkerRow.seen_at < now - _SILENT_WORKERS_KEPT))
-    results = 0
+    results, folders = 0, []
     if keep_days is not None:
         before = now - timedelta(days=keep_days)
         results = sum(_thin_out(store, run_id) for run_id in _old_runs(store, before))
         _forget_uploads(store, before)
-    return Dropped(results, *_remove_unnamed_files(store))
+        folders = prune_folders(store, keep_days)
+    files = _remove_unnamed_files(store)
+    return Dropped(results, len(files), len(folders), sum(files) + sum(folders))
 
 
 def _old_runs(store: Store, before: datetime) -> list[int]:
@@ -111,11 +115,11 @@ def named_files(store: Store) -> set[str]:
         return set(session.scalars(select(RunFileRow.digest).union(select(UploadRow.digest))))
 
 
-def _remove_unnamed_files(store: Store) -> tuple[int, int]:
+def _remove_unnamed_files(store: Store) -> list[int]:
     settled, named, sizes = time.time() - _SETTLING_SECONDS, named_files(store), []
     for digest, status in store.artifacts.listing():
         if digest not in named and status.st_mtime < settled:
             store.artifacts.remove(digest)
             sizes.append(status.st_size)
     store.artifacts.remove_partial_files(settled)
-    return len(sizes), sum(sizes)
+    return sizes

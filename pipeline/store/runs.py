@@ -1,13 +1,10 @@
 """Runs: starting one, recording its results, and listing them."""
 
 import itertools
-import os
-import socket
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
-import psutil
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
@@ -45,7 +42,7 @@ def start_run(store: Store, plan: Plan, *, needs_history: bool = False) -> int:
     """Begin a run that this process carries out itself."""
     with store.writing() as session:
         run = add_run(session, plan, RunState.RUNNING)
-        run.process, run.needs_history = this_process(), needs_history
+        run.process, run.needs_history = store.presence.enter(), needs_history
         return run.id
 
 
@@ -95,8 +92,7 @@ def find_run(store: Store, run_id: int) -> Run:
 
 
 def extent_of(run: RunRow) -> Extent:
-    state = _state(run)
-    return Extent(run.total, not state.is_over, state is RunState.CANCELLED, run.pruned or 0)
+    return Extent(run.total, not run.state.is_over, run.state is RunState.CANCELLED, run.pruned or 0)
 
 
 def read_extent(store: Store, run_id: int) -> Extent:
@@ -126,25 +122,10 @@ def browse_runs(
 ) -> tuple[list[Run], int]:
     """One page with the newest first, and how many there are. `search` is a part of the name or of the submitter."""
     which = [contains(search, RunRow.name, RunRow.submitted_by)] if search else []
+    which += [RunRow.state.in_(states)] if states else []
     with store.reading() as session:
-        if states:
-            going = session.scalars(select(RunRow).where(RunRow.finished_at.is_(None), RunRow.process.is_not(None)))
-            killed = RunRow.id.in_([row.id for row in going if _state(row) is not row.state])
-            stated = RunRow.state.in_(states)
-            which.append(stated | killed if RunState.CANCELLED in states else stated & ~killed)
         rows = session.scalars(select(RunRow).where(*which).order_by(RunRow.id.desc()).offset(skip).limit(limit)).all()
         return _with_verdicts(session, rows), session.execute(select(func.count(RunRow.id)).where(*which)).scalar_one()
-
-
-def this_process() -> str:
-    return f"{socket.gethostname()}:{os.getpid()}"
-
-
-def _state(run: RunRow) -> RunState:
-    """A command that was killed could not end its run."""
-    host, _, pid = (run.process or "").rpartition(":")
-    was_killed = not run.state.is_over and host == socket.gethostname() and not psutil.pid_exists(int(pid))
-    return RunState.CANCELLED if was_killed else run.state
 
 
 def _with_verdicts(session: Session, rows: Sequence[RunRow]) -> list[Run]:
@@ -153,7 +134,7 @@ def _with_verdicts(session: Session, rows: Sequence[RunRow]) -> list[Run]:
         Run(
             id=row.id,
             name=row.name,
-            state=_state(row),
+            state=row.state,
             done=row.done,
             total=row.total,
             verdicts=verdicts[row.id],

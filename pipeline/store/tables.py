@@ -60,7 +60,7 @@ class RunRow(Base):
     total: Mapped[int]
     done: Mapped[int]
     submitted_by: Mapped[str | None]  # None for a run of the command line
-    process: Mapped[str | None]  # HOST:PID of the command that carries it out; None for a run of the lab
+    process: Mapped[str | None]  # the command that carries it out, as presence.py names it; None for a run of the lab
     placement: Mapped[str | None] = mapped_column(Text)  # the devices that a run of the lab asked for
     submission_key: Mapped[str | None] = mapped_column(String(64), unique=True)  # of its submitter and their key
     submission_digest: Mapped[str | None] = mapped_column(String(64))

@@ -2,8 +2,12 @@
 
 import io
 import json
+import os
 import shutil
+import socket
+import sqlite3
 import zipfile
+from contextlib import closing
 
 import pytest
 from alembic import command
@@ -16,6 +20,7 @@ from opverify.pipeline.store.backups import restore_backup
 from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.engines import connect, database_url
 from opverify.pipeline.store.history_tables import DestinationRow, ScheduleRow
+from opverify.pipeline.store.runs import find_run
 from opverify.pipeline.store.schema import MIGRATIONS
 from opverify.web.app import create_app
 from opverify.workers.server.lab import Lab
@@ -112,3 +117,12 @@ def test_a_releases_backup_is_restored_and_stays_as_that_release_wrote_it(releas
     written = (backup / "opverify.db").read_bytes()
     assert restore_backup(backup, store).runs == known["answers"]["runs"]["total"]
     assert (backup / "opverify.db").read_bytes() == written
+
+
+def test_a_run_that_showed_as_killed_stays_so_and_one_that_may_be_alive_goes_on(release):
+    processes = [f"{socket.gethostname()}:{2**22 + 1}", f"{socket.gethostname()}:{os.getpid()}", f"another:{2**22 + 1}"]
+    with closing(sqlite3.connect(release / "home" / "opverify.db")) as old, old:
+        going = "UPDATE runs SET state = 'running', finished_at = NULL, process = ? WHERE id = ?"
+        old.executemany(going, zip(processes, (1, 2, 3), strict=True))
+    with open_store(Settings(home=release / "home", database_url=None)) as store:
+        assert [find_run(store, run).state for run in (1, 2, 3)] == ["cancelled", "running", "running"]

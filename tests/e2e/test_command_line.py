@@ -241,6 +241,10 @@ def test_bundles_move_the_history_and_honour_its_triage(folder):
     assert [judged(build, "--fail-on", "regression") for build in ("right", "wrong", "wrong")] == [0, 3, 1]
     assert run("regressions", "known", "1", "--link", "https://example.com/1", "--author", "me").exit_code == 0
     assert judged("wrong") == 0
+    assert run("bundle", "export", "neg.pb", "still-out.zip", *target).exit_code == 0
+    assert "Dropped 1 bundles" in run("prune", "--keep-days", "0").stdout
+    refused = run("bundle", "judge", "b-results.zip")
+    assert (refused.exit_code, "What this bundle should give is not in" in refused.output) == (2, True)
 
 
 def test_help_loads_nothing_heavy():
@@ -284,3 +288,4 @@ def test_a_command_that_is_killed_leaves_no_clean_report_of_an_earlier_one(folde
     assert ElementTree.parse("report.xml").getroot().get("errors") == "1"
     assert json.loads(Path("report.json").read_text())["complete"] is False
     assert "The run is unfinished" in Path("report.html").read_text()
+    assert "cancelled" in run("runs").stdout

@@ -202,9 +202,8 @@ def test_no_report_of_an_unfinished_run_reads_as_clean(api, viewer, store, opver
     run_id = start_run(store, a_plan([a_job(str(number), ["mnn"]) for number in range(150)]))
     record_results(store, run_id, [a_result("pass", str(number)) for number in range(32)])
     if state == "killed":
-        with store.writing() as session:
-            run = session.get_one(RunRow, run_id)
-            run.process = f"{run.process.rpartition(':')[0]}:{2**22 + 1}"
+        store.presence.leave()
+        review_finished_runs(store)
     elif state != "running":
         record_results(store, run_id, [a_result("skipped", str(number)) for number in range(32, 150)])
         finish_run(store, run_id, cancelled=state == "cancelled")

@@ -83,7 +83,7 @@ def test_a_run_says_what_it_changed_beside_the_one_before_of_its_name(api, viewe
 
 
 @ON_BOTH_DATABASES
-def test_runs_are_listed_by_state_and_name_and_a_killed_command_counts_as_cancelled(api, store, monkeypatch):
+def test_runs_are_listed_by_state_and_name_and_a_killed_command_counts_as_cancelled(api, store):
     nights = Nights(store)
     nights.run("pass", name="Nightly")
     nights.start("pass", name="going")
@@ -99,7 +99,8 @@ def test_runs_are_listed_by_state_and_name_and_a_killed_command_counts_as_cancel
         [3],
     )
     assert (listed("state=running"), listed("state=cancelled")) == ([2], [])
-    monkeypatch.setattr("psutil.pid_exists", lambda pid: False)
+    store.presence.leave()
+    review_finished_runs(store)
     assert (listed("state=running"), listed("state=cancelled")) == ([], [2])
 
 

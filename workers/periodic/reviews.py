@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session, aliased, undefer
 
 from opverify.pipeline.core.documents import from_document
 from opverify.pipeline.history.conclusion import conclude
+from opverify.pipeline.history.killed import close_killed_runs
 from opverify.pipeline.history.review import note_rerun, rerun_plan, review_run, suspects
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.history_tables import ReviewRow, ScheduledRunRow
@@ -24,6 +25,7 @@ _IN_THE_LAB = RunRow.process.is_(None)  # a command sees to its own run
 
 def review_finished_runs(store: Store) -> bool:
     """Each step is one transaction that checks it is still due, so several coordinators may do this, or die in it."""
+    close_killed_runs(store)
     unreviewed = select(RunRow.id).where(~exists().where(ReviewRow.run_id == RunRow.id), RunRow.state.in_(_OVER))
     with store.reading() as session:
         run_ids = session.scalars(unreviewed.where(_IN_THE_LAB).order_by(RunRow.id)).all()

@@ -1,8 +1,10 @@
 import os
+import time
 from io import BytesIO
 
 from opverify.pipeline.history.baselines import pin_baseline
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.folders import note_judged
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.retention import prune
 from opverify.pipeline.store.run_files import add_run_files
@@ -73,3 +75,36 @@ def test_a_file_goes_once_no_finding_and_no_unfinished_run_needs_it(store):
     nights.finish(failed)
     assert after_pruning(None) == files.keys() - {"parcel"}
     assert after_pruning(0) == {"of a finding", "just stored"}
+
+
+def a_folder(path, days_old, file="reproduce.py"):
+    path.mkdir(parents=True)
+    (path / file).write_text("12345")
+    for each in (path / file, path):
+        os.utime(each, (time.time() - days_old * 24 * 3600,) * 2)
+    return path
+
+
+def test_a_bundle_is_kept_from_when_it_was_judged_and_much_longer_while_it_is_out(store):
+    ages = {"0" * 16: 100, "1" * 16: 100, "2" * 16: 80, "mine": 100}
+    judged, forgotten, out, mine = (a_folder(store.home / "bundles" / name, age, "any") for name, age in ages.items())
+    note_judged(store.home, judged.name)
+    assert [prune(store, days).folders for days in (None, 120)] == [0, 0]
+    assert (prune(store, 7).size, forgotten.exists(), judged.exists()) == (5, False, True)
+    prune(store, 0)
+    assert sorted(out.parent.iterdir()) == [out, mine]
+
+
+def test_a_reproducer_goes_unless_a_result_or_the_user_has_named_it(store, tmp_path):
+    parent = store.home / "reproducers"
+    named, unnamed = (a_folder(parent / f"net-mnn-Relu-{digit * 8}", 10) for digit in "01")
+    recent, mine = a_folder(parent / "net-mnn-Relu-22222222", 1), a_folder(parent / "mine", 10)
+    dated = a_folder(parent / "night-20260101", 10, "notes.txt")
+    elsewhere = a_folder(tmp_path / "net-mnn-Relu-33333333", 10)
+    (link := parent / elsewhere.name).symlink_to(elsewhere)
+    Nights(store).run(a_result("mismatch", reproducers=[f"/before/the/home/was/moved/{named.name}"]))
+    being_diagnosed = a_folder(parent / "net-mnn-Relu-44444444", 0)  # by the command that has this store
+    assert (prune(store, 7).folders, unnamed.exists(), recent.exists()) == (1, False, True)
+    prune(store, 0)
+    assert set(parent.iterdir()) == {named, mine, dated, link, being_diagnosed}
+    assert (elsewhere / "reproduce.py").exists()

@@ -1,7 +1,4 @@
 import math
-import os
-import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -84,14 +81,6 @@ def test_runs_are_listed_newest_first_with_their_state_and_times_in_utc(store):
     assert (older.state, older.verdicts) == (RunState.FINISHED, {Verdict.PASS: 2})
     assert older.finished_at.tzinfo is UTC
     assert abs(older.finished_at - datetime.now(UTC)) < timedelta(minutes=10)
-
-
-def test_a_run_whose_command_has_died_shows_as_cancelled(store, monkeypatch):
-    alive = recorded(store, [a_job()], [])
-    with subprocess.Popen([sys.executable, "-c", ""]) as command, monkeypatch.context() as patch:
-        patch.setattr(os, "getpid", lambda: command.pid)
-        dead = recorded(store, [a_job()], [])
-    assert (find_run(store, alive).state, find_run(store, dead).state) == (RunState.RUNNING, RunState.CANCELLED)
 
 
 def test_a_run_that_is_not_there_is_none_whatever_its_number(store):
