@@ -18,7 +18,7 @@ from opverify.pipeline.core.errors import OpverifyError
 from opverify.pipeline.core.frozen import FrozenGraph, Port, Unfed
 from opverify.pipeline.core.host import installed_versions, processor
 from opverify.pipeline.core.precision import Precision
-from opverify.pipeline.core.tensors import Array, Shape, Tensors
+from opverify.pipeline.core.tensors import Shape, Tensors
 
 NO_OPTION = {"option": False}  # the metadata of a target's field that no spec can set
 
@@ -50,13 +50,6 @@ class Scale:
         limits = np.iinfo(self.dtype)
         return (limits.min - self.zero) * self.step, (limits.max - self.zero) * self.step
 
-    def quantised(self, values: Array) -> Array:
-        limits = np.iinfo(self.dtype)
-        return np.asarray(np.clip(np.rint(values / self.step + self.zero), limits.min, limits.max), self.dtype)
-
-    def real(self, values: Array) -> Array:
-        return np.asarray((values.astype(np.float32) - self.zero) * np.float32(self.step))
-
 
 @dataclass(frozen=True)
 class Contents:
@@ -67,6 +60,7 @@ class Contents:
     scales: Mapping[str, Scale] = field(default_factory=dict)  # of inputs and outputs, where the runtime has none
     keeps_state: bool = False  # inside its kernels, from one call to the next
     allows_float16: bool = False  # it asks for float16 arithmetic where the processor has that
+    channels_first: bool = False  # the runtime counts its tensors as NCHW, whatever their axes mean
     left_in_float: bool = False  # we asked the converter to quantise it, and it quantised nothing
 
 

@@ -20,12 +20,12 @@ from opverify.pipeline.core.tensors import (
 from opverify.pipeline.targets.base import Artifact, FileInputs, Slot, WrongInputs
 
 _KEEP_THE_LAYOUT = "Convert it with the model's own layout."
-_DEFAULT_SIGNATURE = "serving_default"
+DEFAULT_SIGNATURE = "serving_default"
 
 
 def bind_inputs(artifact: Artifact, slots: Sequence[Slot], *, if_channels_first: str = _KEEP_THE_LAYOUT) -> list[Port]:
     """The port that feeds each slot. A converter may drop an input that it has folded away."""
-    pairs = _pair(artifact.inputs, slots, [each.port for each in artifact.unfed])
+    pairs = pair(artifact.inputs, slots, [each.port for each in artifact.unfed])
     if spare := [slot for index, slot in enumerate(slots) if index not in pairs]:
         raise _spare_inputs(artifact, spare, pairs.values())
     if bypassed := [each.port for each in artifact.unfed if not each.draws and each.port in pairs.values()]:
@@ -41,28 +41,38 @@ def bind_inputs(artifact: Artifact, slots: Sequence[Slot], *, if_channels_first:
 
 def bind_outputs(artifact: Artifact, slots: Sequence[Slot]) -> dict[str, int]:
     """The slot of each output, by port name. One that the model lacks is left out, for the judge to report."""
-    # Copies of one tensor may all carry its name. One of them serves them all.
-    distinct = [index for index, slot in enumerate(slots) if not slot.names or slot not in slots[:index]]
-    sources = {_source(port): port for port in reversed(artifact.outputs)}
-    ports = artifact.outputs if len(distinct) == len(slots) else tuple(sources.values())
-    pairs = {distinct[index]: port for index, port in _pair(ports, [slots[index] for index in distinct]).items()}
-    bound = {port.name: index for index, port in pairs.items()}
-    for port in artifact.outputs:  # outputs that are copies of one tensor may have become one
-        twins = [other for other in pairs.values() if _source(other) == _source(port)]
-        if twins and port.name not in bound:
-            bound[port.name] = bound[twins[0].name]
+    bound = pair_outputs(artifact.outputs, slots)
     missing = [port for port in artifact.outputs if port.name not in bound]
-    spare = [slots[index] for index in distinct if index not in pairs]
+    spare = [slots[index] for index in _distinct(slots) if index not in bound.values()]
     if missing and spare:
         raise _unpaired(artifact, "output", spare, missing)
     return bound
+
+
+def in_order(outputs: Sequence[Port]) -> dict[str, int]:
+    return {port.name: index for index, port in enumerate(outputs)}
+
+
+def pair_outputs(outputs: Sequence[Port], slots: Sequence[Slot]) -> dict[str, int]:
+    distinct = _distinct(slots)
+    sources = {_source(port): port for port in reversed(outputs)}
+    ports = outputs if len(distinct) == len(slots) else tuple(sources.values())
+    pairs = {distinct[index]: port for index, port in pair(ports, [slots[index] for index in distinct]).items()}
+    bound = {port.name: index for index, port in pairs.items()}
+    twins = {_source(port): index for index, port in reversed(pairs.items())}  # copies of a tensor may have become one
+    return {port.name: twins[_source(port)] for port in outputs if _source(port) in twins} | bound
+
+
+def _distinct(slots: Sequence[Slot]) -> list[int]:
+    """Copies of one tensor may all carry its name. One of them serves them all."""
+    return [index for index, slot in enumerate(slots) if not slot.names or slot not in slots[:index]]
 
 
 def chosen_signature(offered: Collection[str], wanted: str | None) -> str:
     """Which of a converted file's signatures stands for the one that the case chose."""
     if len(offered) == 1:
         return next(iter(offered))
-    if (name := wanted or _DEFAULT_SIGNATURE) in offered:
+    if (name := wanted or DEFAULT_SIGNATURE) in offered:
         return name
     way_out = "Choose one of them with --signature, or convert" if wanted else "Convert"
     raise InvalidInput(
@@ -80,7 +90,7 @@ def input_bounds(
         return {}
     # An input that the source takes as integers is fed as it is, whatever they stand for in the file.
     floats = {
-        index: port for index, port in _pair(ports, slots, unfed).items() if port in ports and "float" in port.dtype
+        index: port for index, port in pair(ports, slots, unfed).items() if port in ports and "float" in port.dtype
     }
     return {port.name: bounds for index, port in floats.items() if (bounds := slots[index].bounds)}
 
@@ -133,7 +143,7 @@ def _spellings(port: Port) -> list[str]:
     return [*map(plain_name, tensors), port.name, f"serving_default_{port.name}"]
 
 
-def _pair(ports: Sequence[Port], slots: Sequence[Slot], unfed: Sequence[Port] = ()) -> dict[int, Port]:
+def pair(ports: Sequence[Port], slots: Sequence[Slot], unfed: Sequence[Port] = ()) -> dict[int, Port]:
     """From the surest evidence to the weakest, taking only pairs that are each other's sole candidate.
 
     Converters usually drop the `unfed` ports, so where names say nothing the others come first.

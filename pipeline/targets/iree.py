@@ -1,27 +1,24 @@
 """IREE, from StableHLO."""
 
-import re
 import subprocess
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
 from typing import Literal
-
-import numpy as np
 
 from opverify.pipeline.core.errors import TargetFailure, Unavailable, Unsupported
 from opverify.pipeline.core.frozen import FrozenGraph
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.core.tensors import Tensors
 from opverify.pipeline.sandbox.processes import died_of
-from opverify.pipeline.targets.base import Artifact, Loaded, Target
+from opverify.pipeline.targets.base import Artifact, Loaded, Script, Target
+from opverify.pipeline.targets.binding import in_order
 from opverify.pipeline.targets.blame import excerpt, excuse_in
-from opverify.pipeline.targets.stablehlo import to_stablehlo
+from opverify.pipeline.targets.stablehlo import exporter, to_stablehlo
+from opverify.pipeline.targets.vendors import Files, iree
 
-_SOURCE, _MODEL = "model.mlir", "model.vmfb"
 _DECLINES = r"(?i)failed to legalize|illegal|unsupported|not supported|unimplemented|not implemented|unhandled"
-_DRIVERS = {"cpu": "local-sync", "vulkan": "vulkan", "cuda": "cuda"}
 _ARCHITECTURES = {"cpu": "llvmcpu-target-cpu", "vulkan": "vulkan-target", "cuda": "cuda-target"}
 
 
@@ -43,8 +40,35 @@ class Iree(Target):
     def declared_precision(self) -> Precision:
         return self.precision
 
-    @property
-    def compiler_flags(self) -> list[str]:
+    def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
+        for port in (*graph.inputs, *graph.outputs):
+            if port.dtype == "bfloat16":
+                raise Unsupported(f'IREE\'s runner cannot exchange the bfloat16 tensor "{port.name}".')
+        return Artifact(to_stablehlo(graph), graph.inputs, graph.outputs)
+
+    def compile(self, artifact: Artifact) -> Artifact:
+        with _errors("IREE's compiler"):
+            return replace(artifact, files=self._compiler()(artifact.files))
+
+    def load(self, artifact: Artifact) -> Loaded:
+        device = None
+        if self.device != "cpu":
+            device, complaints = iree.first_device(self.device)
+            if device is None:
+                raise Unavailable(f"IREE finds no {self.device} device. {excerpt(complaints)}".strip())
+        model = self._loader(artifact)(artifact.files)
+
+        def run(tensors: Tensors) -> Tensors:
+            fed = model.feed([tensors[port.name] for port in artifact.inputs])
+            with _errors("IREE"):
+                return model.run(fed, in_order(artifact.outputs))
+
+        return Loaded(run, self.precision if self.device == "cuda" else "float32", device)
+
+    def script(self, graph: FrozenGraph, samples: Sequence[Tensors], artifact: Artifact) -> Script:
+        return Script({"model.pb": graph.data}, (exporter(graph), self._compiler(), self._loader(artifact)))
+
+    def _compiler(self) -> partial[Files]:
         # Left alone, it computes float64 as float32.
         flags = ["--iree-input-type=stablehlo", "--iree-input-demote-f64-to-f32=false"]
         if self.device == "cpu":
@@ -53,72 +77,21 @@ class Iree(Target):
             flags.append(f"--iree-hal-target-device={self.device}")
         if self.device == "cpu" or self.architecture != "generic":
             flags.append(f"--iree-{_ARCHITECTURES[self.device]}={self.architecture}")
-        return flags
+        return partial(iree.compile_module, flags=flags)
 
-    @property
-    def driver(self) -> str:
-        return _DRIVERS[self.device]
-
-    def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
-        for port in (*graph.inputs, *graph.outputs):
-            if port.dtype == "bfloat16":
-                raise Unsupported(f'IREE\'s runner cannot exchange the bfloat16 tensor "{port.name}".')
-        return Artifact({_SOURCE: to_stablehlo(graph).encode()}, graph.inputs, graph.outputs)
-
-    def compile(self, artifact: Artifact) -> Artifact:
-        _call("IREE's compiler", [_compiler(), str(artifact.write(_SOURCE)), *self.compiler_flags, "-o", _MODEL])
-        return replace(artifact, files={_MODEL: Path(_MODEL).read_bytes()})
-
-    def load(self, artifact: Artifact) -> Loaded:
-        # The runner serves every device, while the Python API fails on Vulkan's alignment of buffers.
-        runner, driver = _runner(), self.driver
-        device = None if self.device == "cpu" else _first_device(runner, driver)
-        command = [runner, f"--module={artifact.write(_MODEL)}", f"--device={driver}", "--function=main"]
-        command += [f"--input=@in{index}.npy" for index in range(len(artifact.inputs))]
-        files = {port.name: Path(f"out{index}.npy") for index, port in enumerate(artifact.outputs)}
-
-        def run(tensors: Tensors) -> Tensors:
-            for index, port in enumerate(artifact.inputs):
-                np.save(f"in{index}.npy", np.require(tensors[port.name], requirements="C"))
-            for file in files.values():
-                file.unlink(missing_ok=True)
-            _call("IREE", [*command, *(f"--output=@{file}" for file in files.values())])
-            found = {port: np.load(files[port.name]) for port in artifact.outputs if files[port.name].exists()}
-            return {port.name: _with_its_sign(values, port.dtype) for port, values in found.items()}
-
-        return Loaded(run, self.precision if self.device == "cuda" else "float32", device)
+    def _loader(self, artifact: Artifact) -> partial[iree.Model]:
+        driver = "local-sync" if self.device == "cpu" else self.device
+        return partial(iree.Model, driver=driver, output_dtypes=[port.dtype for port in artifact.outputs])
 
 
-def _with_its_sign(values: np.ndarray, dtype: str) -> np.ndarray:
-    """IREE's integers have no sign, and its runner writes them as signed."""
-    return values.view(dtype) if dtype == f"u{values.dtype.name}" else values
-
-
-def _compiler() -> str:
-    from iree.compiler.tools.binaries import find_tool
-
-    return str(find_tool("iree-compile"))
-
-
-def _runner() -> str:
-    from iree import _runtime_libs
-
-    return str(Path(_runtime_libs.__path__[0], "iree-run-module"))
-
-
-def _first_device(runner: str, driver: str) -> str:
-    dump = subprocess.run([runner, f"--dump_devices={driver}"], capture_output=True, text=True, check=False)
-    if found := re.search(rf"--device={driver}://.*\n#\s+(.+)", dump.stdout):
-        return found[1].strip()
-    raise Unavailable(f"IREE finds no {driver} device. {excerpt(dump.stderr)}".strip())
-
-
-def _call(who: str, command: list[str]) -> None:
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
-    sys.stdout.write(log := done.stdout.decode(errors="replace"))
-    if done.returncode and (excuse := excuse_in(log, who, [_DECLINES], died=done.returncode < 0)):
-        raise excuse
-    if done.returncode < 0:
-        raise TargetFailure(f"{who} {died_of(-done.returncode)}.")
-    if done.returncode:
-        raise TargetFailure(f"{who} failed: {excerpt(log, max(log.find('error'), 0))}")
+@contextmanager
+def _errors(who: str) -> Iterator[None]:
+    try:
+        yield
+    except subprocess.CalledProcessError as ended:
+        log, status = ended.stdout, ended.returncode
+        if excuse := excuse_in(log, who, [_DECLINES], died=status < 0):
+            raise excuse from None
+        if status < 0:
+            raise TargetFailure(f"{who} {died_of(-status)}.") from None
+        raise TargetFailure(f"{who} failed: {excerpt(log, max(log.find('error'), 0))}") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,13 +13,20 @@ from opverify.pipeline.core.frozen import FrozenGraph, Port
 from opverify.pipeline.core.host import has_float16_arithmetic
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.core.tensors import Array, Tensors, plain_name
-from opverify.pipeline.targets.base import Artifact, Contents, Loaded, Scale
-from opverify.pipeline.targets.binding import as_the_file_takes, bind_inputs, bind_outputs
+from opverify.pipeline.targets.base import Artifact, Contents, Loaded, Script, Slot
+from opverify.pipeline.targets.binding import (
+    DEFAULT_SIGNATURE,
+    as_the_file_takes,
+    bind_inputs,
+    bind_outputs,
+    chosen_signature,
+    in_order,
+)
 from opverify.pipeline.targets.blame import vendor_errors
 from opverify.pipeline.targets.files.flow import Entry
 from opverify.pipeline.targets.files.target import FileTarget
 from opverify.pipeline.targets.files.tflite import keeps_state, read_tflite
-from opverify.pipeline.targets.litert_session import Session, slot_of
+from opverify.pipeline.targets.vendors import Files, litert
 
 _MODEL = "model.tflite"
 # Failing its own verifier ("'tfl.x' op expect...") is the converter's bug, but an operand of the wrong type is not.
@@ -61,10 +69,6 @@ class LiteRt(FileTarget):
     def own_precisions(self) -> set[Precision]:
         return {self.declared_precision, self.precision} if self.model else {self.declared_precision}
 
-    @property
-    def resolver(self) -> str:
-        return _RESOLVERS[self.kernels]
-
     def supplied_files(self) -> Mapping[str, bytes]:
         return {_MODEL: self.model.read_bytes()} if self.model else {}
 
@@ -74,83 +78,70 @@ class LiteRt(FileTarget):
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
         if self.model:
             return self.supplied_artifact(graph)
-        import tensorflow as tf
-
         if not graph.inputs:
             raise Unsupported("LiteRT's converter needs a graph with at least one input.")
-        converter = tf.compat.v1.lite.TFLiteConverter(
-            tf.compat.v1.GraphDef.FromString(graph.data),
-            None,
-            None,
-            input_arrays_with_shape=[(port.node, list(port.shape or ())) for port in graph.inputs],
-            output_arrays=[plain_name(port.tensor) for port in graph.outputs],
-        )
-        if self.precision != "float32":
-            converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        if self.precision == "float16":
-            converter.target_spec.supported_types = [tf.float16]
-        if self.precision == "int8":
-            calibration = self._calibration(graph, samples)
-            converter.representative_dataset = lambda: ([each[p.name] for p in graph.inputs] for each in calibration)
-            converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+        converter = self._converter(graph, samples)
         with vendor_errors("LiteRT's converter", _CONVERTER_DECLINES):
-            model = converter.convert()
-        contents = Contents(keeps_state=keeps_state(model), left_in_float=self.left_in_float({_MODEL: model}))
-        return Artifact({_MODEL: model}, graph.inputs, graph.outputs, stateful=graph.stateful, contents=contents)
-
-    def _calibration(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Sequence[Tensors]:
-        if self.calibration is None:
-            return samples
-        from opverify.pipeline.data.stacks import read_stacks
-
-        return [{**samples[0], **batch} for batch in read_stacks(self.calibration, graph.inputs)]
+            files = converter({"model.pb": graph.data})
+        contents = Contents(keeps_state=keeps_state(files[_MODEL]), left_in_float=self.left_in_float(files))
+        return Artifact(files, graph.inputs, graph.outputs, stateful=graph.stateful, contents=contents)
 
     def load(self, artifact: Artifact) -> Loaded:
-        session = self._session(artifact)
-        inputs = bind_inputs(artifact, list(map(slot_of, session.takes)))
+        interpret, start = self._loaders(artifact)
+        with vendor_errors("LiteRT", _RUNTIME_DECLINES, InvalidInput if artifact.supplied else TargetFailure):
+            interpreter = interpret(artifact.files)
+        offered = interpreter.get_signature_list()
+        signature = chosen_signature(offered, artifact.signature) if offered else None
+        model = start(interpreter)
+        inputs = bind_inputs(artifact, [Slot(*each) for each in model.inputs])
         if artifact.supplied:
-            outputs = bind_outputs(artifact, list(map(slot_of, session.gives)))
+            outputs = bind_outputs(artifact, [Slot(*each) for each in model.outputs])
         else:
-            outputs = {port.name: index for index, port in enumerate(artifact.outputs[: len(session.gives)])}
-        shapes = [port.shape for port in inputs]
-        with vendor_errors("LiteRT", _RUNTIME_DECLINES):
-            session.allocate(shapes)
+            outputs = in_order(artifact.outputs[: len(model.outputs)])
 
         def run(tensors: Tensors) -> Tensors:
-            nonlocal session
-            takes = zip(inputs, session.takes, strict=True)
-            fed = [_fed(artifact, port, tensors[port.name], details) for port, details in takes]
+            nonlocal model
+            takes = zip(inputs, model.takes, strict=True)
+            fed = model.feed([_fed(artifact, port, tensors[port.name], details) for port, details in takes])
             with vendor_errors("LiteRT", _RUNTIME_DECLINES):
-                if session.can_be_reset:
-                    session.reset()
-                elif artifact.contents.keeps_state:
-                    session = self._session(artifact)
-                    session.allocate(shapes)
-                results = session.invoke(fed, outputs.values())
-            return {name: _real(results[index], session.gives[index]) for name, index in outputs.items()}
+                if artifact.contents.keeps_state and model.allocated and not model.can_be_reset:
+                    model = start(interpret(artifact.files))
+                return model.run(fed, outputs)
 
         precision = self._precision(artifact)
         notes = self.file_notes(precision, artifact, inputs)
         if precision == "int8" and not (self.calibration or artifact.supplied):
             notes += ("It was calibrated on the case's own inputs, which flatters it.",)
-        if artifact.signature and session.signature not in (None, artifact.signature):
-            notes += (
-                f'The file has only the signature "{session.signature}", which stood for "{artifact.signature}".',
-            )
+        if artifact.signature and signature not in (None, artifact.signature):
+            notes += (f'The file has only the signature "{signature}", which stood for "{artifact.signature}".',)
         if artifact.contents.keeps_state and not artifact.stateful:
             notes += (_STATE_NOTE,)
         return Loaded(run, precision, notes=notes)
 
-    def _session(self, artifact: Artifact) -> Session:
-        from ai_edge_litert.interpreter import Interpreter, OpResolverType
+    def script(self, graph: FrozenGraph, samples: Sequence[Tensors], artifact: Artifact) -> Script:
+        if artifact.supplied:
+            return Script(artifact.files, self._loaders(artifact), ("inputs", "outputs"))
+        steps = (self._converter(graph, samples), *self._loaders(artifact))
+        return Script({"model.pb": graph.data}, steps, ("inputs",))
 
-        with vendor_errors("LiteRT", _RUNTIME_DECLINES, InvalidInput if artifact.supplied else TargetFailure):
-            interpreter = Interpreter(
-                model_content=artifact.files[_MODEL],
-                num_threads=self.threads,
-                experimental_op_resolver_type=OpResolverType[self.resolver],
-            )
-        return Session(interpreter, artifact.signature)
+    def _converter(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> partial[Files]:
+        inputs = {port.node: list(port.shape or ()) for port in graph.inputs}
+        outputs = [plain_name(port.tensor) for port in graph.outputs]
+        converter = partial(litert.convert, inputs=inputs, outputs=outputs, precision=self.precision)
+        if self.precision != "int8":
+            return converter
+        if self.calibration:
+            from opverify.pipeline.data.stacks import read_stacks
+
+            samples = [{**samples[0], **batch} for batch in read_stacks(self.calibration, graph.inputs)]
+        stacks = {port.name: np.stack([each[port.name] for each in samples]) for port in graph.inputs}
+        return partial(converter, calibration=stacks)
+
+    def _loaders(self, artifact: Artifact) -> tuple[partial[Any], partial[litert.Model]]:
+        return (
+            partial(litert.interpret, resolver=_RESOLVERS[self.kernels], threads=self.threads),
+            partial(litert.Model, signature=artifact.signature or DEFAULT_SIGNATURE),
+        )
 
     def _precision(self, artifact: Artifact) -> Precision:
         if artifact.contents.left_in_float:
@@ -162,19 +153,8 @@ class LiteRt(FileTarget):
         return precision
 
 
-def _scale(details: Any) -> Scale | None:
-    step, zero = details["quantization"]
-    return Scale(step, zero, np.dtype(details["dtype"]).name) if step else None
-
-
 def _fed(artifact: Artifact, port: Port, values: Array, details: Any) -> Array:
-    if port.dtype == "string":
-        # It takes a scalar's buffer for the text, and an array of objects has only an address there.
-        return values if values.ndim else np.ndarray((), f"S{len(values.item())}", values.item())
-    if values.dtype.kind == "f" and (scale := _scale(details)):
-        return scale.quantised(values)
+    is_quantised = values.dtype.kind == "f" and details["quantization"][0]
+    if port.dtype == "string" or is_quantised:
+        return values
     return as_the_file_takes(artifact, port, values, np.dtype(details["dtype"]))
-
-
-def _real(values: Array, details: Any) -> Array:
-    return scale.real(values) if (scale := _scale(details)) else values

@@ -1,37 +1,32 @@
 """Microsoft's ONNX Runtime, by way of tf2onnx."""
 
-import gc
-import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from opverify.pipeline.core.errors import InvalidInput, TargetFailure, Unavailable, Unsupported, suggest
 from opverify.pipeline.core.frozen import FrozenGraph, Port
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.core.tensors import (
     DTYPES,
-    TO_NCHW,
     TO_NHWC,
     Array,
     Tensors,
     numpy_dtype,
-    shapes_agree,
     transposed,
 )
 from opverify.pipeline.sandbox.child import read_log
-from opverify.pipeline.targets.base import Artifact, Declaration, Loaded, Slot
+from opverify.pipeline.targets.base import Artifact, Declaration, Loaded, Script, Slot
 from opverify.pipeline.targets.binding import as_the_file_takes, as_the_source_gives, bind_inputs, bind_outputs
 from opverify.pipeline.targets.blame import excuse_in, vendor_errors
 from opverify.pipeline.targets.files.flow import Entry
 from opverify.pipeline.targets.files.onnx import read_onnx
 from opverify.pipeline.targets.files.target import FileTarget
+from opverify.pipeline.targets.vendors import Files, onnxruntime
 
 _MODEL = "model.onnx"
 _CONVERTER_DECLINES = (
@@ -49,7 +44,6 @@ _LOAD_DECLINES = (
 _RUN_DECLINES = r"NOT_IMPLEMENTED|data type is not supported"
 _LARGE_GRAPH_BYTES = 10 << 20
 _LEVELS = {"none": "ORT_DISABLE_ALL", "basic": "ORT_ENABLE_BASIC", "all": "ORT_ENABLE_ALL"}
-_ONNX_DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 
 
 @dataclass(frozen=True)
@@ -76,10 +70,6 @@ class OnnxRuntime(FileTarget):
         return self.precision
 
     @property
-    def optimization_level(self) -> str:
-        return _LEVELS[self.optimize]
-
-    @property
     def own_precisions(self) -> set[Precision]:
         return {self.precision, "float16-weights"} if self.model and self.precision == "float16" else {self.precision}
 
@@ -91,12 +81,13 @@ class OnnxRuntime(FileTarget):
 
     def declaration(self) -> Declaration:
         declared = super().declaration()
-        return replace(declared, inputs={name: self._as_the_source(each) for name, each in declared.inputs.items()})
-
-    def _as_the_source(self, slots: Sequence[Slot]) -> tuple[Slot, ...]:
-        if self.layout == "NCHW":
-            return tuple(replace(slot, shape=transposed(slot.shape, TO_NHWC)) for slot in slots)
-        return tuple(slots)
+        if self.layout == "NHWC":
+            return declared
+        moved = {
+            name: tuple(replace(slot, shape=transposed(slot.shape, TO_NHWC)) for slot in slots)
+            for name, slots in declared.inputs.items()
+        }
+        return replace(declared, inputs=moved)
 
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
         if self.model:
@@ -105,137 +96,93 @@ class OnnxRuntime(FileTarget):
             raise InvalidInput("onnxruntime:precision=int8 only declares a quantised file. Name one with model=FILE.")
         if self.layout == "NCHW":
             raise InvalidInput("onnxruntime:layout=NCHW only declares a converted file's. Name one with model=FILE.")
-        import tensorflow as tf
-        import tf2onnx
-
-        if self.opset not in tf2onnx.constants.OPSET_TO_IR_VERSION:
-            raise InvalidInput(f"tf2onnx writes opsets up to {max(tf2onnx.constants.OPSET_TO_IR_VERSION)}.")
+        if self.opset not in (opsets := onnxruntime.opsets()):
+            raise InvalidInput(f"tf2onnx writes opsets up to {max(opsets)}.")
         if not graph.inputs:
             raise Unsupported("tf2onnx needs a graph with at least one input.")
-        frugal = _frugal_optimizers() if len(graph.data) > _LARGE_GRAPH_BYTES else nullcontext()
+        frugal = onnxruntime.frugal_optimizers() if len(graph.data) > _LARGE_GRAPH_BYTES else nullcontext()
         with frugal, _logged_refusals(), vendor_errors("tf2onnx", _CONVERTER_DECLINES):
-            model, _ = tf2onnx.convert.from_graph_def(
-                tf.compat.v1.GraphDef.FromString(graph.data),
-                input_names=[port.tensor for port in graph.inputs],
-                output_names=[port.tensor for port in graph.outputs],
-                opset=self.opset,
-            )
-            if self.precision == "float16":
-                from onnxruntime.transformers.float16 import convert_float_to_float16
-
-                model = convert_float_to_float16(model, keep_io_types=True)
-        return Artifact({_MODEL: model.SerializeToString()}, graph.inputs, graph.outputs)
+            return Artifact(self._converter(graph)({"model.pb": graph.data}), graph.inputs, graph.outputs)
 
     def load(self, artifact: Artifact) -> Loaded:
-        return self._loaded(artifact, self._session(artifact))
+        return self._loaded(artifact, self._started(artifact, self._loader(artifact)))
 
     def profile(self, artifact: Artifact, inputs: Tensors) -> Mapping[str, float]:
-        session = self._session(artifact, profiling=True)
-        loaded = self._loaded(artifact, session)
+        model = self._started(artifact, self._loader(artifact, enable_profiling=True))
+        loaded = self._loaded(artifact, model)
         for _ in range(2):
             loaded.run(inputs)
-        events = json.loads(Path(session.end_profiling()).read_bytes())
-        # The second run's events replace the first's.
-        kernels = (event for event in events if event["name"].endswith("_kernel_time"))
-        return {event["name"].removesuffix("_kernel_time"): event["dur"] / 1000 for event in kernels}
+        return onnxruntime.kernel_times(model)
 
-    def _loaded(self, artifact: Artifact, session: Any) -> Loaded:
-        takes, gives = session.get_inputs(), session.get_outputs()
-        slots = self._as_the_source([_slot(argument) for argument in takes])
+    def script(self, graph: FrozenGraph, samples: Sequence[Tensors], artifact: Artifact) -> Script:
+        if artifact.supplied:
+            return Script(artifact.files, (self._loader(artifact), *self._adapters(artifact)), ("inputs", "outputs"))
+        return Script({"model.pb": graph.data}, (self._converter(graph), self._loader(artifact)), ("inputs", "outputs"))
+
+    def _converter(self, graph: FrozenGraph) -> partial[Files]:
+        inputs, outputs = ([port.tensor for port in ports] for ports in (graph.inputs, graph.outputs))
+        half = self.precision == "float16"
+        return partial(onnxruntime.convert, inputs=inputs, outputs=outputs, opset=self.opset, float16=half)
+
+    def _loader(self, artifact: Artifact, **options: object) -> partial[onnxruntime.Model]:
+        provider = self.provider.lower().removesuffix("executionprovider")
+        config = {} if provider == "cpu" else {"session.disable_cpu_ep_fallback": "1"}
+        if not self.with_the_file(self.precision, artifact).startswith("int8"):
+            # It would quantise the float weights and biases that stand between a source's own FakeQuant ops.
+            config["session.disable_quant_qdq"] = "1"
+        return partial(
+            onnxruntime.Model,
+            provider=provider,
+            provider_options={"use_tf32": "0"} if provider == "cuda" else {},
+            options={"intra_op_num_threads": self.threads, **options},
+            level=_LEVELS[self.optimize],
+            config=config,
+        )
+
+    def _adapters(self, artifact: Artifact) -> list[partial[onnxruntime.Adapted]]:
+        scales = {name: (scale.step, scale.zero) for name, scale in artifact.contents.scales.items()}
+        outputs, moved = {port.name: (port.dtype, port.shape) for port in artifact.outputs}, self.layout == "NCHW"
+        adapter = partial(onnxruntime.Adapted, scales=scales, channels_first=moved, source_outputs=outputs)
+        return [adapter] if scales or moved else []
+
+    def _started(self, artifact: Artifact, loader: partial[onnxruntime.Model]) -> onnxruntime.Model:
+        available, wanted = onnxruntime.providers(), loader.keywords["provider"]
+        if wanted not in available:
+            raise Unavailable(f'This ONNX Runtime has no provider "{self.provider}". {suggest(wanted, available)}')
+        with vendor_errors(provider := available[wanted], "(?!)", Unavailable):
+            if wanted != "cpu" and not onnxruntime.starts(provider, loader.keywords["provider_options"]):
+                raise _not_started(provider)
+        with vendor_errors("ONNX Runtime", _LOAD_DECLINES, InvalidInput if artifact.supplied else TargetFailure):
+            model = loader(artifact.files)
+        if model.session.get_providers()[0] != provider:
+            raise _not_started(provider)
+        return model
+
+    def _loaded(self, artifact: Artifact, plain: onnxruntime.Model) -> Loaded:
+        model = next((adapter(plain) for adapter in self._adapters(artifact)), plain)
+        slots = [Slot(*each) for each in model.inputs]
         inputs = bind_inputs(artifact, slots, if_channels_first="If that is meant, add the option layout=NCHW.")
-        outputs = bind_outputs(artifact, [_slot(argument) for argument in gives])
+        outputs = bind_outputs(artifact, [Slot(*each) for each in model.outputs])
 
         def run(tensors: Tensors) -> Tensors:
-            fed = {
-                arg.name: _fed(artifact, port, tensors[port.name], arg) for port, arg in zip(inputs, takes, strict=True)
-            }
+            takes = zip(inputs, model.takes, strict=True)
+            fed = model.feed([_fed(artifact, port, tensors[port.name], argument) for port, argument in takes])
             with vendor_errors("ONNX Runtime", _RUN_DECLINES), _text_only("an output"):
-                results = session.run(None, fed)
-            found = ((port, outputs[port.name]) for port in artifact.outputs if port.name in outputs)
-            return {port.name: _read(artifact, port, results[index], gives[index]) for port, index in found}
+                found = model.run(fed, outputs)
+            gives = (port for port in artifact.outputs if port.name in found)
+            return {port.name: as_the_source_gives(artifact, port, found[port.name]) for port in gives}
 
-        provider = session.get_providers()[0]
+        provider = plain.session.get_providers()[0]
         device = None if provider == "CPUExecutionProvider" else provider
         precision = self.with_the_file(self.precision, artifact)
         if not device and (precision, artifact.contents.precision) == ("float16", "float16-weights"):
             precision = "float16-weights"  # another provider may narrow the arithmetic too
-        moved = _channels_first(run, artifact) if self.layout == "NCHW" else run
-        return Loaded(moved, precision, device, self.file_notes(precision, artifact, inputs))
-
-    def _session(self, artifact: Artifact, profiling: bool = False) -> Any:
-        import onnxruntime as ort
-
-        available = {_short(provider): provider for provider in ort.get_available_providers()}
-        wanted = _short(self.provider)
-        if wanted not in available:
-            raise Unavailable(f'This ONNX Runtime has no provider "{self.provider}". {suggest(wanted, available)}')
-        options = ort.SessionOptions()
-        options.enable_profiling = profiling
-        options.intra_op_num_threads = self.threads
-        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, self.optimization_level)
-        if not self.with_the_file(self.precision, artifact).startswith("int8"):
-            # It would quantise the float weights and biases that stand between a source's own FakeQuant ops.
-            options.add_session_config_entry("session.disable_quant_qdq", "1")
-        provider = (available[wanted], {"use_tf32": "0"} if wanted == "cuda" else {})
-        if wanted != "cpu":
-            _require_started(provider)
-            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        with vendor_errors("ONNX Runtime", _LOAD_DECLINES, InvalidInput if artifact.supplied else TargetFailure):
-            session = ort.InferenceSession(artifact.files[_MODEL], options, providers=[provider], enable_fallback=False)
-        if session.get_providers()[0] != available[wanted]:
-            raise _not_started(available[wanted])
-        session.disable_fallback()
-        return session
-
-
-def _require_started(provider: tuple[str, dict[str, str]]) -> None:
-    """Try a trivial graph: a provider that lacks its libraries is dropped, and then seems to decline every op."""
-    import onnxruntime as ort
-    from onnxruntime.datasets import get_example
-
-    with vendor_errors(provider[0], "(?!)", Unavailable):
-        started = ort.InferenceSession(get_example("mul_1.onnx"), providers=[provider]).get_providers()
-    if provider[0] not in started:
-        raise _not_started(provider[0])
+        return Loaded(run, precision, device, self.file_notes(precision, artifact, inputs))
 
 
 def _not_started(provider: str) -> Unavailable:
     cause = excuse_in(read_log(), "It", ()) or "The log may say why."
     return Unavailable(f"ONNX Runtime could not start {provider}, and would run on the CPU instead. {cause}")
-
-
-def _channels_first(run: Callable[[Tensors], Tensors], artifact: Artifact) -> Callable[[Tensors], Tensors]:
-    """tf2onnx moves the channels of inputs and of outputs separately, so an output's shape must show that it did."""
-    shapes = {port.name: port.shape for port in artifact.outputs}
-
-    def restored(name: str, values: Array) -> Array:
-        was_moved = not shapes_agree(values.shape, shapes[name])
-        fits = shapes_agree(transposed(values.shape, TO_NHWC), shapes[name])
-        return values.transpose(TO_NHWC) if was_moved and fits else values
-
-    def run_moved(tensors: Tensors) -> Tensors:
-        moved = {name: values.transpose(TO_NCHW) if values.ndim == 4 else values for name, values in tensors.items()}
-        return {name: restored(name, values) for name, values in run(moved).items()}
-
-    return run_moved
-
-
-@contextmanager
-def _frugal_optimizers() -> Iterator[None]:
-    """tf2onnx's own. It copies the graph for each, and uncollected those copies take 60 times the model's size."""
-    from tf2onnx.optimizer import _get_optimizers
-
-    def after_collecting(factory: Callable[[], Any]) -> Any:
-        gc.collect()
-        return factory()
-
-    factories = _get_optimizers()  # from_graph_def has no argument for them
-    own = dict(factories)
-    factories.update({name: partial(after_collecting, factory) for name, factory in own.items()})
-    try:
-        yield
-    finally:
-        factories.update(own)
 
 
 @contextmanager
@@ -258,28 +205,15 @@ def _text_only(holder: str) -> Iterator[None]:
         raise Unsupported(f"ONNX Runtime's Python API exchanges only UTF-8, and {holder} has other bytes.") from None
 
 
-def _short(provider: str) -> str:
-    return provider.lower().removesuffix("executionprovider")
-
-
-def _slot(argument: Any) -> Slot:
-    return Slot((argument.name,), tuple(size if isinstance(size, int) else -1 for size in argument.shape))
-
-
 def _fed(artifact: Artifact, port: Port, values: Array, argument: Any) -> Array:
     if port.dtype == "string":
         with _text_only(f'"{port.name}"'):
-            return np.array([text.decode() for text in values.ravel()], dtype=object).reshape(values.shape)
+            onnxruntime.stored(values, "string")
+        return values
     if port.dtype == "bfloat16":
         raise Unsupported(f'ONNX Runtime\'s Python API cannot feed the bfloat16 input "{port.name}".')
-    if values.dtype.kind == "f" and (scale := artifact.contents.scales.get(argument.name)):
-        return np.require(scale.quantised(values), requirements="C")
-    dtype = _ONNX_DTYPES.get(argument.type, argument.type[len("tensor(") : -1])
-    if dtype not in DTYPES or dtype == "bfloat16":
+    if values.dtype.kind == "f" and argument.name in artifact.contents.scales:
+        return values
+    if (dtype := onnxruntime.dtype_of(argument)) not in DTYPES or dtype == "bfloat16":
         raise Unsupported(f'ONNX Runtime\'s Python API cannot feed "{port.name}" as {argument.type}.')
     return as_the_file_takes(artifact, port, values, numpy_dtype(dtype))
-
-
-def _read(artifact: Artifact, port: Port, result: Any, argument: Any) -> Array:
-    values, scale = np.asarray(result), artifact.contents.scales.get(argument.name)
-    return scale.real(values) if scale and "float" in port.dtype else as_the_source_gives(artifact, port, values)

@@ -1,22 +1,20 @@
 """PJRT, the device interface of XLA, through jaxlib. The device's host needs no TensorFlow."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, Literal
-
-import numpy as np
+from functools import partial
+from typing import Literal
 
 from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.core.frozen import FrozenGraph
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.core.tensors import Tensors
-from opverify.pipeline.targets.base import Artifact, Loaded, Target
+from opverify.pipeline.targets.base import Artifact, Loaded, Script, Target
+from opverify.pipeline.targets.binding import in_order
 from opverify.pipeline.targets.blame import vendor_errors
-from opverify.pipeline.targets.stablehlo import to_stablehlo
+from opverify.pipeline.targets.stablehlo import exporter, to_stablehlo
+from opverify.pipeline.targets.vendors import Files, pjrt
 
-_MODEL = "model.mlir"
 _DECLINES = r"UNIMPLEMENTED|unsupported|not supported|not implemented|No registered implementation"
 
 
@@ -37,42 +35,37 @@ class Pjrt(Target):
         return "bfloat16" if self.device == "tpu" else self.precision  # a TPU multiplies matrices in bfloat16
 
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
-        text = to_stablehlo(graph)
-        if self.device == "cuda" and self.precision == "float32":
-            text = text.replace("#stablehlo<precision DEFAULT>", "#stablehlo<precision HIGHEST>")
-            text = text.replace("precision = [DEFAULT, DEFAULT]", "precision = [HIGHEST, HIGHEST]")
-        return Artifact({_MODEL: text.encode()}, graph.inputs, graph.outputs)
+        files = to_stablehlo(graph)
+        for rewrite in self._rewrites():
+            files = rewrite(files)
+        return Artifact(files, graph.inputs, graph.outputs)
 
     def load(self, artifact: Artifact) -> Loaded:
-        import jax
-        from jaxlib import xla_client
-
-        client = _client(self.device, self.precision == "tf32")
-        device = client.local_devices()[0]
+        loader = self._loader(artifact)
+        try:
+            pjrt.client(self.device, loader.keywords["environment"])
+        except RuntimeError as error:
+            raise Unavailable(f"JAX finds no {self.device} device. Is its plugin installed? {error}") from None
         with vendor_errors("PJRT", _DECLINES):
-            devices = xla_client.DeviceList((device,))
-            program = client.compile_and_load(artifact.files[_MODEL].decode(), devices, xla_client.CompileOptions())
+            model = loader(artifact.files)
 
         def run(tensors: Tensors) -> Tensors:
-            fed = [jax.device_put(tensors[port.name], device) for port in artifact.inputs]
+            fed = model.feed([tensors[port.name] for port in artifact.inputs])
             with vendor_errors("PJRT", _DECLINES):
-                results = program.execute_sharded(fed).disassemble_into_single_device_arrays()
-                return {port.name: np.array(shards[0]) for port, shards in zip(artifact.outputs, results, strict=True)}
+                return model.run(fed, in_order(artifact.outputs))
 
         if self.device == "cpu":
             return Loaded(run, "float32")
-        return Loaded(run, self.declared_precision, device.device_kind)
+        return Loaded(run, self.declared_precision, model.device.device_kind)
 
+    def script(self, graph: FrozenGraph, samples: Sequence[Tensors], artifact: Artifact) -> Script:
+        return Script({"model.pb": graph.data}, (exporter(graph), *self._rewrites(), self._loader(artifact)))
 
-@cache
-def _client(platform: str, tf32: bool) -> Any:
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # other slots share the device
-    if not tf32:
-        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
-    import jax.extend
+    def _rewrites(self) -> list[partial[Files]]:
+        return [partial(pjrt.at_highest_precision)] if (self.device, self.precision) == ("cuda", "float32") else []
 
-    jax.config.update("jax_enable_x64", True)  # 64-bit inputs would otherwise be narrowed in silence
-    try:
-        return jax.extend.backend.get_backend(platform)
-    except RuntimeError as error:
-        raise Unavailable(f"JAX finds no {platform} device. Is its plugin installed? {error}") from None
+    def _loader(self, artifact: Artifact) -> partial[pjrt.Model]:
+        environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # other slots share the device
+        environment |= {} if self.precision == "tf32" else {"NVIDIA_TF32_OVERRIDE": "0"}
+        dtypes = [port.dtype for port in artifact.inputs]
+        return partial(pjrt.Model, platform=self.device, environment=environment, dtypes=dtypes)

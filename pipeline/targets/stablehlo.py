@@ -1,11 +1,12 @@
-"""A frozen graph as one XLA function, and as the StableHLO text that other compilers take."""
+"""A frozen graph as the StableHLO text that other compilers take."""
 
 import re
-from typing import Any
+from functools import partial
 
 from opverify.pipeline.core.errors import Unsupported
-from opverify.pipeline.core.frozen import FrozenGraph, Port
+from opverify.pipeline.core.frozen import FrozenGraph
 from opverify.pipeline.targets.blame import vendor_errors
+from opverify.pipeline.targets.vendors import Files, xla
 
 XLA_DECLINES = (
     r"unsupported|not supported|not support|only supports?|UnimplementedError|not implemented|"
@@ -14,26 +15,16 @@ XLA_DECLINES = (
 )
 
 
-def jitted(graph_def: bytes, inputs: tuple[Port, ...], outputs: tuple[Port, ...]) -> Any:
-    import tensorflow as tf
-
-    parsed = tf.compat.v1.GraphDef.FromString(graph_def)
-    # Importing inside the compiled function would fail on graphs with a While.
-    graph = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(parsed, name=""), [])
-    pruned = graph.prune([port.tensor for port in inputs], [port.tensor for port in outputs])
-    return tf.function(pruned, jit_compile=True, autograph=False)
+def exporter(graph: FrozenGraph) -> partial[Files]:
+    inputs, outputs = ([port.tensor for port in ports] for ports in (graph.inputs, graph.outputs))
+    return partial(xla.to_stablehlo, inputs=inputs, outputs=outputs)
 
 
-def to_stablehlo(graph: FrozenGraph) -> str:
+def to_stablehlo(graph: FrozenGraph) -> Files:
     """Its `main` takes the graph's inputs and gives its outputs, in their order."""
-    import tensorflow as tf
-
-    # Given values, XLA would bake in those that it needs at compile time, and every draw would get the first one's.
-    specs = [tf.TensorSpec(port.shape, port.dtype) for port in graph.inputs]
     with vendor_errors("XLA's StableHLO export", XLA_DECLINES + "|compile.time constant|constant arg"):
-        function = jitted(graph.data, graph.inputs, graph.outputs)
-        text: str = function.experimental_get_compiler_ir(*specs)(stage="stablehlo")
-    signature = re.search(r"func\.func (?:public )?@main\((.*)", text)
-    if not signature or signature[1].count("%arg") != len(specs):
+        files = exporter(graph)({"model.pb": graph.data})
+    signature = re.search(rb"func\.func (?:public )?@main\((.*)", files["model.mlir"])
+    if not signature or signature[1].count(b"%arg") != len(graph.inputs):
         raise Unsupported("XLA needs the value of an input at compile time. Freeze it with --constant.")
-    return text
+    return files

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
-
-import numpy as np
 
 from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.core.frozen import FrozenGraph
 from opverify.pipeline.core.precision import Precision
-from opverify.pipeline.core.tensors import Tensors, numpy_dtype
-from opverify.pipeline.targets.base import Artifact, Loaded, Target
+from opverify.pipeline.core.tensors import Tensors
+from opverify.pipeline.targets.base import Artifact, Loaded, Script, Target
+from opverify.pipeline.targets.binding import in_order
 from opverify.pipeline.targets.blame import vendor_errors
-from opverify.pipeline.targets.stablehlo import XLA_DECLINES, jitted
+from opverify.pipeline.targets.stablehlo import XLA_DECLINES
+from opverify.pipeline.targets.vendors import xla
 
 _MODEL = "model.pb"
 
@@ -35,25 +36,24 @@ class Xla(Target):
         return Artifact({_MODEL: graph.data}, graph.inputs, graph.outputs)  # XLA compiles on the device's own host
 
     def load(self, artifact: Artifact) -> Loaded:
-        import tensorflow as tf
-
         device, has_tf32 = None, False
         if self.device == "gpu":
-            if not (gpus := tf.config.list_physical_devices("GPU")):
+            if (gpu := xla.first_gpu()) is None:
                 raise Unavailable("TensorFlow finds no GPU, and would run XLA on the CPU instead.")
-            details = tf.config.experimental.get_device_details(gpus[0])
-            device, has_tf32 = details.get("device_name", "GPU"), details.get("compute_capability", (0, 0)) >= (8, 0)
-        tf.config.experimental.enable_tensor_float_32_execution(self.precision == "tf32")
-        compiled = jitted(artifact.files[_MODEL], artifact.inputs, artifact.outputs)
+            device, has_tf32 = gpu.get("device_name", "GPU"), gpu.get("compute_capability", (0, 0)) >= (8, 0)
+        model = self._loader(artifact)(artifact.files)
 
         def run(tensors: Tensors) -> Tensors:
-            with tf.device(f"/{self.device.upper()}:0"):
-                fed = [tf.constant(tensors[port.name], port.dtype) for port in artifact.inputs]
-                with vendor_errors("XLA", XLA_DECLINES):
-                    results = compiled(*fed)
-            return {
-                port.name: np.asarray(result.numpy(), numpy_dtype(result.dtype.name))
-                for port, result in zip(artifact.outputs, results, strict=True)
-            }
+            fed = model.feed([tensors[port.name] for port in artifact.inputs])
+            with vendor_errors("XLA", XLA_DECLINES):
+                return model.run(fed, in_order(artifact.outputs))
 
         return Loaded(run, self.precision if has_tf32 else "float32", device)
+
+    def script(self, graph: FrozenGraph, samples: Sequence[Tensors], artifact: Artifact) -> Script:
+        return Script({_MODEL: graph.data}, (self._loader(artifact),))
+
+    def _loader(self, artifact: Artifact) -> partial[xla.Model]:
+        inputs, outputs = ([port.tensor for port in ports] for ports in (artifact.inputs, artifact.outputs))
+        device = f"/{self.device.upper()}:0"
+        return partial(xla.Model, inputs=inputs, outputs=outputs, device=device, tf32=self.precision == "tf32")

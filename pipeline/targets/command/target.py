@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePath
 from typing import TypeVar
 
@@ -21,13 +22,14 @@ from opverify.pipeline.sandbox.child import off_the_clock
 from opverify.pipeline.sandbox.processes import died_of
 from opverify.pipeline.spec.placeholders import fill, filled, of_graph, of_ports
 from opverify.pipeline.spec.recipes import Recipe, Words
-from opverify.pipeline.targets.base import Artifact, BadOutputs, Loaded, Target
+from opverify.pipeline.targets.base import Artifact, BadOutputs, Loaded, Script, Target
 from opverify.pipeline.targets.blame import excerpt, excuse_in
 from opverify.pipeline.targets.command.exchange import RETURNED, Exchange
 from opverify.pipeline.targets.command.machines import NOT_STARTED, ConnectionLost, Ended, Host, Remote
 from opverify.pipeline.targets.litert import LiteRt
 from opverify.pipeline.targets.onnxruntime import OnnxRuntime
 from opverify.pipeline.targets.stablehlo import to_stablehlo
+from opverify.pipeline.targets.vendors import command
 
 _RETRY_AFTER_SECONDS = (0.5, 2)
 _QUESTION_SECONDS = 60
@@ -99,7 +101,7 @@ class Command(Target):
         if self.recipe.model_format == "graphdef":
             return graph.data
         if self.recipe.model_format == "stablehlo":
-            return to_stablehlo(graph).encode()
+            return to_stablehlo(graph)["model.mlir"]
         converter = LiteRt() if self.recipe.model_format == "tflite" else OnnxRuntime()
         return next(iter(converter.convert(graph, samples).files.values()))
 
@@ -116,6 +118,27 @@ class Command(Target):
             close = held.pop_all().close
             return Loaded(session.run, self.precision, self.known_device, close=close, printed=session.printed)
 
+    def script(self, graph: FrozenGraph, samples: Sequence[Tensors], artifact: Artifact) -> Script | None:
+        """Boards, and what is converted on the way in, would not fit a short script."""
+        recipe, files, here = self.recipe, PurePath("converted"), PurePath()
+        is_plain = (recipe.model_format, recipe.layout, recipe.float_dtype) == ("graphdef", "NHWC", None)
+        if recipe.board or not is_plain or any(port.dtype == "bfloat16" for port in (*graph.inputs, *graph.outputs)):
+            return None
+        exchange, converted = Exchange(recipe, artifact), files / recipe.artifact_name
+        model = here / recipe.model_name if recipe.convert else converted
+        pattern = f"{RETURNED}/{recipe.output_file}" if recipe.output_file else "{output}"
+        step = partial(
+            command.Model,
+            model=str(model),
+            convert=self.convert_words(graph, model, converted),
+            run=self.run_words(exchange, files, here),
+            environment=self.environment(),
+            tensors=recipe.tensors,
+            manifest=exchange.manifest(),
+            written=[fill(pattern, facts) for facts in exchange.placeholders_of_each("output", here)],
+        )
+        return Script({"model.pb": graph.data}, (step,))
+
     def machine(self) -> Host:
         return Remote(self.recipe.board, self.environment()) if self.recipe.board else Host(self.environment())
 
@@ -125,8 +148,8 @@ class Command(Target):
     def _common_values(self) -> dict[str, str]:
         return {**self.values, "python": sys.executable}
 
-    def ask(self, what: str, command: Words) -> str:
-        words = filled(command, self._common_values())
+    def ask(self, what: str, question: Words) -> str:
+        words = filled(question, self._common_values())
         with off_the_clock():
             ended = _retried(self.label, lambda: self.machine().run(words, seconds=_QUESTION_SECONDS))
         if ended.status:

@@ -1,10 +1,13 @@
 """What the flow of a converted file tells."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.flow import Bounds, Flow, Key, Role
+from opverify.pipeline.core.limits import TENSOR_RANK
 from opverify.pipeline.targets.base import Scale, Slot
 
 
@@ -17,12 +20,28 @@ class Entry:
     scales: Mapping[str, Scale] = field(default_factory=dict)  # as in Contents
     keeps_state: bool = False
     allows_float16: bool = False
+    channels_first: bool = False
 
     def bounded_inputs(self) -> tuple[Slot, ...]:
         readers = readers_in(self.flow)
         return tuple(
             Slot(slot.names, slot.shape, _bounds(self.flow, readers, key)) for key, slot in self.inputs.items()
         )
+
+
+class Metered(bytes):
+    """A FlatBuffer's lists can all be one and the same, so a small file could take hours to read."""
+
+    _spent = 0
+
+    def spend(self, elements: int) -> None:
+        self._spent += elements
+        if self._spent > len(self):  # an element takes four bytes, and a sound file's is read a few times at most
+            raise InvalidInput("The converted file is damaged: it lists more than it can hold. Convert it again.")
+
+
+def size_of(shape: Sequence[int]) -> int:
+    return math.prod(shape[:TENSOR_RANK])  # a damaged file's shape may be as long as the file
 
 
 def readers_in(flow: Flow) -> Mapping[Key, list[Key]]:

@@ -3,11 +3,14 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
+
+from flatbuffers.number_types import Float32Flags, Int8Flags, Int32Flags, Uint8Flags
+from flatbuffers.table import Table
 
 from opverify.pipeline.core.flow import Bounds, Key, Role, Value, role_of
 from opverify.pipeline.targets.base import Slot
-from opverify.pipeline.targets.files.flatbuffer import Table
-from opverify.pipeline.targets.files.flow import Entry
+from opverify.pipeline.targets.files.flow import Entry, Metered, size_of
 
 # The places of fields, and the values of enums, in MNN's schema.
 _NET_DESCRIPTIONS, _NET_OPS, _NET_SOURCE, _NET_NAMES, _NET_SUBGRAPHS = 1, 3, 6, 7, 10
@@ -27,45 +30,80 @@ _INTEGER_KERNELS = (1, 52, 55, 96, 513, 515, 516, 518)
 _DTYPES = {1: "float32", 4: "uint8", 6: "int8", 14: "bfloat16", 19: "float16"}
 
 
+class _Table:
+    """Its fields by their places, since MNN's package has no generated reader."""
+
+    def __init__(self, data: Metered, pointer: int) -> None:
+        self._data, self.place = data, Table(data, 0).Indirect(pointer)
+        self._table = Table(data, self.place)
+
+    def number(self, field: int, kind: Any = Int32Flags, default: float = 0) -> Any:
+        return self._table.GetSlot(4 + 2 * field, default, kind)
+
+    def length(self, field: int) -> int:
+        return self._table.VectorLen(offset) if (offset := self._offset(field)) else 0
+
+    def table(self, field: int) -> "_Table | None":
+        return _Table(self._data, self.place + offset) if (offset := self._offset(field)) else None
+
+    def numbers(self, field: int, kind: Any = Int32Flags) -> list[Any]:
+        return [self._table.Get(kind, place) for place in self._elements(field)]
+
+    def tables(self, field: int) -> list["_Table"]:
+        return [_Table(self._data, place) for place in self._elements(field)]
+
+    def strings(self, field: int) -> list[str]:
+        texts = []
+        for text in map(self._table.String, self._elements(field)):
+            self._data.spend(len(text) // 4)
+            texts.append(text.decode(errors="replace"))
+        return texts
+
+    def _offset(self, field: int) -> int:
+        return int(self._table.Offset(4 + 2 * field))
+
+    def _elements(self, field: int) -> range:
+        """Of four bytes each."""
+        self._data.spend(length := self.length(field))
+        start = self._table.Vector(self._offset(field)) if length else 0
+        return range(start, start + 4 * length, 4)
+
+
 def read_mnn(data: bytes) -> Mapping[str, Entry]:
-    net = Table.root(data)
+    net = _Table(Metered(data), 0)
     flow = _graph(0, net.tables(_NET_OPS), net.tables(_NET_DESCRIPTIONS))
     for place, subgraph in enumerate(net.tables(_NET_SUBGRAPHS), start=1):
         flow |= _graph(place, subgraph.tables(_SUBGRAPH_OPS), subgraph.tables(_SUBGRAPH_DESCRIPTIONS))
     names = net.strings(_NET_NAMES)
     inputs: dict[Key, Slot] = {}
     for op in net.tables(_NET_OPS):
-        if op.number(_OP_TYPE, "i") == _INPUT and (parameters := op.table(_OP_PARAMETERS)):
-            index = op.numbers(_OP_OUTPUTS, "i")[0]
-            inputs[0, index] = Slot((names[index],), tuple(parameters.numbers(_DIMS, "i")))
-    return {"": Entry(flow, inputs)}
+        if op.number(_OP_TYPE) == _INPUT and (parameters := op.table(_OP_PARAMETERS)):
+            index = op.numbers(_OP_OUTPUTS)[0]
+            inputs[0, index] = Slot((names[index],), tuple(parameters.numbers(_DIMS)))
+    return {"": Entry(flow, inputs, channels_first=net.number(_NET_SOURCE, Int8Flags) not in _FROM_TENSORFLOW)}
 
 
-def is_from_tensorflow(data: bytes) -> bool:
-    return Table.root(data).number(_NET_SOURCE, "b") in _FROM_TENSORFLOW
-
-
-def _graph(place: int, ops: list[Table], descriptions: list[Table]) -> dict[Key, Value]:
+def _graph(place: int, ops: list[_Table], descriptions: list[_Table]) -> dict[Key, Value]:
     flow = dict(pair for op in ops for pair in _values(place, op))
     for described in descriptions:
-        key, scale = (place, described.number(_DESCRIBED_INDEX, "i")), described.table(_DESCRIBED_SCALE)
-        if scale and key in flow and (step := scale.number(0, "f")):
-            zero, low, high = scale.number(1, "f"), scale.number(2, "f", -128), scale.number(3, "f", 127)
+        key, scale = (place, described.number(_DESCRIBED_INDEX)), described.table(_DESCRIBED_SCALE)
+        if scale and key in flow and (step := scale.number(0, Float32Flags)):
+            zero, low, high = (scale.number(at, Float32Flags, usual) for at, usual in ((1, 0), (2, -128), (3, 127)))
             bounds = (low - zero) * step, (high - zero) * step
             role = Role.CAST if flow[key].role is Role.MOVE else flow[key].role
             flow[key] = replace(flow[key], role=role, dtype="int8", quantised=True, bounds=bounds)
     return flow
 
 
-def _values(place: int, op: Table) -> Iterator[tuple[Key, Value]]:
-    kind, op_type, parameters = op.number(_OP_KIND, "B"), op.number(_OP_TYPE, "i"), op.table(_OP_PARAMETERS)
-    reads = tuple((place, index) for index in op.numbers(_OP_INPUTS, "i"))
+def _values(place: int, op: _Table) -> Iterator[tuple[Key, Value]]:
+    kind, op_type, parameters = op.number(_OP_KIND, Uint8Flags), op.number(_OP_TYPE), op.table(_OP_PARAMETERS)
+    reads = tuple((place, index) for index in op.numbers(_OP_INPUTS))
     role = role_of(op_type, _MOVES, (_CAST, _INT8_TO_FLOAT))
     if op_type == _INPUT:
         value = Value(Role.INPUT)
     elif parameters and kind == _BLOB:
-        dtype = _DTYPES.get(parameters.number(_BLOB_DTYPE, "i", 1))
-        value = Value(Role.CONSTANT, dtype, size=math.prod(parameters.numbers(_DIMS, "i")))
+        dtype = _DTYPES.get(parameters.number(_BLOB_DTYPE, Int32Flags, 1))
+        value = Value(Role.CONSTANT, dtype, size=size_of(parameters.numbers(_DIMS)))
     elif parameters and op_type == _FLOAT_TO_INT8:
         value = Value(Role.CAST, "int8", reads[:1], quantised=True, bounds=_range(parameters))
     elif op_type in _INTEGER_KERNELS:
@@ -74,29 +112,30 @@ def _values(place: int, op: Table) -> Iterator[tuple[Key, Value]]:
         dtype = "float32" if op_type == _INT8_TO_FLOAT else None
         value = Value(role, dtype, reads if role is Role.COMPUTE else reads[:1])
     if parameters and kind == _CONVOLUTION:
-        yield (place, "weights", op.start), _weights(parameters)
-    for index in op.numbers(_OP_OUTPUTS, "i"):
+        yield (place, "weights", op.place), _weights(parameters)
+    for index in op.numbers(_OP_OUTPUTS):
         yield (place, index), value
 
 
-def _weights(convolution: Table) -> Value:
+def _weights(convolution: _Table) -> Value:
     size = convolution.length(_WEIGHTS)
     if not size and (common := convolution.table(_COMMON)):
-        sizes = (max(1, common.number(each, "i")) for each in (_KERNEL_X, _KERNEL_Y, _OUTPUT_CHANNELS, _INPUT_CHANNELS))
-        size = max(1, math.prod(sizes) // max(1, common.number(_GROUPS, "i")))
+        sizes = (max(1, common.number(each)) for each in (_KERNEL_X, _KERNEL_Y, _OUTPUT_CHANNELS, _INPUT_CHANNELS))
+        size = max(1, math.prod(sizes) // max(1, common.number(_GROUPS)))
     packing = convolution.table(_PACKING)
-    if packing and packing.number(_PACKING_KIND, "i") == _HALF_PACKING:
+    if packing and packing.number(_PACKING_KIND) == _HALF_PACKING:
         return Value(Role.CONSTANT, "float16", size=size)
     only_sparse = packing and packing.length(_SPARSE_INDEX) and not packing.length(_PACKED_BYTES)
     if (packing and not only_sparse) or convolution.table(_INTEGER_WEIGHTS):
-        bits = packing.number(_BITS, "i") if packing else 8  # older files hold another number there
+        bits = packing.number(_BITS) if packing else 8  # older files hold another number there
         return Value(Role.CONSTANT, f"int{bits if 1 < bits < 8 else 8}", size=size, quantised=True)
     return Value(Role.CONSTANT, "float32", size=size)
 
 
-def _range(parameters: Table) -> Bounds | None:
-    if (multiplier := max(parameters.numbers(_MULTIPLIERS, "f"), default=0)) <= 0:
+def _range(parameters: _Table) -> Bounds | None:
+    if (multiplier := max(parameters.numbers(_MULTIPLIERS, Float32Flags), default=0)) <= 0:
         return None
-    zero, low, high = (parameters.number(*each) for each in ((_ZERO, "b"), (_LOWEST, "b", -128), (_HIGHEST, "b", 127)))
-    zero = next(iter(parameters.numbers(_FLOAT_ZEROS, "f")), zero)
+    fields = ((_ZERO, 0), (_LOWEST, -128), (_HIGHEST, 127))
+    zero, low, high = (parameters.number(field, Int8Flags, usual) for field, usual in fields)
+    zero = next(iter(parameters.numbers(_FLOAT_ZEROS, Float32Flags)), zero)
     return (low - zero) / multiplier, (high - zero) / multiplier

@@ -60,9 +60,8 @@ class FileTarget(Target):
         if entries := self._entries(files):
             entry = entries[chosen_signature(entries, graph.signature)]
             rounding = added_rounding(entry.flow, format_of(graph).front_end().thaw(graph).flow())
-            contents = Contents(
-                rounding.precision, rounding.found, entry.scales, entry.keeps_state, entry.allows_float16
-            )
+            facts = entry.scales, entry.keeps_state, entry.allows_float16, entry.channels_first
+            contents = Contents(rounding.precision, rounding.found, *facts)
         return Artifact(
             files, graph.inputs, graph.outputs, True, graph.signature, graph.stateful, contents, graph.unfed
         )

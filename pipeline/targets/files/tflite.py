@@ -1,6 +1,5 @@
 """What a .tflite file holds, read with the schema that comes with TensorFlow."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
@@ -8,7 +7,7 @@ from typing import Any
 
 from opverify.pipeline.core.flow import Key, Role, Value, role_of
 from opverify.pipeline.targets.base import Scale, Slot
-from opverify.pipeline.targets.files.flow import Entry
+from opverify.pipeline.targets.files.flow import Entry, Metered, size_of
 
 _OPAQUE = ("WHILE", "IF", "STABLEHLO_WHILE", "STABLEHLO_CASE", "READ_VARIABLE")
 _JOINS = ("CONCATENATION", "PACK")
@@ -24,17 +23,18 @@ def read_tflite(data: bytes) -> Mapping[str, Entry]:
 
     if not schema.Model.ModelBufferHasIdentifier(data, 0):
         raise ValueError("It is no .tflite file.")
-    model = schema.Model.GetRootAs(data, 0)
+    model = schema.Model.GetRootAs(Metered(data), 0)
     signatures = {each.SignatureKey().decode(): each for each in _items(model, "SignatureDefs")}
     starts = {name: each.SubgraphIndex() for name, each in signatures.items()} or {"": 0}
     # Branches and loop bodies are subgraphs too.
-    shared = [index for index in range(model.SubgraphsLength()) if index not in starts.values()]
+    inner = set(range(len(_items(model, "Subgraphs")))) - set(starts.values())
+    shared = dict(pair for index in sorted(inner) for pair in _values(model, index, is_entry=False))
     entries = {}
     for name, start in starts.items():
         graph = model.Subgraphs(start)
         keys = {each.TensorIndex(): each.Name() for each in _items(signatures[name], "Inputs")} if name else {}
         entries[name] = Entry(
-            dict(pair for index in (start, *shared) for pair in _values(model, index, index == start)),
+            dict(_values(model, start, is_entry=True)) | shared,
             {(start, index): _slot(graph.Tensors(index), keys.get(index)) for index in _items(graph, "Inputs")},
             keeps_state=_keeps_state(graph),
             allows_float16=_allows_float16(model),
@@ -46,11 +46,12 @@ def keeps_state(data: bytes) -> bool:
     """For a file that has one way to be called."""
     from tensorflow.lite.python import schema_py_generated as schema
 
-    return _keeps_state(schema.Model.GetRootAs(data, 0).Subgraphs(0))
+    return _keeps_state(schema.Model.GetRootAs(Metered(data), 0).Subgraphs(0))
 
 
 def _items(table: Any, field: str) -> list[Any]:
-    return [getattr(table, field)(index) for index in range(getattr(table, f"{field}Length")())]
+    table._tab.Bytes.spend(length := getattr(table, f"{field}Length")())
+    return [getattr(table, field)(index) for index in range(length)]
 
 
 @cache
@@ -85,7 +86,7 @@ def _values(model: Any, place: int, is_entry: bool) -> Iterator[tuple[Key, Value
 def _stored(tensor: Any) -> Value:
     """As a constant, which it is unless something writes it."""
     dtype = _names_in("TensorType").get(tensor.Type(), "").lower()
-    size, parameters = math.prod(_items(tensor, "Shape")), tensor.Quantization()
+    size, parameters = size_of(_items(tensor, "Shape")), tensor.Quantization()
     # A float tensor may keep the scale that calibration found for it.
     if "int" not in dtype or not parameters or not (parameters.ScaleLength() or parameters.DetailsType()):
         return Value(Role.CONSTANT, dtype, size=size)

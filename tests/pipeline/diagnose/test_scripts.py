@@ -1,38 +1,45 @@
-"""A reproducer's script repeats its target's convert and run steps, so the two must give the same bits."""
+"""A reproducer's script makes the calls that its target made, so the two must give the same bits."""
 
+import contextlib
+import json
+import os
+import pkgutil
+import shutil
 import subprocess
 import sys
+import tempfile
+from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from opverify.pipeline.data.npy import write_npz
 from opverify.pipeline.diagnose.reduction import Reduced
 from opverify.pipeline.diagnose.reproducer import Reproducer
+from opverify.pipeline.run.judgement import judge_variant
+from opverify.pipeline.run.prepare import prepare
+from opverify.pipeline.sandbox.environment import QUIET_SETTINGS
 from opverify.pipeline.spec.diagnoses import Fault
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.targets import halves, vendors
 from opverify.pipeline.targets.registry import TARGETS, build_target
-from tests.support.verifying import job_of, write_graph
+from tests.pipeline.targets.test_files import dense, target_for, to_ir, to_mnn, to_onnx, to_tflite
+from tests.support import vendor_calls
+from tests.support.verifying import job_of, normal, write_arrays, write_graph
 
-# Beside the defaults, the options that change what a CPU computes.
 OPTIONS = {
-    "mnn": ["weights=float16", "weights=int8"],
-    "litert": ["kernels=reference", "precision=float16", "precision=int8-weights", "precision=int8"],
-    "onnxruntime": ["optimize=none,opset=15", "precision=float16"],
-    "openvino": ["weights=float16"],
-    "iree": ["architecture=host"],
+    "mnn": ["weights=float16,threads=2", "weights=int8,precision=float16"],
+    "litert": ["kernels=reference,threads=2", "precision=float16", "precision=int8-weights", "precision=int8"],
+    "onnxruntime": ["optimize=none,opset=15,threads=2", "precision=float16"],
+    "openvino": ["weights=float16,threads=2", "precision=bfloat16"],
+    "xla": ["precision=tf32"],
+    "pjrt": ["precision=tf32"],
+    "iree": ["architecture=host", "device=vulkan"],
 }
-FILTER = np.random.default_rng(0).normal(size=(3, 3, 12, 12)).astype("float32") / 8
-
-# One process runs all of a target's scripts, since most of them import TensorFlow.
-RUN_SCRIPTS = """
-import os, runpy, sys
-import numpy as np
-for folder in sys.argv[1:]:
-    os.chdir(folder)
-    np.savez("scripted.npz", **runpy.run_path("reproduce.py")["run"](dict(np.load("inputs.npz"))))
-"""
+FILTER = normal(3, 3, 12, 12) / 8
 
 
 def network(zeta, alpha, steps):
@@ -41,24 +48,122 @@ def network(zeta, alpha, steps):
     return {"second": features, "first": tf.nn.softmax(features - alpha), "moved": tf.reverse(steps, [0])}
 
 
-def reproducer_of(stages, model, spec, folder):
-    job = job_of({"model": model, "draws": 1, "outputs": ["second", "first", "moved"]}, [spec])
-    target = build_target(*job.targets)
-    (variant,) = stages.prepare(job, stages.declaration(target).precisions).variants
-    outcome = stages.attempt(job, *job.targets, target, variant)
-    assert outcome.execution, outcome.message
-    result = Result.of(job, *job.targets, Verdict.MISMATCH, "")
-    fault = Fault(nodes=("Conv2D",), ops=("Conv2D",), verdict=Verdict.MISMATCH, message="")
-    return Reproducer(job, *job.targets, target, result, fault, Reduced((), variant, outcome), None).write(folder)
+@pytest.fixture
+def reproduced(tmp_path):
+    """Run a case on a target here. Gives the folder of its reproducer, with the calls that the target made."""
+
+    def reproduced(case, spec):
+        job, calls = job_of(case, [spec]), []
+        target = build_target(*job.targets)
+        with contextlib.chdir(tempfile.mkdtemp(dir=tmp_path)), pytest.MonkeyPatch.context() as patch:
+            declared = target.declaration()
+            (variant,) = prepare(job, sorted({"float32", *declared.precisions}), declared.inputs).variants
+            for each in pkgutil.iter_modules(vendors.__path__):
+                module = import_module(f"{vendors.__name__}.{each.name}")
+                for name, recorder in vendor_calls.recording(vars(module), calls).items():
+                    patch.setattr(module, name, recorder)
+            artifact = halves.compile_artifact(target, halves.convert(target, variant.graph, variant.inputs))
+            outcome = judge_variant(job, *job.targets, variant, halves.execute(target, artifact, variant.inputs))
+        result = Result.of(job, *job.targets, Verdict.MISMATCH, "")
+        fault = Fault(nodes=(), ops=(), verdict=Verdict.MISMATCH, message="")
+        reproducer = Reproducer(job, *job.targets, target, result, fault, Reduced((), variant, outcome), None)
+        folder = replace(reproducer, supplied=artifact if target.is_supplied else None).write(tmp_path)
+        (folder / "target.json").write_text(json.dumps(calls))
+        return folder
+
+    return reproduced
+
+
+def python(*arguments):
+    """With none of the settings that a script must make for itself."""
+    environment = {name: value for name, value in os.environ.items() if name not in QUIET_SETTINGS}
+    return subprocess.run([sys.executable, "-I", *arguments], env=environment, capture_output=True, text=True)
+
+
+def assert_they_do_what_their_targets_did(*folders):
+    done = python(vendor_calls.__file__, *folders)
+    assert done.returncode == 0, done.stderr
+    for folder in folders:
+        scripted, made = (json.loads((folder / file).read_text()) for file in ("calls.json", "target.json"))
+        assert scripted == made != []
+        np.testing.assert_equal(*(dict(np.load(folder / file)) for file in ("scripted.npz", "actual.npz")), str(made))
+        assert "opverify" not in (folder / "reproduce.py").read_text()
+    assert python("-m", "ruff", "check", "--isolated", "--no-cache", "--select=F", *folders).stdout.startswith("All")
 
 
 @pytest.mark.parametrize("name", [name for name, target in TARGETS.items() if target.runs_here])
-def test_a_script_computes_exactly_what_its_target_does(warm_verifier, tmp_path, name):
+def test_a_script_makes_its_target_s_calls_and_gets_its_bits(reproduced, tmp_path, name):
     model = write_graph(tmp_path / "m.pb", network, zeta=(1, 8, 8, 12), alpha=(1, 8, 8, 12), steps=np.int32([1, 2, 3]))
-    specs = [name, *(f"{name}:{options}" for options in OPTIONS.get(name, ()))]
-    folders = [reproducer_of(warm_verifier.slots[0], model, spec, tmp_path) for spec in specs]
-    done = subprocess.run([sys.executable, "-I", "-c", RUN_SCRIPTS, *folders], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    for spec, folder in zip(specs, folders, strict=True):
-        scripted, actual = (dict(np.load(folder / file)) for file in ("scripted.npz", "actual.npz"))
-        np.testing.assert_equal(scripted, actual, spec)
+    case = {"model": model, "draws": 1, "outputs": ["second", "first", "moved"]}
+    folders = [reproduced(case, spec) for spec in (name, *(f"{name}:{each}" for each in OPTIONS.get(name, ())))]
+    assert_they_do_what_their_targets_did(*folders)
+    assert len({(folder / "calls.json").read_text() for folder in folders}) == len(folders)
+
+
+def test_litert_s_script_calibrates_on_all_that_the_target_did(reproduced, tmp_path):
+    case = {"model": write_graph(tmp_path / "m.pb", dense, x=(4, 64)), "draws": 3}
+    file = write_arrays(tmp_path / "wide.npz", x=normal(5, 4, 64, scale=9))
+    folders = [reproduced(case, f"litert:precision=int8{more}") for more in ("", f",calibration={file}")]
+    assert [len(np.load(folder / "calibration.npz")["x"]) for folder in folders] == [3, 5]
+    file.unlink()
+    assert_they_do_what_their_targets_did(*folders)
+
+
+@pytest.mark.parametrize(
+    ("convert", "name"), [(to_tflite, "m.tflite"), (to_onnx, "m.onnx"), (to_ir, "m.xml"), (to_mnn, "m.mnn")]
+)
+def test_the_script_for_a_supplied_file_runs_it_without_converting(reproduced, tmp_path, convert, name):
+    convert(write_graph(tmp_path / "old.pb", dense, x=(4, 64)), str(tmp_path / name))
+    retrained = write_graph(tmp_path / "new.pb", lambda x: dense(x) + 1, x=(4, 64))
+    folder = reproduced({"model": retrained, "draws": 1}, target_for(tmp_path / name))
+    assert (folder / name.replace("m.", "model.")).read_bytes() == (tmp_path / name).read_bytes()
+    (tmp_path / name).unlink()
+    assert not (folder / "model.pb").exists()
+    assert "tensorflow" not in (folder / "reproduce.py").read_text()
+    assert "the whole model" in (folder / "README.md").read_text()
+    assert_they_do_what_their_targets_did(folder)
+    done = python(folder / "reproduce.py")
+    assert (done.returncode, "values differ" in done.stdout) == (1, True), done.stderr
+    shutil.copy(folder / "actual.npz", folder / "expected.npz")
+    assert python(folder / "reproduce.py").returncode == 0
+
+
+def test_a_supplied_file_s_scales_layout_and_spare_input_are_served(reproduced, tmp_path):
+    import tf2onnx
+
+    def picture(x, unused):
+        return tf.nn.conv2d(x, FILTER, 1, "SAME")
+
+    source = write_graph(tmp_path / "m.pb", dense, x=(4, 64))
+    to_tflite(source, tmp_path / "ends.tflite", tf.uint8, calibrated=True)
+    tf2onnx.convert.from_tflite(str(tmp_path / "ends.tflite"), output_path=str(tmp_path / "ends.onnx"))
+    folders = [reproduced({"model": source}, target_for(tmp_path / each)) for each in ("ends.tflite", "ends.onnx")]
+    source = write_graph(tmp_path / "picture.pb", picture, x=(1, 5, 6, 12), unused=(3,))
+    to_tflite(source, tmp_path / "spare.tflite", inputs=("unused", "x"))
+    moves = {"inputs_as_nchw": ["x:0"], "outputs_as_nchw": ["y:0"], "output_path": str(tmp_path / "moved.onnx")}
+    graph = tf.compat.v1.GraphDef.FromString(source.read_bytes())
+    tf2onnx.convert.from_graph_def(graph, input_names=["x:0"], output_names=["y:0"], **moves)
+    for spec in (target_for(tmp_path / "spare.tflite"), target_for(tmp_path / "moved.onnx", ",layout=NCHW")):
+        folders.append(reproduced({"model": source, "outputs": "y"}, spec))
+    assert "unused" in np.load(folders[2] / "inputs.npz")
+    assert_they_do_what_their_targets_did(*folders)
+
+
+def test_the_script_shows_the_draw_that_went_wrong(reproduced, tmp_path):
+    to_onnx(write_graph(tmp_path / "old.pb", lambda x: tf.abs(x), x=(3,)), str(tmp_path / "m.onnx"))
+    (tmp_path / "samples").mkdir()
+    for name, values in (("a", [1, 2, 3]), ("b", [1, -2, 3])):
+        write_arrays(tmp_path / "samples" / f"{name}.npz", x=np.float32(values))
+    case = {"model": write_graph(tmp_path / "m.pb", lambda x: tf.nn.relu(x), x=(3,)), "inputs": tmp_path / "samples"}
+    done = python(reproduced(case, target_for(tmp_path / "m.onnx")) / "reproduce.py")
+    assert (done.returncode, "at (1,) expected 0.0, got 2.0" in done.stdout) == (1, True), done.stderr
+
+
+@pytest.mark.parametrize(("dtype", "target"), [("string", "onnxruntime"), ("bfloat16", "openvino")])
+def test_a_script_feeds_what_numpy_cannot_store(reproduced, tmp_path, dtype, target):
+    like = tf.TensorSpec((2,), dtype)
+    values = np.array([b"a\0", b"bc"] if dtype == "string" else [1.5, -3], like.dtype.as_numpy_dtype)
+    write_npz(tmp_path / "x.npz", {"x": values})
+    model = write_graph(tmp_path / "m.pb", lambda x: tf.gather(x, [1, 0]), x=like)
+    done = python(reproduced({"model": model, "inputs": tmp_path / "x.npz"}, target) / "reproduce.py")
+    assert (done.returncode, done.stdout) == (0, "y: as expected\n"), done.stderr

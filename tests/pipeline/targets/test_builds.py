@@ -13,7 +13,7 @@ from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.diagnose.bisect import bisect, in_order
 from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.spec.verdicts import Verdict
-from tests.support.verifying import job_of, write_graph
+from tests.support.verifying import job_of, normal, write_graph
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +65,14 @@ def test_a_named_interpreter_sees_none_of_our_packages(two_slots, model, old_pyt
     own, lacking = two_slots.verify([job])
     assert (own.verdict, own.environment.versions["MNN"]) == ("pass", "3.2.0")
     assert (lacking.verdict, "No module named 'openvino'" in lacking.message) == ("error", True)
+
+
+def test_a_build_that_has_only_its_runtime_tells_whether_it_quantised(two_slots, model, old_python, tmp_path):
+    assert subprocess.run([old_python, "-I", "-c", "import flatbuffers"], capture_output=True).returncode
+    dense = write_graph(tmp_path / "dense.pb", lambda x: x @ normal(64, 32), x=(4, 64))
+    for graph, precision in ((model, "float32"), (dense, "int8-weights")):
+        (result,) = two_slots.verify([job_of({"model": graph}, ["mnn@3.2.0:weights=int8"])])
+        assert (result.verdict, result.environment.precision) == ("pass", precision), result.message
 
 
 def test_a_bundle_runs_without_tensorflow_or_opverify(opverify, old_python, model, tmp_path):

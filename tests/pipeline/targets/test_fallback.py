@@ -7,8 +7,9 @@ import pytest
 import tensorflow as tf
 
 from opverify.pipeline.core.errors import OpverifyError
-from opverify.pipeline.targets import halves, mnn, mnn_placement
+from opverify.pipeline.targets import halves, mnn
 from opverify.pipeline.targets.failures import verdict_for
+from opverify.pipeline.targets.vendors import mnn as mnn_api
 from tests.support.verifying import prepare_here, write_graph
 
 
@@ -33,12 +34,12 @@ def test_an_op_that_mnn_leaves_to_the_cpu_is_unsupported_and_named(on_opencl):
 
 
 def test_a_graph_whose_ops_mnn_does_not_show_is_inconclusive(on_opencl, monkeypatch):
-    monkeypatch.setattr(mnn_placement, "_is_on_the_host", lambda _: False)
+    monkeypatch.setattr(mnn_api, "_is_on_the_host", lambda _: False)
     with pytest.raises(OpverifyError, match="does not show") as raised:
         on_opencl(lambda x: tf.gather_nd(x, tf.where(x > 0)))
     assert verdict_for(raised.value) == "inconclusive"
 
 
 def test_a_graph_whose_results_all_stay_on_the_device_runs(on_opencl, monkeypatch):
-    monkeypatch.setattr(mnn_placement, "_is_on_the_host", lambda _: False)
+    monkeypatch.setattr(mnn_api, "_is_on_the_host", lambda _: False)
     assert on_opencl(lambda x: tf.tanh(x)).device == "opencl device"

@@ -3,6 +3,7 @@
 import contextlib
 from pathlib import Path
 
+import flatbuffers
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -264,6 +265,25 @@ def test_an_mnn_file_gets_pictures_in_the_layout_of_its_route(verify_case, tmp_p
     to_mnn(tmp_path / route, str(tmp_path / "m.mnn"), f"--keepInputFormat={keep}")
     (result,) = verify_case({"model": source}, target_for(tmp_path / "m.mnn"))
     assert result.verdict == "pass", result.message
+
+
+@pytest.mark.parametrize(("name", "path"), [("m.mnn", (3, 0)), ("m.tflite", (2, 0, 0))])
+def test_a_file_whose_lists_are_all_one_is_invalid(verify_case, tmp_path, name, path):
+    """Its ops, or its tensors, are one table a hundred thousand times over, with as long a list inside."""
+    builder, count, inner = flatbuffers.Builder(), 100_000, None
+    for field in reversed(path):
+        builder.StartVector(4, count, 4)
+        for _ in range(count):
+            builder.PrependUOffsetTRelative(inner) if inner else builder.PrependInt32(3)
+        vector = builder.EndVector()
+        builder.StartObject(field + 1)
+        builder.PrependUOffsetTRelativeSlot(field, vector, 0)
+        inner = builder.EndObject()
+    builder.Finish(inner, b"TFL3")
+    (tmp_path / name).write_bytes(builder.Output())
+    source = write_graph(tmp_path / "m.pb", lambda x: x * 2, x=(3,))
+    (result,) = verify_case({"model": source}, target_for(tmp_path / name))
+    assert (result.verdict, "lists more than it can hold" in result.message) == ("invalid", True), result.message
 
 
 def test_float16_is_found_inside_a_branch(tmp_path):

@@ -1,0 +1,21 @@
+"""Each vendor's API, in a module that imports only NumPy and that vendor. A reproducer holds a copy of what it calls.
+
+A conversion takes files, by name, and gives files. A `Model` takes the converted files and has:
+
+- `inputs` and `outputs`: the names and the shape of each, where the converter does not keep the graph's order;
+- `feed(arrays)`, which puts one array for each input into the vendor's form. An error here is ours;
+- `run(fed, wanted)`, which gives the outputs that are wanted, by key, from their places. An error here is the vendor's.
+
+Options are literals in the vendor's own terms. The vendor is imported inside the functions, which only a child calls.
+"""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Files: TypeAlias = Mapping[str, bytes]
+Shape: TypeAlias = tuple[int, ...]
+Slot: TypeAlias = tuple[tuple[str, ...], Shape | None]  # -1 where any size goes
+Wanted: TypeAlias = Mapping[str, int]

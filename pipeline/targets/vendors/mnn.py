@@ -1,0 +1,119 @@
+"""MNN's converter and its Module API."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opverify.pipeline.targets.vendors import Array, Files, Shape, Slot, Wanted
+
+
+class NoResult(Exception):
+    """MNN raises nothing. Its log says why."""
+
+
+def convert(files: Files, flags: Sequence[str]) -> Files:
+    import _tools  # the native converter; the stock wrapper around it reports usage
+
+    Path("model.pb").write_bytes(files["model.pb"])
+    _tools.mnnconvert(["mnnconvert", "-f", "TF", "--modelFile", "model.pb", "--MNNModel", "model.mnn", *flags])
+    if not Path("model.mnn").exists():
+        raise NoResult("wrote no model")
+    return {"model.mnn": Path("model.mnn").read_bytes()}
+
+
+class Model:
+    def __init__(
+        self, files: Files, backend: str, precision: str, threads: int, layout: str, own_inputs: Sequence[str]
+    ) -> None:
+        from MNN import expr, nn
+
+        for name, content in files.items():
+            Path(name).write_bytes(content)
+        options = {"backend": getattr(expr.Backend, backend), "precision_mode": getattr(expr.PrecisionMode, precision)}
+        self.module = nn.load_module_from_file("model.mnn", [], [], thread_num=threads, **options)
+        info = self.module.get_info()
+        if strays := set(info["inputNames"]).intersection(info["outputNames"]).difference(own_inputs):
+            # The converter can leave inputs of its own behind that are connected to nothing.
+            kept = ([name for name in info[role] if name not in strays] for role in ("inputNames", "outputNames"))
+            self.module = nn.load_module_from_file("model.mnn", *kept, thread_num=threads, **options)
+            info = self.module.get_info()
+        self.layout, self.takes = getattr(expr, layout), info["inputs"]
+        self.inputs: list[Slot] = [((name,), self.shape(place)) for place, name in enumerate(info["inputNames"])]
+        self.outputs: list[Slot] = [((name,), None) for name in info["outputNames"]]
+
+    def shape(self, place: int) -> Shape:
+        """A dynamic batch is reported as 1, and MNN resizes it on request."""
+        from MNN import expr
+
+        shape = [size if size > (0 if axis else 1) else -1 for axis, size in enumerate(self.takes[place].shape)]
+        if self.layout == expr.NHWC and self.takes[place].data_format == expr.NC4HW4 and len(shape) == 4:
+            shape.append(shape.pop(1))  # it was converted without --keepInputFormat
+        return tuple(shape)
+
+    def dtype(self, place: int, given: Array) -> str | None:
+        """Its kernels take booleans as int32, although the converter declares such an input as float."""
+        from MNN import expr
+
+        kinds = [(expr.float, "float32"), (expr.int, "int32"), (expr.uint8, "uint8"), (expr.int8, "int8")]
+        declared = next((name for kind, name in kinds if kind == self.takes[place].dtype), None)
+        return "int32" if given.dtype == bool else declared
+
+    def feed(self, arrays: Sequence[Array]) -> list[Any]:
+        from MNN import expr
+
+        fed = []
+        for place, given in enumerate(arrays):
+            values = np.require(given, self.dtype(place, given), "C")  # expr.const reinterprets the bytes
+            data = values.ravel().tolist() if values.dtype == np.int8 else values  # it takes no int8 array
+            kind = expr.int if values.dtype == np.int32 else self.takes[place].dtype
+            fed.append(expr.const(data, list(values.shape), self.layout, kind))
+        return fed
+
+    def run(self, fed: list[Any], wanted: Wanted) -> dict[str, Array]:
+        if not (results := self.module.forward(fed)):
+            raise NoResult("gave no outputs")
+        return {key: self.read(results[place]) for key, place in wanted.items()}
+
+    def read(self, variable: Any) -> Array:
+        from MNN import expr
+
+        channels_first = variable.data_format == expr.NCHW and len(variable.shape) == 4 and variable.size > 0
+        if (channels_first and self.layout == expr.NHWC) or variable.data_format == expr.NC4HW4:
+            variable = expr.convert(variable, self.layout)  # despite --keepInputFormat
+        if variable.size == 0:
+            return np.zeros(variable.shape, np.float32)
+        return np.array(variable.read()).reshape(variable.shape)
+
+
+def placed_ops(config: Mapping[str, object], shapes: Mapping[str, Shape]) -> list[tuple[str, bool]]:
+    """Each op of a loaded model, and whether its result is in the host's memory. Only the Session API shows them."""
+    import MNN
+
+    placed: list[tuple[str, bool]] = []
+
+    def look(results: Any, op: Any) -> bool:
+        if op.getType() != "Copy":
+            placed.append((f'{op.getType()} "{op.getName()}"', any(map(_is_on_the_host, results))))
+        return True
+
+    try:
+        interpreter = MNN.Interpreter(str(Path("model.mnn").absolute()))
+        session = interpreter.createSession(dict(config))
+        for name, shape in shapes.items():
+            interpreter.resizeTensor(interpreter.getSessionInput(session, name), shape)
+        interpreter.resizeSession(session)
+        failed = interpreter.runSessionWithCallBackInfo(session, lambda *_: False, look)  # False skips the kernel
+    except Exception as error:  # noqa: BLE001  (MNN raises Exception itself)
+        print(f"MNN opens no session: {error!r}")
+        return []
+    return [] if failed else placed
+
+
+def _is_on_the_host(tensor: Any) -> bool:
+    try:
+        tensor.getHost()
+    except ValueError:  # Python wraps no null pointer
+        return False
+    return True

@@ -1,0 +1,162 @@
+"""tf2onnx, and ONNX Runtime's sessions."""
+
+import gc
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opverify.pipeline.targets.vendors import Array, Files, Shape, Slot, Wanted
+
+
+def convert(files: Files, inputs: Sequence[str], outputs: Sequence[str], opset: int, float16: bool) -> Files:
+    import tensorflow as tf
+    import tf2onnx
+
+    graph = tf.compat.v1.GraphDef.FromString(files["model.pb"])
+    model, _ = tf2onnx.convert.from_graph_def(graph, input_names=inputs, output_names=outputs, opset=opset)
+    if float16:
+        from onnxruntime.transformers.float16 import convert_float_to_float16
+
+        model = convert_float_to_float16(model, keep_io_types=True)
+    return {"model.onnx": model.SerializeToString()}
+
+
+def opsets() -> list[int]:
+    from tf2onnx.constants import OPSET_TO_IR_VERSION
+
+    return list(OPSET_TO_IR_VERSION)
+
+
+@contextmanager
+def frugal_optimizers() -> Iterator[None]:
+    """tf2onnx's own. It copies the graph for each, and uncollected those copies take 60 times the model's size."""
+    from tf2onnx.optimizer import _get_optimizers
+
+    def after_collecting(factory: Callable[[], Any]) -> Any:
+        gc.collect()
+        return factory()
+
+    factories = _get_optimizers()  # from_graph_def has no argument for them
+    own = dict(factories)
+    factories.update({name: partial(after_collecting, factory) for name, factory in own.items()})
+    try:
+        yield
+    finally:
+        factories.update(own)
+
+
+def providers() -> dict[str, str]:
+    import onnxruntime as ort
+
+    return {name.lower().removesuffix("executionprovider"): name for name in ort.get_available_providers()}
+
+
+def starts(provider: str, provider_options: Mapping[str, str]) -> bool:
+    """Try a trivial graph: a provider that lacks its libraries is dropped, and then seems to decline every op."""
+    import onnxruntime as ort
+    from onnxruntime.datasets import get_example
+
+    session = ort.InferenceSession(get_example("mul_1.onnx"), providers=[(provider, provider_options)])
+    return provider in session.get_providers()
+
+
+class Model:
+    def __init__(
+        self,
+        files: Files,
+        provider: str,
+        provider_options: Mapping[str, str],
+        options: Mapping[str, object],
+        level: str,
+        config: Mapping[str, str],
+    ) -> None:
+        import onnxruntime as ort
+
+        settings = ort.SessionOptions()
+        settings.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
+        for name, value in options.items():
+            setattr(settings, name, value)
+        for name, value in config.items():
+            settings.add_session_config_entry(name, value)
+        chosen = [(providers()[provider], provider_options)]
+        self.session = ort.InferenceSession(files["model.onnx"], settings, providers=chosen, enable_fallback=False)
+        self.session.disable_fallback()
+        self.takes, self.gives = self.session.get_inputs(), self.session.get_outputs()
+        self.inputs, self.outputs = list(map(slot, self.takes)), list(map(slot, self.gives))
+
+    def feed(self, arrays: Sequence[Array]) -> dict[str, Array]:
+        return {each.name: stored(values, dtype_of(each)) for each, values in zip(self.takes, arrays, strict=True)}
+
+    def run(self, fed: Mapping[str, Array], wanted: Wanted) -> dict[str, Array]:
+        results = self.session.run(None, fed)
+        return {key: np.asarray(results[place]) for key, place in wanted.items()}
+
+
+class Adapted:
+    """A model whose inputs and outputs are quantised, or have their channels first, where the source's are not."""
+
+    def __init__(
+        self,
+        model: Model,
+        scales: Mapping[str, tuple[float, int]],  # the step and the zero point, by the file's name
+        channels_first: bool,
+        source_outputs: Mapping[str, tuple[str, Shape | None]],
+    ) -> None:
+        self.model, self.scales, self.channels_first, self.source = model, scales, channels_first, source_outputs
+        self.takes, self.outputs = model.takes, model.outputs
+        self.inputs = [(names, self.channels_last(shape) or shape) for names, shape in model.inputs]
+
+    def channels_last(self, shape: Shape | None) -> Shape | None:
+        return (shape[0], *shape[2:], shape[1]) if self.channels_first and shape and len(shape) == 4 else None
+
+    def feed(self, arrays: Sequence[Array]) -> dict[str, Array]:
+        fed = []
+        for each, values in zip(self.takes, arrays, strict=True):
+            if each.name in self.scales and values.dtype.kind == "f":
+                (step, zero), limits = self.scales[each.name], np.iinfo(dtype_of(each))
+                values = np.clip(np.rint(values / step + zero), limits.min, limits.max)
+            fed.append(values.transpose(0, 3, 1, 2) if self.channels_last(values.shape) else values)
+        return self.model.feed(fed)
+
+    def run(self, fed: Mapping[str, Array], wanted: Wanted) -> dict[str, Array]:
+        results = self.model.run(fed, wanted)
+        for key, values in results.items():
+            dtype, shape = self.source[key]
+            if "float" in dtype and (scale := self.scales.get(self.model.gives[wanted[key]].name)):
+                values = np.asarray((values.astype(np.float32) - scale[1]) * np.float32(scale[0]))
+            # tf2onnx moves the channels of inputs and of outputs separately, so the shape must show that it did.
+            moved = self.channels_last(values.shape)
+            is_moved = moved and shape and has_shape(moved, shape) and not has_shape(values.shape, shape)
+            results[key] = values.transpose(0, 2, 3, 1) if is_moved else values
+        return results
+
+
+def has_shape(sizes: Shape, shape: Shape) -> bool:
+    return len(sizes) == len(shape) and all(due in (size, -1) for size, due in zip(sizes, shape, strict=True))
+
+
+def slot(argument: Any) -> Slot:
+    return (argument.name,), tuple(size if isinstance(size, int) else -1 for size in argument.shape)
+
+
+def dtype_of(argument: Any) -> str:
+    name: str = argument.type.removeprefix("tensor(").removesuffix(")")
+    return {"float": "float32", "double": "float64"}.get(name, name)
+
+
+def stored(values: Array, dtype: str) -> Array:
+    if values.dtype == object:
+        return np.array([text.decode() for text in values.ravel()], dtype=object).reshape(values.shape)
+    return np.require(values, dtype, "C")
+
+
+def kernel_times(model: Model) -> dict[str, float]:
+    """The milliseconds of each node in the last run, which ends the profile."""
+    events = json.loads(Path(model.session.end_profiling()).read_bytes())
+    kernels = (event for event in events if event["name"].endswith("_kernel_time"))
+    return {event["name"].removesuffix("_kernel_time"): event["dur"] / 1000 for event in kernels}

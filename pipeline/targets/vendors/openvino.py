@@ -1,0 +1,92 @@
+"""OpenVINO's TensorFlow front end and its runtime."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opverify.pipeline.targets.vendors import Array, Files, Slot, Wanted
+
+
+@cache
+def frontends() -> Any:
+    from openvino.frontend import FrontEndManager
+
+    return FrontEndManager()
+
+
+@cache
+def core() -> Any:
+    import openvino as ov
+
+    return ov.Core()
+
+
+def convert(files: Files, outputs: Sequence[str], compress_to_fp16: bool) -> Files:
+    import openvino as ov
+
+    Path("model.pb").write_bytes(files["model.pb"])
+    frontend = frontends().load_by_framework("tf")
+    source = frontend.load("model.pb")
+    # Left alone, it keeps only the tensors that nothing reads, in an order of its own.
+    source.override_all_outputs([source.get_place_by_tensor_name(tensor) for tensor in outputs])
+    ov.save_model(frontend.convert(source), "model.xml", compress_to_fp16=compress_to_fp16)
+    return {name: Path(name).read_bytes() for name in ("model.xml", "model.bin")}
+
+
+def read_model(files: Files) -> Any:
+    for name, content in files.items():
+        Path(name).write_bytes(content)
+    return core().read_model(Path("model.xml").absolute())
+
+
+class Model:
+    def __init__(self, model: Any, device: str, config: Mapping[str, object], if_known: Mapping[str, object]) -> None:
+        self.inputs, self.outputs = slots(model.inputs), slots(model.outputs)
+        known = core().get_property(device, "SUPPORTED_PROPERTIES")
+        more = {key: value for key, value in if_known.items() if key in known}
+        self.compiled = core().compile_model(model, device, {**more, **config})
+        self.request = self.compiled.create_infer_request()
+        self.types = [each.get_element_type() for each in self.compiled.inputs]
+
+    def feed(self, arrays: Sequence[Array]) -> list[Any]:
+        return list(map(stored, arrays, self.types))
+
+    def run(self, fed: list[Any], wanted: Wanted) -> dict[str, Array]:
+        self.request.infer(fed)
+        return {key: values_of(self.request.get_output_tensor(place)) for key, place in wanted.items()}
+
+
+def slots(ends: Any) -> list[Slot]:
+    found = []
+    for each in ends:
+        shape = each.get_partial_shape()
+        sizes = tuple(size.get_length() if size.is_static else -1 for size in shape) if shape.rank.is_static else None
+        found.append((tuple(sorted(each.get_names())), sizes))
+    return found
+
+
+def stored(values: Array, kind: Any) -> Any:
+    import openvino as ov
+
+    if values.dtype == object:
+        return values.astype(bytes)
+    if kind == ov.Type.bf16:  # NumPy has none, so round float32 to its upper half
+        bits = values.astype(np.float32, order="C").view(np.uint32)
+        upper = np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16)
+        return ov.Tensor(upper.view(np.float16), values.shape, kind)
+    return np.require(values, kind.to_dtype(), "C")
+
+
+def values_of(tensor: Any) -> Array:
+    kind = tensor.get_element_type().get_type_name()
+    values = np.array(tensor.bytes_data if kind == "string" else tensor.data)
+    return np.asarray(values.view(np.uint16).astype(np.uint32) << 16).view(np.float32) if kind == "bf16" else values
+
+
+def node_times(model: Model) -> dict[str, float]:
+    """The mean milliseconds of each node, with PERF_COUNT."""
+    ran = (node for node in model.request.get_profiling_info() if node.status == type(node.status).EXECUTED)
+    return {node.node_name: node.real_time.total_seconds() * 1000 for node in ran}
