@@ -1,14 +1,23 @@
 """An op from the user's own library, as an op case, inside a function and inside a model."""
 
 import subprocess
+import sys
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from opverify.pipeline.diagnose.reduction import Reduced
+from opverify.pipeline.diagnose.reproducer import Reproducer
+from opverify.pipeline.run.judgement import Outcome
+from opverify.pipeline.spec.diagnoses import Fault
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.registry import RUNTIMES
-from tests.support.verifying import write_arrays
+from opverify.pipeline.targets.xla import Xla
+from tests.support.verifying import job_of, prepare_here, write_arrays, write_graph
 
 X = np.array([[1, 2, 3, 4]], np.float32)
 SHIFTED = np.array([[11, 22, 13, 24]], np.float32)
@@ -60,3 +69,22 @@ def test_a_misspelt_custom_op_is_suggested(verify_case, library):
     assert result.verdict == "invalid"
     assert "op_libraries" in result.message
     assert '"Shifted"' in result.message
+
+
+def test_a_reproducer_brings_the_library_without_which_its_graph_cannot_be_read(library, tmp_path):
+    from tensorflow.core.framework.graph_pb2 import GraphDef
+
+    case = {"model": write_graph(tmp_path / "m.pb", lambda x: -x, x=(1, 4))}
+    job, (variant,) = job_of(case), prepare_here(case).variants
+    custom = GraphDef(node=[{"name": "z", "op": "Shifted", "input": ["x"], "attr": {"offsets": {"list": {"f": [1]}}}}])
+    graph = replace(variant.graph, data=variant.graph.data + custom.SerializeToString(), op_libraries=(str(library),))
+    reduced = Reduced((), replace(variant, graph=graph), Outcome(Verdict.CRASH, "", "execute"))
+    result, fault = (
+        Result.of(job, *job.targets, Verdict.CRASH, ""),
+        Fault(nodes=(), ops=(), verdict="crash", message=""),
+    )
+    folder = Reproducer(job, *job.targets, Xla(), result, fault, reduced, None).write(tmp_path)
+    done = subprocess.run([sys.executable, "-I", folder / "reproduce.py"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, (folder / library.name).exists()) == (0, "y: as expected\n", True), (
+        done.stderr
+    )

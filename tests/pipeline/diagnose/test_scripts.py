@@ -28,6 +28,7 @@ from opverify.pipeline.targets import halves, vendors
 from opverify.pipeline.targets.registry import TARGETS, build_target
 from tests.pipeline.targets.test_files import dense, target_for, to_ir, to_mnn, to_onnx, to_tflite
 from tests.support import vendor_calls
+from tests.support.targets import toml
 from tests.support.verifying import job_of, normal, write_arrays, write_graph
 
 OPTIONS = {
@@ -100,6 +101,27 @@ def test_a_script_makes_its_target_s_calls_and_gets_its_bits(reproduced, tmp_pat
     assert len({(folder / "calls.json").read_text() for folder in folders}) == len(folders)
 
 
+ECHO = """
+import shutil, sys
+import numpy as np
+model, kind, source, result = sys.argv[1:]
+assert open(model, "rb").read()
+np.savez(result, y=np.load(source)["x"]) if kind == "npz" else shutil.copy(source, result)
+"""
+
+
+@pytest.mark.parametrize("tensors", ["npz", "npy", "bin", "text"])
+def test_a_command_s_script_exchanges_what_its_target_did(reproduced, tmp_path, monkeypatch, tensors):
+    files = ["{inputs}", "{outputs}"] if tensors == "npz" else ["{input}", "{output}"]
+    run = ["{python}", "-c", ECHO, "{artifact}", tensors, *files]
+    recipe = {"tensors": tensors, "convert": ["cp", "{model}", "{artifact}"], "run": run}
+    (tmp_path / "targets.toml").write_text(f"targets = {toml({'echo': recipe})}")
+    monkeypatch.setenv("OPVERIFY_TARGETS_FILE", str(tmp_path / "targets.toml"))
+    folder = reproduced({"model": write_graph(tmp_path / "m.pb", lambda x: -x, x=(2, 3))}, "echo")
+    assert python(vendor_calls.__file__, folder).returncode == 0
+    np.testing.assert_equal(*(dict(np.load(folder / file)) for file in ("scripted.npz", "actual.npz")))
+
+
 def test_litert_s_script_calibrates_on_all_that_the_target_did(reproduced, tmp_path):
     case = {"model": write_graph(tmp_path / "m.pb", dense, x=(4, 64)), "draws": 3}
     file = write_arrays(tmp_path / "wide.npz", x=normal(5, 4, 64, scale=9))
@@ -157,6 +179,13 @@ def test_the_script_shows_the_draw_that_went_wrong(reproduced, tmp_path):
     case = {"model": write_graph(tmp_path / "m.pb", lambda x: tf.nn.relu(x), x=(3,)), "inputs": tmp_path / "samples"}
     done = python(reproduced(case, target_for(tmp_path / "m.onnx")) / "reproduce.py")
     assert (done.returncode, "at (1,) expected 0.0, got 2.0" in done.stdout) == (1, True), done.stderr
+
+
+def test_an_output_that_agrees_within_its_budget_is_as_expected(reproduced, tmp_path):
+    model = write_graph(tmp_path / "m.pb", dense, x=(4, 64))
+    folder = reproduced({"model": model, "draws": 1}, "mnn:weights=float16")
+    assert not np.array_equal(*(np.load(folder / file)["y"] for file in ("expected.npz", "actual.npz")))
+    assert "y: as expected" in python(folder / "reproduce.py").stdout
 
 
 @pytest.mark.parametrize(("dtype", "target"), [("string", "onnxruntime"), ("bfloat16", "openvino")])
