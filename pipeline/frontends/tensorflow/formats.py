@@ -1,13 +1,20 @@
-"""Tell what a model file is from its first bytes. Needs no TensorFlow."""
+"""Tell what a model file is from how it begins, so that the reader of a truncated one can say so."""
 
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
+import h5py
+from google.protobuf.text_format import Tokenizer
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
 from opverify.pipeline.core.errors import InvalidInput
 
 _HEAD_BYTES = 4096
+_HEAD_CHARACTERS = 1 << 16  # with room for a licence
 _ACCEPTED = "Give a GraphDef, a SavedModel, a Keras file or a checkpoint."
 
 
@@ -29,24 +36,17 @@ class ModelFile:
     notes: tuple[str, ...] = ()
 
 
-_MAGIC = (
+_MESSAGES = {Format.GRAPH_DEF: GraphDef, Format.SAVED_MODEL: SavedModel, Format.META_GRAPH: MetaGraphDef}
+_OPENINGS = (
+    # is_zipfile fails a truncated file, and is_tarfile unpacks a header of any size.
     (re.compile(rb"PK\x03\x04|PK\x05\x06"), Format.ZIP),
-    (re.compile(rb"\x89HDF\r\n"), Format.KERAS_HDF5),
     (re.compile(rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|.{257}ustar(\0|  \0)", re.DOTALL), Format.TAR),
-)
-# A protocol buffer has no magic number, but writers put its fields in order. A graph opens with a node and its name.
-_BINARY_OPENINGS = (
-    (re.compile(rb"\x0a[\x80-\xff]*[\x01-\x7f]\x0a"), Format.GRAPH_DEF),
-    (re.compile(rb"\x0a[\x80-\xff]*[\x00-\x7f][\x12\x22\x2a]|\x12[\x80-\xff]*[\x01-\x7f]\x0a"), Format.META_GRAPH),
+    # A protocol buffer has no magic number, but writers put its fields in order: a node's name, and then its op.
+    (re.compile(rb"\x0a[\x80-\xff]*[\x01-\x7f]\x0a[^\x12]*\x12"), Format.GRAPH_DEF),
+    (re.compile(rb"\x0a[\x80-\xff]*[\x00-\x7f](?=[\x12\x22\x2a])[^\x12]*\x12"), Format.META_GRAPH),
+    (re.compile(rb"\x12[\x80-\xff]*[\x01-\x7f]\x0a"), Format.META_GRAPH),
     (re.compile(rb"\x08\x01\x12"), Format.SAVED_MODEL),
 )
-_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-_FIRST_FIELD = re.compile(r"^\s*(\w+)\s*[:{<]", re.MULTILINE)
-_TEXT_OPENINGS = {
-    **dict.fromkeys(("node", "versions", "version", "library"), Format.GRAPH_DEF),
-    **dict.fromkeys(("saved_model_schema_version", "meta_graphs"), Format.SAVED_MODEL),
-    **dict.fromkeys(("meta_info_def", "graph_def"), Format.META_GRAPH),
-}
 
 
 def _converted(kind: str, target: str) -> str:
@@ -60,6 +60,7 @@ PYTORCH = f"is a PyTorch or pickle file, not a TensorFlow model. {_ACCEPTED}"
 _MNN = _converted("an MNN model", "mnn")
 _OPENVINO = _converted("an OpenVINO IR model", "openvino")
 _FOREIGN_CONTENT = (
+    (re.compile(rb"\Z"), "is empty. Copy or export the model again."),
     (
         re.compile(rb"version https://git-lfs"),
         "is a Git LFS pointer, not the model itself. Fetch the model with: git lfs pull",
@@ -84,18 +85,27 @@ _FOREIGN_SUFFIXES = {
     ".safetensors": PYTORCH,
     ".pbtxt": "is not a TensorFlow model in UTF-8 text. Save it as UTF-8, or export the model again.",
 }
+_UNKNOWN = f"is not a TensorFlow model, in binary or in UTF-8 text, or is damaged. {_ACCEPTED}"
 
 
 def identify(path: Path) -> ModelFile | None:
     """The format of one file, or None if it is no model of TensorFlow's."""
-    return _from_head(path, _head(path))
+    head = _head(path)
+    if any(opening.match(head) for opening, _ in _FOREIGN_CONTENT):
+        return None
+    if format_ := _text_format(path):
+        return ModelFile(format_, path, is_text=True)
+    if path.name == "saved_model.pb" and head.startswith(b"\x12"):
+        return ModelFile(Format.SAVED_MODEL, path)
+    for opening, format_ in _OPENINGS:
+        if opening.match(head):
+            return ModelFile(Format.META_GRAPH if path.suffix == ".meta" and format_ in _MESSAGES else format_, path)
+    return ModelFile(Format.KERAS_HDF5, path) if h5py.is_hdf5(path) else None
 
 
 def why_no_model(path: Path) -> str:
     """What to say, after its name, of a file that `identify` does not know."""
     head = _head(path)
-    if not head:
-        return "is empty. Copy or export the model again."
     for opening, reason in _FOREIGN_CONTENT:
         if opening.match(head):
             return reason
@@ -103,7 +113,7 @@ def why_no_model(path: Path) -> str:
         return _OPENVINO
     if b"\0MNN\0" in head:
         return _MNN
-    return _FOREIGN_SUFFIXES.get(path.suffix.lower(), f"is not a TensorFlow model, or is damaged. {_ACCEPTED}")
+    return _FOREIGN_SUFFIXES.get(path.suffix.lower(), _UNKNOWN)
 
 
 def _head(path: Path) -> bytes:
@@ -114,22 +124,16 @@ def _head(path: Path) -> bytes:
         raise InvalidInput(f'"{path}" cannot be read: {error.strerror}.') from None
 
 
-def _from_head(path: Path, head: bytes) -> ModelFile | None:
-    for magic, format_ in _MAGIC:
-        if magic.match(head):
-            return ModelFile(format_, path)
-    if not _CONTROL_CHARACTER.search(head):
-        field = _FIRST_FIELD.search(head.decode("utf-8-sig", "replace"))
-        if field and field[1] in _TEXT_OPENINGS:
-            return ModelFile(_TEXT_OPENINGS[field[1]], path, is_text=True)
-        # A licence at the top can be longer than the head.
-        is_only_comments = bool(head) and not field and path.suffix == ".pbtxt"
-        return ModelFile(Format.GRAPH_DEF, path, is_text=True) if is_only_comments else None
-    if head[4:8] == b"TFL3":
+def _text_format(path: Path) -> Format | None:
+    """The message that has the text's first field."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            tokens = Tokenizer(file.read(_HEAD_CHARACTERS).split("\n"))
+    except UnicodeDecodeError:
         return None
-    if path.name == "saved_model.pb" and head.startswith(b"\x12"):
-        return ModelFile(Format.SAVED_MODEL, path)
-    for opening, format_ in _BINARY_OPENINGS:
-        if opening.match(head):
-            return ModelFile(Format.META_GRAPH if path.suffix == ".meta" else format_, path)
-    return None
+    if tokens.AtEnd() and path.suffix == ".pbtxt":
+        return Format.GRAPH_DEF  # with no nodes
+    field = tokens.token
+    tokens.NextToken()
+    formats = (format_ for format_, message in _MESSAGES.items() if field in message.DESCRIPTOR.fields_by_name)
+    return next(formats, None) if tokens.token in (":", "{", "<") else None

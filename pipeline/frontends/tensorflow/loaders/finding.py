@@ -121,8 +121,11 @@ def _latest_checkpoint(metas: list[Path]) -> Path:
     # Only the name is taken from the state file: its folder is that of the machine that trained the model.
     state = metas[0].with_name("checkpoint")
     if state.is_file():
-        with state.open(encoding="utf-8-sig", errors="replace") as file:
-            named = _LATEST_CHECKPOINT.search(file.read(4096))
+        try:
+            with state.open(encoding="utf-8-sig") as file:
+                named = _LATEST_CHECKPOINT.search(file.read(4096))
+        except UnicodeDecodeError:
+            raise InvalidInput(f'"{state}" is not UTF-8 text. Save it as UTF-8, or give a .meta file.') from None
         if named and (meta := state.parent / f"{named[1]}.meta") in metas:
             return meta
     return max(metas, key=lambda path: natural_order(path.name))

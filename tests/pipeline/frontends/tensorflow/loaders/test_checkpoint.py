@@ -59,6 +59,13 @@ def test_the_state_file_says_which_is_latest_and_otherwise_the_step_does(tmp_pat
     assert factor_of(load(moved)) == 10
 
 
+def test_a_state_file_in_another_encoding_is_refused_and_not_passed_over(tmp_path):
+    train(tmp_path, steps=(10, 9))
+    state = tmp_path / "checkpoint"
+    state.write_text(state.read_text(), encoding="utf-16")
+    assert 'checkpoint" is not UTF-8 text' in refusal(tmp_path)
+
+
 def test_the_format_before_index_files_loads(tmp_path):
     train(tmp_path, steps=[4], write_version=v1.train.SaverDef.V1)
     assert factor_of(load(tmp_path / "model.ckpt-4")) == 4
