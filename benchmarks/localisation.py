@@ -11,6 +11,8 @@ import tempfile
 from pathlib import Path
 
 from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.diagnose.diagnosis import diagnose_all
+from opverify.pipeline.run.stages import prepare
 from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.sandbox.environment import QUIET_SETTINGS
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
@@ -41,7 +43,7 @@ def main() -> None:
 
 
 def measure(verifier: Verifier, name: str, case: dict[str, object], faults: int) -> None:
-    graph = verifier.slots[0].prepare(job_of(case, ["planted"]), ["float32"]).variants[0].graph
+    graph = prepare(verifier.stations[0], job_of(case, ["planted"])).variants[0].graph
     candidates = float_nodes(graph.data)
     planted = random.Random(0).sample(candidates, min(faults, len(candidates)))
     diagnoses, exact = [], 0
@@ -51,7 +53,7 @@ def measure(verifier: Verifier, name: str, case: dict[str, object], faults: int)
         if not result.verdict.is_finding:
             print(f"  does not reach the output: {node} ({result.verdict})", flush=True)
             continue
-        (result,) = verifier.diagnose([(job, result)])
+        (result,) = diagnose_all(verifier, [(job, result)])
         diagnoses.append(result.diagnosis)
         exact += result.culprits == (node,)
         if result.culprits != (node,):

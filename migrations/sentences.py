@@ -1,4 +1,4 @@
-"""Schema 0001 told known regressions, stored rules and the way an output was judged only in words."""
+"""Schema 0001 told known regressions, stored rules, causes and the way an output was judged only in words."""
 
 import json
 import re
@@ -8,6 +8,12 @@ from typing import Any
 import sqlalchemy as sa
 
 Document = dict[str, Any]
+
+_FINDINGS = ("crash", "timeout", "mismatch", "imprecise")
+_EXCUSES = (
+    *("It was not diagnosed", "It could not be diagnosed", "It cannot be diagnosed", "Diagnosis ran out of time"),
+    "The run was cancelled before this was diagnosed",
+)
 
 
 def replace_sentences(connection: sa.Connection) -> None:
@@ -20,6 +26,8 @@ def replace_sentences(connection: sa.Connection) -> None:
         return issue | {"regression": number} if number else issue
 
     def mend_result(result: Document) -> None:
+        result |= _cause_of(result) if result["verdict"] in _FINDINGS else {}
+        result["undiagnosed"] = [note for note in result.get("notes", ()) if note.startswith(_EXCUSES)]
         if issue := result.get("known_issue"):
             result["known_issue"] = marked(issue)
         for output in result.get("outputs", ()):
@@ -36,8 +44,23 @@ def replace_sentences(connection: sa.Connection) -> None:
                 rule["number"] = int(stored[1])
 
     known = '"reason":"regression '
-    _rewrite(connection, "results", "document", (known, '"judged_by":"rule ', '"judged_by":"int8'), mend_result)
+    judged = ('"judged_by":"rule ', '"judged_by":"int8', *(f'"verdict":"{each}"' for each in _FINDINGS))
+    _rewrite(connection, "results", "document", (known, *judged, *_EXCUSES), mend_result)
     _rewrite(connection, "batches", "jobs", (known, '"origin":"stored rule '), mend_job)
+
+
+def _cause_of(finding: Document) -> Document:
+    verdict = finding["verdict"]
+    if wrong := next((each for each in finding.get("outputs", ()) if each["verdict"] == verdict), None):
+        if not (metrics := wrong.get("metrics")):
+            return {"cause": "wrong_shape"}
+        if metrics["wrong_special"] and not metrics["wrong_finite"]:
+            return {"cause": "wrong_special"}
+        values = "wrong_integers" if "int" in wrong["dtype"] else "wrong_values"
+        return {"cause": "lost_precision" if verdict == "imprecise" else values}
+    signal = re.search(r"\bSIG[A-Z]+\b", finding["message"])
+    cause = {"timeout": "timed_out", "mismatch": "bad_outputs"}.get(verdict, "failed")
+    return {"cause": cause, "signal": signal and signal[0]}
 
 
 def _rewrite(

@@ -1,8 +1,8 @@
 """What the author of a target imports. It needs only NumPy; docs/targets.md has an example."""
 
-from opverify.pipeline.core.errors import TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.core.errors import BadOutputs, TargetFailure, Unavailable, Unsupported
 from opverify.pipeline.core.frozen import FrozenGraph, Port
-from opverify.pipeline.targets.base import Artifact, BadOutputs, Loaded, Target
+from opverify.pipeline.targets.base import Artifact, Loaded, Target
 from opverify.pipeline.targets.blame import vendor_errors
 
 __all__ = [

@@ -11,11 +11,13 @@ import numpy as np
 
 from benchmarks.verdict_study.faults import planted
 from benchmarks.verdict_study.subjects import Subject, single_ops, whole_models
-from opverify.pipeline.core.errors import OpverifyError
+from opverify.pipeline.core.errors import Failure
 from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.judge import compare
-from opverify.pipeline.run.stages import Stages
+from opverify.pipeline.run.cargo import order_for
+from opverify.pipeline.run.stages import convert, prepare
+from opverify.pipeline.run.station import Station
 from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.targets.registry import RUNTIMES, build_target
 from tests.support.verifying import job_of
@@ -51,18 +53,17 @@ def score(subject: Subject, source: str, node: str | None, expectation: Expectat
     return Score(subject, source, node, judged.metrics.units, share, flagged)
 
 
-def study(stages: Stages, subject: Subject, seed: int, with_faults: bool) -> Iterator[Score]:
+def study(station: Station, subject: Subject, seed: int, with_faults: bool) -> Iterator[Score]:
     job = job_of({"name": subject.name, "draws": 1, **subject.case}, RUNTIMES, seed=seed)
-    (variant,) = stages.prepare(job, ["float32"]).variants
+    (variant,) = prepare(station, job).variants
     (draw,) = variant.draws
     (expectation,) = draw.expectations["float32"]
     for spec in (spec for spec in job.targets if spec.name not in subject.not_honest):
         target = build_target(spec)
-        try:
-            (outputs,) = stages.execute(job, target, stages.convert(job, target, variant), variant).outputs
-        except OpverifyError:
-            continue  # no output, so nothing for any rule to judge
-        yield score(subject, spec.name, None, expectation, outputs[expectation.name])
+        conversion, _ = convert(station, job, target, variant)
+        if not isinstance(conversion.answer, Failure):  # with no output, there is nothing for any rule to judge
+            for outputs in station.executor(target)(order_for(job, variant, conversion))[0].outputs:
+                yield score(subject, spec.name, None, expectation, outputs[expectation.name])
     for kind, node, outputs in planted(variant.graph, draw.inputs, np.random.default_rng(seed)) if with_faults else ():
         if not np.array_equal(outputs[expectation.name], expectation.values):  # else it never reached the output
             yield score(subject, kind, node, expectation, outputs[expectation.name])
@@ -102,7 +103,7 @@ def main() -> None:
         for number in range(arguments.rounds):
             seed = arguments.seed + number
             for subject in (*single_ops(Path(scratch), seed), *whole_models(Path(scratch), seed)):
-                scores += study(verifier.slots[0], subject, seed, subject.is_model or number < 2)
+                scores += study(verifier.stations[0], subject, seed, subject.is_model or number < 2)
     report(scores)
 
 

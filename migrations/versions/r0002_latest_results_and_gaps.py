@@ -30,6 +30,12 @@ SELECT {COPIED}, coalesce(op, case_name), op IS NOT NULL FROM results WHERE id I
     ) AS ranked WHERE place = 1
 )
 """
+# Parcels are in another form now. What was on its way to a device is converted again.
+CONVERT_AGAIN = """
+UPDATE batches SET need = replace(need, '{"step":"execute"', '{"step":"convert"'),
+    state = 'queued', parcel = NULL, sent_at = NULL, lease_until = NULL
+WHERE state <> 'done' AND need LIKE '{"step":"execute"%'
+"""
 # A result without a device gives way to one with. So does a model to itself, moved or retrained, but not to a namesake.
 DROP_OUTDATED = f"""
 DELETE FROM latest_results WHERE EXISTS (
@@ -46,6 +52,9 @@ DELETE FROM latest_results WHERE EXISTS (
 
 
 def upgrade() -> None:
+    op.add_column("batches", sa.Column("held", sa.Text))
+    op.execute(CONVERT_AGAIN)
+    op.execute("UPDATE batches SET state = 'done' WHERE parent_id IS NOT NULL")  # a diagnosis asks for its slices anew
     op.create_table(
         "latest_results",
         sa.Column("id", ID, nullable=False),

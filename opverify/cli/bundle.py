@@ -60,7 +60,7 @@ def export(what: str, file: Path, **flags: Any) -> None:
     interrupt_on_signals()
     progress = click.progressbar(length=len(plan.jobs), label="Converting", file=sys.stderr)
     with Verifier(settings, slots=1) as verifier, progress:
-        count = pack(plan, file, verifier.slots[0], settings.home, lambda: progress.update(1))
+        count = pack(plan, file, verifier.stations[0], settings.home, lambda: progress.update(1))
     click.echo(f"Wrote {click.format_filename(file)}, with {count:,} converted graph{'s' * (count != 1)}.")
     click.echo(f"On the device's host, run: python3 {click.format_filename(file, shorten=True)}")
 

@@ -8,7 +8,7 @@ import click
 from opverify.cli.options import case_options, model_options, seed_option, suite_option
 from opverify.cli.sections import SectionedCommand
 from opverify.cli.targets_file import targets_file_option
-from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.errors import Failure, InvalidInput
 
 
 @click.command(cls=SectionedCommand)
@@ -31,6 +31,7 @@ def export(case: str, folder: Path, format: Any, suite: Path | None, **flags: An
     from opverify.pipeline.core.settings import read_settings
     from opverify.pipeline.run.export import export_artifact, export_variant
     from opverify.pipeline.run.plan import beside, read_target
+    from opverify.pipeline.run.stages import convert, prepare
     from opverify.pipeline.run.verify import Verifier
     from opverify.pipeline.targets.registry import build_target
 
@@ -40,14 +41,16 @@ def export(case: str, folder: Path, format: Any, suite: Path | None, **flags: An
     job = single_job(case, suite, flags)
     job = job.model_copy(update={"case": job.case.model_copy(update={"draws": flags["draws"] or 1})})
     with Verifier(read_settings(), slots=1) as verifier:
-        stages = verifier.slots[0]
-        variants = stages.prepare(job, ["float32"]).variants
+        station = verifier.stations[0]
+        variants = prepare(station, job).variants
         for number, variant in enumerate(variants, start=1):
             # The first size is at the top, so that scripts find it whether or not the model is dynamic.
             place = folder if number == 1 else folder / f"size-{number}"
             export_variant(place, variant, format)
             for index, spec in enumerate(specs):
                 twins = sum(other.name == spec.name for other in specs[:index])
-                artifact = stages.convert(job, build_target(spec), variant)
+                artifact = convert(station, job, build_target(spec), variant)[0].answer
+                if isinstance(artifact, Failure):
+                    raise artifact.error()
                 export_artifact(place / (f"{spec.name}-{twins + 1}" if twins else spec.name), artifact)
     click.echo(f"Wrote {click.format_filename(folder)}")

@@ -1,17 +1,22 @@
 """Typed objects as text, for a column or for another host."""
 
 import json
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from pydantic import BaseModel
+if TYPE_CHECKING:  # the codec imports this where there is only NumPy
+    from pydantic import BaseModel
 
-Document = TypeVar("Document", bound=BaseModel)
+Document = TypeVar("Document", bound="BaseModel")
 
 
-def to_document(value: BaseModel) -> str:
+def to_document(value: "BaseModel") -> str:
     """ASCII JSON for a text column. Unlike a JSON column, it keeps NaN, NUL, lone surrogates and any integer."""
-    return json.dumps(value.model_dump(exclude_unset=True), default=str, separators=(",", ":"))
+    return json.dumps(value.model_dump(exclude_unset=True), default=_plain, separators=(",", ":"))
 
 
 def from_document(kind: type[Document], text: str) -> Document:
     return kind.model_validate(json.loads(text))
+
+
+def _plain(value: object) -> object:
+    return sorted(value) if isinstance(value, frozenset) else str(value)

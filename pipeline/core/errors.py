@@ -2,20 +2,52 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import ClassVar
+
+from opverify.pipeline.core.causes import Cause
 
 _MOST_LISTED = 8
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error as a value, which can be stored and sent."""
+
+    cause: Cause
+    message: str
+    signal: str | None = None  # that a process died of
+    quote: str = ""  # what the vendor's code said
+
+    def error(self) -> "OpverifyError":
+        kinds = (each for each in OpverifyError.__subclasses__() if vars(each).get("cause") is self.cause)
+        error = next(kinds, Unavailable)(self.message)
+        error.signal, error.quote = self.signal, self.quote
+        return error
 
 
 class OpverifyError(Exception):
     """Base of every failure whose message names the thing, the cause and the way out."""
 
+    cause: ClassVar[Cause] = Cause.UNAVAILABLE
+
+    def __init__(self, *message: object, signal: str | None = None, quote: str = "") -> None:
+        super().__init__(*message)
+        self.signal, self.quote = signal, quote
+
+    @property
+    def failure(self) -> Failure:
+        return Failure(self.cause, str(self), self.signal, self.quote)
+
 
 class InvalidInput(OpverifyError):
     """What the user gave is at fault: a file, a name, a shape, an option."""
 
-    def __init__(self, message: str, by_key: Mapping[str, str] | None = None) -> None:
-        super().__init__(message)
+    cause = Cause.BAD_INPUT
+
+    def __init__(self, message: str, by_key: Mapping[str, str] | None = None, *, quote: str = "") -> None:
+        super().__init__(message, quote=quote)
         self.by_key = by_key or {}  # where the keys at fault are known, so that a form can mark their fields
 
 
@@ -26,9 +58,31 @@ class NotFound(InvalidInput):
 class Unsupported(OpverifyError):
     """The target declines the graph, or cannot be given its inputs without loss."""
 
+    cause = Cause.DECLINED
+
 
 class TargetFailure(OpverifyError):
     """The converter or runtime failed internally on a valid graph."""
+
+    cause = Cause.FAILED
+
+
+class BadOutputs(OpverifyError):
+    """The runtime claims success, but its outputs are missing, short or unreadable."""
+
+    cause = Cause.BAD_OUTPUTS
+
+
+class WrongInputs(OpverifyError):
+    """The converted model needs inputs that its source lacks."""
+
+    cause = Cause.WRONG_INPUTS
+
+
+class Unproven(OpverifyError):
+    """The runtime cannot be shown to use the device that was asked for."""
+
+    cause = Cause.UNPROVEN_DEVICE
 
 
 class Unavailable(OpverifyError):

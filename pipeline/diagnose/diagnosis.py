@@ -1,5 +1,7 @@
 """Diagnosis: a step of its own, after a result is known."""
 
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from opverify.pipeline.core.errors import OpverifyError
@@ -8,22 +10,47 @@ from opverify.pipeline.diagnose.faults import FaultFinder
 from opverify.pipeline.diagnose.layers import with_layers
 from opverify.pipeline.diagnose.progress import Progress, Step
 from opverify.pipeline.diagnose.selection import has_faults_to_find, has_layers_to_list
-from opverify.pipeline.run.stages import Stages
+from opverify.pipeline.run.cargo import prepared_for_each
+from opverify.pipeline.run.executors import Executor
+from opverify.pipeline.run.station import Station
+from opverify.pipeline.run.verify import Verifier, working_on
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
-from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.targets.registry import build_target
 
 
+def diagnose_all(
+    verifier: Verifier, results: Iterable[tuple[Job, Result]], progress: Progress = lambda _: None
+) -> Iterator[Result]:
+    """Each result again, with what its job's `diagnosis` asks for. `progress` is called from other threads."""
+
+    def diagnosed(station: Station, pair: tuple[Job, Result]) -> Iterator[Result]:
+        job, result = pair
+        try:
+            result = diagnose(station, job, result, verifier.settings.home / "reproducers", progress)
+        except Exception as error:  # noqa: BLE001  (the verdict stands, and must not be lost with its diagnosis)
+            result = result.excused(f"It could not be diagnosed. opverify failed: {error!r}")
+        yield result
+
+    return verifier.at_stations(results, diagnosed)
+
+
 def diagnose(
-    stages: Stages, job: Job, spec: TargetSpec, result: Result, folder: Path, progress: Progress = lambda _: None
+    station: Station,
+    job: Job,
+    result: Result,
+    folder: Path,
+    progress: Progress = lambda _: None,
+    executor: Executor | None = None,
 ) -> Result:
     """The result with what `job.diagnosis` asks for. Its verdict never changes, and a failure becomes a note.
 
-    `folder` takes the reproducers, unless the request names another.
+    `folder` takes the reproducers, unless the request names another. Without an `executor`, slices run here.
     """
     if (request := job.diagnosis) is None:
         return result
+
+    spec = next(spec for spec in job.targets if spec.text == result.target)
 
     def tell(doing: str, done: float) -> None:
         progress(Step(result.case, result.target, doing, done))
@@ -33,19 +60,24 @@ def diagnose(
         options = {key: value for key, value in spec.options.items() if key != "calibration"}
         target = build_target(spec.model_copy(update={"options": options}))
         if not target.runs_here:
-            return result.noted("It cannot be diagnosed: its outputs were computed elsewhere, so no slice can be run.")
+            return result.excused(
+                "It cannot be diagnosed: its outputs were computed elsewhere, so no slice can be run."
+            )
         if getattr(target, "model", None):
-            return result.noted("It cannot be diagnosed: a converted file cannot be cut. Leave out model= to do so.")
+            return result.excused("It cannot be diagnosed: a converted file cannot be cut. Leave out model= to do so.")
         if options != spec.options:
             result = result.noted("Its slices were calibrated on their own inputs.")
         tell("preparing", 0)
-        needs = next(needs for specs, needs in stages.grouped(job) if spec in specs)  # as the run's, which is cached
-        prepared = stages.prepare(job, needs.precisions, needs.inputs)
-        if has_faults_to_find(job, result):
-            bench = Bench(stages, job, spec, target, request.seconds)
-            result = FaultFinder(bench, result, (request.folder or folder).absolute(), tell).diagnosed(prepared)
-        if has_layers_to_list(job, result):
-            result = with_layers(Bench(stages, job, spec, target, request.seconds), prepared, result, tell)
+        bench = partial(Bench, station, executor or station.executor(target), job, spec, target, request.seconds)
+        with working_on(station, job):
+            cargo = next(cargo for each, cargo in prepared_for_each(station, job) if each == spec)  # as the run's
+            if isinstance(cargo, Result):
+                return result.excused(f"It could not be diagnosed. {cargo.message}")
+            if has_faults_to_find(job, result):
+                finder = FaultFinder(bench(), result, (request.folder or folder).absolute(), tell)
+                result = finder.diagnosed(cargo.prepared)
+            if has_layers_to_list(job, result):
+                result = with_layers(bench(), cargo.prepared, result, tell)
     except OpverifyError as error:
-        return result.noted(f"It could not be diagnosed. {error}")
+        return result.excused(f"It could not be diagnosed. {error}")
     return result

@@ -17,6 +17,7 @@ from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 
 _MOST_NAMED = 5
+_OUT_OF_TIME = "Diagnosis ran out of time, so there may be more to find. Raise --diagnose-seconds."
 
 
 class FaultFinder:
@@ -44,12 +45,13 @@ class FaultFinder:
             seconds=self._bench.seconds_used,
         )
         groups = [fault.nodes for fault in faults] + [refusal.nodes for refusal in declined]
-        return self._result.model_copy(
+        result = self._result if self._complete else self._result.excused(_OUT_OF_TIME)
+        return result.model_copy(
             update={
                 "diagnosis": diagnosis,
                 "culprits": tuple(dict.fromkeys(node for nodes in groups for node in nodes)),
                 "reproducers": tuple(fault.reproducer for fault in faults if fault.reproducer),
-                "notes": (*self._result.notes, *self._notes),
+                "notes": (*result.notes, *self._notes),
             }
         )
 
@@ -80,9 +82,7 @@ class FaultFinder:
         return fault.model_copy(update={"reproducer": str(folder), "holds_weights": bool(weights)})
 
     def _note_the_limits(self, located: Located) -> None:
-        if not self._complete:
-            self._notes.append("Diagnosis ran out of time, so there may be more to find. Raise --diagnose-seconds.")
-        elif not located.culprits:
+        if self._complete and not located.culprits:
             self._notes.append("Diagnosis found nothing: no slice of the graph went wrong as the case did.")
         if located.untested:
             self._notes.append(

@@ -1,23 +1,18 @@
 """The layer table: each part's error alone and accumulated, and its time."""
 
-import contextlib
 from collections.abc import Iterator, Sequence
-from typing import cast
 
-from opverify.pipeline.core.errors import OpverifyError
 from opverify.pipeline.core.tensors import plain_name
 from opverify.pipeline.diagnose.bench import Bench, OutOfTime
 from opverify.pipeline.diagnose.localisation import draws_of
 from opverify.pipeline.diagnose.progress import Tell
 from opverify.pipeline.diagnose.slices import Survey, recipe_for
-from opverify.pipeline.diagnose.stopwatch import MILLISECONDS, Stopwatch
 from opverify.pipeline.judge.standing import worst_of
 from opverify.pipeline.run.judgement import Outcome
-from opverify.pipeline.run.prepared import Prepared, Variant
+from opverify.pipeline.run.prepared import Prepared
 from opverify.pipeline.spec.comparison import Comparison
 from opverify.pipeline.spec.diagnoses import Layer, LayerError
 from opverify.pipeline.spec.results import Result
-from opverify.pipeline.targets.base import Target
 
 _SHOWN_AT_ONCE = 8_000_000  # elements; each takes several float64 copies in the oracle
 
@@ -38,7 +33,7 @@ def with_layers(bench: Bench, prepared: Prepared, result: Result, tell: Tell) ->
             alone = {
                 "alone": _error(run.outcome.draws[0] if run.outcome.draws else (), run.outcome),
                 "shape": run.variant.graph.outputs[0].shape if run.variant else None,
-                "ms": _milliseconds(bench, run.variant) if run.variant and run.outcome.execution else None,
+                "ms": bench.milliseconds(run.variant) if run.variant and run.outcome.execution else None,
             }
             layers[index] = layer.model_copy(update=alone)
     except OutOfTime:
@@ -74,11 +69,3 @@ def _error(comparisons: Sequence[Comparison], outcome: Outcome) -> LayerError:
     return LayerError(
         verdict=worst.verdict, units=metrics.units, limit=metrics.limit, max_absolute=metrics.max_absolute
     )
-
-
-def _milliseconds(bench: Bench, variant: Variant) -> float | None:
-    with contextlib.suppress(OpverifyError):
-        artifact = bench.stages.convert(bench.job, bench.target, variant)
-        execution = bench.stages.execute(bench.job, cast(Target, Stopwatch(bench.target)), artifact, variant)
-        return float(execution.outputs[0][MILLISECONDS])
-    return None

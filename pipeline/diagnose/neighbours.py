@@ -36,6 +36,7 @@ def _first_of(survey: Survey, tensors: Iterable[str]) -> tuple[Neighbour, ...]:
         Neighbour(
             node=producer(tensor),
             op=survey.anatomy.nodes[producer(tensor)].op,
+            is_input=survey.anatomy.nodes[producer(tensor)].purpose == "input",
             shape=survey.values[tensor].shape if tensor in survey.values else None,
         )
         for tensor in list(tensors)[:_MOST_ON_A_SIDE]

@@ -9,21 +9,23 @@ from opverify.pipeline.run.judgement import Outcome
 from opverify.pipeline.spec.comparison import Comparison
 from opverify.pipeline.spec.verdicts import Verdict
 
-_SYMPTOM_LENGTH = 80
+_QUOTE_LENGTH = 80
+_SIZES = re.compile(r"\[.*?\]|\d+")  # in what a vendor says
 
 
 @dataclass(frozen=True)
 class Reading:
     verdict: Verdict
     message: str = ""
-    symptom: str = ""  # the same for two slices that go wrong in the same way
+    symptom: tuple[object, ...] = ()  # the same for two slices that go wrong in the same way
 
     @classmethod
     def of(cls, outcome: Outcome) -> Self:
-        if (worst := worst_comparison(outcome)) is None:
-            without_sizes = re.sub(r"\[.*?\]|\d+", "", outcome.message)
-            return cls(outcome.verdict, outcome.message, without_sizes[:_SYMPTOM_LENGTH])
-        symptom = "shape" if worst.metrics is None else "special" if worst.metrics.wrong_special else "values"
+        symptom: tuple[object, ...] = ()
+        if worst := worst_comparison(outcome):
+            symptom = (worst.metrics and bool(worst.metrics.wrong_special),)
+        elif failure := outcome.failure:
+            symptom = (failure.cause, outcome.stage, failure.signal, _SIZES.sub("", failure.quote)[:_QUOTE_LENGTH])
         return cls(outcome.verdict, outcome.message, symptom)
 
 

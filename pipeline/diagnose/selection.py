@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 
-from opverify.pipeline.report.groups import likely_cause, urgency
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
+from opverify.pipeline.spec.findings import likely_cause, urgency
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 
 _FEW = 25
-_EXCUSES = (
-    *("It was not diagnosed", "It could not be diagnosed", "It cannot be diagnosed", "Diagnosis ran out of time"),
-    "The run was cancelled before this was diagnosed",
-)
 
 
 def has_faults_to_find(job: Job, result: Result) -> bool:
@@ -32,11 +28,6 @@ def still_to_ask(result: Result) -> DiagnosisRequest | None:
     faults = _has_culprits(result) and not (result.diagnosis and result.diagnosis.complete)
     layers = not result.layers and (faults or (result.op is None and _reached_its_target(result)))
     return DiagnosisRequest(faults=faults, layers=layers) if faults or layers else None
-
-
-def without_excuses(result: Result) -> Result:
-    """For a new diagnosis, after which the notes on why it had none would be wrong."""
-    return result.model_copy(update={"notes": tuple(note for note in result.notes if not note.startswith(_EXCUSES))})
 
 
 def stand_ins(results: Sequence[Result]) -> list[Result]:

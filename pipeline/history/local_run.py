@@ -46,12 +46,14 @@ class LocalRun:
             if example is result:
                 chosen.append(result)
             else:
-                self._add(result.noted(f"It was not diagnosed, since {example.case} stands for it."))
+                self._add(result.excused(f"It was not diagnosed, since {example.case} stands for it."))
         return chosen
 
     def diagnose(self, results: list[Result], progress: Progress = lambda _: None) -> Iterator[Result]:
+        from opverify.pipeline.diagnose.diagnosis import diagnose_all  # most runs do without
+
         self._record()
-        for result in self._verifier.diagnose(((self._results.job_of(each), each) for each in results), progress):
+        for result in diagnose_all(self._verifier, ((self._results.job_of(each), each) for each in results), progress):
             self._add(result)
             self._record()
             yield result
@@ -59,7 +61,7 @@ class LocalRun:
     def finish(self) -> Spool:
         """Every result, in the plan's order. Those that were not reached are `skipped`, and the run is cancelled."""
         for result in list(self._held.values()):
-            self._add(result.noted("The run was cancelled before this was diagnosed."))
+            self._add(result.excused("The run was cancelled before this was diagnosed."))
         missed = list(self._results.missing())
         for job, target in missed:
             self._add(Result.of(job, target, Verdict.SKIPPED, "The run was cancelled."))

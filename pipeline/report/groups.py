@@ -1,14 +1,9 @@
 """Findings grouped by op, target and likely cause, so that hundreds of failing cases read as a few problems."""
 
-import re
 from dataclasses import dataclass
-from typing import get_args
 
-from opverify.pipeline.spec.op_cases import Profile
+from opverify.pipeline.spec.findings import group_key, urgency
 from opverify.pipeline.spec.results import Result
-from opverify.pipeline.spec.verdicts import Verdict
-
-_PROFILES = (None, *get_args(Profile))
 
 
 @dataclass
@@ -35,29 +30,3 @@ class Groups:
     def in_order(self) -> list[Group]:
         """What fails on ordinary data comes first, and of that the gravest."""
         return sorted(self._groups.values(), key=lambda group: (urgency(group.example), group.subject, group.target))
-
-
-def likely_cause(result: Result) -> str:
-    if result.verdict is Verdict.TIMEOUT:
-        return "does not finish"
-    wrong = next((output for output in result.outputs if output.verdict is result.verdict), None)
-    if wrong is None:
-        if signal := re.search(r"\bSIG[A-Z]+\b", result.message):
-            return f"dies of {signal[0]}"
-        return "fails to convert" if result.stage == "convert" else "fails to run"
-    if wrong.metrics is None:
-        return "wrong shape or set of outputs"
-    if not wrong.metrics.wrong_finite and wrong.metrics.wrong_special:
-        return "misplaced NaN or infinity"
-    if result.verdict is Verdict.IMPRECISE:
-        return "loses precision"
-    return "wrong integers" if "int" in wrong.dtype else "wrong values"
-
-
-def urgency(result: Result) -> int:
-    """The lower, the sooner it should be read."""
-    return _PROFILES.index(result.profile) * len(Verdict) + result.verdict.precedence
-
-
-def group_key(result: Result) -> tuple[str, str, str]:
-    return result.op or result.case, result.target, likely_cause(result)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from opverify.pipeline.report import details
 from opverify.pipeline.report.exit_status import uncompared_targets
-from opverify.pipeline.report.groups import Groups, urgency
+from opverify.pipeline.report.groups import Groups
 from opverify.pipeline.report.templating import templates
 from opverify.pipeline.spec.extent import WHOLE, Extent
+from opverify.pipeline.spec.findings import urgency
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.timing import Timing
 from opverify.pipeline.spec.verdicts import Verdict

@@ -10,9 +10,10 @@ from rich.text import Text
 from opverify.pipeline.core.printable import printable
 from opverify.pipeline.report.details import figures, heading, is_known, layer_error, named_nodes
 from opverify.pipeline.report.exit_status import uncompared_targets
-from opverify.pipeline.report.groups import Group, group_key
+from opverify.pipeline.report.groups import Group
 from opverify.pipeline.report.overview import Overview, is_a_problem
 from opverify.pipeline.spec.extent import WHOLE
+from opverify.pipeline.spec.findings import group_key
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.shapes import format_shape
 from opverify.pipeline.spec.timing import Timing

@@ -1,7 +1,7 @@
 """A verdict as a sentence, for someone who has not read the manual."""
 
+from opverify.pipeline.core.causes import Cause
 from opverify.pipeline.report.details import was_wrong_once
-from opverify.pipeline.report.groups import likely_cause
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 
@@ -18,13 +18,13 @@ _SENTENCES = {
     Verdict.SKIPPED: "The case did not run on {target}.",
 }
 _BY_CAUSE = {
-    "wrong shape or set of outputs": "{target} and TensorFlow disagree on the shapes or the outputs of {subject}.",
-    "misplaced NaN or infinity": "{target} and TensorFlow disagree on where {subject} gives NaN or infinity.",
+    Cause.WRONG_SHAPE: "{target} and TensorFlow disagree on the shapes or the outputs of {subject}.",
+    Cause.WRONG_SPECIAL: "{target} and TensorFlow disagree on where {subject} gives NaN or infinity.",
 }
 
 
 def in_one_sentence(result: Result) -> str:
-    sentence = _BY_CAUSE.get(likely_cause(result)) if result.verdict.is_finding else None
+    sentence = _BY_CAUSE.get(result.cause) if result.cause else None
     if was_wrong_once(result):
         sentence = "{target} went wrong once on {subject}, and not when it was tried again."
     runtime = result.canonical_target.partition(":")[0]

@@ -1,14 +1,12 @@
 """What took long to make, kept in files under a hash of all that went into it."""
 
 import contextlib
-import hashlib
 import os
-import pickle
 import tempfile
 from pathlib import Path
 from typing import TypeVar
 
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
+from opverify.pipeline.core.codec import Unreadable, decode, encode
 
 Entry = TypeVar("Entry")
 
@@ -25,22 +23,18 @@ class Cache:
     def get(self, key: str, kind: type[Entry]) -> Entry | None:
         path = self._folder / key
         try:
-            stored = memoryview(path.read_bytes())
+            stored_as, entry = decode(path.read_bytes(), tuple[str, kind])  # type: ignore[valid-type]
             os.utime(path)
-        except OSError:
+        except (OSError, Unreadable):  # a damaged reference would be held against the runtime
             return None
-        content, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
-        if checksum != _checksum(key, content):  # a damaged reference would be held against the runtime
-            return None
-        return entry if isinstance(entry := pickle.loads(content), kind) else None
+        return entry if stored_as == key else None
 
     def put(self, key: str, entry: object) -> None:
         if not self._most_bytes:
             return
         with contextlib.suppress(OSError):
             with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
-                file.write(content := pickle.dumps(entry, protocol=5))
-                file.write(_checksum(key, content))
+                file.write(encode((key, entry), tuple[str, type(entry)]))  # type: ignore[misc]
                 self._written += file.tell()
             Path(file.name).replace(self._folder / key)
         if self._written > self._most_bytes / 10:
@@ -62,9 +56,3 @@ class Cache:
         for _, size, key in sorted(entries, reverse=True):
             if (room := room - size) < 0:
                 self.drop(key)
-
-
-def _checksum(key: str, content: bytes | memoryview) -> bytes:
-    digest = hashlib.sha256(key.encode())
-    digest.update(content)
-    return digest.digest()

@@ -2,14 +2,15 @@
 
 import hashlib
 import os
-import pickle
 from collections.abc import Collection, Mapping
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from opverify.pipeline.core.codec import encode
 from opverify.pipeline.core.host import installed_versions, processor
 from opverify.pipeline.core.precision import Precision
+from opverify.pipeline.core.tensors import Tensors
 from opverify.pipeline.run.plan import located
 from opverify.pipeline.run.prepared import Variant
 from opverify.pipeline.spec.jobs import Job, runs_user_code
@@ -36,7 +37,7 @@ def conversion_key(target: Target, variant: Variant) -> str | None:
     graph, options = variant.graph, {key: value for key, value in vars(target).items() if key != "build"}
     if not target.conversion_repeats or graph.op_libraries or any(isinstance(each, Path) for each in options.values()):
         return None
-    contents = [graph.data, graph.taps, *([pickle.dumps(variant.inputs)] if target.calibrates else [])]
+    contents = [graph.data, graph.taps, *([encode(variant.inputs, list[Tensors])] if target.calibrates else [])]
     hashes = [hashlib.sha256(content).hexdigest() for content in contents]
     makers = _makers(target.converter_packages, target.converter_modules)
     return _digest(type(target), options, graph.inputs, graph.outputs, hashes, makers)

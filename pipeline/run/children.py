@@ -1,22 +1,28 @@
 """Which child does what. The reference, each converter and each runtime have their own, so none can damage another."""
 
+import socket
 import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from opverify.pipeline.core.errors import Unavailable
+from opverify.pipeline.core.errors import InvalidInput, OpverifyError, Unavailable
+from opverify.pipeline.core.host import installed_versions
 from opverify.pipeline.core.limits import GIB
 from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.frontends.registry import FORMATS
 from opverify.pipeline.sandbox.forkserver import OURS, Interpreter
 from opverify.pipeline.sandbox.pinned import pinned_python
-from opverify.pipeline.sandbox.sandbox import Sandbox
+from opverify.pipeline.sandbox.sandbox import Answer, Arguments, ChildDied, DeadlinePassed, OutOfMemory, Sandbox
 from opverify.pipeline.sandbox.zygotes import Zygotes
 from opverify.pipeline.targets import halves
 from opverify.pipeline.targets.base import Build, Target
+from opverify.pipeline.targets.halves import Runtime
 
 # Pydantic reads the source of our specs, which takes longer the more modules there are; so they come first.
-_REFERENCE_MODULES = ("opverify.pipeline.run.stages", "opverify.pipeline.run.prepare", *FORMATS[-1].modules)
-_FAILED_BUILD_SECONDS = 60  # a worker outlives an index's outage
+_REFERENCE_MODULES = ("opverify.pipeline.run.prepare", *FORMATS[-1].modules)
+_REMEMBERED_SECONDS = 60  # a worker outlives an index's outage, and a toolchain's upgrade
+LONG_SECONDS = 600  # the least deadline of a call that says nothing about a target
 
 
 def preload_reference(zygotes: Zygotes) -> None:
@@ -24,23 +30,40 @@ def preload_reference(zygotes: Zygotes) -> None:
 
 
 class Children:
-    """Those of one slot, started when first called. For one thread, but for `interrupt`."""
+    """Those of one station, started when first called. For one thread, but for `interrupt`."""
 
     def __init__(self, zygotes: Zygotes, settings: Settings) -> None:
         self._zygotes, self._settings = zygotes, settings
         self._sandboxes: dict[tuple[str, Interpreter], Sandbox] = {}
         self._failed_builds: dict[tuple[str, str], tuple[float, str]] = {}
+        self._versions: dict[str, tuple[float, Mapping[str, str]]] = {}
         self._interrupted = False
 
     def reference(self) -> Sandbox:
         return self._sandbox("the reference", _REFERENCE_MODULES)
 
+    def ask_reference(self, function: Callable[[*Arguments], Answer], *arguments: *Arguments, timeout: float) -> Answer:
+        """Its death is no finding against any target."""
+        try:
+            return self.reference().call(function, *arguments, timeout=max(timeout, LONG_SECONDS))
+        except (OutOfMemory, DeadlinePassed) as error:
+            raise Unavailable(f"TensorFlow {error} while it prepared the case.") from None
+        except ChildDied as error:
+            raise InvalidInput(f"TensorFlow {error} on this case.") from None
+
     def converter(self, target: Target) -> Sandbox:
         if target.converts_with_tensorflow:
             return self._sandbox(f"{target.name}'s converter", ("tensorflow", *target.converter_modules))
-        return self.runtime(target)
+        return self.compiler(target)
+
+    def compiler(self, target: Target) -> Sandbox:
+        """For what converts without TensorFlow, and so comes with the runtime."""
+        return self._with_the_runtime(f"{target.name}'s compiler", target)
 
     def runtime(self, target: Target) -> Sandbox:
+        return self._with_the_runtime(target.name, target)
+
+    def _with_the_runtime(self, name: str, target: Target) -> Sandbox:
         plugin = type(target).__module__.partition(".")[0]
         lent = () if plugin == "opverify" else (plugin,)
         interpreter = OURS
@@ -48,7 +71,23 @@ class Children:
             interpreter = Interpreter(python, lent)
         elif version := target.build.version:
             interpreter = Interpreter(self._pinned(target, version), lent, isolated=True)
-        return self._sandbox(target.name, target.modules, interpreter)
+        return self._sandbox(name, target.modules, interpreter)
+
+    def runtime_of(self, target: Target) -> Runtime:
+        """Asked apart from the halves, since one that died could not say what it was."""
+        asked, versions = self._versions.get(repr(target), (0, {}))
+        if not asked or time.monotonic() - asked > _REMEMBERED_SECONDS:
+            versions = {}
+            with suppress(OpverifyError):
+                versions = self.runtime(target).call(halves.versions, target, timeout=LONG_SECONDS)
+            self._versions[repr(target)] = time.monotonic(), versions
+        return Runtime(versions, target.known_device, socket.gethostname())
+
+    def converter_versions(self, target: Target) -> Mapping[str, str]:
+        packages = target.converter_packages
+        beside_us = installed_versions(packages if target.converts_with_tensorflow else ())
+        found = {**beside_us, **(self.runtime_of(target).versions if packages else {})}
+        return {package: version for package, version in found.items() if package in packages}
 
     def warm_up(self, target: Target) -> None:
         """Have a runtime load on another core while TensorFlow does."""
@@ -71,7 +110,7 @@ class Children:
 
     def _pinned(self, target: Target, version: str) -> Path:
         failed, cause = self._failed_builds.get((target.name, version), (0, ""))
-        if cause and time.monotonic() - failed < _FAILED_BUILD_SECONDS:
+        if cause and time.monotonic() - failed < _REMEMBERED_SECONDS:
             raise Unavailable(cause)
         try:
             packages = (*target.runtime_packages, *target.compiler_packages)

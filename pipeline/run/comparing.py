@@ -21,7 +21,7 @@ from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.judge import Judge
 from opverify.pipeline.judge.printed import as_printed
 from opverify.pipeline.judge.standing import draw_verdicts, overall, standing_of_outputs
-from opverify.pipeline.spec.comparison import Comparison
+from opverify.pipeline.spec.comparison import Comparison, cause_among
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.rules import ToleranceRule, tolerance_for
 
@@ -186,7 +186,7 @@ def _is_float32(values: Array) -> bool:
 
 
 def _result(samples: Sequence[Sequence[Comparison]], expected: str, actual: str) -> Result:
-    verdict, message = overall(samples)
+    (verdict, message), outputs = overall(samples), tuple(standing_of_outputs(samples))
     return Result(
         case=expected,
         case_id="",
@@ -196,8 +196,9 @@ def _result(samples: Sequence[Sequence[Comparison]], expected: str, actual: str)
         seed=0,
         verdict=verdict,
         message=message,
+        cause=cause_among(outputs, verdict),
         stage="judge",
-        outputs=tuple(standing_of_outputs(samples)),
+        outputs=outputs,
         draws=draw_verdicts(samples),
     )
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from opverify.pipeline.core.errors import Failure
 from opverify.pipeline.core.tensors import Tensors
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.judge import Judge
@@ -33,9 +34,16 @@ class Outcome:
     draws: Sequence[Sequence[Comparison]] = ()  # for each draw, each output
     execution: Execution | None = None
     unrepeated: str = ""  # what to say if a finding did not come back in a fresh child
+    failure: Failure | None = None
+
+    @classmethod
+    def of(cls, failure: Failure, stage: Stage, log: str = "") -> "Outcome":
+        return cls(Verdict.of(failure.cause), failure.message, stage, log, failure=failure)
 
 
 def judge_variant(job: Job, target: TargetSpec, variant: Variant, execution: Execution) -> Outcome:
+    if execution.failure and not execution.outputs:
+        return Outcome.of(execution.failure, "execute")
     if execution.precision not in variant.draws[0].expectations:
         message = f"It computed in {execution.precision}, for which no budget was measured. Declare that precision."
         return Outcome(Verdict.ERROR, message, "judge", execution=execution)
@@ -44,8 +52,8 @@ def judge_variant(job: Job, target: TargetSpec, variant: Variant, execution: Exe
     except Exception as error:  # noqa: BLE001  (a target can return anything, and that must cost only its result)
         return Outcome(Verdict.ERROR, f"Its outputs could not be judged: {error!r}", "judge")
     verdict, message = overall(draws)
-    if execution.declined and not verdict.is_finding:
-        return Outcome(Verdict.UNSUPPORTED, execution.declined, "execute")
+    if execution.failure and not verdict.is_finding:
+        return Outcome.of(execution.failure, "execute")
     return Outcome(verdict, message, "judge", draws=draws, execution=execution)
 
 
@@ -59,7 +67,7 @@ def _judged_draws(job: Job, target: TargetSpec, variant: Variant, execution: Exe
         draws_in_all=variant.graph.draws_in_all,
     )
     printed = {name: (digits,) for name, digits in execution.printed.items()}
-    ran = variant.draws[: len(execution.outputs)] if execution.declined else variant.draws
+    ran = variant.draws[: len(execution.outputs)] if execution.failure else variant.draws
     for draw, actual in zip(ran, execution.outputs, strict=True):
         judge.add(*as_printed(draw.expectations[execution.precision], actual, printed, rule_for))
     draws = []

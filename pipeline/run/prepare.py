@@ -29,7 +29,7 @@ from opverify.pipeline.targets.base import FileInputs
 from opverify.pipeline.targets.binding import input_bounds
 
 
-def prepare(job: Job, precisions: Collection[Precision], file_inputs: FileInputs | None = None) -> Prepared:
+def prepare_case(job: Job, precisions: Collection[Precision], file_inputs: FileInputs | None = None) -> Prepared:
     case = with_test_folder(job.case)
     graph, feeds = open_case(case)
     ports = graph.ports

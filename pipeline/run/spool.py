@@ -2,12 +2,12 @@
 
 import itertools
 import os
-import pickle
 import tempfile
 import weakref
 from array import array
 from collections.abc import Iterator
 
+from opverify.pipeline.core.documents import from_document, to_document
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.targets import TargetSpec
@@ -36,7 +36,7 @@ class Spool:
 
     def add(self, result: Result) -> None:
         offset = self._file.seek(0, os.SEEK_END)
-        self._file.write(pickle.dumps(result))
+        self._file.write(f"{to_document(result)}\n".encode())
         self._offsets[self.position_of(result)] = offset
 
     def missing(self) -> Iterator[tuple[Job, TargetSpec]]:
@@ -47,4 +47,4 @@ class Spool:
         for offset in self._offsets:
             if offset != _MISSING:
                 self._file.seek(offset)
-                yield pickle.load(self._file)
+                yield from_document(Result, self._file.readline().decode())

@@ -1,36 +1,25 @@
 """One result from the outcomes at each size."""
 
-import socket
 import traceback
 from collections.abc import Mapping, Sequence
 
 from opverify.pipeline.core.errors import OpverifyError
-from opverify.pipeline.core.host import installed_versions
 from opverify.pipeline.core.tensors import Shape
 from opverify.pipeline.judge.standing import draw_verdicts, overall, standing_of_outputs, worst_of
 from opverify.pipeline.run.judgement import Outcome
 from opverify.pipeline.run.prepared import Prepared
-from opverify.pipeline.run.target_files import target_files
-from opverify.pipeline.spec.comparison import Comparison
+from opverify.pipeline.spec.comparison import Comparison, cause_among
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Environment, Result, Stage
 from opverify.pipeline.spec.shapes import format_shape
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.targets.base import Target
-from opverify.pipeline.targets.failures import verdict_for
 
 _LOG_LENGTH = 8000
 
 
 def summarise(
-    job: Job,
-    spec: TargetSpec,
-    target: Target,
-    prepared: Prepared,
-    outcomes: Sequence[Outcome],
-    seconds: float,
-    versions: Mapping[str, str],
+    job: Job, spec: TargetSpec, prepared: Prepared, outcomes: Sequence[Outcome], environment: Environment
 ) -> Result:
     sizes = [{port.name: port.shape or () for port in variant.graph.inputs} for variant in prepared.variants]
     draws = [draw for outcome in outcomes for draw in outcome.draws]
@@ -53,11 +42,16 @@ def summarise(
         notes.append(f"In {', '.join(nearer)} the target is nearer to the float64 oracle than TensorFlow is.")
     if decisive.unrepeated:
         message = f"{message.rstrip('.')}. {decisive.unrepeated}"
+    if ran := decisive.execution:
+        environment = environment.model_copy(update={"device": ran.device, "precision": ran.precision})
+    failure = decisive.failure if decisive.failure and Verdict.of(decisive.failure.cause) is verdict else None
     return Result.of(
         job,
         spec,
         verdict,
         message,
+        cause=failure.cause if failure else cause_among(outputs, verdict),
+        signal=failure and failure.signal,
         stage=decisive.stage,
         notes=notes,
         outputs=outputs,
@@ -65,16 +59,15 @@ def summarise(
         draws=draw_verdicts(draws),
         repeated=False if decisive.unrepeated else verdict.is_finding or None,
         known_issue=job.known_issue_for(spec, verdict),
-        environment=_environment(spec, target, prepared, decisive, versions),
+        environment=environment,
         log="" if verdict is Verdict.PASS else decisive.log[-_LOG_LENGTH:],
-        seconds=seconds,
     )
 
 
 def failed(job: Job, spec: TargetSpec, error: Exception, stage: Stage, log: str = "") -> Result:
     """An exception that we did not foresee is our own mistake, and costs this one result."""
     if isinstance(error, OpverifyError):
-        return Result.of(job, spec, verdict_for(error), str(error), stage=stage, log=log)
+        return Result.of(job, spec, Verdict.of(error.cause), str(error), cause=error.cause, stage=stage, log=log)
     log = "".join(traceback.format_exception(error))[-_LOG_LENGTH:]
     return Result.of(job, spec, Verdict.ERROR, f"opverify failed: {error!r}", stage=stage, log=log)
 
@@ -97,18 +90,3 @@ def _goes_by_outputs(outcome: Outcome) -> bool:
 
 def _spelled(size: Mapping[str, Shape]) -> str:
     return ";".join(f"{name}:{format_shape(shape)}" for name, shape in size.items())
-
-
-def _environment(
-    spec: TargetSpec, target: Target, prepared: Prepared, outcome: Outcome, runtime: Mapping[str, str]
-) -> Environment:
-    execution = outcome.execution
-    converter = installed_versions(target.converter_packages if target.converts_with_tensorflow else ())
-    ours = installed_versions(["opverify"])
-    return Environment(
-        versions={**(runtime or ours), **converter, **prepared.versions, **runtime, **ours},  # the runtime's win
-        device=execution.device if execution else target.known_device,
-        precision=execution.precision if execution else None,
-        host=socket.gethostname(),
-        files={**prepared.files, **target_files(spec)},
-    )

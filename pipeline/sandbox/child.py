@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import faulthandler
 import os
-import pickle
 import resource
 import signal
 import sys
@@ -36,7 +35,7 @@ def run(calls: Connection, log: int, scratch: Path) -> NoReturn:
             with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
                 while not any(Path(folder).iterdir()):  # no file of an earlier call can be mistaken for this one's
                     os.chdir(folder)
-                    calls.send_bytes(_answer(calls.recv_bytes()))
+                    calls.send_bytes(_answer(wire.Request(calls.recv_bytes(), calls.recv_bytes())))
     finally:
         os._exit(1)
 
@@ -55,17 +54,17 @@ def _detach(log: int) -> None:
             Path("/proc/self/oom_score_adj").write_text("1000")  # the kernel should pick us before our owner
 
 
-def _answer(request: bytes) -> bytes:
+def _answer(request: wire.Request) -> bytes:
     """The border: whatever a call raises is sent back as a value."""
     try:
-        function, arguments = wire.loads(request)
-        return pickle.dumps((function(*arguments), None), protocol=5)
+        function, arguments = wire.read_request(request)
+        return wire.answer_for(function, function(*arguments))
     except OpverifyError as error:
         failure = error
     except Exception as error:  # noqa: BLE001
         traceback.print_exc()
         failure = Unavailable(f"opverify failed: {type(error).__name__}: {error}")
-    return pickle.dumps((None, failure))
+    return wire.answer_for(None, None, failure.failure)
 
 
 def read_log(descriptor: int = 1, most: int = _LOG_TAIL) -> str:

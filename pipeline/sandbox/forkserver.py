@@ -15,6 +15,7 @@ from pathlib import Path
 from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.sandbox.environment import child_environment
+from opverify.pipeline.sandbox.wire import hear, tell
 
 _NEEDS = "must be Python 3.11 or later with NumPy"
 
@@ -41,15 +42,15 @@ class ForkServer:
     def preload(self, modules: tuple[str, ...]) -> None:
         """Have later children start with these imported. It returns at once."""
         with self._control() as zygote:
-            zygote.control.send(("import", modules))
+            tell(zygote.control, ("import", modules))
 
     def fork(self, modules: tuple[str, ...], calls: int, log: int) -> int:
         with self._control() as zygote:
-            zygote.control.send(("import", modules))
-            zygote.control.send(("fork",))
+            tell(zygote.control, ("import", modules))
+            tell(zygote.control, ("fork",))
             for descriptor in (calls, log):
                 send_handle(zygote.control, descriptor, zygote.process.pid)
-            pid: int = zygote.control.recv()
+            pid: int = hear(zygote.control)
             zygote.children.add(pid)
             return pid
 
@@ -58,8 +59,8 @@ class ForkServer:
         with contextlib.suppress(Unavailable), self._control() as zygote:
             if pid in zygote.children:
                 zygote.children.remove(pid)
-                zygote.control.send(("end", pid))
-                code: int = zygote.control.recv()
+                tell(zygote.control, ("end", pid))
+                code: int = hear(zygote.control)
                 return code
         return None
 

@@ -2,18 +2,23 @@
 
 from dataclasses import dataclass
 
+from opverify.pipeline.sandbox.wire import Request
+
 _MOST_CALLS = 200
 _MOST_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
 class Past:
-    requests: tuple[bytes, ...] = ()  # the latest, as many as there is room for
+    requests: tuple[Request, ...] = ()  # the latest, as many as there is room for
     size: int = 0
     is_fresh: bool = True
 
-    def after(self, request: bytes) -> "Past":
-        requests, size = (*self.requests, request), self.size + len(request)
+    def after(self, request: Request) -> "Past":
+        requests, size = (*self.requests, request), self.size + len(request.arguments)
         while size > _MOST_BYTES or len(requests) > _MOST_CALLS:
-            requests, size = requests[1:], size - len(requests[0])
+            requests, size = requests[1:], size - len(requests[0].arguments)
         return Past(requests, size, is_fresh=False)
+
+
+FRESH = Past()

@@ -52,9 +52,12 @@ def end_descendants(but: Collection[int] = (), spare_daemons: bool = False) -> N
                 os.waitpid(pid, 0)
 
 
+def signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
+
+
 def died_of(number: int) -> str:
-    name = signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
-    return f"died of {name} ({signal.strsignal(number)})"
+    return f"died of {signal_name(number)} ({signal.strsignal(number)})"
 
 
 def _parents() -> dict[int, int]:

@@ -4,7 +4,6 @@ import fcntl
 import itertools
 import math
 import os
-import pickle
 import select
 import signal
 import socket
@@ -15,12 +14,13 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import TypeVar, TypeVarTuple
 
+from opverify.pipeline.core.causes import Cause
 from opverify.pipeline.core.errors import OpverifyError, Unavailable
 from opverify.pipeline.sandbox import wire
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.sandbox.forkserver import ForkServer
-from opverify.pipeline.sandbox.past import Past
-from opverify.pipeline.sandbox.processes import descendants, died_of, resident_bytes
+from opverify.pipeline.sandbox.past import FRESH, Past
+from opverify.pipeline.sandbox.processes import descendants, died_of, resident_bytes, signal_name
 
 _POLL_SECONDS = 0.05
 _POLLS_PER_SEARCH = 5  # looking for a child's own processes means reading the machine's whole list
@@ -34,13 +34,17 @@ Arguments = TypeVarTuple("Arguments")
 class ChildDied(OpverifyError):
     """The text continues a sentence: "The converter ..."."""
 
+    cause = Cause.FAILED
+
 
 class OutOfMemory(ChildDied):
-    pass
+    cause = Cause.OUT_OF_MEMORY
 
 
 class DeadlinePassed(OpverifyError):
     """The text continues a sentence, as that of ChildDied does."""
+
+    cause = Cause.TIMED_OUT
 
 
 class Sandbox:
@@ -52,7 +56,7 @@ class Sandbox:
         self._memory_bytes = memory_bytes
         self._child: _Child | None = None
         self._interrupted = False
-        self.past = Past()  # of the child that took the last call, before that call
+        self.past = FRESH  # of the child that took the last call, before that call
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)  # tempfile drops it, and truncating would leave a hole
 
@@ -65,10 +69,8 @@ class Sandbox:
         self, function: Callable[[*Arguments], Answer], *arguments: *Arguments, timeout: float, remembered: bool = False
     ) -> Answer:
         """Return what the function returns, or raise an OpverifyError: its own, or one for how the child ended."""
-        answer: Answer
-        answer, failure = wire.loads(self._ask(pickle.dumps((function, arguments), protocol=5), timeout, remembered))
-        if failure:
-            raise failure
+        request = wire.request_for(function, arguments)
+        answer: Answer = wire.read_answer(function, self._ask(request, timeout, remembered))
         return answer
 
     def relive(self, past: Past, timeout: float) -> None:
@@ -78,7 +80,7 @@ class Sandbox:
             with suppress(ChildDied, DeadlinePassed):
                 self._ask(request, timeout, remembered=True)
 
-    def _ask(self, request: bytes, timeout: float, remembered: bool) -> bytes:
+    def _ask(self, request: wire.Request, timeout: float, remembered: bool) -> bytes:
         if self._child is None or self._child.is_spent():
             self.renew()
             self._child = _Child(self._server, self._modules, self._log.fileno())
@@ -87,7 +89,8 @@ class Sandbox:
         if remembered:
             self._child.past = self.past.after(request)
         try:
-            self._child.calls.send_bytes(request)
+            for part in request:
+                self._child.calls.send_bytes(part)
             return self._reply(self._child, timeout)
         except (EOFError, OSError):
             raise _cause_of_death(self.renew()) from None
@@ -145,7 +148,7 @@ class _Child:
         with ours, theirs:
             self.pid = server.fork(modules, theirs.fileno(), log)
             self.calls = Connection(ours.detach())
-        self.past = Past()
+        self.past = FRESH
         self._first_memory = resident_bytes(self.pid, with_files=False)
         self._poll = select.poll()  # a Connection would make one for every wait
         self._poll.register(self.calls, select.POLLIN)
@@ -166,7 +169,7 @@ def _cause_of_death(code: int | None) -> OpverifyError:
     if code is None:
         return Unavailable("The sandbox was ended from outside.")
     if code == -signal.SIGKILL:
-        return OutOfMemory("was killed (SIGKILL), most likely by the system for lack of memory")
+        return OutOfMemory("was killed (SIGKILL), most likely by the system for lack of memory", signal="SIGKILL")
     if code < 0:
-        return ChildDied(died_of(-code))
+        return ChildDied(died_of(-code), signal=signal_name(-code))
     return ChildDied(f"ended its process with status {code}")

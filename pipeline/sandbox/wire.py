@@ -1,21 +1,73 @@
-"""Pickles that pass between interpreters with other versions of Python and NumPy."""
+"""Calls and answers between an owner and its child, which may have other versions of Python and NumPy.
 
-import io
-import pickle
-from typing import Any
+Arguments and answers go through the codec, by the function's annotations. A request names a function and its
+arguments' classes, since the owner is trusted; an answer names nothing.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import is_dataclass
+from functools import cache
+from inspect import signature
+from multiprocessing.connection import Connection
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, get_type_hints
+
+from opverify.pipeline.core.codec import decode, encode
+from opverify.pipeline.core.errors import Failure
 
 # Sent by a child around a wait that is not its target's doing.
 STOP_THE_CLOCK, START_THE_CLOCK = b"stop", b"start"
 
 
-def loads(data: bytes) -> Any:
-    return _Unpickler(io.BytesIO(data)).load()
+class Request(NamedTuple):
+    names: bytes
+    arguments: bytes
 
 
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        try:
-            return super().find_class(module, name)
-        except ImportError:  # NumPy 2 and Python 3.13 moved these
-            older = module.replace("numpy._core", "numpy.core").replace("pathlib._local", "pathlib")
-            return super().find_class(older, name)
+def name_of(thing: Any) -> str:
+    return f"{thing.__module__}:{thing.__qualname__}"
+
+
+def request_for(function: Callable[..., object], arguments: Sequence[object]) -> Request:
+    classes: list[Any] = [type(each) if is_dataclass(each) else None for each in arguments]  # not a declared base
+    names = [each and name_of(each) for each in (function, *classes)]
+    return Request(json.dumps(names).encode(), encode(arguments, _arguments_of(function, *classes)))
+
+
+def read_request(request: Request) -> tuple[Callable[..., object], tuple[object, ...]]:
+    function, *classes = (name and resolve_name(name) for name in json.loads(request.names))
+    return function, decode(request.arguments, _arguments_of(function, *classes))
+
+
+def answer_for(function: Callable[..., object] | None, value: object, failure: Failure | None = None) -> bytes:
+    return encode((value, failure), _answer_of(function))
+
+
+def read_answer(function: Callable[..., object], answer: bytes) -> Any:
+    value, failure = decode(answer, _answer_of(function))
+    if failure:
+        raise failure.error()
+    return value
+
+
+def tell(control: Connection, message: object) -> None:
+    """To or from a zygote."""
+    control.send_bytes(json.dumps(message).encode())
+
+
+def hear(control: Connection) -> Any:
+    return json.loads(control.recv_bytes())
+
+
+@cache
+def _arguments_of(function: Callable[..., object], *classes: type | None) -> Any:
+    hints = get_type_hints(function)
+    kinds = tuple(kind or hints[name] for kind, name in zip(classes, signature(function).parameters, strict=False))
+    return tuple[kinds]  # type: ignore[valid-type]
+
+
+@cache
+def _answer_of(function: Callable[..., object] | None) -> Any:
+    returned = get_type_hints(function).get("return", type(None)) if function else type(None)
+    return tuple[returned | None, Failure | None]  # type: ignore[valid-type]

@@ -1,7 +1,7 @@
 """The process that children are forked from. It imports libraries once and starts no thread.
 
 It lives for as long as its socket is open. However its owner ends, it then ends every child and cleans up.
-This module and `child` run under other interpreters too, so they need nothing but the standard library.
+This module and `child` run under other interpreters too, so they need nothing but NumPy.
 """
 
 import contextlib
@@ -21,6 +21,7 @@ from pathlib import Path
 from opverify.pipeline.sandbox import child
 from opverify.pipeline.sandbox.environment import silence_usage_reports
 from opverify.pipeline.sandbox.processes import adopt_orphans, end_descendants
+from opverify.pipeline.sandbox.wire import hear, tell
 
 # TensorFlow imports these if it can, which takes a third of its time. Whoever needs them can still import them later.
 _NOT_NEEDED_BY = {"tensorflow": ("keras.src.optimizers", "jax")}
@@ -48,7 +49,7 @@ def main() -> None:
 
 def _serve(control: Connection, scratch: Path, children: set[int]) -> None:
     while True:
-        match control.recv():
+        match hear(control):
             case ("import", modules):
                 _import(modules)
             case ("fork",):
@@ -59,15 +60,15 @@ def _serve(control: Connection, scratch: Path, children: set[int]) -> None:
                 os.close(calls)
                 os.close(log)
                 children.add(pid)
-                control.send(pid)
+                tell(control, pid)
             case ("end", pid):
                 children.remove(pid)
                 code = _end(pid)
                 end_descendants(but=children)  # those that left the child's group are ours now
-                control.send(code)
+                tell(control, code)
 
 
-def _import(modules: tuple[str, ...]) -> None:
+def _import(modules: list[str]) -> None:
     gc.disable()  # collecting while TensorFlow loads finds nothing and costs a fifth of the time
     for module in modules:
         # The child meets the same failure, and reports it with its case.

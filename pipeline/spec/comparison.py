@@ -1,8 +1,10 @@
 """What the judge says about one output. Numbers that would not be finite are None, so that they fit JSON."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from opverify.pipeline.core.causes import Cause
 from opverify.pipeline.spec.verdicts import Verdict
 
 LOWEST_STEP, HIGHEST_STEP = -6, 18
@@ -82,3 +84,19 @@ class Comparison:
     idle: Literal["draw", "constant"] | None = None
     rule: str | None = None  # the limits of the rule that judged it, without its origin and reason
     quantised: bool = False  # it was judged by its signal to noise, and not element by element
+
+    @property
+    def cause(self) -> Cause | None:
+        if not self.verdict.is_finding:
+            return None
+        if self.metrics is None:
+            return Cause.WRONG_SHAPE
+        if self.metrics.wrong_special and not self.metrics.wrong_finite:
+            return Cause.WRONG_SPECIAL
+        if self.verdict is Verdict.IMPRECISE:
+            return Cause.LOST_PRECISION
+        return Cause.WRONG_INTEGERS if "int" in self.dtype else Cause.WRONG_VALUES
+
+
+def cause_among(outputs: Iterable[Comparison], verdict: Verdict) -> Cause | None:
+    return next((each.cause for each in outputs if each.verdict is verdict), None)

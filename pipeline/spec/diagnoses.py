@@ -21,6 +21,7 @@ class DiagnosisRequest(Spec):
 class Neighbour(Spec):
     node: str
     op: str
+    is_input: bool = False
     shape: tuple[int, ...] | None = None
     """Of the tensor that it gives."""
 

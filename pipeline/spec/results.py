@@ -5,6 +5,7 @@ from typing import Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
+from opverify.pipeline.core.causes import Cause
 from opverify.pipeline.spec.comparison import Comparison
 from opverify.pipeline.spec.diagnoses import Diagnosis, Layer
 from opverify.pipeline.spec.jobs import Job
@@ -50,6 +51,10 @@ class Result(Record):
     verdict: Verdict
     message: str
     """One sentence that names the cause."""
+    cause: Cause | None = None
+    """The same as a code: of every finding, and of a stage that failed."""
+    signal: str | None = None
+    """That the converter or the runtime died of."""
     stage: Stage | None = None
     """Where it ended."""
     notes: tuple[str, ...] = ()
@@ -60,7 +65,7 @@ class Result(Record):
     draws: dict[Verdict, int] = {}
     """How many draws or samples had each verdict."""
     repeated: bool | None = None
-    """For a finding: whether a fresh process gave it again."""
+    """For a finding: whether another conversion gave it again, in fresh processes. Null if that was not tried."""
     known_issue: KnownRegression | KnownIssue | None = None
     """Set on an expected finding, and on a pass where one was expected."""
     environment: Environment = Environment()
@@ -75,6 +80,8 @@ class Result(Record):
     """One folder for each fault."""
     diagnosis: Diagnosis | None = None
     layers: tuple[Layer, ...] = ()
+    undiagnosed: tuple[str, ...] = ()
+    """Those of the notes that say why a diagnosis is missing or incomplete."""
 
     @classmethod
     def of(cls, job: Job, target: TargetSpec, verdict: Verdict, message: str, **details: object) -> Self:
@@ -87,11 +94,23 @@ class Result(Record):
     def noted(self, *notes: str) -> Self:
         return self.model_copy(update={"notes": (*self.notes, *notes)})
 
+    def excused(self, note: str) -> Self:
+        return self.model_copy(update={"undiagnosed": (*self.undiagnosed, note)}).noted(note)
+
+    def without_excuses(self) -> Self:
+        """For a new diagnosis, after which they would be wrong."""
+        notes = tuple(note for note in self.notes if note not in self.undiagnosed)
+        return self.model_copy(update={"notes": notes, "undiagnosed": ()})
+
     @property
     def runtime_version(self) -> str | None:
         """None for a target that states none: opverify's own then comes first."""
         package, version = next(iter(self.environment.versions.items()), (None, None))
         return None if package == "opverify" else version
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        return self.verdict.is_finding and self.repeated is None
 
     @property
     def fails_the_run(self) -> bool:

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from opverify.pipeline.core.causes import Cause
+
 
 class Verdict(StrEnum):
     """In order of precedence: over several draws, sizes or outputs, the earliest one here decides."""
@@ -16,6 +18,10 @@ class Verdict(StrEnum):
     UNSUPPORTED = "unsupported"
     INCONCLUSIVE = "inconclusive"
     PASS = "pass"
+
+    @classmethod
+    def of(cls, cause: Cause) -> "Verdict":
+        return _BY_CAUSE.get(cause, cls.MISMATCH)
 
     @property
     def is_finding(self) -> bool:
@@ -33,3 +39,13 @@ WRONG_VALUES = (Verdict.IMPRECISE, Verdict.MISMATCH)
 TELLING = (*FINDINGS, Verdict.UNSUPPORTED, Verdict.PASS)
 SILENT = tuple(verdict for verdict in Verdict if verdict not in TELLING)
 _PRECEDENCE = {verdict: place for place, verdict in enumerate(Verdict)}
+_BY_CAUSE = {
+    Cause.BAD_INPUT: Verdict.INVALID,
+    Cause.UNAVAILABLE: Verdict.ERROR,
+    Cause.DECLINED: Verdict.UNSUPPORTED,
+    Cause.UNPROVEN_DEVICE: Verdict.INCONCLUSIVE,
+    Cause.FAILED: Verdict.CRASH,
+    Cause.OUT_OF_MEMORY: Verdict.CRASH,
+    Cause.TIMED_OUT: Verdict.TIMEOUT,
+    Cause.LOST_PRECISION: Verdict.IMPRECISE,
+}

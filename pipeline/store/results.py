@@ -6,7 +6,7 @@ from sqlalchemy import select, tuple_, update
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.documents import from_document, to_document
-from opverify.pipeline.report.groups import likely_cause, urgency
+from opverify.pipeline.spec.findings import likely_cause, urgency
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.pair_digests import pair_digest

@@ -100,6 +100,7 @@ class BatchRow(Base):
     diagnose_at: Mapped[str | None] = mapped_column(Text)  # where its results are still to be diagnosed
     parent_id: Mapped[int | None] = mapped_column(Id)  # for a slice: the diagnosis that waits for its `answer`
     answer: Mapped[str | None] = mapped_column(String(64))
+    held: Mapped[str | None] = mapped_column(Text)  # findings that wait for a second conversion; one a line
     remaining: Mapped[int]
     places: Mapped[str] = mapped_column(Text, deferred=True)  # the case, target and position of each remaining result
     jobs: Mapped[str] = mapped_column(Text, deferred=True)  # one Job document a line

@@ -14,7 +14,6 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 
 from opverify.pipeline.core.digits import Digits
-from opverify.pipeline.core.errors import OpverifyError
 from opverify.pipeline.core.frozen import FrozenGraph, Port, Unfed
 from opverify.pipeline.core.host import installed_versions, processor
 from opverify.pipeline.core.precision import Precision
@@ -23,18 +22,6 @@ from opverify.pipeline.core.tensors import Shape, Tensors
 NO_OPTION = {"option": False}  # the metadata of a target's field that no spec can set
 
 _FINEST_FIRST = ("float32", "float16-weights", "tf32", "float16", "bfloat16", "int8-weights", "int8")
-
-
-class BadOutputs(OpverifyError):
-    """The runtime claims success, but its outputs are missing, short or unreadable. That is a mismatch."""
-
-
-class WrongInputs(OpverifyError):
-    """The converted model needs inputs that its source lacks. That is a mismatch."""
-
-
-class Unproven(OpverifyError):
-    """The runtime cannot be shown to use the device that was asked for. That is inconclusive."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +134,7 @@ class Target(ABC):
     converter_packages: ClassVar[tuple[str, ...]] = ()
     compiler_packages: ClassVar[tuple[str, ...]] = ()  # those of the converter's that `compile` needs
     runs_here: ClassVar[bool] = True  # False where no graph is run, so that there is nothing to time or to slice
+    keeps_its_process: ClassVar[bool] = True  # False if its programs start anew, so that no case can spoil another
     # These are imported before a child is forked, so they must start no thread.
     modules: ClassVar[tuple[str, ...]] = ()
     converter_modules: ClassVar[tuple[str, ...]] = ()  # beside TensorFlow, for a converter that needs it

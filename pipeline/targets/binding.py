@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opverify.pipeline.core.errors import InvalidInput, OpverifyError, Unavailable, Unsupported
+from opverify.pipeline.core.errors import InvalidInput, OpverifyError, Unavailable, Unsupported, WrongInputs
 from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.tensors import (
     TO_NCHW,
@@ -17,7 +17,7 @@ from opverify.pipeline.core.tensors import (
     shapes_agree,
     transposed,
 )
-from opverify.pipeline.targets.base import Artifact, FileInputs, Slot, WrongInputs
+from opverify.pipeline.targets.base import Artifact, FileInputs, Slot
 
 _KEEP_THE_LAYOUT = "Convert it with the model's own layout."
 DEFAULT_SIGNATURE = "serving_default"

@@ -49,8 +49,9 @@ def vendor_errors(who: str, declines: str, failure: type[OpverifyError] = Target
         if missing := _MISSING.search(raised := "".join(traceback.format_exception(error, limit=-1, chain=False))):
             raise _not_set_up(who, raised, missing) from None
         if not _is_a_slip(error, text) and (refusal := re.search(declines, text, re.IGNORECASE)):
-            raise Unsupported(f"{who} declines the graph: {excerpt(text, refusal.start())}") from None
-        raise failure(f"{who} failed: {excerpt(' '.join(text.split()))}") from None
+            raise _declined(who, excerpt(text, refusal.start())) from None
+        quote = excerpt(" ".join(text.split()))
+        raise failure(f"{who} failed: {quote}", quote=quote) from None
 
 
 def excuse_in(log: str, who: str, declines: Iterable[str], died: bool = False) -> Unavailable | Unsupported | None:
@@ -63,7 +64,7 @@ def excuse_in(log: str, who: str, declines: Iterable[str], died: bool = False) -
             return _not_set_up(who, end, missing)
     if died or _SLIP_IN_TEXT.search(end.rpartition("\n")[2]) or not (refusal := _refusal(log, declines)):
         return None
-    return Unsupported(f"{who} declines the graph: {excerpt(log, refusal.start())}")
+    return _declined(who, excerpt(log, refusal.start()))
 
 
 def excerpt(text: str, position: int = 0) -> str:
@@ -73,6 +74,10 @@ def excerpt(text: str, position: int = 0) -> str:
         start = text.find(" ", position - _MESSAGE_LENGTH // 2, position) + 1 or position
     line = text[start:].partition("\n")[0].strip()
     return line if len(line) <= _MESSAGE_LENGTH else line[:_MESSAGE_LENGTH] + "..."
+
+
+def _declined(who: str, quote: str) -> Unsupported:
+    return Unsupported(f"{who} declines the graph: {quote}", quote=quote)
 
 
 def _not_set_up(who: str, text: str, missing: re.Match[str]) -> Unavailable:

@@ -3,29 +3,58 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
-from typing import TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeVar
+
+import numpy as np
 
 from opverify.pipeline.core.digits import Digits
-from opverify.pipeline.core.errors import Unavailable, Unsupported
+from opverify.pipeline.core.errors import Failure, Unavailable, Unsupported
 from opverify.pipeline.core.frozen import FrozenGraph
 from opverify.pipeline.core.host import installed_version, processor
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.core.tensors import Tensors, numpy_dtype
 from opverify.pipeline.sandbox.child import poisoned_heap
-from opverify.pipeline.targets.base import Artifact, Loaded, Target
+from opverify.pipeline.spec.timing import Timing
+from opverify.pipeline.targets.base import Artifact, Declaration, Loaded, Target
+from opverify.pipeline.targets.timing import time_runs
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
+class Order:
+    """What an executor is asked to do."""
+
+    artifact: Artifact
+    inputs: Sequence[Tensors]
+    timeout: float
+    timing: Literal["full", "brief"] | None = None  # of the first inputs, in place of any outputs
+
+
+@dataclass(frozen=True)
 class Execution:
-    outputs: tuple[Tensors, ...]  # one set for each set of inputs
-    precision: Precision
-    device: str
+    outputs: tuple[Tensors, ...] = ()  # one set for each set of inputs, until a failure
+    precision: Precision = "float32"
+    device: str = ""
     notes: tuple[str, ...] = ()
     printed: Mapping[str, Digits] = field(default_factory=dict)  # of the outputs that came as text
-    declined: str | None = None  # why it refused the next set of inputs; what it gave before that still counts
+    failure: Failure | None = None
+    log: str = ""
+    timing: Timing | None = None
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What is known of it whether or not it ran."""
+
+    versions: Mapping[str, str] = field(default_factory=dict)
+    device: str | None = None
+    host: str | None = None
+
+
+def declare(target: Target) -> Declaration:
+    return target.declaration()
 
 
 def convert(target: Target, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
@@ -50,9 +79,14 @@ def versions(target: Target) -> dict[str, str]:
     return target.versions()
 
 
-def execute(target: Target, artifact: Artifact, samples: Sequence[Tensors]) -> Execution:
+def execute(target: Target, order: Order) -> Execution:
+    artifact = order.artifact
+    samples = [artifact.with_unfed(sample, draw) for draw, sample in enumerate(order.inputs)]
+    if order.timing:
+        timing = time_runs(lambda: load(target, artifact), samples[0], briefly=order.timing == "brief")
+        nodes = target.profile(artifact, samples[0]) if order.timing == "full" else {}
+        return Execution(timing=replace(timing, nodes_ms=dict(sorted(nodes.items(), key=lambda pair: -pair[1]))))
     outputs: list[Tensors] = []
-    samples = [artifact.with_unfed(sample, draw) for draw, sample in enumerate(samples)]
     # The reference starts each sample from the saved state, and only a new load gives a file's state back.
     afresh = artifact.supplied and artifact.stateful
     declined = None
@@ -61,11 +95,11 @@ def execute(target: Target, artifact: Artifact, samples: Sequence[Tensors]) -> E
             loaded = load(target, artifact)
             with closing(loaded), poisoned_heap(), _imports_checked():
                 for sample in sequence:
-                    outputs.append(_returned(loaded.run(sample), Mapping, f"{target.name}'s run()"))
+                    outputs.append(_arrays(loaded.run(sample), f"{target.name}'s run()"))
     except Unsupported as refusal:
         if not outputs:
             raise
-        declined = str(refusal)
+        declined = refusal.failure
     notes = loaded.notes
     contents = artifact.contents
     goes_by_the_file = contents.left_in_float or (contents.found and loaded.precision == contents.precision)
@@ -85,6 +119,13 @@ def load(target: Target, artifact: Artifact) -> Loaded:
         if any(port.dtype == "bfloat16" for port in (*artifact.inputs, *artifact.outputs)):
             numpy_dtype("bfloat16")  # runtimes count on NumPy having been taught this one
         return _returned(target.load(artifact), Loaded, f"{target.name}'s load()")
+
+
+def _arrays(outputs: Tensors, by: str) -> Tensors:
+    return {
+        name: np.asarray(values) if hasattr(values, "__array__") else _returned(values, np.ndarray, by)
+        for name, values in _returned(outputs, Mapping, by).items()
+    }
 
 
 def _returned(value: T, kind: type, by: str) -> T:

@@ -11,7 +11,7 @@ from opverify.pipeline.core.errors import TargetFailure, Unavailable, Unsupporte
 from opverify.pipeline.core.frozen import FrozenGraph
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.core.tensors import Tensors
-from opverify.pipeline.sandbox.processes import died_of
+from opverify.pipeline.sandbox.processes import died_of, signal_name
 from opverify.pipeline.targets.base import Artifact, Loaded, Script, Target
 from opverify.pipeline.targets.binding import in_order
 from opverify.pipeline.targets.blame import excerpt, excuse_in
@@ -93,5 +93,6 @@ def _errors(who: str) -> Iterator[None]:
         if excuse := excuse_in(log, who, [_DECLINES], died=status < 0):
             raise excuse from None
         if status < 0:
-            raise TargetFailure(f"{who} {died_of(-status)}.") from None
-        raise TargetFailure(f"{who} failed: {excerpt(log, max(log.find('error'), 0))}") from None
+            raise TargetFailure(f"{who} {died_of(-status)}.", signal=signal_name(-status)) from None
+        quote = excerpt(log, max(log.find("error"), 0))
+        raise TargetFailure(f"{who} failed: {quote}", quote=quote) from None

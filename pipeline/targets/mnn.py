@@ -11,13 +11,13 @@ from typing import Literal
 
 import numpy as np
 
-from opverify.pipeline.core.errors import InvalidInput, TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.core.errors import InvalidInput, TargetFailure, Unavailable, Unproven, Unsupported
 from opverify.pipeline.core.frozen import FrozenGraph, Port
 from opverify.pipeline.core.host import has_float16_arithmetic
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.core.tensors import Array, Shape, Tensors
 from opverify.pipeline.sandbox.child import read_log
-from opverify.pipeline.targets.base import Artifact, Contents, Loaded, Script, Slot, Unproven, coarsest
+from opverify.pipeline.targets.base import Artifact, Contents, Loaded, Script, Slot, coarsest
 from opverify.pipeline.targets.binding import bind_inputs, bind_outputs, narrowed
 from opverify.pipeline.targets.blame import excerpt, vendor_errors
 from opverify.pipeline.targets.files.flow import Entry
@@ -171,4 +171,4 @@ def _errors(who: str) -> Iterator[None]:
                 raise Unsupported(f"{who} declines the graph: {excerpt(log, refusal.start())}") from None
             complaint = re.search(r"error|fail|can't", log, re.IGNORECASE)
             cause = f": {excerpt(log, complaint.start())}" if complaint else "."
-            raise TargetFailure(f"{who} {what}{cause}") from None
+            raise TargetFailure(f"{who} {what}{cause}", quote=cause) from None

@@ -2,22 +2,21 @@
 
 import statistics
 import time
+from collections.abc import Callable
 from contextlib import closing
 
 from opverify.pipeline.core.tensors import Tensors
 from opverify.pipeline.spec.timing import Timing
-from opverify.pipeline.targets.base import Artifact, Target
-from opverify.pipeline.targets.halves import load
+from opverify.pipeline.targets.base import Loaded
 
-_WARM_UP_RUNS, _WARM_UP_SECONDS = 10, 0.2
-_FEWEST_RUNS, _MOST_RUNS, _SECONDS = 7, 1000, 0.5
+# The fewest runs, the most runs, and the seconds after which no more are started.
+_WARM_UP, _FULL, _BRIEF = (1, 10, 0.2), (7, 1000, 0.5), (2, 50, 0.05)
 
 
-def time_execution(target: Target, artifact: Artifact, inputs: Tensors, convert_ms: float) -> Timing:
+def time_runs(load: Callable[[], Loaded], inputs: Tensors, briefly: bool) -> Timing:
     """Inside a sandbox child."""
-    inputs = artifact.with_unfed(inputs)
     start = time.perf_counter()
-    loaded = load(target, artifact)
+    loaded = load()
     loaded.run(inputs)
     load_ms = (time.perf_counter() - start) * 1000
 
@@ -30,8 +29,8 @@ def time_execution(target: Target, artifact: Artifact, inputs: Tensors, convert_
         return times
 
     with closing(loaded):
-        runs(1, _WARM_UP_RUNS, _WARM_UP_SECONDS)
-        times = runs(_FEWEST_RUNS, _MOST_RUNS, _SECONDS)
+        if not briefly:
+            runs(*_WARM_UP)
+        times = runs(*_BRIEF if briefly else _FULL)
     low, median, high = statistics.quantiles(times)
-    nodes = dict(sorted(target.profile(artifact, inputs).items(), key=lambda pair: -pair[1]))
-    return Timing(convert_ms, load_ms, median, high - low, len(times), nodes)
+    return Timing(0, load_ms, median, high - low, len(times), {})

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import pickle
 import shutil
 import socket
 import sqlite3
@@ -14,12 +15,15 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import MetaData, delete, insert, select, text
 
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.run.bundles.judging import judge_bundle
+from opverify.pipeline.spec.findings import likely_cause
 from opverify.pipeline.store.backups import restore_backup
 from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.engines import connect, database_url
 from opverify.pipeline.store.history_tables import DestinationRow, ScheduleRow
+from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.runs import find_run
 from opverify.pipeline.store.schema import MIGRATIONS
 from opverify.web.app import create_app
@@ -106,9 +110,58 @@ def test_queued_work_is_done_and_an_op_case_goes_on_in_its_series(release, known
     assert again["case_id"] == known["answers"]["runs/4/report"]["results"][0]["case_id"]
 
 
+def test_work_that_was_on_its_way_to_a_device_is_converted_again(release, known):
+    with closing(sqlite3.connect(release / "home/opverify.db")) as database, database:
+        shipped = "need = replace(need, 'verify', 'execute'), parcel = hex(zeroblob(32))"
+        database.execute(f"UPDATE batches SET {shipped} WHERE run_id = ?", [known["queued"]])
+        database.execute("DELETE FROM schedules")
+        database.execute(f"DELETE FROM {DestinationRow.__tablename__}")
+    settings = Settings(home=release / "home", database_url=None, broker_url=None)
+    with open_store(settings) as store, Lab(settings, store, 1):
+        (result,) = wait_until(lambda: list(read_results(store, known["queued"])), "the run")
+    assert result.verdict == "pass"
+
+
+def test_what_was_said_in_words_becomes_a_code(release):
+    with closing(sqlite3.connect(release / "home/opverify.db")) as database, database:
+        (document,) = database.execute("SELECT document FROM results WHERE run_id = 1").fetchone()
+        died = {"verdict": "crash", "message": "The runtime died of SIGBUS (Bus error).", "outputs": []}
+        crash = json.loads(document) | died | {"notes": ["It was not diagnosed. It was cancelled.", "Another."]}
+        database.execute("UPDATE results SET document = ? WHERE run_id = 1", [json.dumps(crash, separators=",:")])
+    with open_store(Settings(home=release / "home", database_url=None)) as store:
+        (crashed,), (wrong,) = (read_results(store, run) for run in (1, 2))
+    assert (likely_cause(crashed), crashed.without_excuses().notes) == ("dies of SIGBUS", ("Another.",))
+    assert wrong.cause == "wrong_values"
+
+
 def test_a_bundle_that_was_out_during_the_upgrade_is_judged(release):
-    _, results = judge_bundle(release / "bundle-results.zip", release / "home", lambda plan: plan)
-    assert {result.verdict for result in results} == {"pass"}
+    (result,) = judge_bundle(release / "bundle-results.zip", release / "home", lambda plan: plan)[1]
+    assert (result.verdict, result.draws, result.environment.versions["MNN"]) == ("pass", {"pass": 3}, "3.6.1")
+
+
+@pytest.mark.parametrize(
+    ("record", "verdict", "cause"),
+    [({}, "mismatch", "wrong values"), ({"verdict": "crash", "message": "It died of SIGSEGV."}, "crash", "SIGSEGV")],
+)
+def test_such_a_bundle_brings_its_findings_home(release, tmp_path, record, verdict, cause):
+    with zipfile.ZipFile(release / "bundle-results.zip") as right, zipfile.ZipFile(tmp_path / "r.zip", "w") as wrong:
+        for name in right.namelist():
+            content = right.read(name.replace("1.npz", "0.npz"))
+            wrong.writestr(name, json.dumps(json.loads(content) | record) if "record" in name else content)
+    (result,) = judge_bundle(tmp_path / "r.zip", release / "home", lambda plan: plan)[1]
+    assert (result.verdict, result.repeated) == (verdict, None)
+    assert cause in likely_cause(result)
+
+
+def test_a_pickle_in_the_place_of_such_a_bundles_plan_runs_nothing(release, tmp_path):
+    class Mischief:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    next(release.glob("home/bundles/*/plan")).write_bytes(pickle.dumps(Mischief()))
+    with pytest.raises(InvalidInput, match="damaged"):
+        judge_bundle(release / "bundle-results.zip", release / "home", lambda plan: plan)
+    assert not (tmp_path / "made").exists()
 
 
 def test_a_releases_backup_is_restored_and_stays_as_that_release_wrote_it(release, known, store):

@@ -10,7 +10,7 @@ from urllib.request import Request, urlopen
 import psutil
 import pytest
 
-from tests.support.devices import Device, device_host
+from tests.support.devices import Converter, Device, device_host
 from tests.support.lab import TANH_GRAPH, op_suite, running_lab
 from tests.support.servers import Redis, running, wait_until
 
@@ -22,7 +22,9 @@ def lab(tmp_path_factory, postgresql):
         services = {"database_url": postgresql.new_database(), "broker_url": redis.url}
         with running_lab(folder, lease_seconds=6, log_format="json", **services) as lab:
             lab.serve()
-            lab.cpu = lab.worker("--name", "cpu", "--target", "xla", environment=lab.elsewhere("cpu"))
+            lab.converter = Converter(folder / "converter")
+            environment = lab.elsewhere("cpu") | lab.converter.environment
+            lab.cpu = lab.worker("--name", "cpu", "--target", "xla", environment=environment)
             lab.device_host = device_host(folder / "device-host")
             yield lab
 
@@ -71,7 +73,7 @@ def test_a_device_gives_the_results_of_a_local_run_and_so_does_the_command(lab, 
     for where in ([], ["--server", lab.url, "--device", "twin"]):
         lab.command(*sweep, *where, "--json", tmp_path / "report.json", status=None, token=lab.token)
         results = json.loads((tmp_path / "report.json").read_text())["results"]
-        keys = ("case", "case_id", "target", "verdict", "stage", "outputs", "draws", "sizes", "again")
+        keys = ("case", "case_id", "target", "verdict", "stage", "outputs", "draws", "sizes", "again", "repeated")
         reports.append([lab.last_status, *({key: result[key] for key in keys} for result in results)])
     assert reports[0] == reports[1]
     assert {"pass", "unsupported"} <= set(verdicts(reports[0][1:]))
@@ -102,8 +104,18 @@ def test_a_finding_of_a_healthy_device_stands_and_is_diagnosed_on_its_class(lab,
     assert (result["verdict"], result["culprits"], other.runs) == ("mismatch", ["y"], []), result["notes"]
     with urlopen(Request(lab.url + result["reproducers"][0], headers={"Authorization": f"Bearer {lab.token}"})) as file:
         assert {"model.pb", "reproduce.py"} <= set(zipfile.ZipFile(BytesIO(file.read())).namelist())
-    (logged,) = [line for line in map(json.loads, wrong.worker.output.splitlines()) if "case_id" in line]
+    logged, *_ = [line for line in map(json.loads, wrong.worker.output.splitlines()) if "case_id" in line]
     assert (logged["run"], logged["case_id"]) == (run_id, result["case_id"])
+
+
+@pytest.mark.parametrize(("turns", "repeated"), [("x", False), ("xx", True)])
+def test_a_devices_finding_is_converted_again_and_returns_to_that_device(lab, device, turns, repeated):
+    first, second = device(f"first-{turns}"), device(f"second-{turns}")
+    lab.converter.spoil(turns)
+    model = {"model": lab.upload("tanh.pbtxt", TANH_GRAPH), "input_shapes": {"x": [len(turns) + 40]}}
+    (result,) = lab.results(lab.submit({"targets": ["mnn"], "cases": [model]}, device="any"))
+    assert (result["verdict"], result["repeated"], lab.converter.turns_left) == ("mismatch", repeated, "")
+    assert bool(first.runs) != bool(second.runs)
 
 
 def test_two_workers_of_one_device_never_run_at_the_same_time(lab, device):
@@ -148,7 +160,7 @@ def test_a_worker_that_does_not_fit_refuses_to_start_and_says_why(lab):
         return worker.output
 
     *python, main = lab.device_host
-    newer = [*python, f"from opverify.workers import ledger; ledger.PROTOCOL += 1; {main}"]
+    newer = [*python, f"from opverify.workers.protocol import ledger; ledger.PROTOCOL += 1; {main}"]
     assert "Upgrade the server first" in refusal("--device", "new", program=newer)
     assert "token create NAME --worker" in refusal("--device", "d", token=lab.token)
     assert "needs TensorFlow" in refusal()

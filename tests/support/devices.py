@@ -44,6 +44,39 @@ Mnn.load = load_with_faults
 """
 
 
+_SPOILT_CONVERSIONS = """
+import dataclasses, pathlib
+from opverify.pipeline.targets.mnn import Mnn
+
+diary, convert = pathlib.Path(__file__).with_name("turns"), Mnn.convert
+
+def convert_with_faults(target, graph, samples):
+    if b"Tanh" in graph.data and (turns := diary.read_text()):
+        diary.write_text(turns[1:])
+        graph = dataclasses.replace(graph, data=graph.data.replace(b"Tanh", b"Relu"))
+    return convert(target, graph, samples)
+
+Mnn.convert = convert_with_faults
+"""
+
+
+class Converter:
+    """MNN's, in processes with this environment. It takes a Tanh for a Relu, once for each of its turns."""
+
+    def __init__(self, folder):
+        folder.mkdir()
+        (folder / "sitecustomize.py").write_text(_SPOILT_CONVERSIONS)
+        self.environment, self._diary = {"PYTHONPATH": str(folder)}, folder / "turns"
+        self.spoil("")
+
+    def spoil(self, turns):
+        self._diary.write_text(turns)
+
+    @property
+    def turns_left(self):
+        return self._diary.read_text()
+
+
 class Device:
     def __init__(self, lab, folder, name, *arguments, program):
         self.folder = folder

@@ -1,4 +1,7 @@
-"""What sandbox tests run in a child. It is a module of its own because a child imports what it calls."""
+"""What sandbox tests run in a child. It is a module of its own because a child imports what it calls.
+
+Arguments and answers cross by their annotations.
+"""
 
 import ctypes
 import os
@@ -32,7 +35,7 @@ def miss_a_library():
     os._exit(127)
 
 
-def hang_in_native_code(pid_file=None):
+def hang_in_native_code(pid_file: str | None = None):
     helper = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
     if pid_file:
         Path(pid_file).write_text(f"{os.getppid()} {os.getpid()} {helper.pid}\n")
@@ -50,19 +53,35 @@ def get_killed():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def leave_a_file():
+def leave_a_file() -> list[str]:
     found = [entry.name for entry in Path().iterdir()]
     Path("output.bin").write_text("stale")
     return found
 
 
-def read_unwritten_memory():
+def read_unwritten_memory() -> np.ndarray:
     np.full(20_000, 7, np.float32)  # freed at once, as an earlier answer would be
     with poisoned_heap():
         return np.empty(20_000, np.float32)
 
 
-def environment():
+def pid() -> int:
+    return os.getpid()
+
+
+def complain(text: str):
+    print(text, file=sys.stderr)
+
+
+def divide(a: int, b: int) -> float:
+    return a / b
+
+
+def leave():
+    sys.exit()
+
+
+def environment() -> dict[str, str]:
     return dict(os.environ)
 
 

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from opverify.pipeline.core.codec import decode, encode
 from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.judge.judge import Judge, compare
 from opverify.pipeline.run.plan import beside, plan_suite
+from opverify.pipeline.run.prepared import Prepared
 from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.spec.suites import Suite
 
@@ -44,11 +46,11 @@ def job_of(case, targets=("xla",), **suite):
 
 
 def prepare_here(case, precision="float32", **suite):
-    from opverify.pipeline.run.prepare import prepare
+    from opverify.pipeline.run.prepare import prepare_case
 
     job = job_of(case, **suite)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        return prepare(job, sorted({"float32", precision}))
+        return decode(encode(prepare_case(job, sorted({"float32", precision})), Prepared), Prepared)  # as from a child
 
 
 def normal(*shape, scale=1.0, seed=0):

@@ -50,7 +50,7 @@ def test_every_verdict_has_its_own_sentence(viewer, store, verdict):
 
 
 def test_the_page_and_the_report_draw_the_same_charts(viewer, store):
-    around = Neighbours(before=[Neighbour(node="in", op="Placeholder", shape=(3, 4))], outputs=["y"])
+    around = Neighbours(before=[Neighbour(node="in", op="Placeholder", is_input=True, shape=(3, 4))], outputs=["y"])
     fault = Fault(nodes=["y"], ops=["Neg"], verdict="mismatch", message="off", neighbours=around)
     layers = [Layer(node=name, op="Neg", alone={"verdict": "pass", "units": 1}) for name in "ab"]
     recorded(store, Verdict.MISMATCH, outputs=[wrong_output()], diagnosis=Diagnosis(faults=[fault]), layers=layers)

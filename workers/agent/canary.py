@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from opverify.pipeline.run.cargo import Cargo
+from opverify.pipeline.run.station import Station
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.op_cases import OpCase
 from opverify.pipeline.spec.targets import TargetSpec, parse_target
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.workers.agent.split_stages import SplitStages
-from opverify.workers.protocol.parcels import Cargo, Parcel
+from opverify.workers.agent.halves import convert_here, execute_here
+from opverify.workers.protocol.parcels import Parcel
 from opverify.workers.protocol.routing import wanted_as
 
 # Small whole numbers, whose sums are exact at every precision.
@@ -38,15 +40,15 @@ class Canary:
     job: Job
     cargo: Cargo
 
-    def check(self, stages: SplitStages) -> None:
-        result = stages.unpack(self.job, self.cargo)
+    def check(self, station: Station) -> None:
+        _, result = execute_here(station, self.job, self.cargo)
         if result.verdict in _SICK:
             raise Sick(self, f"its canary on {result.target} gave {result.verdict}: {result.message.rstrip('.')}")
 
 
-def pack_canary(stages: SplitStages, target: TargetSpec, parcel: Parcel) -> None:
+def pack_canary(station: Station, target: TargetSpec, parcel: Parcel) -> None:
     """A device has no TensorFlow, so the canary comes with its work. There is none if it does not convert."""
-    if target.name != "recorded" and isinstance(cargo := stages.pack(_job(target)), Cargo):
+    if target.name != "recorded" and isinstance(cargo := convert_here(station, _job(target)), Cargo):
         parcel.put(_KEY, cargo)
 
 

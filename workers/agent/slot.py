@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import cast
 
 from opverify.pipeline.core.errors import OpverifyError, Unavailable
+from opverify.pipeline.run.station import Station
 from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.spec.pairs import jobs_for, pairs_of, results_for
 from opverify.pipeline.spec.results import Result
@@ -15,7 +15,6 @@ from opverify.pipeline.spec.verdicts import Verdict
 from opverify.workers.agent.canary import Sick
 from opverify.workers.agent.presence import Presence
 from opverify.workers.agent.reporter import Reporter
-from opverify.workers.agent.split_stages import SplitStages
 from opverify.workers.agent.steps import carry_out
 from opverify.workers.agent.workspace import Interrupted, workspace_for
 from opverify.workers.protocol.ledger import Lease
@@ -51,8 +50,8 @@ class Slot:
         if (sick := self._presence.failed_canary) is None:
             return False
 
-        def check(stages: SplitStages) -> Iterator[Result]:
-            sick.canary.check(stages)
+        def check(station: Station) -> Iterator[Result]:
+            sick.canary.check(station)
             self._presence.failed_canary = None
             yield from ()
 
@@ -94,7 +93,7 @@ class Slot:
             message = f"The worker failed ({type(error).__name__}: {error}); see its log." if is_ours else str(error)
             log.error("The batch failed. %s", error, exc_info=is_ours, extra=reporter.ids)
             failed = results_for(jobs_for(lease.jobs, to_do), Verdict.ERROR, message)
-            for result in [lease.finding.noted(f"It could not be diagnosed. {message}")] if lease.finding else failed:
+            for result in [lease.finding.excused(f"It could not be diagnosed. {message}")] if lease.finding else failed:
                 reporter.add(result)
             return None
 
@@ -102,12 +101,12 @@ class Slot:
         if reporter.interrupted or self._presence.sickness:
             raise Interrupted
 
-    def _carry_out(self, work: Callable[[SplitStages], Iterator[Result]]) -> Iterator[Result]:
+    def _carry_out(self, work: Callable[[Station], Iterator[Result]]) -> Iterator[Result]:
         with self._verifier_lock:
             if self._stopping.is_set():
                 raise Interrupted
-            self._verifier = self._verifier or Verifier(self._presence.settings, 1, self._presence.zygotes, SplitStages)
-            return self._verifier.in_slots([work], lambda stages, task: task(cast(SplitStages, stages)))
+            self._verifier = self._verifier or Verifier(self._presence.settings, 1, self._presence.zygotes)
+            return self._verifier.at_stations([work], lambda station, task: task(station))
 
     def _as_recorded(self, result: Result, lease: Lease, reporter: Reporter) -> Result:
         ids = {**reporter.ids, "case": result.case, "case_id": result.case_id, "target": result.target}

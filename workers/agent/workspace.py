@@ -42,7 +42,7 @@ class Workspace:
         self.folder, self.lease, self._ledger, self._reporter = folder, lease, ledger, reporter
         self.left: str | None = None  # the digest of the parcel for the next step
         self._numbers = itertools.count()
-        self._folders = {str(folder)}
+        self.folders = {str(folder)}  # with those of other workers, in which they found the same files
 
     def local(self, job: Job) -> Job:
         return relocated(job, self._locate)
@@ -78,13 +78,9 @@ class Workspace:
         if self._reporter.interrupted:
             raise Interrupted
 
-    def note_folder(self, folder: str) -> None:
-        """Of another worker, in which it found the same files."""
-        self._folders.add(folder)
-
     def as_the_user_knows_it(self, report: Report) -> Report:
         """With files called by the names they were sent under, since this folder will be gone."""
-        folders = "|".join(map(re.escape, tuple(self._folders)))
+        folders = "|".join(map(re.escape, tuple(self.folders)))
         own_paths = re.compile(rf"(?:{folders})/[0-9a-f]{{64}}(?:-unpacked)?/")
 
         def renamed(value: object) -> object:

@@ -13,8 +13,8 @@ from opverify.workers.protocol.routing import Need, Profile
 
 # Raise PROTOCOL when a job, a result, a parcel or a call changes so that an older worker would misread it. The server
 # is upgraded first, so it goes on serving every version from OLDEST_PROTOCOL on.
-PROTOCOL = 1
-OLDEST_PROTOCOL = 1
+PROTOCOL = 2
+OLDEST_PROTOCOL = 2
 PROTOCOL_HEADER = "Opverify-Protocol"
 
 

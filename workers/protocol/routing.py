@@ -39,7 +39,7 @@ class Priority(IntEnum):
 class Step(StrEnum):
     VERIFY = "verify"  # every stage, on one CPU worker
     CONVERT = "convert"  # prepare and convert, after which the batch is to be executed
-    EXECUTE = "execute"  # execute and judge
+    EXECUTE = "execute"  # execute and judge, after which any findings are to be converted again
     DIAGNOSE = "diagnose"
     SLICE = "slice"  # one execution on a device, for a diagnosis
     INSPECT = "inspect"  # open a model, and say what it has

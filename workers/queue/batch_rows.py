@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from opverify.pipeline.core.documents import from_document, to_document
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.pairs import Pair, jobs_for, pairs_of
+from opverify.pipeline.spec.results import Result
 from opverify.pipeline.store.tables import BatchRow, BatchState
 from opverify.workers.protocol.routing import Need, Step
 
@@ -27,6 +28,15 @@ def read_places(batch: BatchRow) -> dict[Pair, int]:
 
 def write_places(batch: BatchRow, places: Mapping[Pair, int]) -> None:
     batch.places, batch.remaining = json.dumps([(*pair, position) for pair, position in places.items()]), len(places)
+
+
+def read_held(batch: BatchRow) -> dict[Pair, Result]:
+    results = (from_document(Result, line) for line in (batch.held or "").splitlines())
+    return {(result.case, result.target): result for result in results}
+
+
+def write_held(batch: BatchRow, held: Mapping[Pair, Result]) -> None:
+    batch.held = "\n".join(map(to_document, held.values())) or None
 
 
 def requeue(batch: BatchRow) -> None:

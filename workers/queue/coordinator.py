@@ -12,7 +12,7 @@ from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.tables import BatchRow, BatchState
 from opverify.workers.protocol.routing import Need, Profile, Step, read_need
-from opverify.workers.queue.batch_rows import requeue
+from opverify.workers.queue.batch_rows import read_held, requeue
 from opverify.workers.queue.locked_batch import LockedBatch
 from opverify.workers.queue.locked_errand import lock_batch
 from opverify.workers.queue.roster import Member, members, ready_ones, why_unmet
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 MOST_LOSSES = 4
 _SENT_AT_ONCE = 200
 _IN_FLIGHT = timedelta(seconds=10)  # how long a message that has left the queue may take to become a claim
+_HELD_WAIT = timedelta(minutes=2)  # findings do not wait long for a device that has gone
 _QUEUED = BatchRow.state == BatchState.QUEUED
 
 
@@ -104,12 +105,14 @@ class Coordinator:
 
     def _expire(self) -> None:
         with self._store.reading() as session:
-            overdue = (_QUEUED, BatchRow.unserved_since < database_time(session) - self._wait)
-        for batch_id in self._ids(*overdue):
-            with self._store.writing() as session:
-                if batch := lock_batch(session, batch_id, *overdue):
-                    waited = f"{self._wait.total_seconds():g} s (OPVERIFY_WAIT_SECONDS)"
-                    batch.give_up(Verdict.SKIPPED, f"Nobody took it in {waited}. {batch.row.problem}")
+            now = database_time(session)
+        for wait, only in ((self._wait, _QUEUED), (_HELD_WAIT, BatchRow.held.is_not(None))):
+            for batch_id in self._ids(*(overdue := (_QUEUED, only, BatchRow.unserved_since < now - wait))):
+                with self._store.writing() as session:
+                    batch = lock_batch(session, batch_id, *overdue)
+                    if batch and (wait is self._wait or len(read_held(batch.row)) == batch.row.remaining):
+                        waited = f"{wait.total_seconds():g} s" + " (OPVERIFY_WAIT_SECONDS)" * (wait is self._wait)
+                        batch.give_up(Verdict.SKIPPED, f"Nobody took it in {waited}. {batch.row.problem}")
 
     def _notice_lost_messages(self, broker: "Broker") -> None:
         if broker.was_emptied():

@@ -100,8 +100,7 @@ class DatabaseLedger:
             elif isinstance(batch, LockedErrand):
                 batch.answer(self._store.artifacts.path_of(parcel).read_text())
             else:
-                batch.row.parcel, batch.row.need, batch.row.losses = parcel, batch.need.then(Step.EXECUTE).text, 0
-                requeue(batch.row)
+                batch.forward(parcel)
 
     def slice(self, ticket: Ticket, parcel: str) -> SliceState:
         with self._store.writing() as session:

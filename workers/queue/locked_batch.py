@@ -17,7 +17,16 @@ from opverify.pipeline.store.results import add_results, replace_result, result_
 from opverify.pipeline.store.runs import end_run, lock_run
 from opverify.pipeline.store.tables import BatchRow, BatchState, ResultRow, RunRow, RunState, WorkerRow
 from opverify.workers.protocol.routing import ANY_DEVICE, ANYWHERE, Need, Placement, Profile, Step, read_need
-from opverify.workers.queue.batch_rows import all_jobs, new_batch, open_jobs, read_places, write_places
+from opverify.workers.queue.batch_rows import (
+    all_jobs,
+    new_batch,
+    open_jobs,
+    read_held,
+    read_places,
+    requeue,
+    write_held,
+    write_places,
+)
 from opverify.workers.queue.batches import by_target
 from opverify.workers.queue.roster import members
 
@@ -44,9 +53,10 @@ class LockedBatch:
         """Its last result ends the batch, and the last batch ends the run."""
         places = read_places(self.row)
         results = without_outgrown_issues(self._session, results)
-        fresh = [(places.pop(pair), result) for result in results if (pair := (result.case, result.target)) in places]
-        if not fresh:
+        if not (results := [result for result in results if (result.case, result.target) in places]):
             return
+        final = results if self.need.step is Step.DIAGNOSE else self._not_held_back(results)
+        fresh = [(places.pop(pair), result) for result in final if (pair := (result.case, result.target)) in places]
         if self.need.step is Step.DIAGNOSE:
             replace_result(self._session, self._run, *fresh[0])
         else:
@@ -58,10 +68,19 @@ class LockedBatch:
         if not places:
             self.close()
 
+    def forward(self, parcel: str) -> None:
+        """What is converted goes to a device. What a device finds comes back, and then returns to its like."""
+        need = self.need.then(Step.EXECUTE if self.need.step is Step.CONVERT else Step.CONVERT)
+        if need.step is Step.CONVERT:
+            place = where_it_ran(self._session, self.row).model_copy(update={"label": need.placement.label})
+            need = need.model_copy(update={"placement": place})
+        self.row.parcel, self.row.need, self.row.losses = parcel, need.text, 0
+        requeue(self.row)
+
     def give_up(self, verdict: Verdict, message: str) -> None:
         """End the batch with that verdict for all that is left. A finding stays one, though nobody diagnoses it."""
         if finding := finding_of(self._session, self.row):
-            self.record([finding.noted(f"It was not diagnosed. {message}")])
+            self.record([finding.excused(f"It was not diagnosed. {message}")])
         elif self.row.remaining:
             self.record(results_for(open_jobs(self.row), verdict, message))
         else:
@@ -92,6 +111,20 @@ class LockedBatch:
         elif not self._queue_diagnoses():
             end_run(self._session, self._run, RunState.FINISHED)
 
+    def _not_held_back(self, results: Sequence[Result]) -> list[Result]:
+        """A finding waits for its second conversion. If that comes to nothing, the finding stands as it was."""
+        held, final = read_held(self.row), []
+        for result in results:
+            earlier = held.pop(pair := (result.case, result.target), None)
+            if result.is_unconfirmed and self.need.step is Step.EXECUTE:
+                held[pair] = result
+            elif earlier and not result.verdict.is_finding:
+                final.append(earlier.noted(f"Its second try ended as {result.verdict}: {result.message}"))
+            else:
+                final.append(result)
+        write_held(self.row, held)
+        return final
+
     def _queue_diagnoses(self) -> bool:
         """When every result is in, as in a local run, so that one of many alike can stand in for the rest."""
         asking = select(BatchRow).where(BatchRow.run_id == self._run.id, BatchRow.diagnose_at.is_not(None))
@@ -117,7 +150,7 @@ class LockedBatch:
                 self.add_sibling(new_batch(need, self.row.priority, [job], {pair: position}))
             else:
                 note = f"It was not diagnosed, since {stand_in.case} stands for it."
-                replace_result(self._session, self._run, position, result.noted(note))
+                replace_result(self._session, self._run, position, result.excused(note))
         return bool(wanted)
 
 

@@ -7,7 +7,6 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.documents import from_document
-from opverify.pipeline.diagnose.selection import without_excuses
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import database_time
@@ -78,7 +77,7 @@ def subject_of(session: Session, errand_id: int) -> Result | None:
     """The result that the errand is to diagnose."""
     place = select(ResultRow.run_id, ResultRow.position).join(ErrandRow).where(ErrandRow.id == errand_id)
     row = session.execute(place).one_or_none()
-    return without_excuses(result_at(session, *row)) if row else None
+    return result_at(session, *row).without_excuses() if row else None
 
 
 def run_served_by(session: Session, batch: BatchRow) -> int | None:

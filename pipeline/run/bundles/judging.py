@@ -1,48 +1,50 @@
 """Judge what a bundle's runner sent back."""
 
-import pickle
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from opverify.pipeline.core.digits import Digits
+from opverify.pipeline.core.codec import Unreadable, decode
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.limits import GIB, UNPACKED_BYTES
-from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.data.files import os_errors_reported
-from opverify.pipeline.data.npy import read_npz
-from opverify.pipeline.run.bundles.packing import Kept, task_name
-from opverify.pipeline.run.bundles.runner import IDENTITY
-from opverify.pipeline.run.judgement import Outcome, judge_variant
-from opverify.pipeline.run.prepared import Variant
-from opverify.pipeline.run.summary import summarise
+from opverify.pipeline.run.bundles import from_0_1_0
+from opverify.pipeline.run.bundles.kept import PLAN, Kept, KeptJob, task_name
+from opverify.pipeline.run.bundles.runner import IDENTITY, Ran
+from opverify.pipeline.run.cargo import execute_and_judge, result_of
+from opverify.pipeline.run.confirming import Course, Execute, after_converting, after_executing
+from opverify.pipeline.run.judgement import Outcome
+from opverify.pipeline.run.stages import Conversion
+from opverify.pipeline.sandbox.past import FRESH, Past
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.targets.halves import Execution
+from opverify.pipeline.targets.halves import Execution, Order, Runtime
+
+_UNREACHED = Outcome(Verdict.SKIPPED, "The bundle's runner was stopped before this case.", "execute")
 
 
 class _Identity(BaseModel):
     bundle: str = Field(pattern=r"^[0-9a-f]{16}$")
 
 
-class _Record(BaseModel):
-    host: str
-    versions: dict[str, str]
-    device: str | None
-    log: str
-    precision: Precision = "float32"
-    notes: tuple[str, ...] = ()
-    printed: dict[str, Digits] = {}
-    declined: str | None = None
-    verdict: Literal["crash", "timeout", "mismatch", "invalid", "error", "unsupported"] | None = None  # never a pass
-    message: str = ""
+@dataclass(frozen=True)
+class FromBundle:
+    """The executor whose work is already done."""
+
+    executions: Iterator[Execution]
+
+    def __call__(self, order: Order, past: Past | None = None) -> tuple[Execution, Past]:
+        if (execution := next(self.executions, None)) is None:
+            raise Unreadable("lacks an execution")
+        return execution, FRESH
 
 
 def judge_bundle(file: Path, home: Path, adjust: Callable[[Plan], Plan]) -> tuple[Plan, list[Result]]:
@@ -53,55 +55,46 @@ def judge_bundle(file: Path, home: Path, adjust: Callable[[Plan], Plan]) -> tupl
             if any(member.file_size > UNPACKED_BYTES for member in archive.infolist()):
                 raise InvalidInput(f"{file} has a member past the limit of {UNPACKED_BYTES // GIB} GiB.")
             kept = home / "bundles" / _Identity.model_validate_json(archive.read(IDENTITY)).bundle
-            plan = adjust(_kept(kept / "plan"))
-            judged = (_judge(archive, number, job, _kept(kept / str(number))) for number, job in enumerate(plan.jobs))
-            return plan, [result for results in judged for result in results]
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValidationError):
+            if not from_0_1_0.wrote(kept):
+                return _judged(archive, kept, adjust)
+            with tempfile.TemporaryDirectory() as new, from_0_1_0.migrated(archive, kept, Path(new)) as results:
+                return _judged(results, Path(new), adjust)
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValidationError, Unreadable):
         raise InvalidInput(f"{file} is damaged, or is not what a bundle's runner wrote. Copy it again.") from None
 
 
-def _kept(path: Path) -> Any:
+def _judged(archive: zipfile.ZipFile, folder: Path, adjust: Callable[[Plan], Plan]) -> tuple[Plan, list[Result]]:
+    plan = adjust(_read_kept(folder / PLAN, Plan))
+    return plan, [
+        kept if isinstance(kept, Result) else _result(archive, number, job, place, kept)
+        for number, job in enumerate(plan.jobs)
+        for place, kept in enumerate(_read_kept(folder / str(number), KeptJob))
+    ]
+
+
+def _read_kept(path: Path, kind: Any) -> Any:
     try:
-        return pickle.loads(path.read_bytes())
-    except (OSError, EOFError, pickle.UnpicklingError, AttributeError, ImportError):
+        return decode(path.read_bytes(), kind)
+    except OSError:
         raise InvalidInput(
-            f"What this bundle should give is not in {path.parent}. "
-            "Judge it with the OPVERIFY_HOME and the version of opverify that exported it."
+            f"What this bundle should give is not in {path.parent}. Judge it with the OPVERIFY_HOME that exported it "
+            "or, if that has been pruned, export it again."
         ) from None
+    except Unreadable as error:
+        raise InvalidInput(f"{path}, which holds what this bundle should give, {error}.") from None
 
 
-def _judge(archive: zipfile.ZipFile, number: int, job: Job, kept: Kept) -> Iterator[Result]:
-    for place, (spec, target) in enumerate(zip(job.targets, kept.targets, strict=True)):
-        if isinstance(kept.prepared, Outcome):
-            yield Result.of(job, spec, kept.prepared.verdict, kept.prepared.message, stage="prepare")
-            continue
-        outcomes, last = [], None
-        for size, variant in enumerate(kept.prepared.variants):
-            name = task_name(number, place, size)
-            if name in kept.unconverted or f"{name}/record.json" not in archive.NameToInfo:
-                unreached = Outcome(Verdict.SKIPPED, "The bundle's runner was stopped before this case.", "execute")
-                outcomes.append(kept.unconverted.get(name, unreached))
-                continue
-            last = _Record.model_validate_json(archive.read(f"{name}/record.json"))
-            if last.verdict:
-                outcomes.append(Outcome(Verdict(last.verdict), last.message, "execute", last.log))
-            else:
-                judged = judge_variant(job, spec, variant, _execution(archive, name, variant, last))
-                outcomes.append(replace(judged, log=last.log))
-        result = summarise(job, spec, target, kept.prepared, outcomes, 0, last.versions if last else {})
-        if last:
-            environment = result.environment.model_copy(update={"host": last.host, "device": last.device})
-            result = result.model_copy(update={"environment": environment, "repeated": None})
-        yield result
+def _result(archive: zipfile.ZipFile, number: int, job: Job, place: int, kept: Kept) -> Result:
+    spec, cargo, courses, runtime = job.targets[place], kept.cargo, [], Runtime()
+    for size, (variant, course) in enumerate(zip(cargo.prepared.variants, cargo.courses, strict=True)):
+        if (name := task_name(number, place, size)) in archive.NameToInfo:
+            ran = decode(archive.read(name), Ran)
+            execute = partial(execute_and_judge, FromBundle(iter(ran.executions)), job, spec, variant)
+            course, runtime = _replayed(course, kept.repeats[size], execute), ran.runtime
+        courses.append(course if course.outcome else Course(outcome=_UNREACHED, is_settled=True))
+    return result_of(job, spec, replace(cargo, courses=tuple(courses)), runtime)
 
 
-def _execution(archive: zipfile.ZipFile, name: str, variant: Variant, record: _Record) -> Execution:
-    with tempfile.TemporaryDirectory() as folder:
-        members = (f"{name}/{draw}.npz" for draw in range(len(variant.draws)))
-        files = (
-            Path(archive.extract(each, folder)) for each in members if not record.declined or each in archive.NameToInfo
-        )
-        outputs = tuple(map(read_npz, files))
-    return Execution(
-        outputs, record.precision, record.device or "unknown", record.notes, record.printed, record.declined
-    )
+def _replayed(course: Course, repeat: Conversion | None, execute: Execute) -> Course:
+    course = after_executing(course, execute)
+    return after_executing(after_converting(course, lambda _: (repeat, FRESH)), execute) if repeat else course

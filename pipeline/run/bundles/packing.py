@@ -1,46 +1,33 @@
 """Prepare and convert a plan's cases. What they should give stays at home, with the means to judge it."""
 
 import json
-import pickle
 import secrets
 import shutil
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 
-from opverify.pipeline.core.errors import InvalidInput, OpverifyError
+from opverify.pipeline.core.codec import encode
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.data.files import os_errors_reported
+from opverify.pipeline.run.bundles.kept import PLAN, Kept, KeptJob, task_name
 from opverify.pipeline.run.bundles.runner import IDENTITY, Task
-from opverify.pipeline.run.judgement import Outcome
-from opverify.pipeline.run.prepared import Prepared
-from opverify.pipeline.run.stages import Stages
+from opverify.pipeline.run.cargo import converted, order_for, prepared_for_each
+from opverify.pipeline.run.stages import Conversion, convert
+from opverify.pipeline.run.station import Station
+from opverify.pipeline.run.verify import working_on
+from opverify.pipeline.sandbox.past import FRESH
+from opverify.pipeline.sandbox.wire import name_of
 from opverify.pipeline.spec.jobs import Job, Plan
-from opverify.pipeline.targets.base import Declaration, Target
-from opverify.pipeline.targets.failures import verdict_for
+from opverify.pipeline.spec.results import Result
+from opverify.pipeline.targets.base import Artifact
 from opverify.pipeline.targets.registry import build_target
 
 _PIPELINE = Path(__file__).parents[2]
-_RUNNER_FILES = (
-    *(f"{package}/*.py" for package in ("core", "spec", "data", "sandbox", "targets/**")),
-    *("__init__.py", "run/__init__.py", "run/bundles/__init__.py", "run/bundles/runner.py"),
-)
 
 
-@dataclass(frozen=True)
-class Kept:
-    """The part of one job that does not travel."""
-
-    targets: list[Target]
-    prepared: Prepared | Outcome
-    unconverted: dict[str, Outcome] = field(default_factory=dict)  # by task
-
-
-def task_name(job: int, target: int, variant: int) -> str:
-    return f"{job:06}-{target}-{variant}"
-
-
-def pack(plan: Plan, file: Path, stages: Stages, home: Path, on_job: Callable[[], object]) -> int:
+def pack(plan: Plan, file: Path, station: Station, home: Path, on_job: Callable[[], object]) -> int:
     """Return how many conversions the bundle holds."""
     for spec in {spec.text: spec for job in plan.jobs for spec in job.targets}.values():
         if not build_target(spec).runs_here:
@@ -56,14 +43,11 @@ def pack(plan: Plan, file: Path, stages: Stages, home: Path, on_job: Callable[[]
             kept.mkdir(parents=True)
             _add_runner(archive)
             archive.writestr(IDENTITY, json.dumps({"bundle": kept.name}))
-            parts: list[Job] = []
-            for job in plan.jobs:
-                for specs, needs in stages.grouped(job):
-                    number, part = len(parts), job.model_copy(update={"targets": tuple(specs)})
-                    (kept / str(number)).write_bytes(pickle.dumps(_add_job(archive, number, part, needs, stages)))
-                    parts.append(part)
+            for number, job in enumerate(plan.jobs):
+                with working_on(station, job):
+                    (kept / str(number)).write_bytes(encode(_add_job(archive, number, job, station), KeptJob))
                 on_job()
-            (kept / "plan").write_bytes(pickle.dumps(plan.model_copy(update={"jobs": tuple(parts)})))
+            (kept / PLAN).write_bytes(encode(plan, Plan))
             return sum(name.startswith("tasks/") for name in archive.namelist())
     except BaseException:
         file.unlink(missing_ok=True)
@@ -75,24 +59,31 @@ def _add_runner(archive: zipfile.ZipFile) -> None:
     archive.write(_PIPELINE / "run" / "bundles" / "start.py", "__main__.py")
     for name in ("__init__.py", "plugin.py"):
         archive.write(_PIPELINE.parent / name, f"opverify/{name}")
-    for source in (each for pattern in _RUNNER_FILES for each in _PIPELINE.glob(pattern)):
+    for source in _PIPELINE.glob("**/*.py"):
         archive.write(source, f"opverify/pipeline/{source.relative_to(_PIPELINE)}")
 
 
-def _add_job(archive: zipfile.ZipFile, number: int, job: Job, needs: Declaration, stages: Stages) -> Kept:
-    targets = [build_target(spec) for spec in job.targets]
-    try:
-        prepared = stages.prepare(job, needs.precisions, needs.inputs)
-    except OpverifyError as error:
-        return Kept(targets, Outcome(verdict_for(error), str(error), "prepare"))
-    kept = Kept(targets, prepared)
-    for place, (spec, target) in enumerate(zip(job.targets, targets, strict=True)):
-        for size, variant in enumerate(prepared.variants):
-            name = task_name(number, place, size)
-            artifact = stages.confirmed_conversion(job, target, variant)
-            if isinstance(artifact, Outcome):
-                kept.unconverted[name] = artifact
-            else:
-                task = Task(f"{job.name} on {spec.text}", target, artifact, variant.inputs, job.case.timeout)
-                archive.writestr(f"tasks/{name}", pickle.dumps(task, protocol=5))
-    return kept
+def _add_job(archive: zipfile.ZipFile, number: int, job: Job, station: Station) -> KeptJob:
+    kept: dict[int, Kept | Result] = {}
+    for spec, cargo in prepared_for_each(station, job):
+        place, target = job.targets.index(spec), build_target(spec)
+        if isinstance(cargo, Result):
+            kept[place] = cargo
+            continue
+        cargo, repeats = converted(station, job, spec, cargo), []
+        for size, (variant, course) in enumerate(zip(cargo.prepared.variants, cargo.courses, strict=True)):
+            repeats.append(repeat := course.conversion and convert(station, job, target, variant, FRESH)[0])
+            if course.conversion and repeat:
+                both = (course.conversion, course.conversion if repeat.answer == course.conversion.answer else repeat)
+                orders = tuple(order_for(job, variant, each) for each in both if isinstance(each.answer, Artifact))
+                task = Task(f"{job.name} on {spec.text}", name_of(type(target)), encode(target, type(target)), orders)
+                archive.writestr(f"tasks/{task_name(number, place, size)}", encode(task, Task))
+        courses = tuple(replace(course, conversion=_without_files(course.conversion)) for course in cargo.courses)
+        kept[place] = Kept(replace(cargo, courses=courses), tuple(map(_without_files, repeats)))
+    return tuple(kept[place] for place in sorted(kept))
+
+
+def _without_files(conversion: Conversion | None) -> Conversion | None:
+    if conversion and isinstance(conversion.answer, Artifact):
+        return replace(conversion, answer=replace(conversion.answer, files={}))
+    return conversion

@@ -1,28 +1,24 @@
-"""What runs on the device's host. It needs only NumPy and the runtime.
-
-What it sends back is JSON and .npz, so that reading it runs no code.
-"""
+"""What runs on the device's host. It needs only NumPy and the runtime."""
 
 import argparse
-import json
 import socket
 import zipfile
-from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from pkgutil import resolve_name
 
+from opverify.pipeline.core.codec import decode, encode
 from opverify.pipeline.core.errors import OpverifyError, Unavailable
 from opverify.pipeline.core.limits import GIB
-from opverify.pipeline.core.tensors import Tensors
-from opverify.pipeline.data.npy import write_npz
-from opverify.pipeline.sandbox import wire
+from opverify.pipeline.run.executors import InChild
 from opverify.pipeline.sandbox.forkserver import ForkServer
-from opverify.pipeline.sandbox.sandbox import ChildDied, DeadlinePassed, Sandbox
+from opverify.pipeline.sandbox.past import FRESH
+from opverify.pipeline.sandbox.sandbox import Sandbox
 from opverify.pipeline.targets import halves
-from opverify.pipeline.targets.base import Artifact, Build, Target
+from opverify.pipeline.targets.base import Target
 from opverify.pipeline.targets.command.target import Command
-from opverify.pipeline.targets.failures import verdict_for
+from opverify.pipeline.targets.halves import Execution, Order, Runtime
 
 IDENTITY = "bundle.json"
 
@@ -30,10 +26,17 @@ IDENTITY = "bundle.json"
 @dataclass(frozen=True)
 class Task:
     label: str
-    target: Target
-    artifact: Artifact
-    samples: Sequence[Tensors]
-    timeout: float
+    kind: str  # the target's class, which may be a plugin's
+    target: bytes
+    orders: tuple[Order, ...]  # one for each conversion: with no judge here, nobody could ask for the second
+
+
+@dataclass(frozen=True)
+class Ran:
+    """What comes back for a task."""
+
+    runtime: Runtime
+    executions: tuple[Execution, ...]
 
 
 def main(bundle: Path, unpacked: Path) -> None:
@@ -51,35 +54,28 @@ def main(bundle: Path, unpacked: Path) -> None:
     with results, closing(ForkServer()) as server, suppress(KeyboardInterrupt):
         results.write(unpacked / IDENTITY, IDENTITY)
         for done, file in enumerate(tasks, start=1):
-            task: Task = wire.loads(file.read_bytes())
-            # A fresh child each time: with no judge here, a finding cannot be run again to rule out a tainted one.
-            modules = (halves.__name__, *task.target.modules)
-            with closing(Sandbox(server, modules, int(arguments.memory_gb * GIB))) as sandbox:
-                record, outputs = _run(task, sandbox, unpacked)
-            for draw, tensors in enumerate(outputs):
-                write_npz(unpacked / "outputs.npz", tensors)
-                results.write(unpacked / "outputs.npz", f"{file.name}/{draw}.npz")
-            results.writestr(f"{file.name}/record.json", json.dumps(record))
-            print(f"{done}/{len(tasks)} {task.label}: {record.get('message', 'ran')}", flush=True)
+            task = decode(file.read_bytes(), Task)
+            ran = _run(task, server, int(arguments.memory_gb * GIB), unpacked)
+            results.writestr(file.name, encode(ran, Ran))
+            failure = ran.executions[0].failure
+            print(f"{done}/{len(tasks)} {task.label}: {failure.message if failure else 'ran'}", flush=True)
     print(f"Take {arguments.results} back, and run: opverify bundle judge {arguments.results.name}")
 
 
-def _run(task: Task, sandbox: Sandbox, scratch: Path) -> tuple[Mapping[str, object], Sequence[Tensors]]:
-    target, pinned = task.target, task.target.build.version
-    target = replace(target, build=Build(python=target.build.python))
+def _run(task: Task, server: ForkServer, memory_bytes: int, scratch: Path) -> Ran:
+    runtime = Runtime(host=socket.gethostname())
+    try:
+        target: Target = decode(task.target, resolve_name(task.kind))
+    except ImportError as error:
+        return Ran(runtime, (Execution(failure=Unavailable(f"The bundle's host lacks a plugin: {error}.").failure),))
     if isinstance(target, Command):
         target = replace(target, lock=scratch / "device.lock")
-    versions: dict[str, str] = {}
-    with suppress(OpverifyError):
-        versions = sandbox.call(halves.versions, target, timeout=task.timeout)
-    record = {"host": socket.gethostname(), "versions": versions, "device": target.known_device}
-    try:
-        if pinned and versions.get(package := target.runtime_packages[0]) != pinned:
-            raise Unavailable(f"The bundle is for {package} {pinned}, but its host has {versions.get(package)}.")
-        ran = sandbox.call(halves.execute, target, task.artifact, task.samples, timeout=task.timeout)
-    except OpverifyError as error:
-        message = f"The runtime {error}." if isinstance(error, ChildDied | DeadlinePassed) else str(error)
-        return {**record, "verdict": verdict_for(error), "message": message, "log": sandbox.log}, ()
-    used = {"device": ran.device, "precision": ran.precision, "notes": ran.notes, "log": sandbox.log}
-    printed = {name: asdict(digits) for name, digits in ran.printed.items()}
-    return {**record, **used, "printed": printed, "declined": ran.declined}, ran.outputs
+    with closing(Sandbox(server, (halves.__name__, *target.modules), memory_bytes)) as sandbox:
+        runtime = replace(runtime, device=target.known_device)
+        with suppress(OpverifyError):
+            runtime = replace(runtime, versions=sandbox.call(halves.versions, target, timeout=task.orders[0].timeout))
+        if (pinned := target.build.version) and (has := runtime.versions.get(target.runtime_packages[0])) != pinned:
+            other = Unavailable(f"The bundle is for {target.runtime_packages[0]} {pinned}, but its host has {has}.")
+            return Ran(runtime, (Execution(failure=other.failure),))
+        executor = InChild(target, lambda: sandbox)
+        return Ran(runtime, tuple(executor(order, FRESH)[0] for order in task.orders))

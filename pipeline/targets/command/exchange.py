@@ -9,7 +9,7 @@ from urllib.parse import quote
 import numpy as np
 
 from opverify.pipeline.core.digits import Digits, digits_in, finest
-from opverify.pipeline.core.errors import InvalidInput, Unsupported
+from opverify.pipeline.core.errors import BadOutputs, InvalidInput, Unsupported
 from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.tensors import TO_NCHW, TO_NHWC, Array, Tensors, numpy_dtype, plain_name, transposed
 from opverify.pipeline.data.names import keys_of
@@ -17,7 +17,7 @@ from opverify.pipeline.data.npy import read_npy, read_npz, write_npy, write_npz
 from opverify.pipeline.data.text import read_text, uncommented, write_text
 from opverify.pipeline.spec.placeholders import fill, of_graph, of_ports
 from opverify.pipeline.spec.recipes import Recipe
-from opverify.pipeline.targets.base import Artifact, BadOutputs
+from opverify.pipeline.targets.base import Artifact
 from opverify.pipeline.targets.binding import refuse_lost_nuls
 
 MANIFEST = "tensors.json"

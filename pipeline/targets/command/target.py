@@ -14,15 +14,15 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import TypeVar
 
-from opverify.pipeline.core.errors import TargetFailure, Unavailable, Unsupported
+from opverify.pipeline.core.errors import BadOutputs, TargetFailure, Unavailable, Unsupported
 from opverify.pipeline.core.frozen import FrozenGraph
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.core.tensors import Tensors
 from opverify.pipeline.sandbox.child import off_the_clock
-from opverify.pipeline.sandbox.processes import died_of
+from opverify.pipeline.sandbox.processes import died_of, signal_name
 from opverify.pipeline.spec.placeholders import fill, filled, of_graph, of_ports
 from opverify.pipeline.spec.recipes import Recipe, Words
-from opverify.pipeline.targets.base import Artifact, BadOutputs, Loaded, Script, Target
+from opverify.pipeline.targets.base import Artifact, Loaded, Script, Target
 from opverify.pipeline.targets.blame import excerpt, excuse_in
 from opverify.pipeline.targets.command.exchange import RETURNED, Exchange
 from opverify.pipeline.targets.command.machines import NOT_STARTED, ConnectionLost, Ended, Host, Remote
@@ -41,6 +41,7 @@ T = TypeVar("T")
 class Command(Target):
     name = "command"
     summary = "A target of the targets file"
+    keeps_its_process = False
 
     label: str
     recipe: Recipe
@@ -166,9 +167,10 @@ class Command(Target):
         if excuse := excuse_in(ended.log, who, self.recipe.unsupported, died=ended.status < 0):
             raise Unavailable(f"{excuse}{misplaced}") if isinstance(excuse, Unavailable) else excuse
         if ended.status < 0:
-            raise TargetFailure(f"{who} {died_of(-ended.status)}.")
+            raise TargetFailure(f"{who} {died_of(-ended.status)}.", signal=signal_name(-ended.status))
         if ended.status:
-            raise TargetFailure(f"{who} ended with status {ended.status}. {_complaint(ended.log)}{misplaced}".strip())
+            quote = _complaint(ended.log)
+            raise TargetFailure(f"{who} ended with status {ended.status}. {quote}{misplaced}".strip(), quote=quote)
 
     def _misplaced_file(self, log: str) -> str:
         """The usual first mistake: a path that is relative to the targets file."""

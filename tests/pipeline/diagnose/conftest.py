@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.diagnose.diagnosis import diagnose_all
 from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.targets import registry
@@ -29,7 +30,7 @@ def diagnosed(verifier):
     def diagnosed(case, target, progress=lambda _: None, **request):
         case = case if isinstance(case, dict) else {"model": case, "draws": 1}
         job = job_of(case, [target]).model_copy(update={"diagnosis": DiagnosisRequest(**request)})
-        (result,) = verifier.diagnose([(job, *verifier.verify([job]))], progress)
+        (result,) = diagnose_all(verifier, [(job, *verifier.verify([job]))], progress)
         return result
 
     return diagnosed

@@ -19,7 +19,7 @@ from opverify.pipeline.data.npy import write_npz
 from opverify.pipeline.diagnose.reduction import Reduced
 from opverify.pipeline.diagnose.reproducer import Reproducer
 from opverify.pipeline.run.judgement import judge_variant
-from opverify.pipeline.run.prepare import prepare
+from opverify.pipeline.run.prepare import prepare_case
 from opverify.pipeline.sandbox.environment import QUIET_SETTINGS
 from opverify.pipeline.spec.diagnoses import Fault
 from opverify.pipeline.spec.results import Result
@@ -58,13 +58,15 @@ def reproduced(tmp_path):
         target = build_target(*job.targets)
         with contextlib.chdir(tempfile.mkdtemp(dir=tmp_path)), pytest.MonkeyPatch.context() as patch:
             declared = target.declaration()
-            (variant,) = prepare(job, sorted({"float32", *declared.precisions}), declared.inputs).variants
+            (variant,) = prepare_case(job, sorted({"float32", *declared.precisions}), declared.inputs).variants
             for each in pkgutil.iter_modules(vendors.__path__):
                 module = import_module(f"{vendors.__name__}.{each.name}")
                 for name, recorder in vendor_calls.recording(vars(module), calls).items():
                     patch.setattr(module, name, recorder)
             artifact = halves.compile_artifact(target, halves.convert(target, variant.graph, variant.inputs))
-            outcome = judge_variant(job, *job.targets, variant, halves.execute(target, artifact, variant.inputs))
+            outcome = judge_variant(
+                job, *job.targets, variant, halves.execute(target, halves.Order(artifact, variant.inputs, 60))
+            )
         result = Result.of(job, *job.targets, Verdict.MISMATCH, "")
         fault = Fault(nodes=(), ops=(), verdict=Verdict.MISMATCH, message="")
         reproducer = Reproducer(job, *job.targets, target, result, fault, Reduced((), variant, outcome), None)

@@ -7,14 +7,14 @@ from opverify.pipeline.core.tensors import is_inexact
 from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.index import OPS
-from opverify.pipeline.run.prepare import prepare
+from opverify.pipeline.run.prepare import prepare_case
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.verdicts import Verdict
 
 
 def expectations_of(case):
     job = Job(name=case.name, case_id=case.name, case=case, targets=(), seed=0)
-    [variant] = prepare(job, ["float32"]).variants
+    [variant] = prepare_case(job, ["float32"]).variants
     return variant.draws[0].expectations["float32"]
 
 

@@ -11,7 +11,7 @@ from opverify.pipeline.report.html import report_html
 from opverify.pipeline.report.json_report import report_json, report_schema
 from opverify.pipeline.report.junit import report_junit
 from opverify.pipeline.report.terminal import new_console, print_results
-from opverify.pipeline.spec.comparison import Comparison, Metrics, WrongElement
+from opverify.pipeline.spec.comparison import Comparison, Metrics, WrongElement, cause_among
 from opverify.pipeline.spec.diagnoses import Diagnosis, Fault, Layer, LayerError, Refusal
 from opverify.pipeline.spec.results import Environment, Result
 from opverify.pipeline.spec.rules import KnownIssue
@@ -25,6 +25,7 @@ KNOWN = KnownIssue(reason="rounds towards zero", link="https://example.com/issue
 
 def result(verdict, case="floordiv", target="mnn", **details):
     names = {"case": case, "case_id": case, "op": None, "target": target, "canonical_target": target}
+    names["cause"] = cause_among(details.get("outputs", ()), Verdict(verdict))
     return Result(**{**names, "seed": 0, "verdict": verdict, "message": f"why {verdict}", **details})
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from opverify.pipeline.run.prepare import prepare
+from opverify.pipeline.run.prepare import prepare_case
 from opverify.pipeline.targets.base import Slot
 from tests.support.verifying import job_of, write_arrays, write_graph
 
@@ -16,7 +16,7 @@ def bounded(tmp_path, monkeypatch):
 
     def bounded(function, bounds, like=(20, 30), **keys):
         job = job_of({"model": write_graph(tmp_path / "model.pb", function, x=like), **keys})
-        prepared = prepare(job, ["float32"], {"": (Slot(("x",), None, bounds),)})
+        prepared = prepare_case(job, ["float32"], {"": (Slot(("x",), None, bounds),)})
         return np.stack([draw.inputs["x"] for draw in prepared.variants[0].draws]), prepared
 
     return bounded

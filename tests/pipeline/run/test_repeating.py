@@ -9,12 +9,13 @@ import tensorflow as tf
 
 from opverify.pipeline.core import host
 from opverify.pipeline.run import cache_keys
+from opverify.pipeline.run.stages import prepare
 from opverify.pipeline.sandbox.sandbox import Sandbox
 from opverify.pipeline.targets.litert import LiteRt
 from opverify.pipeline.targets.onnxruntime import OnnxRuntime
 from tests.support.verifying import job_of, write_arrays, write_graph
 
-EVERYTHING = ["_prepare", "convert", "execute"]
+EVERYTHING = ["prepare_case", "convert", "execute"]
 
 
 @pytest.fixture
@@ -74,7 +75,7 @@ def test_a_converter_that_was_rebuilt_under_its_old_version_misses(warm_verifier
     (source := tmp_path / "own_converter/__init__.py").parent.mkdir()
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     monkeypatch.setattr(OnnxRuntime, "converter_modules", ("own_converter",))
-    [variant] = warm_verifier.slots[0].prepare(job_of(case), ["float32"]).variants
+    [variant] = prepare(warm_verifier.stations[0], job_of(case)).variants
     keys = []
     for built_at in (1, 1, 2):
         source.touch()
@@ -85,7 +86,7 @@ def test_a_converter_that_was_rebuilt_under_its_old_version_misses(warm_verifier
 
 
 def test_other_data_converts_again_only_where_the_converter_calibrates(warm_verifier, case, tmp_path):
-    [variant] = warm_verifier.slots[0].prepare(job_of(case), ["float32"]).variants
+    [variant] = prepare(warm_verifier.stations[0], job_of(case)).variants
     other = replace(variant, draws=variant.draws[:1])
     for precision, distinct in (("float32", 1), ("int8", 2)):
         assert len({cache_keys.conversion_key(LiteRt(precision), each) for each in (variant, other)}) == distinct
@@ -94,12 +95,12 @@ def test_other_data_converts_again_only_where_the_converter_calibrates(warm_veri
 
 def test_a_refusal_is_remembered(calls_for, tmp_path):
     case = {"name": "inverse", "model": write_graph(tmp_path / "inverse.pb", lambda x: tf.linalg.inv(x), x=(3, 3))}
-    assert calls_for(case, "litert", "unsupported") == ["_prepare", "convert"]
+    assert calls_for(case, "litert", "unsupported") == ["prepare_case", "convert"]
     assert calls_for(case, "litert", "unsupported") == []
 
 
 def test_a_finding_never_rests_on_a_cached_conversion(calls_for, case):
     calls_for(case, "litert:precision=float16")
     exact = case | {"tolerances": [{"atol": 0, "reason": "to make a finding"}]}
-    assert calls_for(exact, "litert:precision=float16", "imprecise") == ["execute", "convert", "execute"]
+    assert calls_for(exact, "litert:precision=float16", "imprecise") == ["execute", "execute", "convert", "execute"]
     assert calls_for(case, "litert:precision=float16") == ["convert", "execute"]

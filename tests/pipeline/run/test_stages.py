@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 
 from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.run.children import Children
+from opverify.pipeline.run.stages import prepare
 from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.targets import registry
+from opverify.workers.agent.halves import convert_here
 from tests.support.hazards import Moody
 from tests.support.verifying import job_of, write_arrays, write_graph
 
@@ -16,7 +19,7 @@ from tests.support.verifying import job_of, write_arrays, write_graph
 @pytest.fixture(scope="module")
 def warm_verifier(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, Verifier(Settings(home=tmp_path_factory.mktemp("home")), 1) as verifier:
-        patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
         patch.setitem(registry.TARGETS, "moody", Moody)
         yield verifier
 
@@ -47,7 +50,7 @@ def test_a_failure_is_one_result_and_the_next_target_still_runs(verify_case, cas
 
 @pytest.fixture
 def fresh(warm_verifier):
-    warm_verifier.slots[0].children.renew()
+    warm_verifier.stations[0].children.renew()
 
 
 def diary(folder, turns):
@@ -92,9 +95,8 @@ def test_what_a_target_gave_before_it_declined_a_draw_is_judged(verify_case, cas
 
 
 def test_a_converter_that_crashed_once_ships_nothing_to_a_device(warm_verifier, case, tmp_path, fresh):
-    stages, job = warm_verifier.slots[0], job_of(case)
-    (variant,) = stages.prepare(job, ["float32"]).variants
-    outcome = stages.confirmed_conversion(job, Moody("crash-converting", diary(tmp_path, "x")), variant)
+    job = job_of(case, [f"moody:mood=crash-converting,diary={diary(tmp_path, 'x')}"])
+    outcome = convert_here(warm_verifier.stations[0], job)
     assert (outcome.verdict, "last words" in outcome.log) == ("crash", True)
 
 
@@ -164,17 +166,17 @@ def test_rules_and_known_issues_apply_to_their_own_target_alone(verify_case, cas
 
 
 def test_a_budget_is_stored_and_a_changed_model_gets_a_new_one(warm_verifier, case, monkeypatch):
-    stages = warm_verifier.slots[0]
-    first = stages.prepare(job_of(case), ["float32"])
+    station = warm_verifier.stations[0]
+    first = prepare(station, job_of(case))
     with monkeypatch.context() as patch:
-        patch.setattr(stages, "with_tensorflow", None)
-        stored = stages.prepare(job_of(case), ["float32"])
+        patch.setattr(Children, "ask_reference", None)
+        stored = prepare(station, job_of(case))
     budgets = [each.variants[0].draws[0].expectations["float32"][0].budget for each in (first, stored)]
     assert np.array_equal(budgets[0].own, budgets[1].own)
     times = case["model"].stat()
     write_graph(case["model"], lambda x: x * 3, x=(5,))
     os.utime(case["model"], ns=(times.st_atime_ns, times.st_mtime_ns))
-    draw = stages.prepare(job_of(case), ["float32"]).variants[0].draws[0]
+    draw = prepare(station, job_of(case)).variants[0].draws[0]
     np.testing.assert_array_equal(draw.expected["y"], draw.inputs["x"] * 3)
 
 

@@ -27,9 +27,9 @@ def sandbox(monkeypatch):
 
 
 def test_a_child_lives_on_until_it_is_renewed(sandbox):
-    first, second = (sandbox.call(os.getpid, timeout=60) for _ in range(2))
+    first, second = (sandbox.call(hazards.pid, timeout=60) for _ in range(2))
     sandbox.renew()
-    assert os.getpid() != first == second != sandbox.call(os.getpid, timeout=60)
+    assert os.getpid() != first == second != sandbox.call(hazards.pid, timeout=60)
 
 
 @pytest.mark.parametrize(
@@ -39,17 +39,17 @@ def test_a_child_lives_on_until_it_is_renewed(sandbox):
         (hazards.hang_in_native_code, 0.5, DeadlinePassed, "0.5 s"),
         (hazards.eat_memory, 60, OutOfMemory, "memory cap"),
         (hazards.get_killed, 60, OutOfMemory, "SIGKILL"),
-        (sys.exit, 60, ChildDied, "status"),
+        (hazards.leave, 60, ChildDied, "status"),
     ],
 )
 def test_whatever_ends_a_child_ends_only_that_call(sandbox, hazard, timeout, failure, cause):
     with pytest.raises(failure, match=cause):
         sandbox.call(hazard, timeout=timeout)
-    assert sandbox.call(abs, -1, timeout=60) == 1
+    assert sandbox.call(hazards.divide, 2, 2, timeout=60) == 1
 
 
 def test_the_log_holds_what_native_code_printed_in_the_last_call_alone(sandbox):
-    sandbox.call(os.write, 2, b"an earlier case", timeout=60)
+    sandbox.call(hazards.complain, "an earlier case", timeout=60)
     with pytest.raises(ChildDied):
         sandbox.call(hazards.segfault, timeout=60)
     assert "last words from native code" in sandbox.log
@@ -59,15 +59,15 @@ def test_the_log_holds_what_native_code_printed_in_the_last_call_alone(sandbox):
 
 def test_an_exception_of_ours_is_an_error_with_its_traceback_in_the_log(sandbox):
     with pytest.raises(Unavailable, match="ZeroDivisionError"):
-        sandbox.call(divmod, 1, 0, timeout=60)
+        sandbox.call(hazards.divide, 1, 0, timeout=60)
     assert "Traceback" in sandbox.log
 
 
 def test_a_child_that_died_while_idle_is_not_held_against_the_next_call(sandbox):
-    child = psutil.Process(sandbox.call(os.getpid, timeout=60))
+    child = psutil.Process(sandbox.call(hazards.pid, timeout=60))
     child.kill()
     wait_until(lambda: child.status() == psutil.STATUS_ZOMBIE, "the child's death")
-    assert sandbox.call(abs, -1, timeout=60) == 1
+    assert sandbox.call(hazards.divide, 2, 2, timeout=60) == 1
 
 
 def test_no_file_and_no_buffer_holds_an_earlier_answer(sandbox):

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput, WrongInputs
 from opverify.pipeline.core.frozen import Port, Unfed
-from opverify.pipeline.targets.base import Artifact, WrongInputs
+from opverify.pipeline.targets.base import Artifact
 from opverify.pipeline.targets.binding import Slot, bind_inputs, bind_outputs
 
 ARTIFACT = Artifact({}, (), (Port("zeta", "a:0", "float32", (2,)), Port("alpha", "b:0", "float32", (2,))), True)

@@ -65,5 +65,7 @@ def test_each_sample_of_a_stateful_model_starts_from_the_files_saved_state(tmp_p
     ports = ((Port(name, f"{name}:0", "float32", (1, 4)),) for name in "xy")
     artifact = Artifact({"model.tflite": (tmp_path / "m.tflite").read_bytes()}, *ports, supplied=True)
     for stateful, totals in ((True, [2, 2]), (False, [2, 3])):
-        ran = halves.execute(LiteRt(), replace(artifact, stateful=stateful), [{"x": np.ones((1, 4), "float32")}] * 2)
+        ran = halves.execute(
+            LiteRt(), halves.Order(replace(artifact, stateful=stateful), [{"x": np.ones((1, 4), "float32")}] * 2, 60)
+        )
         assert [each["y"][0, 0] for each in ran.outputs] == totals

@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 from opverify.pipeline.core.errors import OpverifyError
+from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets import halves, mnn
-from opverify.pipeline.targets.failures import verdict_for
 from opverify.pipeline.targets.vendors import mnn as mnn_api
 from tests.support.verifying import prepare_here, write_graph
 
@@ -22,7 +22,7 @@ def on_opencl(tmp_path, monkeypatch):
         (variant,) = prepare_here({"model": write_graph(tmp_path / "m.pb", function, x=(2, 6))}).variants
         target = mnn.Mnn(device="opencl")
         with contextlib.chdir(tmp_path):
-            return halves.execute(target, halves.convert(target, variant.graph, []), variant.inputs)
+            return halves.execute(target, halves.Order(halves.convert(target, variant.graph, []), variant.inputs, 60))
 
     return on_opencl
 
@@ -30,14 +30,14 @@ def on_opencl(tmp_path, monkeypatch):
 def test_an_op_that_mnn_leaves_to_the_cpu_is_unsupported_and_named(on_opencl):
     with pytest.raises(OpverifyError, match=r"Tanh.* CPU") as raised:
         on_opencl(lambda x: tf.tanh(x) @ np.ones((6, 3), "float32"))
-    assert verdict_for(raised.value) == "unsupported"
+    assert Verdict.of(raised.value.cause) == "unsupported"
 
 
 def test_a_graph_whose_ops_mnn_does_not_show_is_inconclusive(on_opencl, monkeypatch):
     monkeypatch.setattr(mnn_api, "_is_on_the_host", lambda _: False)
     with pytest.raises(OpverifyError, match="does not show") as raised:
         on_opencl(lambda x: tf.gather_nd(x, tf.where(x > 0)))
-    assert verdict_for(raised.value) == "inconclusive"
+    assert Verdict.of(raised.value.cause) == "inconclusive"
 
 
 def test_a_graph_whose_results_all_stay_on_the_device_runs(on_opencl, monkeypatch):

@@ -23,7 +23,7 @@ class Copier(Target):
 
 def run(target):
     samples = [{"x": np.ones(2)}]
-    return halves.execute(target, halves.convert(target, FrozenGraph(b"", (), ()), samples), samples)
+    return halves.execute(target, halves.Order(halves.convert(target, FrozenGraph(b"", (), ()), samples), samples, 60))
 
 
 @pytest.mark.parametrize(

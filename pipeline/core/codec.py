@@ -1,0 +1,221 @@
+"""Typed values as JSON and raw bytes, with a version and a checksum.
+
+The reader says which type it expects, so the data names no class or module, and reading it runs no code.
+It runs on a bundle's host and under a runtime's own interpreter too, where there is nothing but NumPy.
+"""
+
+import json
+import operator
+import struct
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import cache, partial
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, NamedTuple, Self, TypeVar, Union, get_args, get_origin, get_type_hints, overload
+
+import numpy as np
+
+from opverify.pipeline.core.documents import from_document, to_document
+from opverify.pipeline.core.errors import Unavailable
+from opverify.pipeline.core.tensors import dtype_name, numpy_dtype
+
+VERSION = 1  # a field with a default can be added under the same version
+
+_MAGIC = b"opv"
+_HEAD = struct.Struct("<3sBIQ")  # the magic, the version, the CRC-32 of all that follows, the length of the JSON
+_MISFIT = (TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError)
+
+T = TypeVar("T")
+
+
+class Unreadable(Unavailable):
+    """The text continues a sentence: "The parcel ..."."""
+
+
+def encode(value: object, kind: Any) -> bytes:
+    """Raises TypeError if the value is not of that kind."""
+    out = _Out()
+    text = json.dumps(_form_of(kind).write(value, out), separators=(",", ":")).encode()
+    checksum = zlib.crc32(text)
+    for part in out.parts:
+        checksum = zlib.crc32(part, checksum)
+    return b"".join([_HEAD.pack(_MAGIC, VERSION, checksum, len(text)), text, *out.parts])
+
+
+@overload
+def decode(data: bytes, kind: type[T]) -> T: ...
+@overload
+def decode(data: bytes, kind: Any) -> Any: ...
+def decode(data: bytes, kind: Any) -> Any:
+    if len(data) < _HEAD.size or not data.startswith(_MAGIC):
+        raise Unreadable("is not in opverify's format")
+    _, version, checksum, length = _HEAD.unpack_from(data)
+    if version != VERSION:
+        raise Unreadable(f"is in format {version}, and this opverify reads format {VERSION}")
+    body = memoryview(data)[_HEAD.size :]
+    if zlib.crc32(body) != checksum:
+        raise Unreadable("is damaged")
+    form = _form_of(kind)
+    try:
+        return form.read(json.loads(bytes(body[:length])), _In(body[length:], {}))
+    except _MISFIT as error:
+        raise Unreadable(f"does not hold what was expected ({error!r})") from None
+
+
+class _Out:
+    def __init__(self) -> None:
+        self.parts: list[memoryview] = []
+        self._size = 0
+        self._placed: dict[int, tuple[object, list[int]]] = {}  # with the object, so that its id is not used again
+
+    def place(self, owner: object, content: Callable[[], Any]) -> list[int]:
+        """Where the content starts and ends. That of one object is held once, however often it is referred to."""
+        if id(owner) not in self._placed:
+            self.parts.append(part := memoryview(content()).cast("B"))
+            self._placed[id(owner)] = owner, [self._size, self._size + len(part)]
+            self._size += len(part)
+        return self._placed[id(owner)][1]
+
+
+class _In(NamedTuple):
+    raw: memoryview
+    made: dict[object, Any]
+
+    def take(self, place: list[int], kind: object, make: Callable[[memoryview], T]) -> T:
+        start, end = place
+        if (key := (start, end, kind)) not in self.made:
+            self.made[key] = make(self.raw[start:end])
+        value: T = self.made[key]
+        return value
+
+
+class _Form(NamedTuple):
+    """How one type is written and read. Either raises TypeError for a value of another."""
+
+    write: Callable[[Any, _Out], Any]
+    read: Callable[[Any, _In], Any]
+
+    @classmethod
+    def plain(cls, write: Callable[[Any], Any], read: Callable[[Any], Any] | None = None) -> Self:
+        return cls(lambda value, _: write(value), lambda value, _: (read or write)(value))
+
+
+@cache
+def _form_of(kind: Any) -> _Form:
+    origin, inner = get_origin(kind) or kind, get_args(kind)
+    if origin in (Union, UnionType):
+        return _either([_form_of(each) for each in inner])
+    if origin is Literal:  # whoever takes the value says what is wrong with an unknown one
+        return _either([_form_of(each) for each in dict.fromkeys(map(type, inner))])
+    if origin in _SIMPLE:
+        return _SIMPLE[origin]
+    if is_dataclass(origin):
+        return _record(origin)
+    if hasattr(origin, "model_validate"):
+        return _Form.plain(lambda value: to_document(_only(origin, value)), partial(from_document, origin))
+    if isinstance(origin, type) and issubclass(origin, Enum):
+        return _Form.plain(lambda value: origin(value).value, origin)
+    if isinstance(origin, type) and issubclass(origin, Iterable) and origin is not kind:
+        return _collection(origin, inner)
+    raise TypeError(f"{kind} cannot be stored or sent.")
+
+
+def _only(kinds: Any, value: Any) -> Any:
+    if not isinstance(value, kinds):
+        raise TypeError(f"{type(value).__name__} was not expected here.")
+    return value
+
+
+def _number(make: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, bool | str):
+        raise TypeError(f"{value!r} is no number.")
+    return make(value)
+
+
+def _either(forms: list[_Form]) -> _Form:
+    def first_that_fits(ways: list[Callable[[Any, Any], Any]], value: Any, raw: Any) -> Any:
+        for way in ways[:-1]:
+            try:
+                return way(value, raw)
+            except TypeError:
+                continue
+        return ways[-1](value, raw)
+
+    forms.sort(key=lambda form: form is not _SIMPLE[NoneType])
+    return _Form(*(partial(first_that_fits, list(ways)) for ways in zip(*forms, strict=True)))
+
+
+def _record(kind: Any) -> _Form:
+    @cache  # on first use, since a record may hold its own kind
+    def forms() -> dict[str, _Form]:
+        hints = get_type_hints(kind)
+        kinds = {each.name: (hints[each.name], each.default) for each in fields(kind) if each.init}
+        return {name: _form_of(hint | None if default is None else hint) for name, (hint, default) in kinds.items()}
+
+    def write(value: Any, out: _Out) -> Any:
+        _only(kind, value)
+        return {name: form.write(getattr(value, name), out) for name, form in forms().items()}
+
+    def read(value: Any, raw: _In) -> Any:
+        if unknown := _only(dict, value).keys() - (known := forms()).keys():
+            raise TypeError(f"{kind.__name__} has no {min(unknown)}.")
+        return kind(**{name: known[name].read(item, raw) for name, item in value.items()})
+
+    return _Form(write, read)
+
+
+def _collection(origin: type, inner: tuple[Any, ...]) -> _Form:
+    if issubclass(origin, Mapping):
+        key, item = map(_form_of, inner)
+        if inner[0] is not str:
+            pairs = _form_of(tuple[tuple[inner], ...])  # type: ignore[valid-type]
+            return _Form(lambda v, out: pairs.write(list(v.items()), out), lambda v, raw: dict(pairs.read(v, raw)))
+        return _Form(
+            lambda value, out: {key.write(k, out): item.write(v, out) for k, v in _only(Mapping, value).items()},
+            lambda value, raw: {k: item.read(v, raw) for k, v in _only(dict, value).items()},
+        )
+    if origin is tuple and inner[-1:] != (...,):
+        forms = [_form_of(each) for each in inner]
+        return _Form(
+            lambda value, out: [f.write(v, out) for f, v in zip(forms, _only(tuple | list, value), strict=True)],
+            lambda value, raw: tuple(f.read(v, raw) for f, v in zip(forms, _only(list, value), strict=True)),
+        )
+    item = _form_of(inner[0])
+    make = origin if origin in (list, set) else frozenset if issubclass(origin, Set) else tuple
+    return _Form(
+        lambda value, out: [item.write(each, out) for each in _only((tuple, list, Set), value)],
+        lambda value, raw: make([item.read(each, raw) for each in _only(list, value)]),
+    )
+
+
+def _write_array(value: Any, out: _Out) -> Any:
+    name = dtype_name(_only((np.ndarray, np.generic), value).dtype)
+    if name == "string":
+        return [name, value.shape, _form_of(list[bytes | str]).write(value.reshape(-1).tolist(), out)]
+    flat = partial(np.ascontiguousarray, value, numpy_dtype(name))
+    return [name, value.shape, out.place(value, lambda: flat().reshape(-1).view(np.uint8))]
+
+
+def _read_array(value: Any, raw: _In) -> Any:
+    name, shape, content = _only(list, value)
+    if name == "string":
+        return np.array(_form_of(list[bytes | str]).read(content, raw), object).reshape(shape)
+    return raw.take(content, (name, *shape), lambda part: np.frombuffer(part, numpy_dtype(name)).reshape(shape).copy())
+
+
+_SIMPLE: Mapping[Any, _Form] = {
+    NoneType: _Form.plain(partial(_only, NoneType)),
+    str: _Form.plain(partial(_only, str)),
+    bool: _Form.plain(lambda value: bool(_only((bool, np.bool_), value))),
+    int: _Form.plain(partial(_number, operator.index)),
+    float: _Form.plain(partial(_number, float)),
+    Path: _Form.plain(lambda value: str(_only((Path, str), value)), Path),
+    bytes: _Form(
+        lambda value, out: out.place(value, lambda: value),
+        lambda value, raw: raw.take(_only(list, value), bytes, bytes),
+    ),
+    np.ndarray: _Form(_write_array, _read_array),
+}
