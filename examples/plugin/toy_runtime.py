@@ -1,6 +1,7 @@
 """A toy runtime as a target. Yours would call its own converter in `convert`, and its interpreter in `load`."""
 
-import pickle
+import io
+import json
 from dataclasses import dataclass
 from typing import Literal
 
@@ -44,10 +45,12 @@ class ToyRuntime(Target):
                 steps[node.name] = node.op, list(node.input)
             elif node.op != "Placeholder":
                 raise Unsupported(f"The toy runtime has no kernel for {node.op}.")
-        return Artifact({"program": pickle.dumps((constants, steps))}, graph.inputs, graph.outputs)
+        np.savez(weights := io.BytesIO(), **constants)
+        files = {"steps.json": json.dumps(steps).encode(), "weights.npz": weights.getvalue()}
+        return Artifact(files, graph.inputs, graph.outputs)
 
     def load(self, artifact):
-        constants, steps = pickle.loads(artifact.files["program"])
+        constants, steps = dict(np.load(artifact.write("weights.npz"))), json.loads(artifact.files["steps.json"])
 
         def run(inputs):
             known = constants | {port.node: inputs[port.name] for port in artifact.inputs}
