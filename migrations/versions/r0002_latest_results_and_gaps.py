@@ -57,9 +57,9 @@ def upgrade() -> None:
     op.execute("UPDATE batches SET state = 'done' WHERE parent_id IS NOT NULL")  # a diagnosis asks for its slices anew
     op.create_table(
         "latest_results",
-        sa.Column("id", ID, nullable=False),
-        sa.Column("run_id", ID, nullable=False),
-        sa.Column("series", sa.String(32), nullable=False),
+        sa.Column("id", ID, primary_key=True),
+        sa.Column("run_id", ID, sa.ForeignKey("runs.id", ondelete="CASCADE"), nullable=False),
+        sa.Column("series", sa.String(32), nullable=False, index=True),
         sa.Column("setup", sa.Text),
         sa.Column("model", sa.Text),
         sa.Column("subject", sa.Text, nullable=False),
@@ -70,10 +70,7 @@ def upgrade() -> None:
         sa.Column("runtime_version", sa.Text),
         sa.Column("verdict", sa.String(16), nullable=False),
         sa.Column("known_issue", sa.Boolean, nullable=False),
-        sa.PrimaryKeyConstraint("id", name="pk_latest_results"),
-        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_latest_results_run_id", ondelete="CASCADE"),
     )
-    op.create_index("ix_latest_results_series", "latest_results", ["series"])
     op.execute(FILL)
     op.execute(DROP_OUTDATED)
     op.drop_index("ix_tallies_is_latest", "tallies")

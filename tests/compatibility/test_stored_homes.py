@@ -55,9 +55,8 @@ def settings(request, release):
     moved = Settings(home=stored.home, database_url=url, broker_url=None)
     source, destination = (connect(database_url(each), 60) for each in (stored, moved))
     with source.begin() as reader, destination.begin() as writer:
-        config, then = Config(attributes={"connection": writer}), MetaData()
-        config.set_main_option("script_location", MIGRATIONS)
-        command.upgrade(config, reader.scalar(text("SELECT version_num FROM alembic_version")))
+        migrate_like(reader, writer)
+        then = MetaData()
         then.reflect(reader)
         writer.execute(text("SET LOCAL timezone = 'UTC'"))
         for table in then.sorted_tables:
@@ -66,6 +65,28 @@ def settings(request, release):
     source.dispose()
     destination.dispose()
     return moved
+
+
+def test_the_migrations_still_build_the_tables_of_a_release(release, tmp_path):
+    homes = (release / "home", tmp_path)
+    stored, built = (connect(database_url(Settings(home=home, database_url=None)), 60) for home in homes)
+    with stored.begin() as reader, built.begin() as writer:
+        migrate_like(reader, writer)
+        assert schema_of(writer) == schema_of(reader)
+    stored.dispose()
+    built.dispose()
+
+
+def migrate_like(reader, writer):
+    config = Config(attributes={"connection": writer})
+    config.set_main_option("script_location", MIGRATIONS)
+    command.upgrade(config, reader.scalar(text("SELECT version_num FROM alembic_version")))
+
+
+def schema_of(connection):
+    """The lines of each table and index, in whatever order its constraints were declared."""
+    statements = connection.execute(text("SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL"))
+    return {name: {line.strip("\t ,") for line in sql.splitlines()} for name, sql in statements}
 
 
 def lost(then, now, where=""):
