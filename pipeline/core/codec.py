@@ -20,12 +20,13 @@ import numpy as np
 
 from opverify.pipeline.core.documents import from_document, to_document
 from opverify.pipeline.core.errors import Unavailable
-from opverify.pipeline.core.tensors import dtype_name, numpy_dtype
+from opverify.pipeline.core.tensors import Array, dtype_name, numpy_dtype
 
 VERSION = 1  # a field with a default can be added under the same version
 
 _MAGIC = b"opv"
 _HEAD = struct.Struct("<3sBIQ")  # the magic, the version, the CRC-32 of all that follows, the length of the JSON
+_ARRAYS = (np.ndarray, np.generic)
 _MISFIT = (TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError)
 
 T = TypeVar("T")
@@ -71,10 +72,10 @@ class _Out:
         self._size = 0
         self._placed: dict[int, tuple[object, list[int]]] = {}  # with the object, so that its id is not used again
 
-    def place(self, owner: object, content: Callable[[], Any]) -> list[int]:
-        """Where the content starts and ends. That of one object is held once, however often it is referred to."""
+    def place(self, owner: bytes | Array) -> list[int]:
+        """Where its bytes start and end. Those of one object are held once, however often it is referred to."""
         if id(owner) not in self._placed:
-            self.parts.append(part := memoryview(content()).cast("B"))
+            self.parts.append(part := memoryview(_flat(owner) if isinstance(owner, _ARRAYS) else owner).cast("B"))
             self._placed[id(owner)] = owner, [self._size, self._size + len(part)]
             self._size += len(part)
         return self._placed[id(owner)][1]
@@ -97,19 +98,20 @@ class _Form(NamedTuple):
 
     write: Callable[[Any, _Out], Any]
     read: Callable[[Any, _In], Any]
+    as_is: frozenset[type] = frozenset()  # JSON's own values that it takes; sparing them a call halves the time
 
     @classmethod
-    def plain(cls, write: Callable[[Any], Any], read: Callable[[Any], Any] | None = None) -> Self:
-        return cls(lambda value, _: write(value), lambda value, _: (read or write)(value))
+    def plain(cls, write: Callable[[Any], Any], read: Callable[[Any], Any] | None = None, *as_is: type) -> Self:
+        return cls(lambda value, _: write(value), lambda value, _: (read or write)(value), frozenset(as_is))
 
 
 @cache
 def _form_of(kind: Any) -> _Form:
     origin, inner = get_origin(kind) or kind, get_args(kind)
     if origin in (Union, UnionType):
-        return _either([_form_of(each) for each in inner])
+        return _either(inner)
     if origin is Literal:  # whoever takes the value says what is wrong with an unknown one
-        return _either([_form_of(each) for each in dict.fromkeys(map(type, inner))])
+        return _either(dict.fromkeys(map(type, inner)))
     if origin in _SIMPLE:
         return _SIMPLE[origin]
     if is_dataclass(origin):
@@ -135,17 +137,22 @@ def _number(make: Callable[[Any], Any], value: Any) -> Any:
     return make(value)
 
 
-def _either(forms: list[_Form]) -> _Form:
-    def first_that_fits(ways: list[Callable[[Any, Any], Any]], value: Any, raw: Any) -> Any:
-        for way in ways[:-1]:
+def _either(kinds: Iterable[Any]) -> _Form:
+    writes, reads, as_is = zip(*map(_form_of, kinds), strict=True)
+    plain = frozenset().union(*as_is)
+
+    def first_that_fits(ways: tuple[Callable[[Any, Any], Any], ...], value: Any, raw: Any) -> Any:
+        if type(value) in plain:
+            return value
+        misfits = []
+        for way in ways:
             try:
                 return way(value, raw)
-            except TypeError:
-                continue
-        return ways[-1](value, raw)
+            except TypeError as misfit:
+                misfits.append(str(misfit))
+        raise TypeError(misfits[0])
 
-    forms.sort(key=lambda form: form is not _SIMPLE[NoneType])
-    return _Form(*(partial(first_that_fits, list(ways)) for ways in zip(*forms, strict=True)))
+    return _Form(partial(first_that_fits, writes), partial(first_that_fits, reads), plain)
 
 
 def _record(kind: Any) -> _Form:
@@ -157,12 +164,19 @@ def _record(kind: Any) -> _Form:
 
     def write(value: Any, out: _Out) -> Any:
         _only(kind, value)
-        return {name: form.write(getattr(value, name), out) for name, form in forms().items()}
+        written = {}
+        for name, form in forms().items():
+            item = getattr(value, name)
+            written[name] = item if type(item) in form.as_is else form.write(item, out)
+        return written
 
     def read(value: Any, raw: _In) -> Any:
         if unknown := _only(dict, value).keys() - (known := forms()).keys():
             raise TypeError(f"{kind.__name__} has no {min(unknown)}.")
-        return kind(**{name: known[name].read(item, raw) for name, item in value.items()})
+        made = {
+            name: known[name].read(item, raw) for name, item in value.items() if type(item) not in known[name].as_is
+        }
+        return kind(**value | made)
 
     return _Form(write, read)
 
@@ -186,17 +200,22 @@ def _collection(origin: type, inner: tuple[Any, ...]) -> _Form:
     item = _form_of(inner[0])
     make = origin if origin in (list, set) else frozenset if issubclass(origin, Set) else tuple
     return _Form(
-        lambda value, out: [item.write(each, out) for each in _only((tuple, list, Set), value)],
-        lambda value, raw: make([item.read(each, raw) for each in _only(list, value)]),
+        lambda value, out: [
+            v if type(v) in item.as_is else item.write(v, out) for v in _only((tuple, list, Set), value)
+        ],
+        lambda value, raw: make([v if type(v) in item.as_is else item.read(v, raw) for v in _only(list, value)]),
     )
 
 
 def _write_array(value: Any, out: _Out) -> Any:
-    name = dtype_name(_only((np.ndarray, np.generic), value).dtype)
+    name = dtype_name(_only(_ARRAYS, value).dtype)
     if name == "string":
         return [name, value.shape, _form_of(list[bytes | str]).write(value.reshape(-1).tolist(), out)]
-    flat = partial(np.ascontiguousarray, value, numpy_dtype(name))
-    return [name, value.shape, out.place(value, lambda: flat().reshape(-1).view(np.uint8))]
+    return [name, value.shape, out.place(value)]
+
+
+def _flat(values: Any) -> Any:
+    return np.ascontiguousarray(values, values.dtype.newbyteorder("=")).reshape(-1).view(np.uint8)
 
 
 def _read_array(value: Any, raw: _In) -> Any:
@@ -207,14 +226,14 @@ def _read_array(value: Any, raw: _In) -> Any:
 
 
 _SIMPLE: Mapping[Any, _Form] = {
-    NoneType: _Form.plain(partial(_only, NoneType)),
-    str: _Form.plain(partial(_only, str)),
-    bool: _Form.plain(lambda value: bool(_only((bool, np.bool_), value))),
-    int: _Form.plain(partial(_number, operator.index)),
-    float: _Form.plain(partial(_number, float)),
+    NoneType: _Form.plain(partial(_only, NoneType), None, NoneType),
+    str: _Form.plain(partial(_only, str), None, str),
+    bool: _Form.plain(lambda value: bool(_only((bool, np.bool_), value)), None, bool),
+    int: _Form.plain(partial(_number, operator.index), None, int),
+    float: _Form.plain(partial(_number, float), None, float),
     Path: _Form.plain(lambda value: str(_only((Path, str), value)), Path),
     bytes: _Form(
-        lambda value, out: out.place(value, lambda: value),
+        lambda value, out: out.place(_only((bytes, bytearray, memoryview), value)),
         lambda value, raw: raw.take(_only(list, value), bytes, bytes),
     ),
     np.ndarray: _Form(_write_array, _read_array),
