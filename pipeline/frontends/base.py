@@ -135,5 +135,3 @@ class FrontEnd(Protocol):
 
         `inputs` and `constants` go by the tensor that each stands in for, and `outputs` from name to tensor.
         """
-
-    def load_op_libraries(self, paths: Iterable[str]) -> None: ...

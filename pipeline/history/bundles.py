@@ -17,7 +17,7 @@ from opverify.pipeline.store.runs import finish_run, record_results, start_run
 
 
 def record_bundle(store: Store, file: Path, home: Path) -> tuple[int, Plan, list[Result]]:
-    """The device is out of reach, so there is no re-run: the next bundle confirms a suspected regression or not."""
+    """The device is out of reach, so there is no re-run: the repeats that the bundle carried confirm a regression."""
     plan, results = judge_bundle(file, home, lambda plan: with_known_issues(store, plan))
     with store.reading() as session:
         results = without_outgrown_issues(session, results)

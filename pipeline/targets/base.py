@@ -58,6 +58,7 @@ class Artifact:
     files: Mapping[str, bytes]
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    op_libraries: tuple[str, ...] = field(default=(), kw_only=True)  # for a runtime inside TensorFlow
     supplied: bool = False  # the user converted it, so its names and shapes may not be ours
     signature: str | None = None  # as in FrozenGraph
     stateful: bool = False

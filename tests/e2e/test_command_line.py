@@ -237,8 +237,8 @@ def test_bundles_move_the_history_and_honour_its_triage(folder):
 
     gate = ("--fail-on", "regression")
     assert [judged("right", *flags) for flags in (gate, gate, (*gate, "--start-history"))] == [3, 3, 0]
-    # Nothing can be run again here, so it takes a second bundle to confirm a regression.
-    assert [judged(build, "--fail-on", "regression") for build in ("right", "wrong", "wrong")] == [0, 3, 1]
+    # A bundle carries its own repeats, so the first one confirms a regression.
+    assert [judged(build, "--fail-on", "regression") for build in ("right", "wrong", "wrong")] == [0, 1, 1]
     assert run("regressions", "known", "1", "--link", "https://example.com/1", "--author", "me").exit_code == 0
     assert judged("wrong") == 0
     assert run("bundle", "export", "neg.pb", "still-out.zip", *target).exit_code == 0
