@@ -11,11 +11,24 @@ from pydantic import JsonValue
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.limits import SUITE_CASES
-from opverify.pipeline.ops.list_attributes import takes_a_list
 from opverify.pipeline.spec.op_cases import Grid, OpCase, is_list_of_lists
 from opverify.pipeline.spec.shapes import format_shape
 
 _LONGEST_NAME = 500
+# Of every op in tf.raw_ops that maps tensors to tensors on a CPU; a test holds this against TensorFlow's registry.
+_LISTS_IN_EVERY_OP = frozenset(
+    {
+        *("strides", "dilations", "explicit_paddings", "ksize", "ksizes", "rates", "pooling_ratio", "padding_list"),
+        *("window_strides", "explicit_padding", "lhs_dilation", "rhs_dilation", "area_range", "aspect_ratio_range"),
+        *("shape", "value", "boundaries", "row_partition_types", "branches", "output_shapes", "output_types"),
+        *("key", "ngram_widths", "select_cols", "field_names", "labels", "bad_color"),
+        *("axes", "border", "order"),  # of the patterns
+    }
+)
+_LISTS_IN_ONE_OP = {
+    ("squeeze", "axis"),
+    *((op, "Tout") for op in ("if", "statelessif", "case", "statelesscase", "partitionedcall", "symbolicgradient")),
+}
 
 
 @dataclass(frozen=True)
@@ -62,6 +75,11 @@ def _listed_attributes(case: OpCase) -> dict[str, JsonValue]:
         return isinstance(value, list) and bool(value) and not (case.op_libraries or takes_a_list(case.op, name))
 
     return {name: value for name, value in case.attrs.items() if is_list_of_lists(value) or is_choices(name, value)}
+
+
+def takes_a_list(op: str, attribute: str) -> bool:
+    """For any other attribute, a list is a grid's choices. The tables let suites expand without TensorFlow."""
+    return attribute in _LISTS_IN_EVERY_OP or (op.casefold(), attribute) in _LISTS_IN_ONE_OP
 
 
 def _text(value: JsonValue) -> str:

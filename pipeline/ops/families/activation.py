@@ -34,7 +34,7 @@ def backward(name: str, arguments: str, *more: Call, kind: k.Kind = k.ROUNDS, **
 
 OPS = (
     activation("Relu", KINKS + e.LARGE_INTEGERS, d.SIGNED + d.BFLOAT, kind=k.CLAMPS),
-    activation("Relu6", KINKS, d.FLOATS + d.INTEGERS, kind=k.CLAMPS),
+    activation("Relu6", KINKS, d.REAL, kind=k.CLAMPS),
     activation("Elu", BY_EXP_MINUS_ONE),
     activation("Selu", BY_EXP_MINUS_ONE, kind=k.Kind(elementwise=True, formula=True)),
     activation("Softplus", flat_at_zero(GROWING)),

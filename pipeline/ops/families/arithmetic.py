@@ -46,10 +46,10 @@ POWERS = (
     *e.on("x", e.magnitudes(100, 1e6, signed=False), e.among(-1.5), *e.SPECIALS),
 )
 ZERO_WINS = (e.ZEROS, e.Edge(of={"x": DataSpec(choice=(0, 1.5, -2)), "y": DataSpec(choice=(0, 2))}), e.NAN.on("y"))
+ZERO_FACTORS = (e.ZEROS, e.Edge(of={"y": DataSpec(choice=(0, 2))}), *e.SPECIALS)
 ANGLES = (e.TIES, e.LARGE, e.TINY, *e.SPECIALS)
 EXPONENTS = d.Domain(DataSpec(uniform=(-2, 3)), DataSpec(integers=(0, 4)))
 DIVIDENDS = d.Domain(DataSpec(normal=(0, 8)), DataSpec(integers=(-50, 50)), DataSpec(integers=(0, 99)))
-REAL = d.FLOATS + d.INTEGERS
 DIVIDES = k.Kind(elementwise=True, arithmetic=True, divides=True)
 FLOORS = k.Kind(jumps=True, rounds_first=True)
 
@@ -73,11 +73,11 @@ def special_function(name: str, **domains: d.Domain) -> Op:
 
 OPS = (
     binary("AddV2", SUMS, d.NUMBERS + d.BFLOAT + d.COMPLEX, gradient=True, kind=k.IEEE_754),
-    binary("Add", SUMS, REAL, gradient=True, kind=k.IEEE_754),
+    binary("Add", SUMS, d.REAL, gradient=True, kind=k.IEEE_754),
     binary("Sub", SUMS, d.NUMBERS, gradient=True, kind=k.IEEE_754),
     binary("Mul", PRODUCTS, d.NUMBERS + d.BFLOAT + d.COMPLEX, gradient=True, kind=k.IEEE_754),
     binary("RealDiv", QUOTIENTS, y=d.NONZERO, gradient=True, kind=DIVIDES),
-    binary("Div", QUOTIENTS, REAL + d.BYTES, x=DIVIDENDS, y=d.NONZERO, gradient=True, kind=DIVIDES),
+    binary("Div", QUOTIENTS, d.REAL + d.BYTES, x=DIVIDENDS, y=d.NONZERO, gradient=True, kind=DIVIDES),
     binary("FloorDiv", REMAINDERS, d.NUMBERS, x=DIVIDENDS, y=d.NONZERO, kind=FLOORS),
     binary("TruncateDiv", REMAINDERS, d.INTEGERS + d.NARROW_SIGNED + d.BYTES, x=DIVIDENDS, y=d.NONZERO, kind=FLOORS),
     binary("FloorMod", REMAINDERS, d.NUMBERS, x=DIVIDENDS, y=d.NONZERO, gradient=True, kind=k.JUMPS),
@@ -85,11 +85,9 @@ OPS = (
     binary("TruncateMod", REMAINDERS, d.WIDE_FLOATS + d.INTEGERS, x=DIVIDENDS, y=d.NONZERO, kind=k.JUMPS),
     binary("Maximum", EXTREMES, d.NUMBERS, gradient=True, kind=k.CLAMPS),
     binary("Minimum", EXTREMES, d.NUMBERS, gradient=True, kind=k.MOVES),
-    binary("SquaredDifference", (*PRODUCTS, e.FAR_FROM_ZERO), REAL, gradient=True, kind=k.WHOLE_ARITHMETIC),
+    binary("SquaredDifference", (*PRODUCTS, e.FAR_FROM_ZERO), d.REAL, gradient=True, kind=k.WHOLE_ARITHMETIC),
     binary("DivNoNan", (e.ZEROS, e.TINY, e.LARGE, e.NAN.on("x")), y=d.NONZERO, gradient=True, kind=k.ELEMENTWISE),
-    binary(
-        "MulNoNan", (e.ZEROS, e.Edge(of={"y": DataSpec(choice=(0, 2))}), *e.SPECIALS), gradient=True, kind=k.ELEMENTWISE
-    ),
+    binary("MulNoNan", ZERO_FACTORS, gradient=True, kind=k.ELEMENTWISE),
     binary("Xdivy", ZERO_WINS, y=d.NONZERO, gradient=True),
     binary("Xlogy", ZERO_WINS, y=d.POSITIVE, gradient=True),
     binary("Xlog1py", (*ZERO_WINS, e.TINY.on("y")), y=d.POSITIVE, gradient=True),
@@ -102,7 +100,7 @@ OPS = (
             *(call((3, 37), exponent) for exponent in (0.5, -0.5, -1, 1)),
             *(call(Drawn((3, 37), d.NONZERO), exponent) for exponent in (2, 3, -2)),
         ],
-        REAL,
+        d.REAL,
         {"x": d.Domain(d.POSITIVE.floats), "y": EXPONENTS},
         POWERS,
         gradient=True,
@@ -134,7 +132,7 @@ OPS = (
             call(several((4, 5))),
             call(several((), ())),
         ],
-        REAL,
+        d.REAL,
         edges=(*e.LARGE_TERMS, e.LARGE, *e.RARE_SPECIALS),
         gradient=True,
         kind=k.WHOLE_ARITHMETIC,
@@ -150,7 +148,7 @@ OPS = (
             call((19,), -1, 1),
             call((), -5, 5),
         ],
-        REAL,
+        d.REAL,
         {"t": d.WIDE, "clip_value_min": d.whole(-4, -1), "clip_value_max": d.whole(1, 4)},
         e.on("t", e.TIES, e.HUGE, e.INFINITIES, *e.LARGE_INTEGERS),
         gradient=True,

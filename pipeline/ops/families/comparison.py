@@ -6,6 +6,7 @@ from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import call, frozen, mask
 from opverify.pipeline.ops.families.arithmetic import BROADCASTS
 from opverify.pipeline.ops.families.elementwise import TYPICAL_SHAPES, on_each
+from opverify.pipeline.ops.families.shapes import moving
 from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
 
@@ -13,7 +14,6 @@ NEIGHBOURS = e.one_of(1.0, 1 + 2**-23, 1 + 2**-22)
 ALIKE_IN_32_BITS = e.one_of(1, 2**32 + 1, 2**33 + 1, dtype="int64")
 ORDER = (e.TIES, *e.LARGE_INTEGERS, *e.CLOSE_INTEGERS, e.ALL_BYTES, NEIGHBOURS, e.TINY, *e.SPECIALS)
 EQUALITY = (NEIGHBOURS, *e.CLOSE_INTEGERS, ALIKE_IN_32_BITS, e.one_of(0.0, -0.0, 1e-20), *e.SPECIALS)
-CHOSEN = (*e.LARGE_INTEGERS, e.NOT_FINITE)
 OF_EVERY_CLASS = d.Domain(DataSpec(special=(float("nan"), float("inf"), float("-inf")), special_share=0.6))
 
 
@@ -54,40 +54,28 @@ OPS = (
     float_class("IsNan"),
     float_class("IsInf"),
     float_class("IsFinite"),
-    Op(
+    moving(
         "Select",
         "condition x y",
-        [
-            call(mask(3, 37), (3, 37), (3, 37), typical=1),
-            call(mask(6), (6, 6), (6, 6), typical=2),
-            call(mask(), (2, 5, 7), (2, 5, 7), typical=3),
-            call(mask(5), (5, 2, 3), (5, 2, 3)),
-            call(frozen(mask(4, 9)), (4, 9), (4, 9)),
-            call(mask(19), (19,), frozen((19,))),
-            call(mask(), (), ()),
-        ],
-        d.MOVABLE,
-        edges=CHOSEN,
-        gradient=True,
-        kind=k.MOVES,
+        call(mask(3, 37), (3, 37), (3, 37), typical=1),
+        call(mask(6), (6, 6), (6, 6), typical=2),
+        call(mask(), (2, 5, 7), (2, 5, 7), typical=3),
+        call(mask(5), (5, 2, 3), (5, 2, 3)),
+        call(frozen(mask(4, 9)), (4, 9), (4, 9)),
+        call(mask(19), (19,), frozen((19,))),
+        call(mask(), (), ()),
     ),
-    Op(
+    moving(
         "SelectV2",
         "condition t e",
-        [
-            call(mask(3, 37), (3, 37), (3, 37), typical=1),
-            call(mask(4, 1, 1), (5, 1), (9,), typical=2),
-            call(mask(6), (6, 6), (6, 6), typical=3),
-            call(mask(), (2, 5, 7), (7,)),
-            call(mask(2, 5, 7, 3), (2, 5, 7, 3), frozen(())),
-            call(frozen(mask(4, 9)), (), (4, 9)),
-            call(mask(2, 1, 3, 1, 2), (4, 1, 2, 1), (2, 1, 1, 1, 1)),
-            call(mask(0, 3), (0, 3), (3,)),
-        ],
-        d.MOVABLE,
-        edges=CHOSEN,
-        gradient=True,
-        kind=k.MOVES,
+        call(mask(3, 37), (3, 37), (3, 37), typical=1),
+        call(mask(4, 1, 1), (5, 1), (9,), typical=2),
+        call(mask(6), (6, 6), (6, 6), typical=3),
+        call(mask(), (2, 5, 7), (7,)),
+        call(mask(2, 5, 7, 3), (2, 5, 7, 3), frozen(())),
+        call(frozen(mask(4, 9)), (), (4, 9)),
+        call(mask(2, 1, 3, 1, 2), (4, 1, 2, 1), (2, 1, 1, 1, 1)),
+        call(mask(0, 3), (0, 3), (3,)),
     ),
     Op(
         "Where",

@@ -25,10 +25,9 @@ def explicit(top: int, bottom: int, left: int, right: int) -> dict[str, Any]:
     return {"padding": "EXPLICIT", "explicit_paddings": [0, 0, top, bottom, left, right, 0, 0]}
 
 
-def channels_first(*operands: Operand, strides: Shape) -> Call:
-    return call(
-        *operands, strides=[1, 1, *strides], padding="SAME", data_format="NCHW" if len(strides) == 2 else "NCDHW"
-    )
+def channels_first(*operands: Operand, strides: Shape, padding: str = "SAME", **attrs: Any) -> Call:
+    layout = "NCHW" if len(strides) == 2 else "NCDHW"
+    return call(*operands, **attrs, strides=[1, 1, *strides], padding=padding, data_format=layout)
 
 
 def convolution(name: str, *calls: Call, kind: k.Kind = k.ROUNDS) -> Op:
@@ -181,7 +180,7 @@ OPS = (
             call((2, 3, 2, 4, 5), frozen((5,))),
             call((0, 3), frozen((3,))),
         ],
-        d.FLOATS + d.INTEGERS,
+        d.REAL,
         edges=(*e.LARGE_INTEGERS, e.NOT_FINITE.on("value")),
         gradient=True,
         kind=k.WHOLE_ARITHMETIC,

@@ -50,8 +50,8 @@ def unary(
 OPS = (
     unary("Abs", edges=EXACT, dtypes=d.SIGNED, gradient=True, kind=k.ROUNDS),
     unary("Neg", edges=EXACT, dtypes=d.SIGNED, gradient=True, kind=k.MOVES),
-    unary("Sign", edges=EXACT, dtypes=d.FLOATS + d.INTEGERS, kind=k.JUMPS),
-    unary("Square", edges=EVERYWHERE + e.LARGE_FACTORS, dtypes=d.FLOATS + d.INTEGERS, gradient=True, kind=k.IEEE_754),
+    unary("Sign", edges=EXACT, dtypes=d.REAL, kind=k.JUMPS),
+    unary("Square", edges=EVERYWHERE + e.LARGE_FACTORS, dtypes=d.REAL, gradient=True, kind=k.IEEE_754),
     unary("Sqrt", d.POSITIVE, OF_POSITIVES, gradient=True),
     unary("Rsqrt", d.POSITIVE, OF_POSITIVES, gradient=True),
     unary("Reciprocal", d.NONZERO, gradient=True),
@@ -82,5 +82,5 @@ OPS = (
     unary("Floor", d.WIDE, ROUNDING, kind=k.JUMPS),
     unary("Ceil", d.WIDE, ROUNDING, kind=k.JUMPS),
     unary("Rint", d.WIDE, flat_at_zero(ROUNDING), d.WIDE_FLOATS, kind=k.JUMPS),
-    unary("Round", d.WIDE, flat_at_zero(ROUNDING) + e.LARGE_INTEGERS, d.FLOATS + d.INTEGERS, kind=k.JUMPS),
+    unary("Round", d.WIDE, flat_at_zero(ROUNDING) + e.LARGE_INTEGERS, d.REAL, kind=k.JUMPS),
 )

@@ -12,8 +12,9 @@ from opverify.pipeline.ops.fitting import along
 from opverify.pipeline.ops.op import Op, without_cases
 from opverify.pipeline.spec.data import DataSpec
 
-Setting = tuple[Operand, ...]
+Setting = tuple[Operand, ...]  # of a suppression: the first few of SETTINGS
 
+SETTINGS = ("max_output_size", "iou_threshold", "score_threshold", "soft_nms_sigma")
 SIZES: tuple[tuple[Shape, Operand], ...] = (
     ((2, 5, 4, 2), [7, 11]),
     ((1, 9, 11, 5), [4, 3]),
@@ -40,14 +41,15 @@ def resize(name: str, kind: k.Kind) -> Op:
     return Op(name, "images size", calls, dtypes, PIXELS, edges, True, edges_on_every_typical_call=True, kind=kind)
 
 
-def suppression(name: str, arguments: str, *more: Setting, usual: Setting, strict: Setting, **attrs: Any) -> Op:
+def suppression(name: str, *more: Setting, usual: Setting, strict: Setting, pads: bool = False) -> Op:
+    attrs: dict[str, Any] = {"pad_to_max_output_size": True} if pads else {}
     calls = [call((19, 4), (19,), *setting) for setting in (usual, strict, *more)]
-    calls += [call((9, 4), (9,), *usual, **attrs)] if attrs else []
+    calls += [call((9, 4), (9,), *usual, **attrs)] if pads else []
     calls += [call((2, 4), (2,), *strict)]
     # TensorFlow does not say what it pads with, and these have enough boxes to need no padding.
     calls += [call((67, 4), (67,), *usual, **attrs)]
     calls += [call(Drawn((67, 4), d.UNIT), (67,), *usual, **attrs)]  # any two opposite corners make a box
-    arguments = f"boxes scores max_output_size iou_threshold {arguments}"
+    arguments = " ".join(("boxes", "scores", *SETTINGS[: len(usual)]))
     return Op(name, arguments, calls, d.FLOAT32, {"boxes": BOXES, "scores": d.UNIT}, kind=k.JUMPS)
 
 
@@ -112,28 +114,11 @@ OPS = (
         {"boxes": BOXES, "scores": d.UNIT},
         kind=k.JUMPS,
     ),
-    suppression("NonMaxSuppressionV2", "", (fed(8), fed(0.3)), usual=(5, 0.5), strict=(19, 0.1)),
+    suppression("NonMaxSuppressionV2", (fed(8), fed(0.3)), usual=(5, 0.5), strict=(19, 0.1)),
+    suppression("NonMaxSuppressionV3", (fed(8), fed(0.3), fed(0.2)), usual=(5, 0.5, 0.0), strict=(19, 0.1, 0.4)),
+    suppression("NonMaxSuppressionV4", usual=(12, 0.5, 0.0), strict=(19, 0.1, 0.4), pads=True),
     suppression(
-        "NonMaxSuppressionV3",
-        "score_threshold",
-        (fed(8), fed(0.3), fed(0.2)),
-        usual=(5, 0.5, 0.0),
-        strict=(19, 0.1, 0.4),
-    ),
-    suppression(
-        "NonMaxSuppressionV4",
-        "score_threshold",
-        usual=(12, 0.5, 0.0),
-        strict=(19, 0.1, 0.4),
-        pad_to_max_output_size=True,
-    ),
-    suppression(
-        "NonMaxSuppressionV5",
-        "score_threshold soft_nms_sigma",
-        (8, 1.0, 0.2, 0.5),
-        usual=(12, 0.5, 0.0, 0.0),
-        strict=(19, 0.1, 0.4, 0.0),
-        pad_to_max_output_size=True,
+        "NonMaxSuppressionV5", (8, 1.0, 0.2, 0.5), usual=(12, 0.5, 0.0, 0.0), strict=(19, 0.1, 0.4, 0.0), pads=True
     ),
     *without_cases("ResizeArea", INTERPOLATES),
     *without_cases("ExtractVolumePatches", k.MOVES),

@@ -6,7 +6,7 @@ from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, call, fed, frozen, indices, int64, several
-from opverify.pipeline.ops.families.shapes import moving
+from opverify.pipeline.ops.families.shapes import laying_out, moving
 from opverify.pipeline.ops.fitting import along, coordinates
 from opverify.pipeline.ops.op import Op, without_cases
 
@@ -41,7 +41,7 @@ def permutation(size: int, typical: int) -> Call:
 
 
 OPS = (
-    moving(
+    laying_out(
         "Gather",
         "params indices",
         call((7, 5), indices(9, below=7), typical=1),
@@ -50,9 +50,8 @@ OPS = (
         call((6, 5), indices(below=6)),
         call(frozen((11, 4)), indices(2, 3, below=11)),
         fitting=along("indices", "params"),
-        kind=k.LAYS_OUT,
     ),
-    moving(
+    laying_out(
         "GatherV2",
         "params indices axis",
         call((7, 5), indices(9, below=7), 0, typical=1),
@@ -68,9 +67,8 @@ OPS = (
         call((5, 5), indices(4, below=5), fed(1)),
         call((5, 3), indices(0, below=5), 0),
         fitting=along("indices", "params", "axis"),
-        kind=k.LAYS_OUT,
     ),
-    moving(
+    laying_out(
         "GatherNd",
         "params indices",
         call((5, 7), indices(9, 2, below=5), typical=1),
@@ -81,7 +79,6 @@ OPS = (
         call(frozen((6, 7, 3)), indices(5, 2, below=6)),
         call((7, 3), [[2], [9], [5]], **IGNORED),
         fitting=coordinates("indices", "params"),
-        kind=k.LAYS_OUT,
     ),
     Op(
         "ScatterNd",

@@ -1,14 +1,14 @@
 """Matrix products, solvers and diagonals."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops import kinds as k
-from opverify.pipeline.ops.calls import Call, call, fed, frozen, int64, several
+from opverify.pipeline.ops.calls import Call, Operand, call, fed, frozen, int64, several
 from opverify.pipeline.ops.op import Op, without_cases
 
-REAL = d.FLOATS + d.INTEGERS
 SAME_BATCHES = (
     call((3, 5, 19), (3, 19, 7), typical=1),
     call((2, 3, 9, 5), (2, 3, 9, 4), adj_x=True, typical=2),
@@ -46,7 +46,6 @@ SYSTEMS = (
     call(frozen((9, 9)), (9, 2), typical=3),
     call((2, 3, 2, 2), (2, 3, 2, 5)),
 )
-ALIGNMENTS = ("LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT")
 MATRICES = (call((5, 5), typical=1), call((2, 3, 7), typical=2), call((2, 3, 6, 4), typical=3), call((1, 1)))
 FROM_DIAGONALS = (
     call((2, 5), 0, -1, -1, 0, typical=1),
@@ -69,9 +68,17 @@ def product(name: str, arguments: str, calls: Sequence[Call], dtypes: Sequence[s
     return Op(name, arguments, calls, dtypes, edges=edges, gradient=True, kind=kind)
 
 
+def aligned(*operands: Operand) -> list[Call]:
+    return [call(*operands, align=align) for align in ("LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT")]
+
+
 def copying(name: str, arguments: str, *calls: Call) -> Op:
     return Op(name, arguments, calls, d.MOVABLE[:4], edges=(e.RARE_INFINITIES,), gradient=True, kind=k.MOVES)
 
+
+solver = partial(Op, dtypes=d.WIDE_FLOATS, domain=d.INVERTIBLE, gradient=True)
+# The signs of eigenvectors and singular vectors are arbitrary, so only the values are taken.
+decomposition = partial(Op, dtypes=d.WIDE_FLOATS, kind=DECOMPOSITION)
 
 OPS = (
     product(
@@ -93,10 +100,10 @@ OPS = (
             call((3, 0), (0, 4)),
             call((0, 3), (3, 4)),
         ],
-        REAL + d.BFLOAT + d.COMPLEX,
+        d.REAL + d.BFLOAT + d.COMPLEX,
     ),
     product("BatchMatMul", "x y", SAME_BATCHES, d.FLOATS),
-    product("BatchMatMulV2", "x y", SAME_BATCHES + BROADCAST_BATCHES, REAL + d.COMPLEX),
+    product("BatchMatMulV2", "x y", SAME_BATCHES + BROADCAST_BATCHES, d.REAL + d.COMPLEX),
     product(
         "BatchMatMulV3",
         "x y",
@@ -109,38 +116,33 @@ OPS = (
         ],
         d.FLOAT32,
     ),
-    product("Einsum", "inputs", EQUATIONS, REAL, k.Kind(k.by_equation, exact_on_whole_numbers=True)),
+    product("Einsum", "inputs", EQUATIONS, d.REAL, k.Kind(k.by_equation, exact_on_whole_numbers=True)),
     Op(
         "Cross",
         "a b",
         [call((5, 3), (5, 3), typical=1), call((2, 4, 3), frozen((2, 4, 3)), typical=2), call((3,), (3,), typical=3)],
-        REAL,
+        d.REAL,
         gradient=True,
     ),
-    Op("Cholesky", "input", SQUARES, d.WIDE_FLOATS, d.POSITIVE_DEFINITE, gradient=True),
-    Op("MatrixInverse", "input", (*SQUARES, call((4, 4), adjoint=True)), d.WIDE_FLOATS, d.INVERTIBLE, gradient=True),
-    Op("MatrixDeterminant", "input", SQUARES, d.WIDE_FLOATS, d.INVERTIBLE, gradient=True),
-    Op("LogMatrixDeterminant", "input", SQUARES, d.WIDE_FLOATS, d.INVERTIBLE),
-    Op("MatrixSolve", "matrix rhs", SYSTEMS, d.WIDE_FLOATS, {"matrix": d.INVERTIBLE}, gradient=True),
-    Op(
+    solver("Cholesky", "input", SQUARES, domain=d.POSITIVE_DEFINITE),
+    solver("MatrixInverse", "input", (*SQUARES, call((4, 4), adjoint=True))),
+    solver("MatrixDeterminant", "input", SQUARES),
+    solver("LogMatrixDeterminant", "input", SQUARES, gradient=False),
+    solver("MatrixSolve", "matrix rhs", SYSTEMS, domain={"matrix": d.INVERTIBLE}),
+    solver(
         "MatrixTriangularSolve",
         "matrix rhs",
         (*SYSTEMS, call((5, 5), (2, 5, 3), lower=False), call((5, 5), (5, 3), lower=False, adjoint=True)),
-        d.WIDE_FLOATS,
-        {"matrix": d.STRONG_DIAGONAL},
-        gradient=True,
+        domain={"matrix": d.STRONG_DIAGONAL},
     ),
-    # The signs of eigenvectors and singular vectors are arbitrary, so only the values are taken.
-    Op(
+    decomposition(
         "SelfAdjointEigV2",
         "input",
         (*SQUARES, call((4, 4), compute_v=False)),
-        d.WIDE_FLOATS,
-        d.POSITIVE_DEFINITE,
+        domain=d.POSITIVE_DEFINITE,
         outputs=("e",),
-        kind=DECOMPOSITION,
     ),
-    Op(
+    decomposition(
         "Svd",
         "input",
         [
@@ -149,9 +151,7 @@ OPS = (
             call((6, 4), full_matrices=True, typical=3),
             *map(call, ((3, 2, 2), (2, 3, 4, 4), (1, 1), (17, 17))),
         ],
-        d.WIDE_FLOATS,
         outputs=("s",),
-        kind=DECOMPOSITION,
     ),
     copying(
         "MatrixBandPart",
@@ -180,21 +180,11 @@ OPS = (
         "MatrixDiagV3",
         "diagonal k num_rows num_cols padding_value",
         *FROM_DIAGONALS,
-        *(call((2, 3, 4), [-1, 1], -1, -1, 7, align=align) for align in ALIGNMENTS),
+        *aligned((2, 3, 4), [-1, 1], -1, -1, 7),
     ),
     copying("MatrixDiagPartV2", "input k padding_value", *OF_DIAGONALS, call((2, 4, 5), [-1, 2], 9)),
-    copying(
-        "MatrixDiagPartV3",
-        "input k padding_value",
-        *OF_DIAGONALS,
-        *(call((2, 4, 5), [-1, 2], 9, align=align) for align in ALIGNMENTS),
-    ),
-    copying(
-        "MatrixSetDiagV3",
-        "input diagonal k",
-        *INTO_DIAGONALS,
-        *(call((2, 4, 4), (2, 3, 4), [-1, 1], align=align) for align in ALIGNMENTS),
-    ),
+    copying("MatrixDiagPartV3", "input k padding_value", *OF_DIAGONALS, *aligned((2, 4, 5), [-1, 2], 9)),
+    copying("MatrixSetDiagV3", "input diagonal k", *INTO_DIAGONALS, *aligned((2, 4, 4), (2, 3, 4), [-1, 1])),
     *without_cases("Eig", DECOMPOSITION),
     *without_cases("MatrixSetDiagV2", k.MOVES),
 )

@@ -1,5 +1,6 @@
 """Pooling, forward and backward."""
 
+from functools import partial
 from typing import Any
 
 from opverify.pipeline.core.tensors import Shape
@@ -7,7 +8,7 @@ from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, Operand, call, fed
-from opverify.pipeline.ops.families.convolution import explicit, sliding, window
+from opverify.pipeline.ops.families.convolution import channels_first, explicit, sliding, window
 from opverify.pipeline.ops.op import Op, without_cases
 
 
@@ -35,22 +36,25 @@ PLANES = (
     pool([(1, 3, 4, 2)], (5, 5), (2, 2)),
     pool([(1, 7, 7, 3)], (1, 1), (2, 2), "VALID"),
     pool([(1, 1, 19, 4)], (1, 3), (1, 2)),
-    call((1, 3, 9, 8), ksize=[1, 1, 3, 2], strides=[1, 1, 2, 1], padding="SAME", data_format="NCHW"),
+    channels_first((1, 3, 9, 8), ksize=[1, 1, 3, 2], strides=(2, 1)),
 )
 VOLUMES = (
     pool([(1, 5, 6, 4, 3)], (3, 3, 3), (2, 2, 2), typical=1),
     pool([(2, 4, 5, 6, 2)], (2, 2, 2), (2, 2, 2), "VALID", typical=2),
     pool([(1, 4, 5, 6, 5)], (2, 3, 1), (1, 1, 2), typical=3),
     pool([(1, 3, 4, 5, 9)], (3, 4, 5), (1, 1, 1), "VALID"),
-    call((1, 2, 4, 5, 6), ksize=[1, 1, 2, 3, 2], strides=[1, 1, 1, 2, 2], padding="SAME", data_format="NCDHW"),
+    channels_first((1, 2, 4, 5, 6), ksize=[1, 1, 2, 3, 2], strides=(1, 2, 2)),
 )
 # Negative values show padding that was taken for zeros. TensorFlow leaves the maximum with NaN open.
 MAXIMA = (e.NEGATIVE, e.HUGE_NEGATIVE, e.MASKED, e.large_integers("int32", 24, 30))
 AVERAGES = (e.LARGE, e.TINY, *e.RARE_SPECIALS)
 
+average_pool = partial(Op, edges=AVERAGES, gradient=True, kind=k.AVERAGES)
+max_pool = partial(Op, edges=MAXIMA, gradient=True, kind=k.MOVES)
+
 OPS = (
-    Op("AvgPool", "value", PLANES, edges=AVERAGES, gradient=True, edges_on_every_typical_call=True, kind=k.AVERAGES),
-    Op(
+    average_pool("AvgPool", "value", PLANES, edges_on_every_typical_call=True),
+    max_pool(
         "MaxPool",
         "input",
         (
@@ -60,12 +64,9 @@ OPS = (
         ),
         (*d.FLOATS, "int32", "int8", "uint8"),
         d.RARELY_TIED,
-        MAXIMA,
-        gradient=True,
         edges_on_every_typical_call=True,
-        kind=k.MOVES,
     ),
-    Op(
+    max_pool(
         "MaxPoolV2",
         "input ksize strides",
         (
@@ -73,9 +74,6 @@ OPS = (
             call((1, 6, 6, 3), fed(window(2, 2)), fed(window(2, 2)), padding="VALID"),
             call((1, 3, 9, 8), [1, 1, 3, 2], [1, 1, 2, 1], padding="SAME", data_format="NCHW"),
         ),
-        edges=MAXIMA,
-        gradient=True,
-        kind=k.MOVES,
     ),
     Op(
         "MaxPoolWithArgmax",
@@ -89,8 +87,8 @@ OPS = (
         edges=(e.NEGATIVE,),
         kind=k.PICKS,
     ),
-    Op("AvgPool3D", "input", VOLUMES, d.FLOAT32, edges=AVERAGES, gradient=True, kind=k.AVERAGES),
-    Op("MaxPool3D", "input", VOLUMES, d.FLOAT32, edges=MAXIMA, gradient=True, kind=k.MOVES),
+    average_pool("AvgPool3D", "input", VOLUMES, d.FLOAT32),
+    max_pool("MaxPool3D", "input", VOLUMES, d.FLOAT32),
     Op(
         "AvgPoolGrad",
         "orig_input_shape grad",
@@ -98,14 +96,7 @@ OPS = (
             pool([[1, 9, 8, 3], (1, 5, 4, 3)], (3, 3), (2, 2), typical=1),
             pool([[2, 7, 6, 5], (2, 3, 3, 5)], (2, 2), (2, 2), "VALID", typical=2),
             pool([[1, 6, 7, 2], (1, 6, 7, 2)], (2, 3), (1, 1), typical=3),
-            call(
-                [1, 3, 6, 4],
-                (1, 3, 3, 2),
-                ksize=[1, 1, 2, 2],
-                strides=[1, 1, 2, 2],
-                padding="VALID",
-                data_format="NCHW",
-            ),
+            channels_first([1, 3, 6, 4], (1, 3, 3, 2), ksize=[1, 1, 2, 2], strides=(2, 2), padding="VALID"),
         ],
     ),
     *without_cases("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad", k.jumps_in(0, 1)),

@@ -1,5 +1,7 @@
 """Fake quantisation: floats rounded to the levels of an integer type."""
 
+from functools import partial
+
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops import kinds as k
@@ -19,8 +21,11 @@ SYMMETRIC = (
     call((5, 7, 3), [0, 0, 0], [0, 0, 0], axis=2),
 )
 
+quantiser = partial(Op, dtypes=d.FLOAT32, kind=QUANTISES)
+fake_quantiser = partial(quantiser, domain=RANGES, edges=BEYOND_THE_RANGE, gradient=True)
+
 OPS = (
-    Op(
+    fake_quantiser(
         "FakeQuantWithMinMaxArgs",
         "inputs",
         [
@@ -33,13 +38,8 @@ OPS = (
             call((3, 37), min=0.5, max=3.0),  # a range without zero is moved to hold it
             call((3, 37), min=-3.0, max=-0.5),
         ],
-        d.FLOAT32,
-        RANGES,
-        BEYOND_THE_RANGE,
-        gradient=True,
-        kind=QUANTISES,
     ),
-    Op(
+    fake_quantiser(
         "FakeQuantWithMinMaxVars",
         "inputs min max",
         [
@@ -50,13 +50,8 @@ OPS = (
             call((3, 37), -2.0, 3.1, num_bits=4),
             call((3, 37), 0.5, 3.0),
         ],
-        d.FLOAT32,
-        RANGES,
-        BEYOND_THE_RANGE,
-        gradient=True,
-        kind=QUANTISES,
     ),
-    Op(
+    fake_quantiser(
         "FakeQuantWithMinMaxVarsPerChannel",
         "inputs min max",
         [
@@ -65,14 +60,10 @@ OPS = (
             call((19,), frozen((19,)), frozen((19,)), narrow_range=True, typical=3),
             call((6, 9), frozen((9,)), frozen((9,)), num_bits=4),
         ],
-        d.FLOAT32,
-        RANGES,
-        e.on("inputs", *BEYOND_THE_RANGE),
-        gradient=True,
-        kind=QUANTISES,
+        edges=e.on("inputs", *BEYOND_THE_RANGE),
     ),
-    Op("QuantizeAndDequantizeV2", BOUNDED, SYMMETRIC, d.FLOAT32, edges=(e.LARGE, e.ZEROS), kind=QUANTISES),
-    Op(
+    quantiser("QuantizeAndDequantizeV2", BOUNDED, SYMMETRIC, edges=(e.LARGE, e.ZEROS)),
+    quantiser(
         "QuantizeAndDequantizeV3",
         "input input_min input_max num_bits",
         [
@@ -82,10 +73,8 @@ OPS = (
             call((3, 37), 0, 0, 8, range_given=False),
             call((5, 7, 3), [0, 0, 0], [0, 0, 0], 8, range_given=False, axis=2),
         ],
-        d.FLOAT32,
-        kind=QUANTISES,
     ),
-    Op("QuantizeAndDequantizeV4", BOUNDED, SYMMETRIC, d.FLOAT32, gradient=True, kind=QUANTISES),
+    quantiser("QuantizeAndDequantizeV4", BOUNDED, SYMMETRIC, gradient=True),
     *without_cases("QuantizeAndDequantize QuantizeV2", QUANTISES),
     *without_cases("Dequantize", k.JUMPS),
     *without_cases("FakeQuantWithMinMaxArgsGradient", k.jumps_in(1)),

@@ -49,7 +49,6 @@ SCANS = (
     call((19,), int64(0)),
     *MORE_SCANS,
 )
-REAL = d.FLOATS + d.INTEGERS
 SUMS = (*e.LARGE_TERMS, e.LARGE, e.TINY, e.FAR_FROM_ZERO, *e.RARE_SPECIALS)
 # A mean fits its dtype even where the sum does not.
 MEANS = (*SUMS, e.large_integers("int32", 29, 31, signed=False))
@@ -94,9 +93,9 @@ def mostly(value: bool) -> d.Domain:
 
 
 OPS = (
-    reduction("Sum", ADDS_UP, SUMS, REAL + d.BFLOAT + d.COMPLEX, d.ANY, LONG, OF_NOTHING),
-    reduction("Mean", COMBINES, MEANS, REAL, d.RARELY_TIED, LONG),
-    reduction("Prod", COMBINES, PRODUCTS, REAL, d.NEAR_ONE, OF_NOTHING),
+    reduction("Sum", ADDS_UP, SUMS, d.REAL + d.BFLOAT + d.COMPLEX, d.ANY, LONG, OF_NOTHING),
+    reduction("Mean", COMBINES, MEANS, d.REAL, d.RARELY_TIED, LONG),
+    reduction("Prod", COMBINES, PRODUCTS, d.REAL, d.NEAR_ONE, OF_NOTHING),
     extreme("Max", -inf),
     extreme("Min", inf),
     reduction("EuclideanNorm", k.NORM, (e.LARGE, e.TINY, *e.RARE_SPECIALS), d.FLOATS, d.ANY),
@@ -104,8 +103,8 @@ OPS = (
     Op("Any", "input axis", (*AXES, OF_NOTHING), d.BOOL, mostly(False), kind=k.Kind(order_free=True)),
     position("ArgMax"),
     position("ArgMin"),
-    Op("Cumsum", "x axis", (*SCANS, call((2, 1025), 1)), REAL, edges=SUMS, gradient=True, kind=RUNNING_SUM),
-    Op("Cumprod", "x axis", SCANS, REAL, d.NEAR_ONE, PRODUCTS, gradient=True, kind=RUNS),
+    Op("Cumsum", "x axis", (*SCANS, call((2, 1025), 1)), d.REAL, edges=SUMS, gradient=True, kind=RUNNING_SUM),
+    Op("Cumprod", "x axis", SCANS, d.REAL, d.NEAR_ONE, PRODUCTS, gradient=True, kind=RUNS),
     Op(
         "CumulativeLogsumexp",
         "x axis",

@@ -1,5 +1,7 @@
 """Reductions over segments of the first axis."""
 
+from functools import partial
+
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops import kinds as k
@@ -31,21 +33,10 @@ PICKED = (
     call((5, 3), [4, 4, 4], [0, 0, 0]),
     call((5, 3), [1], [0]),
 )
-REAL = d.MOVABLE[:4]
+DTYPES = d.MOVABLE[:4]
 SUMS = (*e.LARGE_TERMS, e.RARE_NAN)
 EXTREMES = (e.NEGATIVE, e.LARGE_POSITIVE, *e.LARGE_INTEGERS)
 ADDS_UP = k.Kind(k.reduced, exact_on_whole_numbers=True)
-
-
-def by_segment(name: str, edges: tuple[e.Edge, ...] = (), domain: d.Domain = d.ANY, kind: k.Kind = k.ROUNDS) -> Op:
-    return Op(name, "data segment_ids", SORTED, REAL, domain, edges, gradient=True, kind=kind)
-
-
-def by_unsorted_segment(
-    name: str, edges: tuple[e.Edge, ...] = (), domain: d.Domain = d.ANY, kind: k.Kind = k.ROUNDS
-) -> Op:
-    arguments, fitting = "data segment_ids num_segments", along("segment_ids", "num_segments")
-    return Op(name, arguments, UNSORTED, REAL, domain, edges, gradient=True, fitting=fitting, kind=kind)
 
 
 def of_picked_rows(name: str) -> tuple[Op, Op]:
@@ -57,16 +48,21 @@ def of_picked_rows(name: str) -> tuple[Op, Op]:
     )
 
 
+by_segment = partial(Op, arguments="data segment_ids", calls=SORTED, dtypes=DTYPES, gradient=True)
+by_unsorted_segment = partial(
+    by_segment, arguments="data segment_ids num_segments", calls=UNSORTED, fitting=along("segment_ids", "num_segments")
+)
+
 OPS = (
-    by_segment("SegmentSum", SUMS, kind=ADDS_UP),
+    by_segment("SegmentSum", edges=SUMS, kind=ADDS_UP),
     by_segment("SegmentMean", kind=k.AVERAGES),
     by_segment("SegmentProd", domain=d.NEAR_ONE),
-    by_segment("SegmentMax", EXTREMES, kind=k.MOVES),
-    by_segment("SegmentMin", EXTREMES, kind=k.MOVES),
-    by_unsorted_segment("UnsortedSegmentSum", SUMS, kind=ADDS_UP),
+    by_segment("SegmentMax", edges=EXTREMES, kind=k.MOVES),
+    by_segment("SegmentMin", edges=EXTREMES, kind=k.MOVES),
+    by_unsorted_segment("UnsortedSegmentSum", edges=SUMS, kind=ADDS_UP),
     by_unsorted_segment("UnsortedSegmentProd", domain=d.NEAR_ONE),
-    by_unsorted_segment("UnsortedSegmentMax", EXTREMES, kind=k.MOVES),
-    by_unsorted_segment("UnsortedSegmentMin", EXTREMES, kind=k.MOVES),
+    by_unsorted_segment("UnsortedSegmentMax", edges=EXTREMES, kind=k.MOVES),
+    by_unsorted_segment("UnsortedSegmentMin", edges=EXTREMES, kind=k.MOVES),
     *of_picked_rows("SparseSegmentSum"),
     *of_picked_rows("SparseSegmentMean"),
     *of_picked_rows("SparseSegmentSqrtN"),

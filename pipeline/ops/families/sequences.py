@@ -1,5 +1,6 @@
 """Recurrent cells, and decoding what they give."""
 
+from functools import partial
 from typing import Any
 
 from opverify.pipeline.ops import domains as d
@@ -9,18 +10,21 @@ from opverify.pipeline.ops.op import Op
 
 CELL_WEIGHTS = dict.fromkeys(("w", "w_ru", "w_c"), d.WEIGHTS)
 LSTM_STATE = "cs_prev h_prev w wci wcf wco b"
-LSTM_SETTINGS: tuple[tuple[tuple[int, int, int], dict[str, Any]], ...] = (
-    ((2, 5, 3), {"cell_clip": -1.0}),  # no clipping
-    ((2, 3, 4), {}),
-    ((1, 4, 9), {"forget_bias": 0.0, "cell_clip": 0.5}),
-    ((3, 2, 4), {"use_peephole": True}),
-)
 
 
-def lstm(batch: int, inputs: int, units: int, *, steps: int | None = None, **attrs: Any) -> Call:
+def lstm(batch: int, inputs: int, units: int, steps: int | None, **attrs: Any) -> Call:
     weights = map(frozen, ((inputs + units, 4 * units), (units,), (units,), (units,), (4 * units,)))
     state: tuple[Operand, ...] = ((batch, units), (batch, units), *weights)
     return call(steps, (steps, batch, inputs), *state, **attrs) if steps else call((batch, inputs), *state, **attrs)
+
+
+def lstm_calls(steps: int | None = None) -> list[Call]:
+    return [
+        lstm(2, 5, 3, steps, cell_clip=-1.0),  # no clipping
+        lstm(2, 3, 4, steps),
+        lstm(1, 4, 9, steps, forget_bias=0.0, cell_clip=0.5),
+        lstm(3, 2, 4, steps, use_peephole=True),
+    ]
 
 
 def gru(batch: int, inputs: int, units: int) -> Call:
@@ -28,32 +32,13 @@ def gru(batch: int, inputs: int, units: int) -> Call:
     return call((batch, inputs), (batch, units), *map(frozen, shapes))
 
 
-# The cells' other outputs are gates, which only TensorFlow's own backward ops read.
+# A cell's other outputs are gates, which only TensorFlow's own backward ops read.
+cell = partial(Op, dtypes=d.FLOAT32, domain=CELL_WEIGHTS, outputs=("h",))
+
 OPS = (
-    Op(
-        "LSTMBlockCell",
-        f"x {LSTM_STATE}",
-        [lstm(*sizes, **attrs) for sizes, attrs in LSTM_SETTINGS],
-        d.FLOAT32,
-        CELL_WEIGHTS,
-        outputs=("cs", "h"),
-    ),
-    Op(
-        "BlockLSTM",
-        f"seq_len_max x {LSTM_STATE}",
-        [lstm(*sizes, steps=4, **attrs) for sizes, attrs in LSTM_SETTINGS],
-        d.FLOAT32,
-        CELL_WEIGHTS,
-        outputs=("h",),
-    ),
-    Op(
-        "GRUBlockCell",
-        "x h_prev w_ru w_c b_ru b_c",
-        [gru(2, 5, 3), gru(1, 4, 9), gru(3, 19, 4), gru(1, 1, 1)],
-        d.FLOAT32,
-        CELL_WEIGHTS,
-        outputs=("h",),
-    ),
+    cell("LSTMBlockCell", f"x {LSTM_STATE}", lstm_calls(), outputs=("cs", "h")),
+    cell("BlockLSTM", f"seq_len_max x {LSTM_STATE}", lstm_calls(steps=4)),
+    cell("GRUBlockCell", "x h_prev w_ru w_c b_ru b_c", [gru(2, 5, 3), gru(1, 4, 9), gru(3, 19, 4), gru(1, 1, 1)]),
     Op(
         "CTCGreedyDecoder",
         "inputs sequence_length",

@@ -1,5 +1,7 @@
 """Ops that read shapes, make tensors of a shape, or rearrange a tensor."""
 
+from functools import partial
+
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops import kinds as k
@@ -36,6 +38,10 @@ def reading_shape(name: str, argument: str, *more: Call) -> Op:
     return Op(name, argument, RANKS + more, dtypes, edges=(e.NOT_FINITE,), input_blind=True, kind=k.READS_SHAPE)
 
 
+copy = partial(moving, kind=k.COPIES)
+laying_out = partial(moving, kind=k.LAYS_OUT)
+of_blocks = partial(moving, dtypes=d.MOVABLE_NUMBERS)
+
 OPS = (
     reading_shape("Shape", "input", call((2, 5, 7), out_type="int64")),
     reading_shape("Size", "input", call((2, 5, 7), out_type="int64")),
@@ -62,23 +68,21 @@ OPS = (
         ],
         d.INTEGERS,
     ),
-    moving("Identity", "input", *RANKS, kind=k.COPIES),
-    moving("Snapshot", "input", *FEW_RANKS, gradient=False, kind=k.COPIES),
-    moving("StopGradient", "input", *FEW_RANKS, gradient=False, kind=k.COPIES),
-    moving("PreventGradient", "input", *FEW_RANKS, gradient=False, kind=k.COPIES),
-    moving(
+    copy("Identity", "input", *RANKS),
+    copy("Snapshot", "input", *FEW_RANKS, gradient=False),
+    copy("StopGradient", "input", *FEW_RANKS, gradient=False),
+    copy("PreventGradient", "input", *FEW_RANKS, gradient=False),
+    copy(
         "IdentityN",
         "input",
         call(several((3, 11), (5,)), typical=1),
         call(several((2, 3), (2, 3), (4, 1, 2)), typical=2),
-        kind=k.COPIES,
     ),
-    moving(
+    copy(
         "EnsureShape",
         "input",
         call((3, 37), shape=[3, 37], typical=1),
         call((2, 5, 7), shape=[-1, 5, -1], typical=2),
-        kind=k.COPIES,
     ),
     Op(
         "CheckNumerics",
@@ -87,7 +91,7 @@ OPS = (
         gradient=True,
         kind=k.COPIES,
     ),
-    moving(
+    laying_out(
         "Reshape",
         "tensor shape",
         call((2, 5, 7, 3), [2, -1], typical=1),
@@ -99,9 +103,8 @@ OPS = (
         call((4, 18), [2, 1, 3, 2, -1, 2]),
         call((3, 4, 5), fed([4, -1])),
         call((0, 3), [3, 0, 2]),
-        kind=k.LAYS_OUT,
     ),
-    moving(
+    laying_out(
         "ExpandDims",
         "input axis",
         call((8, 16), 1, typical=1),
@@ -111,9 +114,8 @@ OPS = (
         call((19,), int64([1])),
         call((), 0),
         call((3, 4), fed(2)),
-        kind=k.LAYS_OUT,
     ),
-    moving(
+    laying_out(
         "Squeeze",
         "input",
         call((1, 5, 1, 7), typical=1),
@@ -122,9 +124,8 @@ OPS = (
         call((1, 4, 1, 3, 1), axis=[4, 0]),
         call((1, 1)),
         call((3, 4)),
-        kind=k.LAYS_OUT,
     ),
-    moving(
+    laying_out(
         "Transpose",
         "x perm",
         *FEW_PERMUTATIONS,
@@ -134,7 +135,6 @@ OPS = (
         call((2, 3, 2, 2, 3, 2), [0, 1, 3, 2, 5, 4]),
         call((3, 4, 5), fed([2, 0, 1])),
         call((0, 3), [1, 0]),
-        kind=k.LAYS_OUT,
     ),
     moving("ConjugateTranspose", "x perm", *FEW_PERMUTATIONS, dtypes=("complex64", "float32")),
     moving(
@@ -211,37 +211,33 @@ OPS = (
         call((1, 4, 8, 1), block_size=4, typical=3),
         call((1, 3, 4, 6), block_size=2, data_format="NCHW"),
     ),
-    moving(
+    of_blocks(
         "SpaceToBatchND",
         "input block_shape paddings",
         call((1, 4, 6, 3), [2, 2], [[0, 0], [0, 0]], typical=1),
         call((2, 5, 4, 2), [2, 3], [[1, 0], [0, 2]], typical=2),
         call((2, 7, 3), [3], [[1, 1]], typical=3),
         call((1, 2, 4, 3, 2), [2, 2, 1], [[0, 0], [1, 1], [0, 1]]),
-        dtypes=d.MOVABLE_NUMBERS,
     ),
-    moving(
+    of_blocks(
         "BatchToSpaceND",
         "input block_shape crops",
         call((4, 2, 3, 3), [2, 2], [[0, 0], [0, 0]], typical=1),
         call((12, 3, 2, 2), [2, 3], [[1, 0], [0, 2]], typical=2),
         call((6, 3, 3), [3], [[1, 1]], typical=3),
         call((4, 1, 3, 4, 2), [2, 2, 1], [[0, 0], [1, 1], [0, 1]]),
-        dtypes=d.MOVABLE_NUMBERS,
     ),
-    moving(
+    of_blocks(
         "SpaceToBatch",
         "input paddings",
         call((1, 4, 6, 3), [[0, 0], [0, 0]], block_size=2, typical=1),
         call((2, 5, 4, 2), [[1, 0], [0, 2]], block_size=3, typical=2),
-        dtypes=d.MOVABLE_NUMBERS,
     ),
-    moving(
+    of_blocks(
         "BatchToSpace",
         "input crops",
         call((4, 2, 3, 3), [[0, 0], [0, 0]], block_size=2, typical=1),
         call((9, 2, 2, 2), [[1, 0], [0, 2]], block_size=3, typical=2),
-        dtypes=d.MOVABLE_NUMBERS,
     ),
     moving(
         "Fill",

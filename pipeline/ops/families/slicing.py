@@ -1,9 +1,11 @@
 """Slicing, joining and padding."""
 
+from functools import partial
+
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, Written, call, fed, followed_by, frozen, indices, int64, several
-from opverify.pipeline.ops.families.shapes import moving
+from opverify.pipeline.ops.families.shapes import laying_out, moving
 
 PADDINGS = (
     call((5, 7), [[1, 2], [3, 0]], typical=1),
@@ -20,8 +22,10 @@ def mirrored(mode: str, renumbered: dict[int, int]) -> list[Call]:
     return [call(*each.operands, mode=mode, typical=renumbered.get(each.typical, 0)) for each in PADDINGS]
 
 
+joining = partial(moving, kind=k.JOINS)
+
 OPS = (
-    moving(
+    laying_out(
         "Slice",
         "input begin size",
         call((5, 19), [1, 3], [3, 13], typical=1),
@@ -32,9 +36,8 @@ OPS = (
         call((7, 9), indices(2, below=4), [3, 5]),
         call((5, 6), [1, 2], fed([2, -1])),
         call((5, 6), [2, 6], [2, 0]),
-        kind=k.LAYS_OUT,
     ),
-    moving(
+    laying_out(
         "StridedSlice",
         "input begin end strides",
         call((5, 19), [1, 2], [4, 17], [1, 3], typical=1),
@@ -55,7 +58,6 @@ OPS = (
         call((19,), [4], [5], [1], shrink_axis_mask=1),
         call((5, 7), fed([1, 2]), fed([4, 7]), [1, 2]),
         call((5, 7), [3, 0], [1, 7], [1, 1], profile="boundary"),
-        kind=k.LAYS_OUT,
     ),
     moving(
         "StridedSliceGrad",
@@ -74,7 +76,7 @@ OPS = (
         call((4, 5, 6), [0, 2], [0, 3], [1, 1], (4, 6), begin_mask=1, end_mask=1, shrink_axis_mask=2, typical=3),
         call((3, 4, 5), [0, 0, 1], [0, 0, 4], [1, 1, 2], (3, 4, 1, 2), ellipsis_mask=1, new_axis_mask=2),
     ),
-    moving(
+    joining(
         "ConcatV2",
         "values axis",
         call(several((3, 19), (3, 5)), 1, typical=1),
@@ -85,9 +87,8 @@ OPS = (
         call(several(*[(2,)] * 9), 0),
         call(several((3, 0), (3, 4)), 1),
         call(several((3, 2), (3, 5)), int64(1)),
-        kind=k.JOINS,
     ),
-    moving(
+    joining(
         "Concat",
         "concat_dim values",
         call(1, several((3, 19), (3, 5)), typical=1),
@@ -95,9 +96,8 @@ OPS = (
         call(1, several((2, 3, 5, 4), (2, 1, 5, 4)), typical=3),
         call(0, several(*[(2,)] * 9)),
         call(1, several((3, 0), (3, 4))),
-        kind=k.JOINS,
     ),
-    moving(
+    joining(
         "Pack",
         "values",
         call(several((3, 11), (3, 11)), typical=1),
@@ -106,9 +106,8 @@ OPS = (
         call(several((2, 3, 4, 2), (2, 3, 4, 2)), axis=-3),
         call(several((), (), ())),
         call(several((7,)), axis=1),
-        kind=k.JOINS,
     ),
-    moving(
+    laying_out(
         "Unpack",
         "value",
         call((3, 19), num=3, typical=1),
@@ -116,9 +115,8 @@ OPS = (
         call((4, 2, 5), num=2, axis=1, typical=3),
         call((4,), num=4),
         call((3, 1, 5), num=1, axis=-2),
-        kind=k.LAYS_OUT,
     ),
-    moving(
+    laying_out(
         "Split",
         "axis value",
         call(1, (3, 18), num_split=2, typical=1),
@@ -127,9 +125,8 @@ OPS = (
         call(2, (2, 3, 4, 2, 3), num_split=2),
         call(0, (7,), num_split=1),
         call(fed(1), (4, 6), num_split=2),
-        kind=k.LAYS_OUT,
     ),
-    moving(
+    laying_out(
         "SplitV",
         "value size_splits axis",
         call((3, 19), [5, 14], 1, num_split=2, typical=1),
@@ -138,7 +135,6 @@ OPS = (
         call((7,), [7], 0, num_split=1),
         call((3, 6), [2, 0, 4], 1, num_split=3, profile="boundary"),
         call((3, 6), fed([2, 4]), 1, num_split=2),
-        kind=k.LAYS_OUT,
     ),
     moving("Pad", "input paddings", *PADDINGS, call((0, 3), [[1, 1], [0, 1]])),
     moving(

@@ -9,7 +9,7 @@ from opverify.pipeline.ops.op import Op, without_cases
 from opverify.pipeline.spec.data import DataSpec
 
 RANKED = (e.TIES, e.NEGATIVE, *e.LARGE_INTEGERS, *e.CLOSE_INTEGERS, e.RARE_INFINITIES)
-REAL = d.MOVABLE[:3]
+DTYPES = d.MOVABLE[:3]
 REPEATS = d.whole(-6, 6)
 ASCENDING = DataSpec(integers=(-9, 9), sorted=True)
 
@@ -21,20 +21,13 @@ def search(name: str) -> Op:
         call((4, 1), (4, 5), typical=3),
     ]
     domains = {"sorted_inputs": d.Domain(ASCENDING, ASCENDING), "values": d.WIDE}
-    return Op(
-        name,
-        "sorted_inputs values",
-        calls,
-        REAL,
-        domains,
-        e.on("values", e.Edge(DataSpec(integers=(-9, 9))), e.INFINITIES),
-        kind=k.JUMPS,
-    )
+    edges = e.on("values", e.Edge(DataSpec(integers=(-9, 9))), e.INFINITIES)
+    return Op(name, "sorted_inputs values", calls, DTYPES, domains, edges, kind=k.JUMPS)
 
 
 def unique(name: str, kind: k.Kind) -> Op:
     calls = [call((19,), typical=1), call((67,), out_idx="int64", typical=2), call((5,), typical=3), call((1,))]
-    return Op(name, "x", calls, REAL, REPEATS, e.CLOSE_INTEGERS, kind=kind)
+    return Op(name, "x", calls, DTYPES, REPEATS, e.CLOSE_INTEGERS, kind=kind)
 
 
 OPS = (

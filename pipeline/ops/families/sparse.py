@@ -7,6 +7,8 @@ from opverify.pipeline.ops.op import Op
 ENTRIES = [[0, 1], [0, 4], [2, 0], [2, 3], [3, 3]]  # of a 4 by 5 matrix whose second row is empty
 SIZES = [4, 5]
 VALUES = ("float32", "int32")
+BY_SPLITS = ["ROW_SPLITS"]
+BY_ROW_IDS = ["FIRST_DIM_SIZE", "VALUE_ROWIDS"]
 
 OPS = (
     Op(
@@ -51,16 +53,9 @@ OPS = (
         "RaggedTensorToTensor",
         "shape values default_value row_partition_tensors",
         [
-            call([-1, -1], (7,), (), several(int64([0, 3, 3, 7])), row_partition_types=["ROW_SPLITS"], typical=1),
-            call([4, 2], (7,), 0, several(int64([0, 3, 4, 7])), row_partition_types=["ROW_SPLITS"], typical=2),
-            call(
-                [3, 4],
-                (5,),
-                9,
-                several(3, [0, 0, 2, 2, 2]),
-                row_partition_types=["FIRST_DIM_SIZE", "VALUE_ROWIDS"],
-                typical=3,
-            ),
+            call([-1, -1], (7,), (), several(int64([0, 3, 3, 7])), row_partition_types=BY_SPLITS, typical=1),
+            call([4, 2], (7,), 0, several(int64([0, 3, 4, 7])), row_partition_types=BY_SPLITS, typical=2),
+            call([3, 4], (5,), 9, several(3, [0, 0, 2, 2, 2]), row_partition_types=BY_ROW_IDS, typical=3),
         ],
         VALUES,
     ),

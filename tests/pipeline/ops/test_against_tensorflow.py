@@ -13,9 +13,9 @@ from opverify.pipeline.frontends.tensorflow.op_cases.graph import build_op_model
 from opverify.pipeline.frontends.tensorflow.op_cases.patterns import PATTERNS
 from opverify.pipeline.frontends.tensorflow.op_cases.signature import signature_of
 from opverify.pipeline.ops.cases import cases_of
+from opverify.pipeline.ops.grid import takes_a_list
 from opverify.pipeline.ops.index import FAMILIES, OPS, PATTERN_FAMILY, RECORDS
 from opverify.pipeline.ops.layers import layer_cases
-from opverify.pipeline.ops.list_attributes import takes_a_list
 from tests.support.op_cases import draws_of, outputs_for
 
 RAW_OPS = [name for name in OPS if name not in PATTERNS]
