@@ -105,7 +105,7 @@ def measure(store: Store, what: str, night: Iterator[Result]) -> None:
     conclude(store, run_id)
     took = f"{time.perf_counter() - start:.1f} s ({cpu_seconds() - cpu_before:.1f} s of CPU)"
     with store.reading() as session:
-        news = dict(Counter(change.kind.label for change in news_of(session, run_id) if change.kind))
+        news = dict(Counter(change.kind.label for change in news_of(session, run_id) if change.kind != "other"))
         suspects = session.scalar(select(func.count()).where(RegressionRow.state == "suspected"))
     print(f"{what}: {took} at a load average of {os.getloadavg()[0]:.1f}; {news}, {suspects} to re-run", flush=True)
 

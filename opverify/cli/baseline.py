@@ -40,11 +40,10 @@ def unpin(run: int) -> None:
 def list_(json_file: str | None) -> None:
     """List the pinned runs."""
     from opverify.pipeline.history.baselines import list_baselines
-    from opverify.pipeline.store.columns import moment
 
-    rows = [(each.run_id, each.name, each.author, each.created_at) for each in list_baselines(command_store())]
+    pinned = list_baselines(command_store())
     if json_file:
-        listed = [{"run_id": run, "name": name, "author": by, "created_at": moment(at)} for run, name, by, at in rows]
-        write_json(json_file, {"baselines": listed})
+        write_json(json_file, {"baselines": list(map(vars, pinned))})
     if json_file != "-":
+        rows = [(each.run_id, each.name, each.author, each.created_at) for each in pinned]
         print_table(("Run", "Name", "Pinned by", "Date"), rows, "No baselines. Pin one: opverify baseline pin RUN")

@@ -1,23 +1,24 @@
 """Changes between runs, as `diff` and `regressions` show them."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from opverify.cli.printing import say
 
 if TYPE_CHECKING:
     from opverify.pipeline.history.changes import Change
 
+_Change = TypeVar("_Change", bound="Change")
+
 CHANGE_COLUMNS = ("kind", "case", "op", "target", "device", "cause", "detail")
 _MOST_OF_A_GROUP = 10
 
 
 def change_cells(change: "Change") -> list[object]:
-    facts = change.as_json()
-    return [facts[column] for column in CHANGE_COLUMNS]
+    return [getattr(change, column) for column in CHANGE_COLUMNS]
 
 
-def print_changes(changes: Iterable["Change"], title_of: Callable[["Change"], str]) -> None:
+def print_changes(changes: Iterable[_Change], title_of: Callable[[_Change], str]) -> None:
     from opverify.pipeline.history.changes import group_changes
 
     for group in group_changes(changes):

@@ -23,12 +23,12 @@ def diff(before: int, after: int, json_file: str | None, csv_file: str | None) -
     changes = list(changes_of(store, found.moves))
     if json_file:
         counts = {"unchanged": found.unchanged, "only_before": found.only_before, "only_after": found.only_after}
-        write_json(json_file, {"changes": [change.as_json() for change in changes], **counts})
+        write_json(json_file, {"changes": [change.model_dump() for change in changes], **counts})
     if csv_file:
         write_csv(csv_file, CHANGE_COLUMNS, map(change_cells, changes))
     if prints_a_file():
         return
-    print_changes(changes, lambda change: change.after.case_name)
+    print_changes(changes, lambda change: change.case)
     with store.reading() as session:
         for line in told_gaps(session, (before, after)):
             say(line)

@@ -65,7 +65,8 @@ def list_(limit: int, json_file: str | None) -> None:
     destinations, deliveries = list_destinations(store), list_deliveries(store, limit)
     if json_file:
         named = [{"name": each.name, "url": each.shown} for each in destinations]
-        write_json(json_file, {"destinations": named, "deliveries": [each.as_json() for each in deliveries]})
+        listed = [vars(each) | {"state": each.state} for each in deliveries]
+        write_json(json_file, {"destinations": named, "deliveries": listed})
     if json_file != "-":
         empty = "No destinations. Add one: opverify digest add NAME URL"
         print_table(("Destination", "URL"), ((each.name, each.shown) for each in destinations), empty)

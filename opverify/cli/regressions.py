@@ -31,7 +31,7 @@ def regressions(context: click.Context, everything: bool, json_file: str | None,
     store = command_store()
     found = list_regressions(store, list(RegressionState) if everything else [RegressionState.OPEN])
     if json_file:
-        write_json(json_file, {"regressions": [each.as_json() for each in found]})
+        write_json(json_file, {"regressions": [each.model_dump(by_alias=True) for each in found]})
     if csv_file:
         headings = ("id", "state", *CHANGE_COLUMNS, "last_good_run", "first_bad_run", "opened_at", "closed_at", "link")
         write_csv(csv_file, headings, map(_cells, found))
@@ -54,25 +54,24 @@ def show(number: int, json_file: str | None) -> None:
 
     with command_store().reading() as session:
         regression = find_regression(session, number)
-        series = series_around(session, regression.change.before)
+        series = series_around(session, regression.before)
     if json_file:
-        write_json(json_file, {**regression.as_json(), "series": [each.as_json() for each in series]})
+        sides = [each.model_dump() for each in series]
+        write_json(json_file, {**regression.model_dump(by_alias=True), "series": sides})
     if json_file == "-":
         return
     _print_groups([regression])
-    change = regression.change
-    before = "Last good" if change.before.verdict == "pass" else "Before"
-    for name, side in ((before, change.before), ("First bad", change.after)):
+    before = "Last good" if regression.before.verdict == "pass" else "Before"
+    for name, side in ((before, regression.before), ("First bad", regression.after)):
         say(f"{name}: run {side.run_id}, {local_time(side.recorded_at)}, {side.target}")
-    for difference in change.differences:
+    for difference in regression.differences:
         say(f"Differs: {difference}")
     for step in regression.triage:
         said = "; ".join(filter(None, (step.reason, step.link, f"rule {step.rule_id}" if step.rule_id else "")))
         say(f"{step.action.capitalize()} by {step.author}, {local_time(step.created_at)}{': ' * bool(said)}{said}")
     say("")
     rows = (
-        (s.run_id, s.recorded_at, s.runtime_version or "", s.verdict, _figure(s.units), _figure(s.median_ms))
-        for s in series
+        (s.run_id, s.recorded_at, s.version or "", s.verdict, _figure(s.units), _figure(s.median_ms)) for s in series
     )
     print_table(("Run", "Recorded", "Version", "Verdict", "Units", "Run, ms"), rows)
 
@@ -132,22 +131,21 @@ def accept(numbers: tuple[int, ...], group: bool, author: str, reason: str, **ke
 
 def _report(chosen: Sequence["Regression"], done: str) -> None:
     for each in chosen:
-        say(f"#{each.id}  {each.change.after.case_name} on {each.change.after.target}: {done}")
+        say(f"#{each.id}  {each.case} on {each.target}: {done}")
 
 
 def _print_groups(found: Sequence["Regression"]) -> None:
-    titles = {}
-    for each in found:
-        fixed, after = f" in run {each.fixed_run_id}" if each.fixed_run_id else "", each.change.after
-        titles[each.change] = f"#{each.id}  {after.case_name} (since run {after.run_id}, {each.standing}{fixed})"
-    print_changes(titles, titles.__getitem__)
+    def title_of(each: "Regression") -> str:
+        fixed = f" in run {each.fixed_run_id}" if each.fixed_run_id else ""
+        return f"#{each.id}  {each.case} (since run {each.after.run_id}, {each.standing}{fixed})"
+
+    print_changes(found, title_of)
 
 
 def _cells(regression: "Regression") -> list[object]:
-    change = regression.change
     link = next((step.link for step in reversed(regression.triage) if step.link), None)
-    when = (change.before.run_id, change.after.run_id, regression.opened_at, regression.closed_at)
-    return [regression.id, regression.standing, *change_cells(change), *when, link]
+    when = (regression.before.run_id, regression.after.run_id, regression.opened_at, regression.closed_at)
+    return [regression.id, regression.standing, *change_cells(regression), *when, link]
 
 
 def _figure(value: float | None) -> str:

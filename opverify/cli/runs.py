@@ -22,7 +22,7 @@ def runs(context: click.Context, limit: int, json_file: str | None, csv_file: st
 
     found = list_runs(command_store(), limit)
     if json_file:
-        write_json(json_file, {"runs": [run.as_json() for run in found]})
+        write_json(json_file, {"runs": [vars(run) for run in found]})
     if csv_file:
         keys = ("id", "name", "state", "done", "total", "submitted_by", "created_at", "finished_at")
         cells = ([*(getattr(run, key) for key in keys), *(run.verdicts.get(v, 0) for v in Verdict)] for run in found)

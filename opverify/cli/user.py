@@ -33,12 +33,11 @@ def add(name: str, role: str) -> None:
 @json_option
 def list_(json_file: str | None) -> None:
     """List the accounts."""
-    from opverify.pipeline.store.columns import moment
     from opverify.pipeline.store.users import list_users
 
     users = list_users(command_store())
     if json_file:
-        listed = [{"name": each.name, "role": each.role, "created_at": moment(each.created_at)} for each in users]
+        listed = [{"name": each.name, "role": each.role, "created_at": each.created_at} for each in users]
         write_json(json_file, {"users": listed})
     if json_file != "-":
         rows = [(each.name, each.role, each.created_at) for each in users]

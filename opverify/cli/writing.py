@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from pathlib import Path
 
 import click
@@ -36,7 +37,7 @@ def write_text(file: str, chunks: Iterable[str], encoding: str = "utf-8") -> Non
 
 
 def write_json(file: str, document: object) -> None:
-    write_text(file, [json.dumps(document, indent=2, allow_nan=False), "\n"])
+    write_text(file, [json.dumps(document, indent=2, allow_nan=False, default=_to_the_second), "\n"])
 
 
 def write_csv(file: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -44,6 +45,10 @@ def write_csv(file: str, headings: Sequence[str], rows: Iterable[Sequence[object
 
     # Without the byte order mark, Excel reads a file as the local code page.
     write_text(file, csv_lines(headings, rows), "utf-8" if file == "-" else "utf-8-sig")
+
+
+def _to_the_second(time: datetime) -> str:
+    return time.isoformat(timespec="seconds")
 
 
 def _refuse_unwritable(path: Path) -> None:

@@ -10,7 +10,7 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, Select, exists, func, literal, null, or_, select
 from sqlalchemy.orm import Session, aliased
 
-from opverify.pipeline.history.changes import Regression
+from opverify.pipeline.history.changes import GRAVITY, Regression
 from opverify.pipeline.history.differences import likely_cause
 from opverify.pipeline.history.regressions import find_regression, read_regressions
 from opverify.pipeline.history.tracked import stored_differences
@@ -24,7 +24,6 @@ from opverify.pipeline.store.tallies import SUBJECT
 Number = Annotated[int, Field(ge=1, le=LARGEST_ID)]
 
 _MOST_SUBJECTS = 6
-_GRAVITY = {kind: place for place, kind in enumerate(ChangeKind)}
 _BEFORE = aliased(ResultRow)
 # Nearly every result knows its device, so the other side is seldom looked up.
 _DEVICE = func.coalesce(
@@ -121,7 +120,7 @@ def regressions_by_cell(
         lambda: defaultdict(Counter)
     )
     rows: Iterable[Any] = session.execute(select(*keys, func.count()).group_by(*keys))
-    for subject, target, device, kind, count in sorted(rows, key=lambda row: _GRAVITY[row[3]]):
+    for subject, target, device, kind, count in sorted(rows, key=lambda row: GRAVITY[row[3]]):
         cells[subject, target][device][kind] = count
     return dict(cells)
 
@@ -162,13 +161,12 @@ def _conditions(session: Session, wanted: RegressionFilter) -> Iterable[ColumnEl
 
 def _in_group_of(session: Session, regression: Regression) -> Iterable[ColumnElement[bool]]:
     """For a query that joins regressions with their first bad results."""
-    change = regression.change
-    alike = (RegressionRow.kind == change.kind, RegressionRow.state == regression.state)
+    alike = (RegressionRow.kind == regression.kind, RegressionRow.state == regression.state)
     documents = session.scalars(select(RegressionRow.differences).where(*alike).distinct())
     yield from alike
-    yield RegressionRow.differences.in_([each for each in documents if _cause(each) == change.cause])
-    yield ResultRow.canonical_target == change.after.canonical_target
-    yield _DEVICE.is_not_distinct_from(change.device)
+    yield RegressionRow.differences.in_([each for each in documents if _cause(each) == regression.cause])
+    yield ResultRow.canonical_target == regression.after.canonical_target
+    yield _DEVICE.is_not_distinct_from(regression.device)
 
 
 def _groups(session: Session, columns: list[Any]) -> list[ChangeGroup]:
@@ -184,7 +182,7 @@ def _groups(session: Session, columns: list[Any]) -> list[ChangeGroup]:
         first, before = min(filter(None, regressions), default=None), max(filter(None, before_runs), default=None)
         more = max(len(names) - _MOST_SUBJECTS, 0)
         groups.append(ChangeGroup(*key, sum(counts), names[:_MOST_SUBJECTS], more, first, min(runs), before))
-    return sorted(groups, key=lambda each: (_GRAVITY[each.kind], -each.cases, each.target, each.cause))
+    return sorted(groups, key=lambda each: (GRAVITY[each.kind], -each.cases, each.target, each.cause))
 
 
 @lru_cache(maxsize=4096)

@@ -2,170 +2,133 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Annotated, Any, Generic, Literal, Self, TypeAlias, TypeVar
+
+from pydantic import AfterValidator, Field
 
 from opverify.pipeline.history.differences import Difference, likely_cause
+from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.columns import moment
 from opverify.pipeline.store.kinds import ChangeKind, RegressionState, TriageAction
+
+C = TypeVar("C", bound="Change")
+AnyKind: TypeAlias = ChangeKind | Literal["other"]  # another change of verdict, which only a diff of two runs reports
+Second = Annotated[datetime, AfterValidator(lambda time: time.replace(microsecond=0))]
+
+GRAVITY = {kind: place for place, kind in enumerate((*ChangeKind, "other"))}
 
 _MOST_NAMED = 4
 
 
-class ChangeSide(NamedTuple):
-    """The result on one side of a change. The names are those of its columns."""
+class ChangeSide(Record):
+    """The result on one side of a change."""
 
-    id: int
+    result_id: int
     run_id: int
-    case_name: str
-    op: str | None
     target: str
-    canonical_target: str
-    device: str | None
-    runtime_version: str | None
+    version: str | None
     verdict: Verdict
-    known_issue: bool
     message: str
     units: float | None
+    """The worst error over the outputs, in budget units."""
     median_ms: float | None
-    recorded_at: datetime
-
-    def as_json(self) -> dict[str, object]:
-        return {
-            "result_id": self.id,
-            "run_id": self.run_id,
-            "target": self.target,
-            "version": self.runtime_version,
-            "verdict": self.verdict,
-            "message": self.message,
-            "units": self.units,
-            "median_ms": self.median_ms,
-            "recorded_at": moment(self.recorded_at),
-        }
+    recorded_at: Second
+    # JSON has these once, in the change.
+    case_name: str = Field(exclude=True)
+    op: str | None = Field(exclude=True)
+    canonical_target: str = Field(exclude=True)
+    device: str | None = Field(exclude=True)
+    known_issue: bool = Field(exclude=True)
 
 
-@dataclass(frozen=True)
-class Change:
-    kind: ChangeKind | None  # None for another change of verdict, which only a comparison of two runs reports
+class Change(Record):
+    case: str
+    op: str | None
+    target: str
+    device: str | None
+    kind: AnyKind
+    detail: str
+    cause: str
+    """The likely one: what differs, but for the host."""
+    differences: tuple[Difference, ...]
     before: ChangeSide
     after: ChangeSide
-    differences: tuple[Difference, ...]
 
-    @property
-    def device(self) -> str | None:
-        return self.after.device or self.before.device
-
-    @property
-    def cause(self) -> str:
-        return likely_cause(self.differences)
-
-    @property
-    def detail(self) -> str:
-        before, after = self.before, self.after
-        if before.verdict is not after.verdict:
-            why = "" if after.verdict is Verdict.PASS else f": {after.message}"
-            return f"{before.verdict} → {after.verdict}{why}"
-        figures = []
-        if self.kind is not ChangeKind.SLOWED and before.units != after.units:
-            figures.append(f"an error of {before.units or 0:.3g} → {after.units or 0:.3g} units")
-        if self.kind is not ChangeKind.DRIFTED and before.median_ms and after.median_ms:
-            figures.append(f"{before.median_ms:.3g} → {after.median_ms:.3g} ms")
-        return ", ".join(figures) or ("" if after.verdict is Verdict.PASS else after.message)
-
-    def as_json(self, before: str = "before", after: str = "after") -> dict[str, object]:
-        return {
-            "case": self.after.case_name,
-            "target": self.after.target,
-            "kind": self.kind or "other",
-            "op": self.after.op,
-            "device": self.device,
-            "detail": self.detail,
-            "cause": self.cause,
-            "differences": list(map(asdict, self.differences)),
-            before: self.before.as_json(),
-            after: self.after.as_json(),
-        }
+    @classmethod
+    def between(
+        cls, kind: AnyKind, before: ChangeSide, after: ChangeSide, differences: tuple[Difference, ...], **more: Any
+    ) -> Self:
+        """`more` are the fields of a subclass."""
+        return cls(
+            case=after.case_name,
+            op=after.op,
+            target=after.target,
+            device=after.device or before.device,
+            kind=kind,
+            detail=_detail(kind, before, after),
+            cause=likely_cause(differences),
+            differences=differences,
+            before=before,
+            after=after,
+            **more,
+        )
 
 
-@dataclass(frozen=True)
-class TriageStep:
+class TriageStep(Record):
     action: TriageAction
     author: str
     reason: str
     link: str | None
     rule_id: int | None
-    created_at: datetime
+    created_at: Second
 
 
-@dataclass(frozen=True)
-class Regression:
+class Regression(Change):
     id: int
-    change: Change  # from the last good result to the first bad one
+    before: ChangeSide = Field(serialization_alias="last_good")
+    after: ChangeSide = Field(serialization_alias="first_bad")
     state: RegressionState
-    opened_at: datetime
-    closed_at: datetime | None
-    fixed_run_id: int | None  # the run that fixed it
-    triage: tuple[TriageStep, ...]  # the earliest first
-
-    @property
-    def is_marked_known(self) -> bool:
-        return any(each.action is TriageAction.KNOWN for each in self.triage)
-
-    @property
-    def is_known(self) -> bool:
-        return self.is_marked_known or self.change.after.known_issue
-
-    @property
-    def standing(self) -> str:
-        if self.state is not RegressionState.OPEN:
-            return self.state
-        return TriageAction.KNOWN if self.is_known else TriageAction.ACKNOWLEDGED if self.triage else self.state
-
-    def as_json(self) -> dict[str, object]:
-        return {
-            "id": self.id,
-            **self.change.as_json("last_good", "first_bad"),
-            "state": self.state,
-            "known": self.is_known,
-            "standing": self.standing,
-            "opened_at": moment(self.opened_at),
-            "closed_at": moment(self.closed_at),
-            "fixed_run_id": self.fixed_run_id,
-            "triage": [asdict(each) | {"created_at": moment(each.created_at)} for each in self.triage],
-        }
+    known: bool
+    standing: RegressionState | Literal["acknowledged", "known"]
+    """Its state or, if it is open, how it has been triaged."""
+    opened_at: Second
+    closed_at: Second | None
+    fixed_run_id: int | None
+    """The run that fixed it."""
+    triage: tuple[TriageStep, ...]
+    """The earliest first."""
 
 
 @dataclass(frozen=True)
-class Group:
+class Group(Generic[C]):
     """Changes of one kind on one target and device, with one likely cause."""
 
-    changes: tuple[Change, ...]
+    changes: tuple[C, ...]
     device: str | None  # named only where the target has changes on several
 
     @property
     def label(self) -> str:
         kind = self.changes[0].kind
-        return kind.label if kind else "other verdict"
+        return "other verdict" if kind == "other" else kind.label
 
     def __str__(self) -> str:
         first = self.changes[0]
-        subject = first.after.case_name
+        subject = first.case
         if len(self.changes) > 1:
-            names = some_of(each.after.op or each.after.case_name for each in self.changes)
+            names = some_of(each.op or each.case for each in self.changes)
             subject = f"{len(self.changes):,} cases ({names})"
         where = f" ({self.device})" if self.device else ""
-        return f"{subject} on {first.after.target}{where}; {first.cause}"
+        return f"{subject} on {first.target}{where}; {first.cause}"
 
 
-def group_changes(changes: Iterable[Change]) -> list[Group]:
+def group_changes(changes: Iterable[C]) -> list[Group[C]]:
     """The gravest kind first, and of that the largest group."""
-    grouped: dict[tuple[object, ...], list[Change]] = {}
+    grouped: dict[tuple[object, ...], list[C]] = {}
     for change in changes:
-        grouped.setdefault(group_key(change), []).append(change)
-    order = [*ChangeKind, None]
-    ranked = sorted(grouped.values(), key=lambda members: (order.index(members[0].kind), -len(members)))
+        grouped.setdefault((change.kind, change.after.canonical_target, change.device, change.cause), []).append(change)
+    ranked = sorted(grouped.values(), key=lambda members: (GRAVITY[members[0].kind], -len(members)))
     devices = Counter(target for target, _ in {(each[0].after.canonical_target, each[0].device) for each in ranked})
     return [
         Group(tuple(members), members[0].device if devices[members[0].after.canonical_target] > 1 else None)
@@ -173,11 +136,19 @@ def group_changes(changes: Iterable[Change]) -> list[Group]:
     ]
 
 
-def group_key(change: Change) -> tuple[object, ...]:
-    return change.kind, change.after.canonical_target, change.device, change.cause
-
-
 def some_of(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
     more = f" and {len(distinct) - _MOST_NAMED:,} more" if len(distinct) > _MOST_NAMED else ""
     return ", ".join(distinct[:_MOST_NAMED]) + more
+
+
+def _detail(kind: AnyKind, before: ChangeSide, after: ChangeSide) -> str:
+    if before.verdict is not after.verdict:
+        why = "" if after.verdict is Verdict.PASS else f": {after.message}"
+        return f"{before.verdict} → {after.verdict}{why}"
+    figures = []
+    if kind is not ChangeKind.SLOWED and before.units != after.units:
+        figures.append(f"an error of {before.units or 0:.3g} → {after.units or 0:.3g} units")
+    if kind is not ChangeKind.DRIFTED and before.median_ms and after.median_ms:
+        figures.append(f"{before.median_ms:.3g} → {after.median_ms:.3g} ms")
+    return ", ".join(figures) or ("" if after.verdict is Verdict.PASS else after.message)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from opverify.pipeline.history.changes import Change
+from opverify.pipeline.history.changes import GRAVITY, AnyKind, Change
 from opverify.pipeline.history.differences import differences
 from opverify.pipeline.history.flips import LEAST_SLOWDOWN, LEAST_SPREADS, deterioration, drift, failure, mended
 from opverify.pipeline.history.pairing import pair_runs
@@ -16,13 +16,11 @@ from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.kinds import ChangeKind
 from opverify.pipeline.store.runs import existing_run
 
-_GRAVITY = {kind: place for place, kind in enumerate((*ChangeKind, None))}
-
 
 class Move(NamedTuple):
     """A change whose results have not been opened."""
 
-    kind: ChangeKind | None
+    kind: AnyKind
     before: Point
     after: Point
 
@@ -39,7 +37,7 @@ def diff_runs(store: Store, before_id: int, after_id: int) -> RunDiff:
     with store.reading() as session:
         found = pair_runs(session, existing_run(session, before_id).id, existing_run(session, after_id).id)
     moves = [move for before, after in found.pairs if (move := _move(before, after))]
-    moves.sort(key=lambda move: (_GRAVITY[move.kind], move.after.id))
+    moves.sort(key=lambda move: (GRAVITY[move.kind], move.after.id))
     return RunDiff(moves, found.alike + len(found.pairs) - len(moves), found.only_before, found.only_after)
 
 
@@ -50,7 +48,8 @@ def changes_of(store: Store, moves: Sequence[Move]) -> Iterator[Change]:
         with store.reading() as session:
             results, sides = results_by_id(session, ids), sides_by_id(session, ids)
         for kind, before, after in some:
-            yield Change(kind, sides[before.id], sides[after.id], differences(results[before.id], results[after.id]))
+            found = differences(results[before.id], results[after.id])
+            yield Change.between(kind, sides[before.id], sides[after.id], found)
 
 
 def _move(before: Point, after: Point) -> Move | None:
@@ -63,10 +62,10 @@ def _move(before: Point, after: Point) -> Move | None:
     return Move(ChangeKind.SLOWED, before, after) if _slowed(before, after) else None
 
 
-def _verdict_change(before: Point, after: Point) -> ChangeKind | None:
+def _verdict_change(before: Point, after: Point) -> AnyKind:
     if after.verdict in TELLING and (flip := failure(after, [before])):
         return flip.kind
-    return ChangeKind.FIXED if mended(after, [before]) else None
+    return ChangeKind.FIXED if mended(after, [before]) else "other"
 
 
 def _slowed(old: Point, new: Point) -> bool:

@@ -1,10 +1,10 @@
 """Reading regressions, and what a run changed."""
 
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.errors import NotFound
@@ -15,11 +15,12 @@ from opverify.pipeline.history.tracked import stored_differences
 from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow, TriageRow
-from opverify.pipeline.store.kinds import ChangeKind, RegressionState
+from opverify.pipeline.store.kinds import ChangeKind, RegressionState, TriageAction
 from opverify.pipeline.store.one_result import result_row, same_question
 from opverify.pipeline.store.tables import ResultRow
 
-_SIDE = [getattr(ResultRow, name) for name in ChangeSide._fields]
+_RENAMED = {"result_id": "id", "version": "runtime_version"}
+_SIDES = select(*(getattr(ResultRow, _RENAMED.get(name, name)).label(name) for name in ChangeSide.model_fields))
 
 
 def list_regressions(store: Store, states: Collection[RegressionState] = (RegressionState.OPEN,)) -> list[Regression]:
@@ -58,16 +59,17 @@ def news_of(session: Session, run_id: int) -> list[Change]:
     regressions = read_regressions(session, RegressionRow.id.in_(told)) if kinds else []
     fixes = session.scalars(select(FixRow).where(FixRow.run_id == run_id).order_by(FixRow.id)).all()
     sides = sides_by_id(session, {each for fix in fixes for each in (fix.last_bad_id, fix.first_good_id)})
-    return [replace(each.change, kind=kinds[each.id]) for each in regressions] + [
-        Change(ChangeKind.FIXED, sides[fix.last_bad_id], sides[fix.first_good_id], stored_differences(fix.differences))
-        for fix in fixes
-    ]
+    news = [Change.between(kinds[each.id], each.before, each.after, each.differences) for each in regressions]
+    for fix in fixes:
+        bad, good = sides[fix.last_bad_id], sides[fix.first_good_id]
+        news.append(Change.between(ChangeKind.FIXED, bad, good, stored_differences(fix.differences)))
+    return news
 
 
 def series_around(session: Session, side: ChangeSide) -> list[ChangeSide]:
     """The latest results that answer the same question, with errors and re-runs; the earliest first."""
-    query = select(*_SIDE).where(same_question(result_row(session, side.id)))
-    return [ChangeSide(*row) for row in session.execute(query.order_by(ResultRow.run_id.desc()).limit(DEPTH))][::-1]
+    query = _SIDES.where(same_question(result_row(session, side.result_id)))
+    return _sides(session, query.order_by(ResultRow.run_id.desc()).limit(DEPTH))[::-1]
 
 
 def read_regressions(session: Session, which: ColumnElement[bool]) -> list[Regression]:
@@ -76,23 +78,35 @@ def read_regressions(session: Session, which: ColumnElement[bool]) -> list[Regre
     sides = sides_by_id(session, ends)
     triage: dict[int, list[TriageStep]] = defaultdict(list)
     for step in session.scalars(select(TriageRow).join(RegressionRow).where(which).order_by(TriageRow.id)):
-        triage[step.regression_id].append(
-            TriageStep(step.action, step.author, step.reason, step.link, step.rule_id, step.created_at)
-        )
-    return [
-        Regression(
-            row.id,
-            Change(row.kind, sides[row.last_good_id], sides[row.first_bad_id], stored_differences(row.differences)),
-            row.state,
-            row.opened_at,
-            row.closed_at,
-            sides[row.closed_by_id].run_id if row.closed_by_id else None,
-            tuple(triage[row.id]),
-        )
-        for row in rows
-    ]
+        triage[step.regression_id].append(TriageStep.model_validate(step, from_attributes=True))
+    return [_regression(row, sides, triage[row.id]) for row in rows]
 
 
 def sides_by_id(session: Session, ids: Collection[int]) -> dict[int, ChangeSide]:
-    rows = (row for some in chunks(list(ids)) for row in session.execute(select(*_SIDE).where(ResultRow.id.in_(some))))
-    return {row.id: ChangeSide(*row) for row in rows}
+    queries = (_SIDES.where(ResultRow.id.in_(some)) for some in chunks(list(ids)))
+    return {side.result_id: side for query in queries for side in _sides(session, query)}
+
+
+def is_marked_known(triage: Sequence[TriageStep]) -> bool:
+    return any(step.action is TriageAction.KNOWN for step in triage)
+
+
+def _sides(session: Session, query: Select[Any]) -> list[ChangeSide]:
+    return [ChangeSide(**row._asdict()) for row in session.execute(query)]
+
+
+def _regression(row: RegressionRow, sides: Mapping[int, ChangeSide], triage: Sequence[TriageStep]) -> Regression:
+    good, bad = sides[row.last_good_id], sides[row.first_bad_id]
+    known = is_marked_known(triage) or bad.known_issue
+    triaged = "known" if known else "acknowledged" if triage else row.state
+    return Regression.between(
+        *(row.kind, good, bad, stored_differences(row.differences)),
+        id=row.id,
+        state=row.state,
+        known=known,
+        standing=triaged if row.state is RegressionState.OPEN else row.state,
+        opened_at=row.opened_at,
+        closed_at=row.closed_at,
+        fixed_run_id=sides[row.closed_by_id].run_id if row.closed_by_id else None,
+        triage=triage,
+    )

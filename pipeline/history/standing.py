@@ -5,7 +5,7 @@ from opverify.pipeline.history.digest import change_lines, one_line
 from opverify.pipeline.history.gap_counts import count_findings_without_history, targets_without_history
 from opverify.pipeline.history.gaps import no_longer_compared
 from opverify.pipeline.history.peers import count_first_findings
-from opverify.pipeline.history.regressions import news_of, places_of_sightings, regressions_shown_by
+from opverify.pipeline.history.regressions import is_marked_known, news_of, places_of_sightings, regressions_shown_by
 from opverify.pipeline.history.series import Point
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.verdicts import Verdict
@@ -83,14 +83,14 @@ def standing_of(store: Store, run_id: int) -> Standing:
         is_refused = review and review.counts and session.get_one(RunRow, run_id).needs_history
         new_targets = targets_without_history(session, run_id) if is_refused else []
         new_findings = count_findings_without_history(session, run_id) if is_refused else 0
-    shown = [each for each in regressions_shown_by(store, run_id) if not each.is_marked_known]
+    shown = [each for each in regressions_shown_by(store, run_id) if not is_marked_known(each.triage)]
 
     def in_state(*states: RegressionState) -> tuple[RegressionInRun, ...]:
         return tuple(
-            RegressionInRun(id=each.id, kind=kind, case=case, target=point.target, detail=each.change.detail)
+            RegressionInRun(id=each.id, kind=ChangeKind(each.kind), case=case, target=point.target, detail=each.detail)
             for each in shown
             for case, point in places[each.id]
-            if each.state in states and (kind := each.change.kind) and not _is_excused(each, point)
+            if each.state in states and not _is_excused(each, point)
         )
 
     return Standing(
@@ -112,5 +112,5 @@ def _is_excused(regression: Regression, point: Point) -> bool:
         return False
     if point.verdict not in (Verdict.TIMEOUT, Verdict.UNSUPPORTED):
         return point.passes
-    was_cleared_by_the_rerun = point.id == regression.change.after.id
+    was_cleared_by_the_rerun = point.id == regression.after.result_id
     return point.repeated is False or was_cleared_by_the_rerun

@@ -115,11 +115,11 @@ def _is_web_address(link: str) -> bool:
 
 
 def _scoped_to(session: Session, regression: Regression, rule: ToleranceRule) -> ToleranceRule:
-    bad = regression.change.after
+    bad = regression.after
     sighted = select(SightingRow.result_id).filter_by(regression_id=regression.id).order_by(SightingRow.run_id.desc())
-    (latest,) = results_by_id(session, [session.scalar(sighted.limit(1)) or bad.id]).values()
-    if not can_be_covered(latest) or regression.change.kind is ChangeKind.SLOWED:
-        what = regression.change.detail if latest.verdict is bad.verdict else f"now {latest.verdict}: {latest.message}"
+    (latest,) = results_by_id(session, [session.scalar(sighted.limit(1)) or bad.result_id]).values()
+    if not can_be_covered(latest) or regression.kind is ChangeKind.SLOWED:
+        what = regression.detail if latest.verdict is bad.verdict else f"now {latest.verdict}: {latest.message}"
         raise InvalidInput(
             f"No tolerance covers regression {regression.id} ({what}). "
             "Accept it without limits, or mark it as a known issue."

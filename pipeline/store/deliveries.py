@@ -1,13 +1,12 @@
 """Where digests go, and how each delivery stands."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.errors import InvalidInput, suggest
-from opverify.pipeline.store.columns import moment
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.history_tables import DeliveryRow, DestinationRow
 
@@ -55,10 +54,6 @@ class Delivery:
         if self.delivered_at:
             return "delivered"
         return "failed" if not self.due_at else "retrying" if self.problem else "waiting"
-
-    def as_json(self) -> dict[str, object]:
-        times = {key: moment(getattr(self, key)) for key in ("created_at", "due_at", "delivered_at")}
-        return asdict(self) | times | {"state": self.state}
 
 
 def add_destination(store: Store, name: str, url: str, shown: str) -> None:

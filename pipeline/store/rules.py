@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from opverify.pipeline.core.documents import from_document, to_document
 from opverify.pipeline.core.errors import InvalidInput, NotFound
 from opverify.pipeline.spec.rules import StoredRule, ToleranceRule
-from opverify.pipeline.store.columns import LARGEST_ID, moment
+from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.tables import RuleRevisionRow, RuleRow
 
@@ -25,7 +25,7 @@ class Revision:
     created_at: datetime
 
     def as_json(self) -> dict[str, object]:
-        signed = {"author": self.author, "created_at": moment(self.created_at)}
+        signed = {"author": self.author, "created_at": self.created_at}
         rule = self.rule.model_dump(exclude_none=True, exclude={"origin"})
         return {"id": self.rule_id, "revision": self.number, "retired": self.retired, **signed, **rule}
 

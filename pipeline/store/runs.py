@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import func, select
@@ -13,7 +13,7 @@ from opverify.pipeline.spec.extent import Extent
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.columns import LARGEST_ID, contains, moment
+from opverify.pipeline.store.columns import LARGEST_ID, contains
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.results import add_results
 from opverify.pipeline.store.tables import RunRow, RunState
@@ -32,10 +32,6 @@ class Run:
     created_at: datetime
     finished_at: datetime | None
     pruned: int = 0  # results that retention has dropped
-
-    def as_json(self) -> dict[str, object]:
-        times = {"created_at": self.created_at, "finished_at": self.finished_at}
-        return asdict(self) | {key: moment(time) for key, time in times.items()}
 
 
 def start_run(store: Store, plan: Plan, *, needs_history: bool = False) -> int:

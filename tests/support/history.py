@@ -79,7 +79,7 @@ class Nights:
         return list_regressions(self.store, states or list(RegressionState))
 
     def states(self):
-        return [(each.change.kind, each.state) for each in self.regressions()]
+        return [(each.kind, each.state) for each in self.regressions()]
 
 
 # A runtime that negates, as its `build` file says: rightly, wrongly, or not at all. A file `hold` makes it wait.

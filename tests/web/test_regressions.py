@@ -35,7 +35,7 @@ def standings(nights):
 @ON_BOTH_DATABASES
 def test_regressions_are_grouped_as_on_the_command_line(api, nights):
     groups = api.get("/api/v1/regressions/groups").json["items"]
-    printed = group_changes(each.change for each in nights.regressions())
+    printed = group_changes(nights.regressions())
     assert sorted((g["kind"], g["target"], g["cause"], g["cases"]) for g in groups) == sorted(
         (g.changes[0].kind, g.changes[0].after.target, g.changes[0].cause, len(g.changes)) for g in printed
     )

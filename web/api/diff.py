@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.history.causes import Number
+from opverify.pipeline.history.changes import AnyKind, Change
 from opverify.pipeline.history.diff import changes_of, diff_runs
 from opverify.pipeline.history.gaps import told_gaps
 from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.runs import Run
-from opverify.web.api.changes import AnyKind, Change
 from opverify.web.api.frame import api_routes, operation
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, run_or_404
@@ -58,10 +58,10 @@ def diff_of(query: DiffQuery) -> RunDiff:
         gaps = told_gaps(session, (before.id, after.id))
     found = diff_runs(store, before.id, after.id)
     moves = [each for each in found.moves if query.target in (None, each.after.target)]
-    kinds: Counter[AnyKind] = Counter(each.kind or "other" for each in moves)
-    moves = [each for each in moves if query.kind in (None, each.kind or "other")]
+    kinds: Counter[AnyKind] = Counter(each.kind for each in moves)
+    moves = [each for each in moves if query.kind in (None, each.kind)]
     shown = changes_of(store, moves[query.skip : query.skip + query.per_page])
-    changes = query.answer([Change.model_validate(each.as_json()) for each in shown], len(moves))
+    changes = query.answer(list(shown), len(moves))
     return RunDiff(
         before, after, targets, dict(kinds), found.unchanged, found.only_before, found.only_after, changes, gaps
     )

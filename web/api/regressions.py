@@ -1,11 +1,10 @@
 """Regressions, and their triage."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
 
-from opverify.pipeline.history import changes, triage
+from opverify.pipeline.history import triage
 from opverify.pipeline.history.causes import (
     ChangeGroup,
     Number,
@@ -14,12 +13,12 @@ from opverify.pipeline.history.causes import (
     regression_groups,
     regression_numbers,
 )
+from opverify.pipeline.history.changes import ChangeSide, Regression
 from opverify.pipeline.history.regressions import find_regression, series_around
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.roles import Role
-from opverify.web.api.changes import ChangeSide, Regression
 from opverify.web.api.frame import api_routes, operation
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, current_user
@@ -114,19 +113,15 @@ def accept(body: RegressionAcceptance) -> TriageOutcome:
 def regressions_page(query: RegressionsQuery) -> Page[Regression]:
     with current_lab().store.reading() as session:
         found, total = browse_regressions(session, query, skip=query.skip, limit=query.per_page)
-    return query.answer(described(found), total)
+    return query.answer(found, total)
 
 
 def regression_in_full(regression_id: int) -> RegressionDetail:
     with current_lab().store.reading() as session:
         found = find_regression(session, regression_id)
-        series = [each.as_json() for each in series_around(session, found.change.before)]
+        series = series_around(session, found.before)
         group_size = len(regression_numbers(session, RegressionFilter(state="all", group=regression_id)))
-    return RegressionDetail.model_validate(found.as_json() | {"series": series, "group_size": group_size})
-
-
-def described(regressions: Sequence[changes.Regression]) -> list[Regression]:
-    return [Regression.model_validate(each.as_json()) for each in regressions]
+    return RegressionDetail(**dict(found), series=series, group_size=group_size)
 
 
 def carry_out(step: RegressionAcknowledgement | RegressionLink | RegressionAcceptance) -> TriageOutcome:

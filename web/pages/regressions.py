@@ -7,6 +7,7 @@ from flask.typing import ResponseReturnValue
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.history.causes import regression_counts, regression_groups
+from opverify.pipeline.history.changes import ChangeSide
 from opverify.pipeline.history.latest import latest_targets
 from opverify.pipeline.history.triage import chosen_numbers, chosen_regressions
 from opverify.pipeline.spec.reading import validated
@@ -14,7 +15,6 @@ from opverify.pipeline.spec.rules import LIMITS, ToleranceRule
 from opverify.pipeline.store.kinds import ChangeKind
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
-from opverify.web.api.changes import ChangeSide
 from opverify.web.api.regressions import (
     Choice,
     Note,
@@ -23,7 +23,6 @@ from opverify.web.api.regressions import (
     RegressionLink,
     RegressionsQuery,
     carry_out,
-    described,
     regression_in_full,
     regressions_page,
 )
@@ -104,7 +103,7 @@ def triage() -> ResponseReturnValue:
 
 def _triage_page(choice: Choice, problem: InvalidInput | None = None) -> str:
     numbers = chosen_numbers(store := current_lab().store, choice.ids, with_groups=choice.group)
-    listed = {"listed": described(chosen_regressions(store, numbers[:_MOST_LISTED])), "total": len(numbers)}
+    listed = {"listed": chosen_regressions(store, numbers[:_MOST_LISTED]), "total": len(numbers)}
     return render_template("regressions/triage.html", choice=choice, problem=problem, **listed)
 
 

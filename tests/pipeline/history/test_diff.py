@@ -26,8 +26,8 @@ def test_each_kind_of_change_is_found_and_the_gravest_comes_first(store, target)
     }
     before = [a_result(**{"verdict": "pass", **old}, case=case) for case, (old, _) in sides.items()]
     after = [a_result(**{"verdict": "pass", **new}, case=case, target=target) for case, (_, new) in sides.items()]
-    kinds = ["broke", "lost_support", "drifted", "slowed", "fixed"]
-    assert diff(store, before, after) == ([*((kind, kind, "mnn") for kind in kinds), (None, "other", "mnn")], (3, 0, 0))
+    kinds = ["broke", "lost_support", "drifted", "slowed", "fixed", "other"]
+    assert diff(store, before, after) == ([(kind, kind, "mnn") for kind in kinds], (3, 0, 0))
 
 
 @pytest.mark.parametrize("extra", [1, 3])

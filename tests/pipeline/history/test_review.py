@@ -19,9 +19,8 @@ def test_a_flip_is_stored_once_with_its_ends_and_its_cause_and_closes_when_fixed
     nights, broken = nights_anywhere, a_result("mismatch", version="2.0", host="two")
     assert nights.each("pass", "pass", broken, broken) == [(3, "broke")]
     (regression,) = nights.regressions("open")
-    change = regression.change
-    assert (change.before.run_id, change.after.run_id, change.cause) == (2, 3, "MNN 1.0 → 2.0")
-    assert list(map(str, change.differences)) == ["MNN 1.0 → 2.0", "host one → two"]
+    assert (regression.before.run_id, regression.after.run_id, regression.cause) == (2, 3, "MNN 1.0 → 2.0")
+    assert list(map(str, regression.differences)) == ["MNN 1.0 → 2.0", "host one → two"]
     assert prune(nights.store, keep_days=0).results == 1  # only the first pass
     assert nights.regressions() == [regression]
 
@@ -60,7 +59,7 @@ def test_a_cancelled_or_unfinished_run_opens_and_closes_nothing(nights_anywhere)
     nights.start("mismatch")
     assert nights.run("mismatch") == ["broke"]
     assert nights.run("pass", cancelled=True) == []
-    assert [(each.state, each.change.before.run_id) for each in nights.regressions()] == [("open", 1)]
+    assert [(each.state, each.before.run_id) for each in nights.regressions()] == [("open", 1)]
 
 
 def test_a_changed_rule_opens_and_closes_nothing_by_itself(nights):
@@ -113,7 +112,7 @@ def test_a_crash_on_an_unknown_device_belongs_to_the_only_device_that_it_can_be(
     assert nights.run(a_result("pass", device="A")) == ["fixed"]
     assert nights.run(crash) == []  # on A or on B
     assert nights.run(crash, a_result("pass", "other", device="B")) == ["broke"]
-    assert nights.regressions("open")[0].change.before.run_id == 3
+    assert nights.regressions("open")[0].before.run_id == 3
 
 
 def test_a_run_that_finishes_late_does_not_undo_a_newer_one(nights_anywhere):
@@ -140,7 +139,7 @@ def test_a_late_pass_shows_that_a_finding_was_a_regression(nights_anywhere):
     slow = nights.start("pass")
     assert nights.run("mismatch") + nights.finish(slow) == []
     assert nights.run("mismatch") == ["broke"]
-    assert [(each.change.before.run_id, each.change.after.run_id) for each in nights.regressions()] == [(1, 2)]
+    assert [(each.before.run_id, each.after.run_id) for each in nights.regressions()] == [(1, 2)]
 
 
 def release(verdict, version):
@@ -224,7 +223,7 @@ def test_an_error_that_grows_clearly_is_a_drift_until_it_is_back(nights_anywhere
     nights = nights_anywhere
     errors = [a_result("pass", units=units) for units in (0.01, 0.9, 1.5, 1, 9, 9, 8, 1)]
     assert nights.each(*errors) == [(5, "drifted"), (8, "fixed")]
-    assert nights.regressions()[0].change.detail == "an error of 1 → 9 units"
+    assert nights.regressions()[0].detail == "an error of 1 → 9 units"
 
 
 def timed(*times, **more):
@@ -238,7 +237,7 @@ def test_a_slowdown_takes_two_runs_on_one_host_and_a_rerun(nights_anywhere):
     nights = nights_anywhere
     assert nights.each(*STEADY, *timed(20, 10), *timed(13, 13, host="slower")) == []
     assert nights.each(*timed(13, 13, 13, 10, 10)) == [(2, "slowed"), (5, "fixed")]
-    assert nights.regressions()[0].change.detail == "10 → 13 ms"
+    assert nights.regressions()[0].detail == "10 → 13 ms"
 
 
 def test_two_busy_nights_leave_no_trace_if_the_rerun_is_quick(nights):
@@ -258,7 +257,7 @@ def test_a_pinned_baseline_replaces_the_run_before_for_its_suite(nights_anywhere
     pin_baseline(nights.store, 1, "me")
     assert night("pass", 5, name="another") == []
     assert night("mismatch", 5) == ["drifted"]
-    assert nights.regressions()[0].change.before.run_id == 1
+    assert nights.regressions()[0].before.run_id == 1
     with pytest.raises(InvalidInput, match="no part of the history"):
         pin_baseline(nights.store, nights.last + 1, "me")  # the re-run
     unpin_baseline(nights.store, 1)
