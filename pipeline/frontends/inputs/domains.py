@@ -31,45 +31,37 @@ class Domain:
     landmarks: tuple[Landmark, ...] = ()  # to add to the recipe, where the graph takes them
 
 
-class Domains:
-    def __init__(self, reference: Reference, bounds: Mapping[str, Bounds], *, plain: bool) -> None:
-        """`plain` leaves out masks, lengths and landmarks: an op case's history goes by its data."""
-        self._reference, self._bounds, self._plain = reference, bounds, plain
-
-    def of(self, port: Port, shapes: Mapping[str, Shape]) -> Domain:
-        """`shapes` has those of all the inputs."""
-        if port.shape == () and (value := inference_value(port)) is not None:
-            return Domain((Recipe(DataSpec(constant=value)),))
-        if port.dtype == "string":
-            return Domain((Recipe(DEFAULT),))
-        roles, bounds = self._reference.roles(port), self._bounds.get(port.name)
-        shape, table_size = shapes[port.name], roles.table_size()
-        if not self._plain and not table_size:
-            if port.dtype != "bool" and (longest := roles.longest(shapes)):
-                return Domain(_lengths(min(longest, _largest_exact_integer(port)), shape))
-            if shape and (keeps := roles.mask_keeps()) is not None:
-                return Domain((Recipe(DataSpec(integers=(0, 1)), mask_keeps=keeps),))
-        if port.dtype == "bool":
-            return Domain((Recipe(DEFAULT),))
-        if table_size:
-            indices = (0, min(table_size - 1, _largest_exact_integer(port)))
-            spec = (bounds and overlap(indices, bounds, port.dtype, whole=True)) or DataSpec(integers=indices)
-            recipes: tuple[Recipe, ...] = (Recipe(spec, bounds),)
-        else:
-            recipes = _within(bounds, port) if bounds else _unbounded(port, roles)
-        if self._plain:
-            return Domain(recipes)
-        whole = bool(table_size) or not _is_float(port)
-        landmarks = roles.landmarks(shape, whole=whole, edges=not bounds)  # quantising moves a value off its edge
-        if (
-            table_size
-            and table_size > _SMALL_TABLE
-            and math.prod(shape) > 1
-            and not any(mark.pads for mark in landmarks)
-        ):
-            # Padding is usually the first or the last id, and can be told without a comparison, as by a table of flags.
-            landmarks += [Landmark(end, is_guess=True) for end in indices]
-        return Domain(recipes, tuple(mark for mark in landmarks if not bounds or not outside(mark.value, bounds)))
+def domain_of(
+    port: Port, reference: Reference, shapes: Mapping[str, Shape], bounds: Bounds | None, plain: bool
+) -> Domain:
+    """`shapes` has those of all the inputs. `plain` leaves out masks, lengths and landmarks."""
+    if port.shape == () and (value := inference_value(port)) is not None:
+        return Domain((Recipe(DataSpec(constant=value)),))
+    if port.dtype == "string":
+        return Domain((Recipe(DEFAULT),))
+    roles = reference.roles(port)
+    shape, table_size = shapes[port.name], roles.table_size()
+    if not plain and not table_size:
+        if port.dtype != "bool" and (longest := roles.longest(shapes)):
+            return Domain(_lengths(min(longest, _largest_exact_integer(port)), shape))
+        if shape and (keeps := roles.mask_keeps()) is not None:
+            return Domain((Recipe(DataSpec(integers=(0, 1)), mask_keeps=keeps),))
+    if port.dtype == "bool":
+        return Domain((Recipe(DEFAULT),))
+    if table_size:
+        indices = (0, min(table_size - 1, _largest_exact_integer(port)))
+        spec = (bounds and overlap(indices, bounds, port.dtype, whole=True)) or DataSpec(integers=indices)
+        recipes: tuple[Recipe, ...] = (Recipe(spec, bounds),)
+    else:
+        recipes = _within(bounds, port) if bounds else _unbounded(port, roles)
+    if plain:
+        return Domain(recipes)
+    whole = bool(table_size) or not _is_float(port)
+    landmarks = roles.landmarks(shape, whole=whole, edges=not bounds)  # quantising moves a value off its edge
+    if table_size and table_size > _SMALL_TABLE and math.prod(shape) > 1 and not any(mark.pads for mark in landmarks):
+        # Padding is usually the first or the last id, and can be told without a comparison, as by a table of flags.
+        landmarks += [Landmark(end, is_guess=True) for end in indices]
+    return Domain(recipes, tuple(mark for mark in landmarks if not bounds or not outside(mark.value, bounds)))
 
 
 def _unbounded(port: Port, roles: Roles) -> tuple[Recipe, ...]:

@@ -2,7 +2,9 @@
 
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from opverify.pipeline.data.samples import Sample
 from opverify.pipeline.data.sizes import Dimensions, candidates, example, is_open
 from opverify.pipeline.frontends.base import Reference, Rejected, Trial
 from opverify.pipeline.frontends.inputs.domain_search import Recipes, within_domain
-from opverify.pipeline.frontends.inputs.domains import DEFAULT, Domains
+from opverify.pipeline.frontends.inputs.domains import DEFAULT, domain_of
 from opverify.pipeline.spec.data import DataSpec
 
 _PROBES = 12
@@ -45,10 +47,12 @@ class Trials:
         *,
         plain: bool = False,
     ) -> None:
-        """`bounds` has the range of each input that a converted file limits. For `plain`, see Domains."""
-        self._domains = Domains(reference, bounds, plain=plain)
+        """`bounds` has the range of each input that a converted file limits.
+
+        `plain` is for op cases, whose history goes by their data.
+        """
         self._reference, self._feeds, self._bounds = reference, feeds, bounds
-        self._seed, self._case_name = seed, case_name
+        self._seeded, self._plain = partial(seeded, seed, case_name), plain
         self._composites = [CompositeFeed(each, feeds) for each in composites]
         self._structure = {name for each in composites for name in each.structure}
         self.notes: list[str] = []
@@ -105,19 +109,15 @@ class Trials:
         for probe in range(_PROBES):
             varied = [feed for feed in self._feeds if not feed.constant and feed.port.name not in self._structure]
             inputs = {**own, **{feed.port.name: self._probe(feed, size, probe) for feed in varied}}
-            try:
+            with suppress(Rejected):
                 yield self._reference.run(inputs)[0]
-            except Rejected:
-                continue
 
     def nearby_outputs(self, trial: Trial) -> Iterator[Tensors]:
         """The outputs for inputs that differ from the trial's by no more than rounding."""
         for probe in range(_PROBES):
-            rng = seeded(self._seed, self._case_name, "nearby", probe)
-            try:
+            rng = self._seeded("nearby", probe)
+            with suppress(Rejected):
                 yield self._reference.run({name: nudged(values, rng) for name, values in trial.inputs.items()})[0]
-            except Rejected:
-                continue
 
     def _dimensions(self, given: Collection[str]) -> dict[str, Dimensions]:
         """Of what must be generated. A sparse or ragged input stands in for its structure."""
@@ -138,7 +138,7 @@ class Trials:
 
     def _probe(self, feed: Feed, size: Size, probe: int) -> Array:
         port, own = feed.port, size.trials[0].inputs[feed.port.name]
-        rng, recipe = seeded(self._seed, self._case_name, port.name, "probe", probe), size.recipes.get(port.name)
+        rng, recipe = self._seeded(port.name, "probe", probe), size.recipes.get(port.name)
         if recipe is not None and feed.is_random:
             return recipe.draw(port, own.shape, probe, rng)
         if port.dtype == "string":
@@ -169,7 +169,10 @@ class Trials:
             return draws
 
         every_shape = {name: values.shape for name, values in samples[0].tensors.items()} | dict(shapes)
-        domains = {feed.port: self._domains.of(feed.port, every_shape) for feed in generated if not feed.spec}
+        domains = {
+            port: domain_of(port, self._reference, every_shape, self._bounds.get(port.name), self._plain)
+            for port in (feed.port for feed in generated if not feed.spec)
+        }
         chosen, attempt = within_domain(self._reference, domains, draw)
         self.notes += [note for name, recipe in chosen.items() for note in recipe.notes(name)]
         trials = [Trial(sample.label, *pair) for sample, pair in zip(samples, attempt, strict=True)]
@@ -179,13 +182,13 @@ class Trials:
         tensors = dict(sample.tensors)
         for each in (each for each in self._composites if each.key in shapes):
             # Not by its name: ids and their weights come as two inputs, and must have one structure.
-            rng = seeded(self._seed, self._case_name, "structure", 0 if each.is_constant else number)
+            rng = self._seeded("structure", 0 if each.is_constant else number)
             tensors |= each.structure(shapes[each.key], rng)
         return replace(sample, tensors=tensors)
 
     def _drawn(self, feed: Feed, recipes: Recipes, shapes: Mapping[str, Shape], number: int) -> Array:
         name, number = feed.port.name, 0 if feed.constant else number
-        rng = seeded(self._seed, self._case_name, name, number)
+        rng = self._seeded(name, number)
         return recipes[name].draw(feed.port, shapes[name], number, rng)
 
     def _note_excess(self, sizes: Sequence[Size]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.frozen import Port, Unfed
-from opverify.pipeline.core.tensors import Array, Shape, Tensors, is_inexact, numpy_dtype
+from opverify.pipeline.core.tensors import Array, Tensors, is_inexact, numpy_dtype
 from opverify.pipeline.data.feeds import Feed, feed_for
 from opverify.pipeline.data.generate import generate, seeded
 from opverify.pipeline.data.samples import Sample, read_input_data
@@ -85,7 +85,7 @@ class UnfedInputs:
         if feed.spec or is_float:
             streams = (seeded(self._seed, port.name, number) for number in range(_GENERATED_DRAWS))
             return [generate(port.name, feed.spec or DataSpec(), port.dtype, shape, rng) for rng in streams]
-        return [_alternating(shape, first).astype(numpy_dtype(port.dtype)) for first in (1, 0)]
+        return [np.resize([first, 1 - first], shape).astype(numpy_dtype(port.dtype)) for first in (1, 0)]
 
 
 def _given(feed: Feed, size: Size, samples: Sequence[Sample]) -> list[Array]:
@@ -94,10 +94,6 @@ def _given(feed: Feed, size: Size, samples: Sequence[Sample]) -> list[Array]:
     places = size.sample_indices or range(len(size.trials))
     own = [samples[place % len(samples)].tensors for place in places] if samples else []
     return [each[feed.port.name] for each in own if feed.port.name in each]
-
-
-def _alternating(shape: Shape, first: int) -> Array:
-    return np.resize([first, 1 - first], shape)
 
 
 def _unfed(port: Port, draws: Sequence[Array]) -> Unfed:

@@ -1,20 +1,24 @@
-"""Tell what a model file is from how it begins, so that the reader of a truncated one can say so."""
+"""Tell what a model file is from how it begins, so that reading a truncated one can say so."""
 
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
+from typing import Any
 
 import h5py
-from google.protobuf.text_format import Tokenizer
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
+from opverify.pipeline.core import limits
 from opverify.pipeline.core.errors import InvalidInput
 
 _HEAD_BYTES = 4096
 _HEAD_CHARACTERS = 1 << 16  # with room for a licence
+_LONGEST_CAUSE = 200
 _ACCEPTED = "Give a GraphDef, a SavedModel, a Keras file or a checkpoint."
 
 
@@ -116,6 +120,31 @@ def why_no_model(path: Path) -> str:
     return _FOREIGN_SUFFIXES.get(path.suffix.lower(), _UNKNOWN)
 
 
+def read_proto(file: ModelFile) -> Any:
+    """The protocol buffer of the file's format, from binary or text."""
+    message = _MESSAGES[file.format]()
+    kind = message.DESCRIPTOR.name
+    if file.path.stat().st_size > limits.MODEL_BYTES:
+        raise InvalidInput(f'"{file.path}" is larger than the limit of 2 GiB for a {kind}. Verify it in parts.')
+    try:
+        if file.is_text:
+            text_format.Parse(file.path.read_text(encoding="utf-8-sig"), message)
+        else:
+            message.ParseFromString(file.path.read_bytes())
+    except UnicodeDecodeError:
+        raise InvalidInput(f'"{file.path}" is not UTF-8 text. Save it as UTF-8.') from None
+    except (text_format.ParseError, RecursionError) as error:
+        raise InvalidInput(
+            f'"{file.path}" is not a valid text {kind}, or is truncated: {str(error)[:_LONGEST_CAUSE].rstrip(".")}. '
+            "Correct that place, or export the model again."
+        ) from None
+    except DecodeError:
+        raise InvalidInput(
+            f'"{file.path}" is truncated or damaged: it does not parse as a {kind}. Copy or export the model again.'
+        ) from None
+    return message
+
+
 def _head(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
@@ -128,7 +157,7 @@ def _text_format(path: Path) -> Format | None:
     """The message that has the text's first field."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            tokens = Tokenizer(file.read(_HEAD_CHARACTERS).split("\n"))
+            tokens = text_format.Tokenizer(file.read(_HEAD_CHARACTERS).split("\n"))
     except UnicodeDecodeError:
         return None
     if tokens.AtEnd() and path.suffix == ".pbtxt":

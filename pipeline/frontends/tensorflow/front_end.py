@@ -15,7 +15,8 @@ from opverify.pipeline.core.frozen import FrozenGraph, Port
 from opverify.pipeline.core.tensors import Tensors
 from opverify.pipeline.frontends import base
 from opverify.pipeline.frontends.nodes import Node
-from opverify.pipeline.frontends.tensorflow.graphs.cut import Subgraph, cut, set_shape
+from opverify.pipeline.frontends.tensorflow.graphs.cut import Subgraph, cut
+from opverify.pipeline.frontends.tensorflow.graphs.editing import become_placeholder
 from opverify.pipeline.frontends.tensorflow.graphs.flow import flow_of
 from opverify.pipeline.frontends.tensorflow.graphs.freeze import freeze
 from opverify.pipeline.frontends.tensorflow.graphs.model import Model
@@ -63,7 +64,7 @@ class _Graph(base.Graph):
 
     def set_shapes(self, inputs: Iterable[Port]) -> None:
         for placeholder, port in zip(self._graph_def.node, inputs, strict=False):
-            set_shape(placeholder, port.shape)
+            become_placeholder(placeholder, port.dtype, port.shape)
 
     def whole(self) -> "_Graph":
         return _Graph(self._model, cut(self._model, (), ()), self._op_libraries)

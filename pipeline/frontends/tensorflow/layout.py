@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.op_def_pb2 import OpDef
 
-from opverify.pipeline.frontends.tensorflow.graphs.nodes import control_inputs, every_node, fresh_name, op_def
+from opverify.pipeline.frontends.tensorflow.graphs.attributes import argument_types, attributes, output_types
+from opverify.pipeline.frontends.tensorflow.graphs.editing import become, become_constant, fresh_name
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import control_inputs, every_node, op_def
 
 _INT32 = tf.int32.as_datatype_enum
 _CHANNELS_LAST = {b"NCHW": b"NHWC", b"NCDHW": b"NDHWC", b"CHANNELS_FIRST": b"CHANNELS_LAST"}
@@ -83,13 +84,11 @@ class _Rewriter:
         rank = len(node.attr["strides"].list.i if node.op == "Conv" else node.attr["data_format"].s)
         to_last, to_first = [0, *range(2, rank), 1], [0, rank - 1, *range(1, rank - 1)]
         _move_channels_in_attrs(node, to_last)
+        input_dtypes = argument_types(definition.input_arg, attributes(node))
         for index in layout.images:
-            dtype = _dtype(node, definition.input_arg[index])
-            node.input[index] = self._transpose(node, node.input[index], dtype, to_last)
+            node.input[index] = self._transpose(node, node.input[index], input_dtypes[index], to_last)
         for index in layout.vectors:
-            node.input[index] = self._reorder(
-                node, node.input[index], _dtype(node, definition.input_arg[index]), to_last
-            )
+            node.input[index] = self._reorder(node, node.input[index], input_dtypes[index], to_last)
         if not layout.gives_image:
             return
 
@@ -99,7 +98,7 @@ class _Rewriter:
         inner.name = fresh_name(f"{node.name}/channels_last", self._taken)
         self._nodes.append(inner)
         outputs = [self._tensor(inner.name, arg.name, index) for index, arg in enumerate(definition.output_arg)]
-        dtypes = [_dtype(inner, arg) for arg in definition.output_arg]
+        dtypes = output_types(inner)
         outputs[0] = self._transpose(node, outputs[0], dtypes[0], to_first)
         node.CopyFrom(NodeDef(name=node.name, op="IdentityN", input=outputs + control_inputs(node)))
         node.attr["T"].list.type.extend(dtypes)
@@ -128,15 +127,13 @@ class _Rewriter:
         waits = []
         if self._function is None:
             waits = [f"^{self._add(owner, 'Identity', [beside], T=dtype).name}"]
-        constant = self._add(owner, "Const", waits, dtype=_INT32)
-        constant.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(np.array(values, np.int32)))
+        constant = self._add(owner, "Const", waits)
+        become_constant(constant, list(values), "int32")
         return self._tensor(constant.name, "output")
 
     def _add(self, owner: NodeDef, op: str, inputs: Sequence[str], **dtypes: int) -> NodeDef:
-        node = NodeDef(name=fresh_name(f"{owner.name}/layout/{op}", self._taken), op=op, input=inputs)
-        for name, dtype in dtypes.items():
-            node.attr[name].type = dtype
-        self._nodes.append(node)
+        self._nodes.append(NodeDef(name=fresh_name(f"{owner.name}/layout/{op}", self._taken), input=inputs))
+        become(self._nodes[-1], op, **dtypes)
         return self._nodes[-1]
 
     def _tensor(self, node: str, output: str, index: int = 0) -> str:
@@ -149,12 +146,3 @@ def _move_channels_in_attrs(node: NodeDef, order: Sequence[int]) -> None:
     for name, width in (("strides", 1), ("ksize", 1), ("dilations", 1), ("explicit_paddings", 2)):
         if name in node.attr and len(values := node.attr[name].list.i) == width * len(order):
             values[:] = [values[axis * width + side] for axis in order for side in range(width)]
-
-
-def _dtype(node: NodeDef, arg: OpDef.ArgDef) -> int:
-    if not arg.type_attr:
-        return int(arg.type)
-    if arg.type_attr in node.attr:
-        return int(node.attr[arg.type_attr].type)
-    definition: OpDef = op_def(node.op)
-    return next(int(attr.default_value.type) for attr in definition.attr if attr.name == arg.type_attr)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import takewhile
 
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.op_def_pb2 import OpDef
 
-from opverify.pipeline.frontends.tensorflow.graphs.nodes import op_def
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import endpoint, op_def
 
 
 def attributes(node: NodeDef) -> dict[str, AttrValue]:
@@ -37,3 +38,10 @@ def output_types(node: NodeDef) -> list[int]:
     """Empty for an op that TensorFlow does not know."""
     definition = op_def(node.op)
     return argument_types(definition.output_arg, attributes(node)) if definition else []
+
+
+def output_index(node: NodeDef, definition: OpDef, reference: str) -> int:
+    """The place among all of a node's outputs of the one that a function's body spells "node:output_name:index"."""
+    output = reference.partition(":")[2].partition(":")[0]
+    earlier = takewhile(lambda argument: argument.name != output, definition.output_arg)
+    return len(argument_types(earlier, attributes(node) or node.attr)) + endpoint(reference)[1]

@@ -12,6 +12,12 @@ from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.tensors import Shape, plain_name
 from opverify.pipeline.frontends.base import Ports
 from opverify.pipeline.frontends.tensorflow.graphs.attributes import output_types
+from opverify.pipeline.frontends.tensorflow.graphs.editing import (
+    become,
+    become_placeholder,
+    drop_uncalled_functions,
+    fresh_name,
+)
 from opverify.pipeline.frontends.tensorflow.graphs.ends import PLACEHOLDERS, is_pivot, natural_outputs, tensor_named
 from opverify.pipeline.frontends.tensorflow.graphs.model import Model
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
@@ -19,9 +25,7 @@ from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     PLAIN_COPIES,
     control_inputs,
     data_inputs,
-    drop_uncalled_functions,
     endpoint,
-    fresh_name,
     full_name,
     node_name,
     op_def,
@@ -136,9 +140,7 @@ def _assembled(
 ) -> GraphDef:
     graph_def = GraphDef(versions=source.versions, library=source.library)
     for port in fed.values():
-        placeholder = graph_def.node.add(name=port.node, op="Placeholder")
-        placeholder.attr["dtype"].type = tf.as_dtype(port.dtype).as_datatype_enum
-        set_shape(placeholder, port.shape)
+        become_placeholder(graph_def.node.add(name=port.node), port.dtype, port.shape)
     for node in nodes:
         graph_def.node.append(node)
         copy = graph_def.node[-1]
@@ -146,19 +148,12 @@ def _assembled(
         copy.input[:] = data + controls[node.name]
         copy.attr.pop("_class", None)  # it may name a node that was cut off
         if node.op in ("PlaceholderWithDefault", "Print"):
-            dtype = output_types(node)[0]
-            copy.op, copy.input[:] = "Identity", data[:1]
-            copy.ClearField("attr")
-            copy.attr["T"].type = dtype
+            become(copy, "Identity", T=output_types(node)[0])
+            copy.input[:] = data[:1]
     drop_uncalled_functions(graph_def)
     if not graph_def.library.function:
         graph_def.ClearField("library")
     return graph_def
-
-
-def set_shape(placeholder: NodeDef, shape: Shape | None) -> None:
-    sizes = None if shape is None else [None if size < 0 else size for size in shape]
-    placeholder.attr["shape"].shape.CopyFrom(tf.TensorShape(sizes).as_proto())
 
 
 def _dtype(node: NodeDef, tensor: str) -> str:

@@ -17,6 +17,7 @@ from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     endpoint,
     node_name,
     op_def,
+    readers_of,
 )
 from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
 
@@ -50,9 +51,7 @@ def tensor_named(name: str, own: Mapping[str, str], nodes: Mapping[str, NodeDef]
 def natural_outputs(model: Model, nodes: Mapping[str, NodeDef], cuts: set[str]) -> dict[str, str]:
     """The tensors that nothing reads, without what training and control flow leave dangling."""
     aside = _side_nodes(nodes)
-    read = {
-        node_name(reference) for node in nodes.values() if node.name not in aside for reference in data_inputs(node)
-    }
+    read = readers_of(node for node in nodes.values() if node.name not in aside)
     ends = [node for node in nodes.values() if node.name not in read and node.name not in aside]
     ends = [node for node in ends if _could_be_a_result(node, nodes)]
     if len(ends) > 1:
@@ -79,17 +78,13 @@ def _side_nodes(nodes: Mapping[str, NodeDef]) -> set[str]:
     ]
     if not pending:
         return set()
-    readers: dict[str, set[str]] = {}
-    for node in nodes.values():
-        for reference in data_inputs(node):
-            readers.setdefault(node_name(reference), set()).add(node.name)
-    aside = set(pending)
+    aside, readers = set(pending), readers_of(nodes.values())
     while pending:
         for source in (nodes.get(node_name(reference)) for reference in data_inputs(nodes[pending.pop()])):
-            if source is None or source.name in aside or source.op in PLACEHOLDERS or not readers[source.name] <= aside:
+            if source is None or source.name in aside or source.op in PLACEHOLDERS:
                 continue
             is_a_check = output_types(source)[:1] in ([types.DT_BOOL], [types.DT_STRING]) or "assert_" in source.name
-            if is_a_check or source.op in _SIZES:
+            if (is_a_check or source.op in _SIZES) and aside.issuperset(readers[source.name]):
                 aside.add(source.name)
                 pending.append(source.name)
     return aside

@@ -10,12 +10,12 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from opverify.pipeline.core.frozen import FrozenGraph, Port
 from opverify.pipeline.core.tensors import Shape, Tensors, plain_name
 from opverify.pipeline.frontends.tensorflow.graphs.attributes import output_types
-from opverify.pipeline.frontends.tensorflow.graphs.cut import Subgraph, set_shape
+from opverify.pipeline.frontends.tensorflow.graphs.cut import Subgraph
+from opverify.pipeline.frontends.tensorflow.graphs.editing import become_constant, become_placeholder, fresh_name
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     LAST_PRODUCER_WITH_VAGUE_SHAPES,
     data_inputs,
     endpoint,
-    fresh_name,
     full_name,
 )
 
@@ -28,11 +28,9 @@ def freeze(subgraph: Subgraph, inputs: Tensors, constants: Collection[str], outp
     ports = {port.node: port for port in subgraph.inputs}
     for node in graph_def.node:
         if (port := ports.get(node.name)) and port.name in constants:
-            node.op = "Const"
-            del node.attr["shape"]
-            node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(inputs[port.name], port.dtype))
+            become_constant(node, inputs[port.name], port.dtype)
         elif port:
-            set_shape(node, inputs[port.name].shape)
+            become_placeholder(node, port.dtype, inputs[port.name].shape)
     fed = [replace(port, shape=inputs[port.name].shape) for port in subgraph.inputs if port.name not in constants]
     shaped = [
         replace(port, shape=_common_shape([each[port.name].shape for each in outputs])) for port in subgraph.outputs

@@ -3,6 +3,7 @@
 A graph spells a tensor "node" or "node:index", and a function "argument" or "node:output_name:index".
 """
 
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
@@ -88,56 +89,39 @@ def _functions_among(values: Iterable[AttrValue]) -> Iterator[str]:
 
 def upstream(nodes: Iterable[NodeDef], roots: Iterable[str], cuts: Container[str] = ()) -> set[str]:
     """The names of `roots` and of the nodes that they need, looking no further than `cuts`."""
-    inputs = {node.name: node.input for node in nodes}
-    found: set[str] = set()
-    pending = [node_name(root) for root in roots]
-    while pending:
-        name = pending.pop()
-        if name in inputs and name not in found:
-            found.add(name)
-            if name not in cuts:
-                pending += map(node_name, inputs[name])
-    return found
+    inputs = {node.name: () if node.name in cuts else node.input for node in nodes}
+    return _reachable(roots, inputs) & inputs.keys()
 
 
 def downstream(nodes: Iterable[NodeDef], roots: Iterable[str]) -> set[str]:
     """The names of `roots` and of the nodes that need them."""
-    consumers: dict[str, list[str]] = {}
-    for node in nodes:
-        for reference in node.input:
-            consumers.setdefault(node_name(reference), []).append(node.name)
+    return _reachable(roots, readers_of(nodes, controls=True))
+
+
+def _reachable(roots: Iterable[str], neighbours: Mapping[str, Iterable[str]]) -> set[str]:
     found: set[str] = set()
     pending = list(roots)
     while pending:
-        if (name := pending.pop()) not in found:
+        if (name := node_name(pending.pop())) not in found:
             found.add(name)
-            pending += consumers.get(name, ())
+            pending += neighbours.get(name, ())
     return found
 
 
-def keep_only(graph_def: GraphDef, names: Container[str]) -> None:
-    """Drop every other node, and the functions that are then not called."""
-    for index in reversed(range(len(graph_def.node))):
-        if graph_def.node[index].name not in names:
-            del graph_def.node[index]
-    drop_uncalled_functions(graph_def)
+def readers_of(nodes: Iterable[NodeDef], *, controls: bool = False) -> defaultdict[str, list[str]]:
+    """For each name, the nodes that read it. With `controls`, also those that only wait for it."""
+    readers = defaultdict(list)
+    for node in nodes:
+        for reference in node.input if controls else data_inputs(node):
+            readers[node_name(reference)].append(node.name)
+    return readers
 
 
-def drop_uncalled_functions(graph_def: GraphDef) -> None:
-    functions = graph_def.library.function
-    called = called_functions(graph_def.node, functions_by_name(graph_def))
-    for index in reversed(range(len(functions))):
-        if functions[index].signature.name not in called:
-            del functions[index]
-    graph_def.library.ClearField("gradient")
-    graph_def.library.ClearField("registered_gradients")
-
-
-def fresh_name(wanted: str, taken: set[str]) -> str:
-    """`wanted`, numbered if it is taken. The result is added to `taken`."""
-    name, number = wanted, 0
-    while name in taken:
-        number += 1
-        name = f"{wanted}_{number}"
-    taken.add(name)
-    return name
+def origin(reference: str, nodes: Mapping[str, NodeDef], carriers: Container[str]) -> str:
+    """The tensor that this one is handed on from, through nodes whose ops are `carriers`."""
+    for _ in nodes:  # a damaged graph may hold a cycle
+        node = nodes.get(node_name(reference))
+        if node is None or node.op not in carriers or not data_inputs(node):
+            break
+        reference = node.input[0]
+    return reference

@@ -12,12 +12,11 @@ from opverify.pipeline.core.frozen import FrozenGraph
 from opverify.pipeline.core.tensors import Tensors, dtype_name, plain_name
 from opverify.pipeline.frontends.nodes import Node, Purpose
 from opverify.pipeline.frontends.tensorflow.graphs.attributes import attributes, output_types
-from opverify.pipeline.frontends.tensorflow.graphs.cut import set_shape
+from opverify.pipeline.frontends.tensorflow.graphs.editing import become_constant, become_placeholder, fresh_name
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     PLAIN_COPIES,
     control_inputs,
     data_inputs,
-    fresh_name,
     full_name,
     node_name,
     op_def,
@@ -54,16 +53,11 @@ def put_together(
 ) -> tuple[GraphDef, Tensors]:
     """The graph, and its inputs by the node that stands in for each."""
     graph_def, taken = GraphDef.FromString(frame.data), {node.name for node in nodes}
-    names = {}
-    for tensor, values in (*inputs.items(), *constants.items()):
-        names[tensor] = fresh_name(plain_name(tensor).replace(":", "_"), taken)
-        node = graph_def.node.add(name=names[tensor], op="Placeholder" if tensor in inputs else "Const")
-        dtype = tf.as_dtype(dtype_name(values.dtype))
-        node.attr["dtype"].type = dtype.as_datatype_enum
-        if tensor in inputs:
-            set_shape(node, values.shape)
-        else:
-            node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(values, dtype))
+    names = {tensor: fresh_name(plain_name(tensor).replace(":", "_"), taken) for tensor in (*inputs, *constants)}
+    for tensor, values in inputs.items():
+        become_placeholder(graph_def.node.add(name=names[tensor]), dtype_name(values.dtype), values.shape)
+    for tensor, values in constants.items():
+        become_constant(graph_def.node.add(name=names[tensor]), values, dtype_name(values.dtype))
     for each in nodes:
         node = graph_def.node.add()
         node.ParseFromString(each.definition)

@@ -1,7 +1,6 @@
 """Which outputs depend on a variable that the model updates. The frozen graph has lost those updates."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tensorflow.core.framework.function_pb2 import FunctionDef
@@ -18,6 +17,7 @@ from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     data_inputs,
     endpoint,
     functions_by_name,
+    readers_of,
 )
 
 _EVERY = -1  # for a node's outputs
@@ -87,11 +87,8 @@ class _Flow:
         reached = self._reached(self._nodes, sources, reads) if sources or reads else set()
         return [port.name for port in outputs if _among(port.tensor, reached)]
 
-    def _reached(self, nodes: Iterable[NodeDef], sources: Collection[Place], reads: Collection[Place]) -> set[Place]:
-        by_name, readers = {node.name: node for node in nodes}, defaultdict(list)
-        for node in by_name.values():
-            for reference in data_inputs(node):
-                readers[endpoint(reference)[0]].append(node.name)
+    def _reached(self, nodes: Sequence[NodeDef], sources: Collection[Place], reads: Collection[Place]) -> set[Place]:
+        by_name, readers = {node.name: node for node in nodes}, readers_of(nodes)
         reached = set(sources)
         pending = [*(name for name, _ in reads), *(reader for name, _ in sources for reader in readers[name])]
         while pending:

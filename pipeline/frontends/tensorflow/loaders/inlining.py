@@ -9,13 +9,13 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline.core import limits
 from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.frontends.tensorflow.graphs.attributes import output_index
+from opverify.pipeline.frontends.tensorflow.graphs.editing import become, drop_uncalled_functions, fresh_name
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     called_functions,
     control_inputs,
     data_inputs,
-    drop_uncalled_functions,
     endpoint,
-    fresh_name,
     full_name,
     functions_by_name,
     node_name,
@@ -115,7 +115,9 @@ class _Scope:
                 return arguments.get(name, reference)
             if not self._is_graph:
                 return names[name] + reference.removeprefix(name)
-            index = self._flat_index(body[name], reference)
+            op = body[name].op
+            definition = self._library[op].signature if op in self._library else op_def(op)
+            index = output_index(body[name], definition, reference) if definition else endpoint(reference)[1]
             return f"{names[name]}:{index}" if index else names[name]
 
         for original in function.node_def:
@@ -140,9 +142,7 @@ class _Scope:
         self._results[call.name] = dict(zip(spellings, results, strict=True))
 
         # The call's name lives on for whatever waits for the call to end.
-        call.op = "NoOp"
-        call.ClearField("attr")
-        call.ClearField("experimental_type")
+        become(call, "NoOp")
         call.input[:] = dict.fromkeys([*effects, *(f"^{node_name(result)}" for result in results)])
 
     def _frame_anchor(self, call: NodeDef) -> list[str]:
@@ -153,18 +153,6 @@ class _Scope:
         anchor.attr["T"].type = call.attr["Tin"].list.type[0]
         self._nodes.append(anchor)
         return [f"^{anchor.name}"]
-
-    def _flat_index(self, node: NodeDef, reference: str) -> int:
-        output, index = reference.partition(":")[2].partition(":")[0], endpoint(reference)[1]
-        definition = self._library[node.op].signature if node.op in self._library else op_def(node.op)
-        for arg in definition.output_arg if definition else ():
-            if arg.name == output:
-                break
-            if arg.number_attr:
-                index += node.attr[arg.number_attr].i
-            else:
-                index += len(node.attr[arg.type_list_attr].list.type) if arg.type_list_attr else 1
-        return index
 
 
 def _become_identity(call: NodeDef, function: FunctionDef, inputs: list[str]) -> None:

@@ -9,16 +9,19 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
+import h5py
+
 from opverify.pipeline.core import limits
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.frontends.tensorflow.formats import Format, ModelFile
 from opverify.pipeline.frontends.tensorflow.graphs.model import Model
 from opverify.pipeline.frontends.tensorflow.loaders.hdf5 import open_hdf5
 from opverify.pipeline.frontends.tensorflow.loaders.keras_config import custom_object_message, refuse_unsafe
-from opverify.pipeline.frontends.tensorflow.loaders.keras_shards import SHARD_INDEX, join_shards
 from opverify.pipeline.frontends.tensorflow.loaders.keras_tracing import trace
+from opverify.pipeline.frontends.tensorflow.loaders.variables import refuse_oversized_weights
 from opverify.pipeline.spec.cases import ModelCase
 
+_SHARD_INDEX = "model.weights.json"
 _LONGEST_CAUSE = 300
 _UNKNOWN_OBJECT = re.compile(
     r"(?:Unknown [\w ]+:|Could not locate \w+|Could not interpret activation function identifier:) '?([\w>]+)"
@@ -54,9 +57,9 @@ def _failures_explained(path: Path) -> Iterator[None]:
 def _vet_folder(folder: Path, scratch: Path) -> tuple[Path, str]:
     """A .keras file with only what was vetted, and the version of Keras that wrote the model."""
     config, metadata, weights = (folder / name for name in ("config.json", "metadata.json", "model.weights.h5"))
-    if not weights.is_file() and (folder / SHARD_INDEX).is_file():
+    if not weights.is_file() and (folder / _SHARD_INDEX).is_file():
         weights = scratch / weights.name
-        join_shards(folder / SHARD_INDEX, weights)
+        _join_shards(folder / _SHARD_INDEX, weights)
     for part in (metadata, weights):
         if not part.is_file():
             raise InvalidInput(f'"{folder}" is not a whole Keras model: it has no {part.name}. Save the model again.')
@@ -91,3 +94,31 @@ def _vet_hdf5(path: Path, scratch: Path) -> tuple[Path, str]:
     vetted = scratch / "model.h5"
     vetted.symlink_to(path.absolute())
     return vetted, version.decode() if isinstance(version, bytes) else str(version)
+
+
+def _join_shards(index: Path, joined: Path) -> None:
+    """Keras saves weights in shards if it is given a `max_shard_size`, but loads a whole model only from one file."""
+    size = 0
+    with h5py.File(joined, "w") as target:
+        for path in _shards_in(index):
+            with open_hdf5(path) as shard:
+                names: list[str] = []
+                shard.visit(names.append)
+                for name in names:  # a group comes before what it holds, and one layer's may be in several shards
+                    if isinstance(item := shard[name], h5py.Dataset):
+                        refuse_oversized_weights(size := size + item.nbytes)
+                        shard.copy(item, target, name)
+                    else:
+                        target.require_group(name).attrs.update(item.attrs)
+
+
+def _shards_in(index: Path) -> list[Path]:
+    if index.stat().st_size > limits.KERAS_CONFIG_BYTES:
+        raise InvalidInput(f'"{index}" is larger than the limit of {limits.KERAS_CONFIG_BYTES >> 20} MiB.')
+    listed = json.loads(index.read_bytes())["weight_map"].values()
+    names = sorted({name for each in listed for name in ([each] if isinstance(each, str) else each)})
+    beside = {path.name: path for path in index.parent.iterdir() if path.is_file()}
+    for name in names:
+        if name not in beside:
+            raise InvalidInput(f'"{index}" lists the shard {name!r}, which is not beside it. Copy all of the shards.')
+    return [beside[name] for name in names]

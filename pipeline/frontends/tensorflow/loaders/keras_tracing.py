@@ -10,8 +10,9 @@ import tensorflow as tf
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.tensors import Array
+from opverify.pipeline.frontends.tensorflow.graphs.editing import fresh_name, keep_only
 from opverify.pipeline.frontends.tensorflow.graphs.model import Model
-from opverify.pipeline.frontends.tensorflow.graphs.nodes import fresh_name, keep_only, upstream
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import upstream
 from opverify.pipeline.frontends.tensorflow.loaders.composite_specs import composite_of
 from opverify.pipeline.frontends.tensorflow.loaders.inlining import inline_calls
 from opverify.pipeline.frontends.tensorflow.loaders.state import drop_writes

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from opverify.pipeline.core.archives import unpack_tar, unpack_zip
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.frontends.tensorflow.formats import Format, ModelFile
+from opverify.pipeline.frontends.tensorflow.formats import Format, ModelFile, read_proto
 from opverify.pipeline.frontends.tensorflow.graphs.model import Model
 from opverify.pipeline.frontends.tensorflow.loaders.finding import find_model
-from opverify.pipeline.frontends.tensorflow.loaders.graph_def import load_graph_def
-from opverify.pipeline.frontends.tensorflow.loaders.meta_graph import load_checkpoint, load_saved_model
+from opverify.pipeline.frontends.tensorflow.loaders.inlining import inline_calls
+from opverify.pipeline.frontends.tensorflow.loaders.meta_graph import load_meta_graph
+from opverify.pipeline.frontends.tensorflow.loaders.state import drop_writes
+from opverify.pipeline.frontends.tensorflow.loaders.tidying import tidy
 from opverify.pipeline.spec.cases import ModelCase
 
 _UNPACKERS = {Format.ZIP: unpack_zip, Format.TAR: unpack_tar}
@@ -46,16 +48,28 @@ def _unpacked(file: ModelFile, scratch: Path, depth: int = 0) -> ModelFile:
 
 
 def _load(file: ModelFile, case: ModelCase, scratch: Path) -> Model:
-    if file.format is Format.SAVED_MODEL:
-        return load_saved_model(file, case, scratch)
-    if file.format is Format.META_GRAPH:
-        return load_checkpoint(file, case, scratch)
+    if file.format in (Format.SAVED_MODEL, Format.META_GRAPH):
+        return load_meta_graph(file, case, scratch)
     if case.signature or case.tags:
         option, flag = ("signature", "--signature") if case.signature else ("tags", "--tag")
         raise InvalidInput(f'"{case.model}" is not a SavedModel, so it has no {option} to choose. Leave {flag} out.')
     if file.format is Format.GRAPH_DEF:
-        return load_graph_def(file)
+        return _load_graph_def(file)
 
     from opverify.pipeline.frontends.tensorflow.loaders.keras_file import load_keras  # a GraphDef needs none of Keras
 
     return load_keras(file, case, scratch)
+
+
+def _load_graph_def(file: ModelFile) -> Model:
+    graph_def = read_proto(file)
+    # A file that is cut between two nodes still parses.
+    if not graph_def.node or not all(node.name and node.op for node in graph_def.node):
+        raise InvalidInput(
+            f'"{file.path}" is not a whole GraphDef: it has no nodes, or one without a name or an op. '
+            "Copy or export the model again."
+        )
+    tidy(graph_def)
+    inline_calls(graph_def, keep_call_outputs=True)
+    # TensorFlow 1's freezer leaves batch normalisation's updates pointing at constants, and then rejects the file.
+    return Model(graph_def, updates=drop_writes(graph_def))

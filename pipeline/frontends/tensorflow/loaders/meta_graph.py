@@ -4,17 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tensorflow.core.framework.node_def_pb2 import NodeDef
-from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef, SignatureDef
-from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.tensors import Array, plain_name
-from opverify.pipeline.frontends.tensorflow.formats import ModelFile
+from opverify.pipeline.frontends.tensorflow.formats import Format, ModelFile, read_proto
+from opverify.pipeline.frontends.tensorflow.graphs.editing import keep_only
 from opverify.pipeline.frontends.tensorflow.graphs.model import Model
-from opverify.pipeline.frontends.tensorflow.graphs.nodes import VARIABLE_OPS, keep_only, node_name, upstream
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import VARIABLE_OPS, node_name, upstream
 from opverify.pipeline.frontends.tensorflow.loaders.composite_specs import declared_composites
 from opverify.pipeline.frontends.tensorflow.loaders.inlining import inline_calls
-from opverify.pipeline.frontends.tensorflow.loaders.protos import read_proto
 from opverify.pipeline.frontends.tensorflow.loaders.saved_functions import add_signatures
 from opverify.pipeline.frontends.tensorflow.loaders.signatures import (
     choose_graph,
@@ -30,16 +29,11 @@ from opverify.pipeline.frontends.tensorflow.loaders.weights import Checkpoint, E
 from opverify.pipeline.spec.cases import ModelCase
 
 
-def load_saved_model(file: ModelFile, case: ModelCase, scratch: Path) -> Model:
-    graphs = read_proto(file, SavedModel()).meta_graphs
-    return _load(file, graphs, file.path.parent / "variables" / "variables", case, scratch)
-
-
-def load_checkpoint(file: ModelFile, case: ModelCase, scratch: Path) -> Model:
-    return _load(file, [read_proto(file, MetaGraphDef())], file.path.with_suffix(""), case, scratch)
-
-
-def _load(file: ModelFile, graphs: list[MetaGraphDef], prefix: Path, case: ModelCase, scratch: Path) -> Model:
+def load_meta_graph(file: ModelFile, case: ModelCase, scratch: Path) -> Model:
+    if file.format is Format.SAVED_MODEL:
+        graphs, prefix = read_proto(file).meta_graphs, file.path.parent / "variables" / "variables"
+    else:
+        graphs, prefix = [read_proto(file)], file.path.with_suffix("")
     if not graphs or not all(graph.graph_def.node for graph in graphs):
         raise InvalidInput(f'"{file.path}" holds no graph: it is truncated or damaged. Copy or export the model again.')
     meta_graph, tag_notes = choose_graph(graphs, case.tags)

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import tensorflow as tf
 from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
-from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
+from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef, TensorInfo
 from tensorflow.core.protobuf.struct_pb2 import StructuredValue
 
-from opverify.pipeline.frontends.tensorflow.graphs.nodes import fresh_name, functions_by_name
+from opverify.pipeline.frontends.tensorflow.graphs.editing import fresh_name
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import functions_by_name
 
 
 def add_signatures(meta_graph: MetaGraphDef) -> dict[str, int]:
@@ -48,8 +49,7 @@ def _add_signature(meta_graph: MetaGraphDef, name: str, function: FunctionDef) -
         placeholder = nodes.add(name=fresh_name(argument.name, taken), op="Placeholder")
         placeholder.attr["dtype"].type = spec.dtype
         placeholder.attr["shape"].shape.CopyFrom(spec.shape)
-        signature.inputs[spec.name or argument.name].name = placeholder.name
-        signature.inputs[spec.name or argument.name].dtype = spec.dtype
+        signature.inputs[spec.name or argument.name].CopyFrom(TensorInfo(name=placeholder.name, dtype=spec.dtype))
         call.input.append(placeholder.name)
     variables = {}
     for object_id in saved.bound_inputs:

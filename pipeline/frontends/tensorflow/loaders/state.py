@@ -10,6 +10,7 @@ from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from opverify.pipeline.frontends.tensorflow.graphs.editing import become
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     FUNCTIONAL_OPS,
     bodies_of,
@@ -21,6 +22,7 @@ from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     functions_by_name,
     node_name,
     op_def,
+    origin,
     upstream,
 )
 from opverify.pipeline.frontends.tensorflow.graphs.updates import Condition, Place, Update
@@ -145,12 +147,7 @@ def _late_reads(write: NodeDef, variable: str, nodes: Mapping[str, NodeDef]) -> 
 
 def _source(reference: str, nodes: Mapping[str, NodeDef], carriers: Sequence[str] = _CARRIERS) -> str:
     """The node or argument that a tensor is handed on from."""
-    for _ in nodes:  # a damaged graph may hold a cycle
-        node = nodes.get(node_name(reference))
-        if node is None or node.op not in carriers or not data_inputs(node):
-            break
-        reference = node.input[0]
-    return node_name(reference)
+    return node_name(origin(reference, nodes, carriers))
 
 
 def _variable(reference: str, nodes: Mapping[str, NodeDef]) -> str | None:
@@ -181,15 +178,12 @@ def _condition(predicate: str, wanted: bool, nodes: Mapping[str, NodeDef]) -> tu
 
 
 def _drop(write: NodeDef) -> None:
-    write.op = "NoOp"
+    become(write, "NoOp")
     write.input[:] = control_inputs(write)
-    write.ClearField("attr")
 
 
 def _compute_the_new_value(write: NodeDef) -> None:
     dtype = write.attr["dtype" if write.op.endswith("VariableOp") else "T"].type
-    write.op = _AS_ARITHMETIC[write.op.removesuffix("VariableOp")]
+    become(write, _AS_ARITHMETIC[write.op.removesuffix("VariableOp")], T=dtype)
     if write.op == "Identity":
         del write.input[0]
-    write.ClearField("attr")
-    write.attr["T"].type = dtype

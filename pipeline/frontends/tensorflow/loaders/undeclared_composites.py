@@ -13,7 +13,7 @@ from opverify.pipeline.frontends.tensorflow.graphs.attributes import argument_ty
 from opverify.pipeline.frontends.tensorflow.graphs.cut import plain_shape
 from opverify.pipeline.frontends.tensorflow.graphs.ends import PLACEHOLDERS
 from opverify.pipeline.frontends.tensorflow.graphs.model import Model
-from opverify.pipeline.frontends.tensorflow.graphs.nodes import data_inputs, node_name, op_def, upstream
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import data_inputs, node_name, op_def, origin, upstream
 
 _READS_SPLITS = re.compile("RowPartitionFromRowSplits|RaggedSplitsToSegmentIds")  # scopes of TensorFlow's own
 
@@ -86,12 +86,7 @@ class _Finder:
         return others[0] if len(others) == 1 else None
 
     def _source(self, tensor: str) -> NodeDef:
-        node = self._nodes.get(node_name(tensor), NodeDef())
-        for _ in self._nodes:  # a damaged graph may hold a cycle
-            if node.op not in ("Identity", "Cast") or not node.input:
-                break
-            node = self._nodes.get(node_name(node.input[0]), NodeDef())
-        return node
+        return self._nodes.get(node_name(origin(tensor, self._nodes, ("Identity", "Cast"))), NodeDef())
 
     def _input(self, tensor: str) -> str | None:
         node = self._source(tensor)

@@ -5,7 +5,6 @@ TensorFlow's own freezer wants a live model, whose loading runs the file's ops, 
 
 from collections.abc import Mapping
 
-import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import NameAttrList
 from tensorflow.core.framework.graph_pb2 import GraphDef
@@ -15,13 +14,17 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from opverify.pipeline.core import limits
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.tensors import Array
+from opverify.pipeline.frontends.tensorflow.graphs.editing import (
+    become,
+    become_constant,
+    drop_uncalled_functions,
+    fresh_name,
+)
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     FUNCTIONAL_OPS,
     control_inputs,
     data_inputs,
-    drop_uncalled_functions,
     endpoint,
-    fresh_name,
     functions_by_name,
 )
 
@@ -46,21 +49,12 @@ def freeze_variables(graph_def: GraphDef, values: Mapping[str, Array]) -> None:
     for node in graph_def.node:
         if node.name in values:
             is_handle = node.op == "VarHandleOp" or node.attr["dtype"].type == tf.resource.as_datatype_enum
-            tensor = tf.make_tensor_proto(values[node.name])
-            _become(node, "Const", dtype=tensor.dtype)
-            node.attr["value"].tensor.CopyFrom(tensor)
+            become_constant(node, values[node.name])
             if is_handle:
+                tensor = node.attr["value"].tensor
                 frozen[node.name, 0] = TensorProto(dtype=tensor.dtype, tensor_shape=tensor.tensor_shape)
     _rewrite_readers(graph_def, graph_def.node, frozen, in_function=False)
     drop_uncalled_functions(graph_def)
-
-
-def _become(node: NodeDef, op: str, **dtypes: int) -> None:
-    node.op = op
-    node.ClearField("attr")
-    node.ClearField("experimental_type")
-    for name, dtype in dtypes.items():
-        node.attr[name].type = dtype
 
 
 def _rewrite_readers(graph_def: GraphDef, nodes: list[NodeDef], frozen: _Frozen, *, in_function: bool) -> None:
@@ -93,21 +87,20 @@ def _read_from_value(node: NodeDef, dtype: int) -> None:
     if node.op in _PASSING:
         node.attr["T"].type = dtype
     elif node.op == "ReadVariableOp":
-        _become(node, "Identity", T=dtype)
+        become(node, "Identity", T=dtype)
     elif node.op == "ResourceGatherNd":
-        _become(node, "GatherNd", Tparams=dtype, Tindices=node.attr["Tindices"].type)
+        become(node, "GatherNd", Tparams=dtype, Tindices=node.attr["Tindices"].type)
     elif node.op == "VariableShape":
-        _become(node, "Shape", T=dtype, out_type=node.attr["out_type"].type)
+        become(node, "Shape", T=dtype, out_type=node.attr["out_type"].type)
 
 
 def _gather_from_value(node: NodeDef, axis_name: str, *, in_function: bool) -> NodeDef:
     """Turn a ResourceGather into a GatherV2, and return the Const that holds its axis."""
     batch_dims, int32 = node.attr["batch_dims"].i, tf.int32.as_datatype_enum
     # Waiting for the indices puts the constant in the same loop as the gather.
-    axis = NodeDef(name=axis_name, op="Const", input=[] if in_function else [f"^{endpoint(node.input[1])[0]}"])
-    axis.attr["dtype"].type = int32
-    axis.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(np.int32(batch_dims)))
-    _become(node, "GatherV2", Tparams=node.attr["dtype"].type, Tindices=node.attr["Tindices"].type, Taxis=int32)
+    axis = NodeDef(name=axis_name, input=[] if in_function else [f"^{endpoint(node.input[1])[0]}"])
+    become_constant(axis, batch_dims, "int32")
+    become(node, "GatherV2", Tparams=node.attr["dtype"].type, Tindices=node.attr["Tindices"].type, Taxis=int32)
     node.attr["batch_dims"].i = batch_dims
     node.input[:] = [*data_inputs(node), f"{axis_name}:output:0" if in_function else axis_name, *control_inputs(node)]
     return axis

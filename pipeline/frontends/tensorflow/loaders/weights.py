@@ -14,7 +14,7 @@ from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectG
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.tensors import Array
-from opverify.pipeline.frontends.tensorflow.graphs.nodes import endpoint
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import endpoint, origin
 from opverify.pipeline.frontends.tensorflow.loaders.variables import refuse_oversized_weights
 
 _OBJECTS_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -35,11 +35,7 @@ def saved_entries(graph_def: GraphDef) -> dict[str, Entry]:
     nodes = {node.name: node for node in graph_def.node}
 
     def source(reference: str) -> tuple[NodeDef, int]:
-        name, index = endpoint(reference)
-        for _ in nodes:
-            if name not in nodes or nodes[name].op not in ("Identity", "Reshape") or not nodes[name].input:
-                break
-            name, index = endpoint(nodes[name].input[0])
+        name, index = endpoint(origin(reference, nodes, ("Identity", "Reshape")))
         return nodes.get(name, NodeDef()), index
 
     def text(reference: str, index: int) -> str:

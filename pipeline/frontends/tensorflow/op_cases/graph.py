@@ -31,7 +31,8 @@ def build_op_model(case: OpCase) -> Model:
         except (ValueError, TypeError, IndexError, OverflowError, tf.errors.OpError) as error:
             cause = str(error).partition(" for '{{node")[0].strip().partition("\n")[0]
             raise InvalidInput(f"TensorFlow rejects this case of {signature.name}: {cause}") from None
-        ports = {name: _own_node(name, tensor).name for name, tensor in outputs.items()}
+        # Converters know an output by its node's name, so give each a node, as freezing a model does.
+        ports = {name: tf.identity(tensor, name=name).name for name, tensor in outputs.items()}
     graph_def = graph.as_graph_def()
     for node in graph_def.node:
         node.attr.pop("_class", None)  # it ties a gradient to the forward node, which is often pruned away
@@ -99,8 +100,3 @@ def _chosen(case: OpCase, signature: Signature, outputs: dict[str, Any]) -> dict
         if name not in outputs:
             raise InvalidInput(f'{signature.name} has no output "{name}". {suggest(name, outputs)}')
     return {name: outputs[name] for name in case.outputs or outputs}
-
-
-def _own_node(name: str, tensor: Any) -> Any:
-    """Converters know an output by its node's name, so give each a node, as freezing a model does."""
-    return tf.identity(tensor, name=name)

@@ -60,7 +60,8 @@ class Expectations:
                 replace(each, vacuous=self._all_nan(each, trial) or too_wide(each))
                 for each, trial in zip(row, trials, strict=True)
             ]
-            if not row[0].values.size and self._has_no_elements(port):
+            # Empty by its shape, rather than because nothing was found in this data.
+            if not row[0].values.size and 0 in (self._reference.shape_of(port) or ()):
                 row = [replace(each, constant=True) for each in row]
             elif other_outputs is not None and self._reads_an_input(port):
                 row = in_the_light_of_other_inputs(row, (each[name] for each in probes))
@@ -73,21 +74,16 @@ class Expectations:
     def _measured(self, trial: Trial, precision: Precision) -> Mapping[str, Expectation]:
         try:
             feeds, outputs = self._feeds(trial), self._subgraph.outputs
-            measured = measure(self._program, feeds, outputs, trial.outputs, precision)
+            measured, without_float64 = measure(self._program, feeds, outputs, trial.outputs, precision)
         except NoOracle as reason:
             self._notes["oracle"] = f"No error budget could be measured, because {reason}; a fixed tolerance judges."
             return {name: Expectation(name, values, precision) for name, values in trial.outputs.items()}
-        self._without_float64 |= measured.without_float64
-        return measured.expectations
+        self._without_float64 |= without_float64
+        return measured
 
     def _reads_an_input(self, port: Port) -> bool:
         needed = upstream(self._reference.graph_def.node, [port.tensor])
         return any(each.node in needed for each in self._subgraph.inputs)
-
-    def _has_no_elements(self, port: Port) -> bool:
-        """By its shape, rather than because nothing was found in this data."""
-        shape = self._reference.graph.get_tensor_by_name(port.tensor).shape
-        return shape.rank is not None and 0 in shape.as_list()
 
     def _random_outputs(self, trials: Sequence[Trial]) -> dict[str, bool]:
         """For each, whether its shape is random too.

@@ -14,10 +14,11 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from opverify.pipeline.core.tensors import Array, Tensors
-from opverify.pipeline.frontends.tensorflow.graphs.attributes import argument_types, attributes
+from opverify.pipeline.frontends.tensorflow.graphs.attributes import attributes, output_index
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     control_inputs,
     data_inputs,
+    endpoint,
     functions_by_name,
     node_name,
     op_def,
@@ -79,16 +80,14 @@ class _Body:
                 self.consumers[self.endpoint(reference)].append((node.name, place))
 
     def endpoint(self, reference: str) -> Endpoint:
-        name, *rest = reference.split(":")
-        if name.startswith("^"):
-            return node_name(name), _CONTROL
-        if len(rest) < 2:
-            return name, int(rest[0]) if rest else 0
-        node = self.nodes[name]  # in a function, it is "node:output_name:index"
+        if reference.startswith("^"):
+            return node_name(reference), _CONTROL
+        if reference.count(":") < 2:
+            return endpoint(reference)
+        node = self.nodes[node_name(reference)]
         if (definition := op_def(node.op)) is None:
-            raise NoOracle(f'it cannot look into "{name}" ({node.op})')
-        before = [argument.name for argument in definition.output_arg].index(rest[0])
-        return name, len(argument_types(definition.output_arg[:before], attributes(node))) + int(rest[1])
+            raise NoOracle(f'it cannot look into "{node.name}" ({node.op})')
+        return node.name, output_index(node, definition, reference)
 
 
 @dataclass

@@ -1,7 +1,8 @@
 """What upstream rounding can flip at a floor, an argmax or a comparison.
 
 *Flipped* copies get no noise, but at each jump they are pushed as far as the budget allows. A flip that changes a shape
-or a branch is a *fork*: it cannot be carried beside the others, and gets a run of its own.
+or a branch is a *fork*: it cannot be carried beside the others, and gets a run of its own. Quantisation can
+also turn the decisions whose margin lies within the noise that its floats are allowed.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,6 @@ import tensorflow as tf
 
 from opverify.pipeline.core.precision import FLOAT16, FORMATS, QUANTISED_SNR, Precision, float_precision, format_of
 from opverify.pipeline.core.tensors import Array
-from opverify.pipeline.frontends.tensorflow.oracle.close_calls import near_ranks, reach_of_quantisation
 from opverify.pipeline.frontends.tensorflow.oracle.kernel import Kernel
 from opverify.pipeline.frontends.tensorflow.oracle.noise import Noise, fits
 from opverify.pipeline.frontends.tensorflow.oracle.rounding import collapsed
@@ -61,7 +61,7 @@ class Jumps:
         outputs = [Value(each, noisy and noisy[i], settled=noisy is None) for i, each in enumerate(oracle)]
         outputs = self.with_flips(kernel, kernel.own, inputs, pushed, outputs)
         if self._least_snr and kernel.kind.ranks and pushed[0] is not inputs[0].flipped:
-            outputs[-1] = near_ranks(kernel, inputs, outputs[-1], self._least_snr, 2 * self._runs)
+            outputs[-1] = _near_ranks(kernel, inputs, outputs[-1], self._least_snr, 2 * self._runs)
         if kernel.kind.rounds_first and kernel.output_dtypes[0] in ("float16", "bfloat16"):
             [exact] = kernel.widest([value.oracle for value in inputs])
             if outputs[0].flipped is None and np.any(exact != oracle[0]):
@@ -94,10 +94,8 @@ class Jumps:
     def _quantised(self, value: Value, least_snr: float, way: int) -> Copies:
         if np.all(value.settled):
             return value.flipped
-        push, copies = (
-            way * reach_of_quantisation(value.oracle, least_snr),
-            value.flipped or [value.oracle] * 2 * self._runs,
-        )
+        push = way * _reach_of_quantisation(value.oracle, least_snr)
+        copies = value.flipped or [value.oracle] * 2 * self._runs
         return [np.asarray(each + (-1) ** index * push) for index, each in enumerate(copies)]
 
     def with_flips(
@@ -139,3 +137,36 @@ def _reads_many_places(kernel: Kernel) -> bool:
     if kernel.adds_no_error:
         return bool(kernel.kind.terms) or kernel.kind.order_free
     return not kernel.kind.elementwise
+
+
+def _reach_of_quantisation(values: Array, least_snr: float) -> Array:
+    """Its steps are as large for small values as for the others."""
+    finite = np.where(np.isfinite(values), values, 0).astype(np.float64)
+    return np.asarray(10 ** (-least_snr / 20) * np.maximum(np.abs(finite - finite.mean()), finite.std()))
+
+
+def _near_ranks(kernel: Kernel, inputs: Sequence[Value], indices: Value, least_snr: float, count: int) -> Value:
+    """Each copy takes a neighbour in rank, where that is close. Random pushes would miss some of them."""
+    if not inputs[0].oracle.size or not indices.oracle.size:
+        return indices
+    is_top_k, shape = kernel.op.startswith("TopK"), indices.oracle.shape
+    scores = np.moveaxis(inputs[0].oracle, -1 if is_top_k else int(inputs[1].oracle), -1).astype(np.float64)
+    order = np.argsort(scores if kernel.op == "ArgMin" else -scores, kind="stable")
+    ranked = np.take_along_axis(scores, order, -1)
+    reach, own = _reach_of_quantisation(ranked, least_snr), np.arange(shape[-1] if is_top_k else 1)
+    offsets = [(-1) ** index * (index // 2 + 1) if own.size > 1 else index + 1 for index in range(count)]
+
+    def neighbours(offset: int) -> tuple[Array, Array]:
+        other = np.clip(own + offset, 0, scores.shape[-1] - 1)
+        close = np.abs(ranked[..., own] - ranked[..., other]) <= reach[..., own] + reach[..., other]
+        return (close & (other == own + offset)).reshape(shape), order[..., other].reshape(shape)
+
+    pushed = indices.flipped or [indices.oracle] * count
+    copies = [
+        np.where(*neighbours(offset), each).astype(each.dtype) for offset, each in zip(offsets, pushed, strict=True)
+    ]
+    lineage = indices.lineage
+    if np.any(neighbours(max(offsets) + 1)[0] | neighbours(min(*offsets, 0) - 1)[0]):
+        reason = f'many of the scores that "{kernel.name}" ranks are closer than quantisation can show'
+        lineage |= Lineage(unspecified=reason, undecided=True)
+    return replace(indices, flipped=copies, lineage=lineage)

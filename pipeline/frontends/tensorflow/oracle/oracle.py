@@ -1,8 +1,8 @@
 """What the oracle is asked: the error budgets of a draw, and where a NaN comes from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,20 +22,13 @@ from opverify.pipeline.judge.budget import measured_budget, widened
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.ops.index import kind_of
 
-_SEED = 0  # the noise is the same for every case, so only the case's data can change its verdict
 _MOST_FORKS = 4
-
-
-@dataclass(frozen=True)
-class Measurement:
-    expectations: Mapping[str, Expectation]  # by output name
-    without_float64: frozenset[str]  # the ops that stayed in float32
 
 
 def measure(
     program: Program, feeds: Tensors, outputs: Sequence[Port], expected: Tensors, precision: Precision
-) -> Measurement:
-    """Raises NoOracle if the graph cannot be followed."""
+) -> tuple[dict[str, Expectation], set[str]]:
+    """Each output's expectation, and the ops that stayed in float32. Raises NoOracle if it cannot follow the graph."""
     held_as = float_precision(precision)
 
     def expectation(name: str, values: Array, value: Value) -> Expectation:
@@ -52,14 +45,14 @@ def measure(
     sums = {node.name for node in nodes if kind_of(node.op).terms}
     clamps = any(kind_of(op).clamps for op in program.ops)
     tail = upstream(nodes, (port.tensor for port in outputs), sums) if clamps else set()
-    semantics = Sensitivity(precision, _SEED, tail)
+    semantics = Sensitivity(precision, tail)
     values, forks = _run(program, semantics, feeds, outputs), []
     for follow in semantics.jumps.forks[:_MOST_FORKS]:
         with suppress(NoOracle):
-            forks.append(_run(program, Sensitivity(precision, _SEED, tail, follow), feeds, outputs))
+            forks.append(_run(program, Sensitivity(precision, tail, follow), feeds, outputs))
     if any(value.lineage.narrow_weights for value in values):
         with suppress(NoOracle):
-            shrunk = _run(program, Sensitivity(precision, _SEED, set(), truncates=True), feeds, outputs)
+            shrunk = _run(program, Sensitivity(precision, set(), truncates=True), feeds, outputs)
             values = list(map(with_drift, values, shrunk))
     expectations = {}
     output_of = {value.unordered: port.name for port, value in zip(outputs, values, strict=True) if value.unordered}
@@ -75,7 +68,7 @@ def measure(
         node, index = ways[0].unordered or ("", 1)
         indices = output_of.get((node, 1)) if index == 0 else None
         expectations[port.name] = replace(expectation(port.name, own, ways[0]), forks=others, indices=indices)
-    return Measurement(expectations, frozenset(semantics.without_float64))
+    return expectations, semantics.without_float64
 
 
 def _run(program: Program, semantics: Sensitivity, feeds: Tensors, outputs: Sequence[Port]) -> list[Value]:
