@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 
+from opverify.pipeline.core.flow import Bounds
 from opverify.pipeline.core.tensors import Array, numpy_dtype
 from opverify.pipeline.spec.data import DataSpec
-
-Bounds: TypeAlias = tuple[float, float]
 
 _STEPS = 255
 _DEVIATIONS = 8  # between the least and the largest of some thousands of normal values

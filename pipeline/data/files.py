@@ -14,20 +14,11 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from opverify.pipeline.core.digits import Digits, digits_in
 from opverify.pipeline.core.errors import InvalidInput, suggest
 from opverify.pipeline.core.limits import GIB, TENSOR_ELEMENTS, UNPACKED_BYTES
-from opverify.pipeline.core.tensors import (
-    DTYPES,
-    Array,
-    Shape,
-    Tensors,
-    dtype_name,
-    numpy_dtype,
-    plain_name,
-    shapes_agree,
-)
-from opverify.pipeline.data.fitting import laid_out
+from opverify.pipeline.core.tensors import DTYPES, Array, Shape, Tensors, dtype_name, numpy_dtype, plain_name
+from opverify.pipeline.data.fitting import fixed_size, laid_out
 from opverify.pipeline.data.folders import files_under, is_listed
 from opverify.pipeline.data.npy import read_npy, read_npz, write_npy, write_npz
-from opverify.pipeline.data.tables import fixed_size, read_table
+from opverify.pipeline.data.tables import read_table
 from opverify.pipeline.data.text import read_text, uncommented, write_text
 
 Format: TypeAlias = Literal["npz", "npy", "bin", "text"]
@@ -85,19 +76,6 @@ class StoredTensor:
             return None
         with os_errors_reported("read", self.path):
             return digits_in(uncommented(self.path))
-
-
-def read_tensors(path: Path, *, dtype: str | None = None, shape: Shape | None = None) -> dict[str, Array]:
-    """An .npz, a folder with a file for each tensor, or one tensor under its file's name.
-
-    `dtype` and `shape` are for raw and text files, which do not state their own.
-    """
-    tensors = {}
-    for name, stored in find_tensors(path).items():
-        values = tensors[name] = stored.read(dtype, shape)
-        if stored.is_flat and shape is not None and not shapes_agree(values.shape, shape):
-            raise InvalidInput(f"{stored.path} holds {values.size:,} values, which do not fit shape {list(shape)}.")
-    return tensors
 
 
 def write_tensors(path: Path, tensors: Tensors, format: Format = "npz") -> None:

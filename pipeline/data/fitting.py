@@ -16,7 +16,15 @@ from opverify.pipeline.core.tensors import (
     numpy_dtype,
     shapes_agree,
 )
-from opverify.pipeline.data.tables import row_sizes
+
+
+def fixed_size(shape: Shape | None) -> int | None:
+    return None if shape is None or -1 in shape else math.prod(shape)
+
+
+def row_sizes(shape: Shape) -> set[int]:
+    """How many values a row of a table can hold, for a tensor of this shape. -1 stands for any number."""
+    return {-1 if -1 in shape[axis:] else math.prod(shape[axis:]) for axis in range(1, len(shape))} or {1}
 
 
 def shape_for(count: int, shape: Shape | None) -> Shape | None:

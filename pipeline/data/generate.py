@@ -9,11 +9,11 @@ import numpy as np
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.limits import TENSOR_ELEMENTS
 from opverify.pipeline.core.tensors import Array, Shape, cast_losslessly, dtype_name, is_inexact, numpy_dtype
-from opverify.pipeline.data.structured import conditioned, spectrum
 from opverify.pipeline.spec.data import DataSpec
 
 GENERATOR_VERSION = 1  # part of every op case's id: raise it when the same spec and seed give other data
 _LARGEST_INT64 = 2**63 - 1
+_WORST_CONDITION = 4
 
 
 def seeded(seed: int, *names: object) -> np.random.Generator:
@@ -95,8 +95,8 @@ def _shaped(name: str, spec: DataSpec, values: Array, rng: np.random.Generator) 
     if spec.sorted and values.ndim:
         values = np.sort(values, axis=-1)
     if spec.spectrum_of:
-        values = spectrum(name, values, spec.spectrum_of)
-    return conditioned(name, values, spec.matrix) if spec.matrix else values
+        values = _spectrum(name, values, spec.spectrum_of)
+    return _conditioned(name, values, spec.matrix) if spec.matrix else values
 
 
 def _log_uniform(low: float, high: float, shape: Shape, rng: np.random.Generator) -> Array:
@@ -143,3 +143,34 @@ def _whole_numbers(name: str, spec: DataSpec, dtype: np.dtype[Any], shape: Shape
         return np.asarray(rng.integers(low, high, size=shape, dtype=dtype, endpoint=True))
     except ValueError:
         raise InvalidInput(f'Input "{name}" is {dtype}, which cannot hold the range {low} to {high}.') from None
+
+
+def _conditioned(name: str, values: Array, kind: str) -> Array:
+    """`values`, changed into matrices of that kind, as solvers and factorisations need them."""
+    if values.ndim < 2 or values.shape[-1] != values.shape[-2] or not is_inexact(values.dtype):
+        found = f"{values.dtype} of shape {list(values.shape)}"
+        raise InvalidInput(f'Input "{name}" is {found}, but a {kind} matrix is square and holds floats.')
+    if not np.isfinite(values).all():
+        raise InvalidInput(f'The data of input "{name}" overflows {values.dtype}. Give a narrower range.')
+    if not values.size:
+        return values
+    matrices = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
+    identity = np.eye(values.shape[-1])
+    if kind == "positive_definite":
+        matrices = matrices @ matrices.conj().mT / len(identity) + identity
+    elif kind == "diagonally_dominant":
+        matrices = matrices + identity * (np.abs(matrices).sum(axis=-1, keepdims=True) + 1)
+    else:
+        left, singular, right = np.linalg.svd(matrices)
+        matrices = left * np.maximum(singular, singular[..., :1] / _WORST_CONDITION)[..., None, :] @ right
+    return matrices.astype(values.dtype)
+
+
+def _spectrum(name: str, values: Array, signal: Shape) -> Array:
+    """`values`, changed into the transform of a real signal, as an inverse transform needs it."""
+    sizes = (*signal[:-1], signal[-1] // 2 + 1)
+    if values.dtype.kind != "c" or values.shape[-len(signal) :] != sizes:
+        wanted = f"the spectrum of {list(signal)} is complex, and its shape ends in {list(sizes)}"
+        raise InvalidInput(f'Input "{name}" is {values.dtype} of shape {list(values.shape)}, but {wanted}.')
+    axes = range(-len(signal), 0)
+    return np.fft.rfftn(np.fft.irfftn(values.astype(np.complex128), signal, axes), signal, axes).astype(values.dtype)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from opverify.pipeline.core.flow import Bounds
 from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.tensors import Array, Shape
-from opverify.pipeline.data.bounds import Bounds, confined
+from opverify.pipeline.data.bounds import confined
 from opverify.pipeline.data.generate import generate
 from opverify.pipeline.data.landmarks import Landmark, mask_of, with_landmarks
 from opverify.pipeline.spec.data import DataSpec

@@ -1,7 +1,6 @@
 """The layout of a text file: its rows and columns, and the header and index that pandas writes around them."""
 
 import csv
-import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,7 +12,8 @@ import numpy as np
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.tensors import Array, Shape
-from opverify.pipeline.data.text import is_number, read_text, uncommented, values_in
+from opverify.pipeline.data.fitting import fixed_size, row_sizes
+from opverify.pipeline.data.text import is_number, line_at, read_text, uncommented, values_in
 
 _LINE = re.compile(r'^[ \t,;"]*[^\s,;"].*', re.MULTILINE)  # not the empty rows of a spreadsheet
 _VALUE = re.compile(r'[^ \t\n,;"\[\]]*[^\s,;"\[\]][^ \t\n,;"\[\]]*')
@@ -88,15 +88,6 @@ def _table_in(text: str, path: Path, shape: Shape | None) -> _Table:
     return _Table(text, None if is_list else columns, delimiter == "," and len(header) > 1)
 
 
-def fixed_size(shape: Shape | None) -> int | None:
-    return None if shape is None or -1 in shape else math.prod(shape)
-
-
-def row_sizes(shape: Shape) -> set[int]:
-    """How many values a row of a table can hold, for a tensor of this shape. -1 stands for any number."""
-    return {-1 if -1 in shape[axis:] else math.prod(shape[axis:]) for axis in range(1, len(shape))} or {1}
-
-
 def _cells(line: str, delimiter: str | None) -> list[str]:
     if delimiter is None:
         return line.split()
@@ -131,7 +122,7 @@ def _is_numbered_header(
     if shape is None:  # with nothing to fit, such a line is compared like any other
         return False
     raise InvalidInput(
-        f'{path}, line {_number(text, lines[0])}: "{lines[0][0][:40]}" may be a header of pandas, or values. '
+        f'{path}, line {line_at(text, lines[0].start())}: "{lines[0][0][:40]}" may be a header of pandas, or values. '
         "If it is a header, start it with #. If not, put a line of column names above it."
     )
 
@@ -179,8 +170,8 @@ def _columns(text: str, path: Path) -> int | None:
             return None
         if width != columns:
             raise InvalidInput(
-                f"{path}, line {_number(text, line)}: this row has {width} values, and the first has {columns}. "
-                "Fill every column; nan is allowed."
+                f"{path}, line {line_at(text, line.start())}: this row has {width} values, "
+                f"and the first has {columns}. Fill every column; nan is allowed."
             )
     return columns
 
@@ -195,7 +186,3 @@ def _count(text: str) -> int:
 
 def _counted(count: int) -> list[str]:
     return [str(number) for number in range(count)]
-
-
-def _number(text: str, line: re.Match[str]) -> int:
-    return text.count("\n", 0, line.start()) + 1

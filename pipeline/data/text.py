@@ -12,6 +12,7 @@ import numpy as np
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.limits import GIB, TENSOR_ELEMENTS, TENSOR_TEXT_BYTES
 from opverify.pipeline.core.tensors import Array, is_inexact
+from opverify.pipeline.data.fitting import rounded_to
 
 _BLOCK = 1 << 20  # characters or values at a time, since a Python object for each value of a large tensor is costly
 _PIECE = re.compile(rf"(?s:.{{1,{_BLOCK}}})[^ \t\n,;]*")
@@ -109,12 +110,8 @@ def _numbers(words: list[str], dtype: np.dtype[Any] | None) -> Array:
         wide = np.array(list(map(float, words)))
     except ValueError:
         wide = np.array(list(map(_number, words)))
-    if dtype is not None and is_inexact(dtype) and (dtype.kind == "c" or wide.dtype.kind != "c"):
-        with np.errstate(over="ignore", invalid="ignore"):
-            narrow = wide.astype(dtype)
-        if np.array_equal(np.isinf(narrow), np.isinf(wide)):
-            return narrow
-    return wide
+    narrow = None if dtype is None else rounded_to(wide, dtype)
+    return wide if narrow is None else narrow
 
 
 def _whole(word: str) -> int:
@@ -137,12 +134,12 @@ def is_number(word: str) -> bool:
     return True
 
 
-def _line(text: str, position: int) -> int:
+def line_at(text: str, position: int) -> int:
     return text.count("\n", 0, position) + 1
 
 
 def _not_a_number(text: str, piece: re.Match[str], path: Path) -> InvalidInput:
-    for line, written in enumerate(piece[0].split("\n"), _line(text, piece.start())):
+    for line, written in enumerate(piece[0].split("\n"), line_at(text, piece.start())):
         for word in _words(written):
             if not is_number(word):
                 way_out = "Write values such as -1.5, 2e-3 or nan, and start a title or header line with #."
@@ -155,7 +152,7 @@ def _not_a_number(text: str, piece: re.Match[str], path: Path) -> InvalidInput:
 def _refuse_gaps(text: str, path: Path) -> None:
     if any(separator in text for separator in ",;\t") and (gap := _GAP.search(f"\n{text}")):
         raise InvalidInput(
-            f"{path}, line {_line(text, gap.start())}: a value is missing before a separator. "
+            f"{path}, line {line_at(text, gap.start())}: a value is missing before a separator. "
             "Fill it in; nan is allowed."
         )
 
@@ -175,6 +172,6 @@ def _refuse_ambiguous_commas(text: str, path: Path, *, may_have_fractions: bool)
     if first:
         shown = first[0].strip('"')[:40]
         raise InvalidInput(
-            f'{path}, line {_line(text, first.start())}: "{shown}" may be one number or several. '
+            f'{path}, line {line_at(text, first.start())}: "{shown}" may be one number or several. '
             "Write numbers with a decimal point and no thousands separator, and put a space between them."
         )

@@ -1,5 +1,6 @@
 """Which elements of an output are wrong, a chunk at a time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,7 +39,8 @@ class Elements:
         self._expected, self._actual = expected, actual
         self._budget, self._rule, self._printed = expectation.budget, rule, expectation.printed
         self.inexact = is_inexact(expected.dtype)
-        self.largest = max(map(_largest, self._pieces(expected)), default=0.0)
+        self._spans = [slice(start, start + CHUNK) for start in range(0, expected.size, CHUNK)]
+        self.largest = max((_largest(expected[span]) for span in self._spans), default=0.0)
         if self.inexact:
             self.held_as = format_of(dtype_name(expected.dtype), float_precision(expectation.precision))
             own_format = self.held_as is FORMATS[dtype_name(expected.dtype)]
@@ -51,13 +53,8 @@ class Elements:
                 self._scale = Scale(self._share * typical_size(expected), self._share)
                 self._half_limit = FIXED_TOLERANCES["float16"] / self._share
 
-    @staticmethod
-    def _pieces(values: Array) -> list[Array]:
-        return [values[start : start + CHUNK] for start in range(0, values.size, CHUNK)]
-
-    def chunk(self, start: int) -> Chunk:
-        span = slice(start, start + CHUNK)
-        return self._inexact_chunk(span) if self.inexact else self._exact_chunk(span)
+    def __iter__(self) -> Iterator[Chunk]:
+        return map(self._inexact_chunk if self.inexact else self._exact_chunk, self._spans)
 
     def _exact_chunk(self, span: slice) -> Chunk:
         expected, actual = self._expected[span], self._actual[span]
@@ -121,7 +118,7 @@ class Elements:
     @cached_property
     def _usual_size(self) -> float:
         """The mean, since most of a softmax is next to nothing. Sums that cancel everywhere have no size to go by."""
-        sizes = (np.abs(widened(piece)) for piece in self._pieces(self._expected))
+        sizes = (np.abs(widened(self._expected[span])) for span in self._spans)
         return float(sum(each.sum(where=np.isfinite(each)) for each in sizes) / self._expected.size) or np.inf
 
     def _half_precision_error(self, own: Array, expected: Array) -> Array:

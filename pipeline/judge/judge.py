@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -62,23 +62,10 @@ def _unexpected(name: str, values: Array) -> Comparison:
     return Comparison(name, Verdict.MISMATCH, message, dtype_name(values.dtype), values.shape, "name")
 
 
-@dataclass(frozen=True)
-class _Draw:
-    judged: Judged
-    vacuous: str | None
-    constant: bool
-
-    def unless_idle(self, comparison: Comparison) -> Comparison:
-        if comparison.verdict is not Verdict.PASS or not self.vacuous:
-            return comparison
-        inconclusive = replace(comparison, verdict=Verdict.INCONCLUSIVE, message=self.vacuous)
-        return replace(inconclusive, idle="constant" if self.constant else "draw")
-
-
 class _Output:
     def __init__(self, maps_errors: bool = True) -> None:
         self._maps_errors = maps_errors
-        self._draws: dict[int, _Draw] = {}
+        self._draws: dict[int, Judged] = {}
         self._quantised: QuantisedOutput | None = None
 
     def add(self, draw: int, expectation: Expectation, actual: Array | None, rule: Tolerance | None) -> None:
@@ -94,15 +81,14 @@ class _Output:
                 self._quantised = self._quantised or QuantisedOutput(expectation)
                 with np.errstate(all="ignore"):
                     self._quantised.add(draw, expectation, actual)
-        self._draws[draw] = _Draw(judged, expectation.vacuous, expectation.constant)
+        self._draws[draw] = replace(judged, vacuous=expectation.vacuous, constant=expectation.constant)
 
     def comparisons(self, draws_in_all: int) -> dict[int, Comparison]:
-        judged = {number: draw.judged for number, draw in self._draws.items()}
         if self._quantised:
             with np.errstate(all="ignore"):
-                comparisons = _with_loss(judged, self._quantised)
+                comparisons = _with_loss(self._draws, self._quantised)
         else:
-            comparisons = _allowing_for_their_number(judged, draws_in_all)
+            comparisons = _allowing_for_their_number(self._draws, draws_in_all)
         return {number: self._draws[number].unless_idle(each) for number, each in comparisons.items()}
 
 

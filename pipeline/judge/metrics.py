@@ -82,11 +82,12 @@ class Tally:
         signal, noise = self.sums[0], self.sums[3]
         return math.inf if noise == 0 else float(10 * np.log10(signal / noise))
 
-    def metrics(self, limit: float | None, classes: "ClassAgreement | None") -> Metrics:
+    def metrics(self, limit: float | None) -> Metrics:
         measured = limit is not None
         numeric = self.expected.dtype.kind not in "OSU"
         excusable = numeric and not self.wrong_special
         target_from_oracle, tensorflow_from_oracle = self.sums[4:]
+        top1, top5 = _class_agreement(self.expected, self.actual)
         return Metrics(
             elements=self.expected.size,
             wrong_finite=self.wrong_finite,
@@ -100,8 +101,8 @@ class Tally:
             max_ulp=_finite(self.ulp) if is_inexact(self.expected.dtype) else None,
             cosine=self.cosine if numeric else None,
             snr_db=_finite(self.snr_db) if numeric else None,
-            top1_agreement=classes.top1 if classes else None,
-            top5_agreement=classes.top5 if classes else None,
+            top1_agreement=top1,
+            top5_agreement=top5,
             passing_atol=_finite(self.absolute) if excusable else None,
             passing_rtol=_above(self.relative) if excusable and not self.error_at_zero else None,
             nearer_than_tensorflow=bool(target_from_oracle < _CLEARLY_NEARER**2 * tensorflow_from_oracle),
@@ -112,21 +113,15 @@ class Tally:
         return WrongElement(index, spelled(self.expected[index]), spelled(self.actual[index]), units)
 
 
-@dataclass(frozen=True)
-class ClassAgreement:
-    top1: float
-    top5: float | None  # None with five classes or fewer
-
-
-def class_agreement(expected: Array, actual: Array) -> ClassAgreement | None:
-    """None unless the output looks like class scores: one row of floats for each sample."""
+def _class_agreement(expected: Array, actual: Array) -> tuple[float | None, float | None]:
+    """On the best class, and on the best five if there are more. Only for one row of float scores for each sample."""
     shape = expected.shape
     rows_only = len(shape) >= 2 and shape[-1] >= 2 and math.prod(shape[1:-1]) == 1
     if not rows_only or not is_inexact(expected.dtype) or "c" in (expected.dtype.kind, actual.dtype.kind):
-        return None
+        return None, None
     rows, classes = shape[0], shape[-1]
     if classes > 8 * CHUNK:  # more than any vocabulary that is worth sorting
-        return None
+        return None, None
     step, same_best, shared = max(1, CHUNK // classes), 0, 0
     for start in range(0, rows, step):
         ours, theirs = (widened(each[start : start + step]).reshape(-1, classes) for each in (expected, actual))
@@ -136,7 +131,7 @@ def class_agreement(expected: Array, actual: Array) -> ClassAgreement | None:
         if classes > _TOP:
             their_top = ours[row[:, None], np.argpartition(theirs, -_TOP)[:, -_TOP:]]
             shared += int(np.sum(their_top >= np.partition(ours, -_TOP)[:, -_TOP, None]))
-    return ClassAgreement(same_best / rows, shared / (rows * _TOP) if classes > _TOP else None)
+    return same_best / rows, shared / (rows * _TOP) if classes > _TOP else None
 
 
 def spelled(value: object) -> str:

@@ -10,7 +10,7 @@ from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Budget, Lineage
 from opverify.pipeline.judge.elements import CHUNK, Elements
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.flips import is_wrong_where_sure
-from opverify.pipeline.judge.metrics import Tally, class_agreement
+from opverify.pipeline.judge.metrics import Tally
 from opverify.pipeline.spec.comparison import Comparison, Metrics
 from opverify.pipeline.spec.tolerance import Tolerance
 from opverify.pipeline.spec.verdicts import Verdict
@@ -27,6 +27,14 @@ class Judged:
     excess: float = 0  # how many times the limit the furthest of them is off
     doubtful: int = 0  # values that are far off, and within the budget
     doubt: float = 0  # how many times too far the furthest of those is
+    vacuous: str | None = None  # this and the next as in its Expectation
+    constant: bool = False
+
+    def unless_idle(self, comparison: Comparison) -> Comparison:
+        if comparison.verdict is not Verdict.PASS or not self.vacuous:
+            return comparison
+        inconclusive = replace(comparison, verdict=Verdict.INCONCLUSIVE, message=self.vacuous)
+        return replace(inconclusive, idle="constant" if self.constant else "draw")
 
 
 def judge_one(expectation: Expectation, actual: Array | None, rule: Tolerance | None) -> Judged:
@@ -120,10 +128,10 @@ def _measured(expectation: Expectation, actual: Array, rule: Tolerance | None) -
     with np.errstate(all="ignore"):
         elements = Elements(expectation, expected.reshape(-1), actual.reshape(-1), rule)
         tally = Tally(expected, actual, elements.largest)
-        for start in range(0, expected.size, CHUNK):
-            tally.add(elements.chunk(start))
+        for chunk in elements:
+            tally.add(chunk)
         has_units = budget and elements.inexact and not is_quantised(expectation, rule)
-        return tally, tally.metrics(elements.held_as.limit if has_units else None, class_agreement(expected, actual))
+        return tally, tally.metrics(elements.held_as.limit if has_units else None)
 
 
 def _verdict_on(

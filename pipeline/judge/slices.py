@@ -94,9 +94,8 @@ class Slices:
             self._add_parts(sizes, errors, parts.reshape(sizes.shape))
         shape, rank = sizes.shape, sizes.ndim
         own: dict[Kind, tuple[int, ...]] = {"sample": (0,) if rank > 1 else ()}
-        if (
-            rank == 3 and shape[-1] > 1
-        ):  # tokens or detections; a picture's single pixels are too many to hold each to account
+        # Tokens or detections. A picture's single pixels are too many to hold each to account.
+        if rank == 3 and shape[-1] > 1:
             own["row"] = (0, 1)
         for kind, kept in own.items():
             self._own.setdefault(kind, []).append((draw, shape[: len(kept)], Sums.over(sizes, errors, kept)))

@@ -24,8 +24,7 @@ def spread_of(expectation: Expectation, actual: Array, rule: Tolerance | None) -
     wrong, counts = [], np.zeros(2 * _STEPS, int)
     with np.errstate(all="ignore"):
         elements = Elements(expectation, expected.reshape(-1), actual.reshape(-1), rule)
-        for start in range(0, expected.size, CHUNK):
-            chunk = elements.chunk(start)
+        for chunk in elements:
             wrong.append(np.packbits(chunk.wrong_finite | chunk.wrong_special))
             size = chunk.error if chunk.units is None else chunk.units / elements.held_as.limit
             steps = np.clip(np.nan_to_num(np.ceil(2 * np.log10(size)), nan=HIGHEST_STEP), LOWEST_STEP, HIGHEST_STEP)

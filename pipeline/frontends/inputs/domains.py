@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from opverify.pipeline.core.flow import Bounds
 from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.tensors import Shape, is_inexact, numpy_dtype
-from opverify.pipeline.data.bounds import Bounds, covering, outside, overlap
+from opverify.pipeline.data.bounds import covering, outside, overlap
 from opverify.pipeline.data.feeds import inference_value
 from opverify.pipeline.data.landmarks import Landmark
 from opverify.pipeline.data.recipes import Recipe

@@ -9,8 +9,9 @@ from functools import partial
 import numpy as np
 
 from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.flow import Bounds
 from opverify.pipeline.core.tensors import Array, Shape, Tensors
-from opverify.pipeline.data.bounds import Bounds, covering, excess_note
+from opverify.pipeline.data.bounds import covering, excess_note
 from opverify.pipeline.data.composite_feeds import CompositeFeed
 from opverify.pipeline.data.composites import Composite
 from opverify.pipeline.data.feeds import Feed

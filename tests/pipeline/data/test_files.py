@@ -11,11 +11,15 @@ from hypothesis import strategies as st
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.limits import TENSOR_ELEMENTS
 from opverify.pipeline.core.tensors import numpy_dtype
-from opverify.pipeline.data.files import read_tensors, write_tensors
+from opverify.pipeline.data.files import find_tensors, write_tensors
 from tests.support.arrays import arrays, assert_identical
 
 AWKWARD = ["file", "allow_pickle", "a/b:1", "../../up", "/root", ".hidden", "..", "x.npy", "%2F", "é", "README", "a\\b"]
 names = st.sampled_from(AWKWARD) | st.text("ab/._%1", min_size=1, max_size=6)
+
+
+def read_tensors(path, dtype=None, shape=None):
+    return {name: stored.read(dtype, shape) for name, stored in find_tensors(path).items()}
 
 
 @pytest.mark.parametrize("format", ["npz", "npy", "bin", "text"])
@@ -66,12 +70,12 @@ def test_what_numpy_writes_comes_back_native_and_row_major(tmp_path):
 def test_hints_shape_a_raw_file(tmp_path):
     np.arange(6, dtype=np.int16).tofile(path := tmp_path / "x.RAW")
     assert read_tensors(path, dtype="int16", shape=(-1, 3))["x"].tolist() == [[0, 1, 2], [3, 4, 5]]
+    assert read_tensors(path, dtype="int16", shape=(4,))["x"].shape == (6,)  # what does not fit stays flat
     for hints, cause in [
         ({}, "does not state its dtype"),
         ({"dtype": "flaot32"}, 'Did you mean "float32"'),
         ({"dtype": "int64"}, "truncated or of another dtype"),
         ({"dtype": "bool"}, "other than 0 and 1"),
-        ({"dtype": "int16", "shape": (4,)}, "6 values"),
     ]:
         with pytest.raises(InvalidInput, match=cause):
             read_tensors(path, **hints)

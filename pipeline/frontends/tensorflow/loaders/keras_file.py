@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import h5py
 
@@ -15,7 +16,6 @@ from opverify.pipeline.core import limits
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.frontends.tensorflow.formats import Format, ModelFile
 from opverify.pipeline.frontends.tensorflow.graphs.model import Model
-from opverify.pipeline.frontends.tensorflow.loaders.hdf5 import open_hdf5
 from opverify.pipeline.frontends.tensorflow.loaders.keras_config import custom_object_message, refuse_unsafe
 from opverify.pipeline.frontends.tensorflow.loaders.keras_tracing import trace
 from opverify.pipeline.frontends.tensorflow.loaders.variables import refuse_oversized_weights
@@ -72,7 +72,7 @@ def _vet_folder(folder: Path, scratch: Path) -> tuple[Path, str]:
     settings.pop("compile_config", None)  # a custom loss or optimiser plays no part in predicting
     refuse_unsafe(settings, folder)
     vetted = scratch / "model.keras"
-    with open_hdf5(weights), zipfile.ZipFile(vetted, "w", strict_timestamps=False) as archive:
+    with _open_hdf5(weights), zipfile.ZipFile(vetted, "w", strict_timestamps=False) as archive:
         archive.writestr(config.name, json.dumps(settings))
         archive.write(weights, weights.name)
         for part in (metadata, *folder.glob("assets/**/*")):
@@ -82,7 +82,7 @@ def _vet_folder(folder: Path, scratch: Path) -> tuple[Path, str]:
 
 def _vet_hdf5(path: Path, scratch: Path) -> tuple[Path, str]:
     """The file under the suffix that Keras goes by, and the version of Keras that wrote it."""
-    with open_hdf5(path) as file:
+    with _open_hdf5(path) as file:
         config = file.attrs.get("model_config")
         version = file.attrs.get("keras_version", "2.")
     if config is None:
@@ -101,7 +101,7 @@ def _join_shards(index: Path, joined: Path) -> None:
     size = 0
     with h5py.File(joined, "w") as target:
         for path in _shards_in(index):
-            with open_hdf5(path) as shard:
+            with _open_hdf5(path) as shard:
                 names: list[str] = []
                 shard.visit(names.append)
                 for name in names:  # a group comes before what it holds, and one layer's may be in several shards
@@ -122,3 +122,31 @@ def _shards_in(index: Path) -> list[Path]:
         if name not in beside:
             raise InvalidInput(f'"{index}" lists the shard {name!r}, which is not beside it. Copy all of the shards.')
     return [beside[name] for name in names]
+
+
+@contextmanager
+def _open_hdf5(path: Path) -> Iterator[h5py.File]:
+    """Nobody has vouched for it, so it must take nothing from other files and fit the limit once decompressed."""
+    try:
+        file = h5py.File(path, "r")
+    except OSError:
+        raise InvalidInput(f'"{path}" is truncated or damaged. Copy or save the model again.') from None
+    with file:
+        links: dict[str, Any] = {}
+        file.visititems_links(links.__setitem__)
+        size = 0
+        for name, link in links.items():
+            item = file[name] if isinstance(link, h5py.HardLink) else None
+            is_dataset = isinstance(item, h5py.Dataset)
+            if item is None or (is_dataset and (item.external or item.is_virtual)):
+                raise InvalidInput(
+                    f'"{path}" takes {name!r} through a link or from an external file, which is refused. '
+                    "Save the model again with model.save."
+                )
+            size += item.nbytes if is_dataset else 0
+        if size > limits.UNPACKED_BYTES:
+            raise InvalidInput(
+                f'"{path}" unpacks to more than the limit of {limits.UNPACKED_BYTES / limits.GIB:g} GiB. '
+                "Verify the model in parts."
+            )
+        yield file
