@@ -74,11 +74,7 @@ def feed_for(port: Port, case: GraphCase, port_names: Mapping[str, str]) -> Feed
 
 def real_samples(case: GraphCase, feeds: Sequence[Feed], unused: Sequence[Port]) -> list[Sample]:
     """What the case's files hold. A source with one sample goes with every sample of the others."""
-    sources = [
-        read_input_data(feed.spec, feed.port_as_given)
-        for feed in feeds
-        if feed.spec and (feed.spec.file or feed.spec.images)
-    ]
+    sources = [own for feed in feeds if feed.spec and (own := read_input_data(feed.spec, feed.port_as_given))]
     hinted = {feed.port.name for feed in feeds if feed.spec}
     if case.inputs:
         samples = read_samples(case.inputs, [*(feed.port_as_given for feed in feeds), *unused], "input")

@@ -50,11 +50,11 @@ def read_places(places: Iterable[Path], ports: Sequence[Port], role: Role, path:
 
 
 def read_input_data(spec: DataSpec, port: Port) -> list[Sample]:
-    """The samples that `spec.file` or `spec.images` holds for one input."""
+    """The samples that `spec.file` or `spec.images` holds for one input, and none if its data is generated."""
     if spec.file:
         return read_samples(spec.file, [port], "input")
     if not spec.images:
-        raise ValueError("This data is generated, not read.")
+        return []
     with os_errors_reported("read", spec.images.path):
         batches = read_images(spec.images, port)
         return _within_limit((Sample(label, {port.name: values}) for label, values in batches), spec.images.path)

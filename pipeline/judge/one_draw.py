@@ -1,6 +1,7 @@
 """The verdict on one output of one draw."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -40,21 +41,8 @@ class Judged:
 def judge_one(expectation: Expectation, actual: Array | None, rule: Tolerance | None) -> Judged:
     expected, budget = expectation.values, expectation.budget
     dtype, judged_by = dtype_name(expected.dtype), _judged_by(expectation, rule)
-    name, quantised = rule.rule if rule else None, is_quantised(expectation, rule)
-
-    def comparison(verdict: Verdict, message: str, metrics: Metrics | None = None) -> Comparison:
-        return Comparison(
-            expectation.name,
-            verdict,
-            message,
-            dtype,
-            expected.shape,
-            judged_by,
-            metrics,
-            rule=name,
-            quantised=quantised,
-        )
-
+    comparison = partial(Comparison, expectation.name, dtype=dtype, shape=expected.shape, judged_by=judged_by)
+    comparison = partial(comparison, rule=rule.rule if rule else None, quantised=is_quantised(expectation, rule))
     if actual is None:
         return Judged(comparison(Verdict.MISMATCH, "this output is missing"))
     if (dtype_name(actual.dtype) == "string") != (dtype == "string"):
@@ -70,13 +58,12 @@ def judge_one(expectation: Expectation, actual: Array | None, rule: Tolerance | 
         return Judged(replace(empty, idle="constant" if expectation.constant else "draw"))
     else:
         tally, metrics = _measured(expectation, actual, rule)
-        judged = Judged(
-            comparison(*_verdict_on(expectation, rule, tally, metrics)), doubtful=tally.doubtful, doubt=tally.doubt
-        )
+        verdict, message, metrics = _verdict_on(expectation, rule, tally, metrics)
+        judged = Judged(comparison(verdict, message, metrics=metrics), doubtful=tally.doubtful, doubt=tally.doubt)
         if not rule and _came_through_float16(budget, actual):
-            return Judged(comparison(*_in_float16(judged.comparison), metrics))
+            return Judged(comparison(*_in_float16(judged.comparison), metrics=metrics))
         is_measured = budget and budget.lineage.computed and not rule and not metrics.wrong_special
-        if is_measured and judged.comparison.verdict.is_finding and metrics.units and metrics.limit:
+        if is_measured and verdict.is_finding and metrics.units and metrics.limit:
             judged = replace(judged, strays=metrics.wrong_finite, excess=metrics.units / metrics.limit)
     if judged.comparison.verdict.is_finding and budget:
         other = _in_the_light_of_forks(judged.comparison, expectation, budget, actual, rule)

@@ -89,8 +89,8 @@ class UnfedInputs:
 
 
 def _given(feed: Feed, size: Size, samples: Sequence[Sample]) -> list[Array]:
-    if feed.spec and (feed.spec.file or feed.spec.images):
-        samples = read_input_data(feed.spec, feed.port_as_given)
+    if feed.spec:
+        samples = read_input_data(feed.spec, feed.port_as_given) or samples
     places = size.sample_indices or range(len(size.trials))
     own = [samples[place % len(samples)].tensors for place in places] if samples else []
     return [each[feed.port.name] for each in own if feed.port.name in each]
