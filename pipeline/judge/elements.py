@@ -186,3 +186,13 @@ def _is_a_flip(budget: Budget, span: slice, actual: Array) -> Array:
     outcomes = np.vstack([budget.oracle[span], budget.flips[:, span]])
     is_one = np.any([_same_integers(outcome, actual) for outcome in outcomes], axis=0)
     return np.asarray(is_one | lies_among(budget.lineage, outcomes, actual))
+
+
+def comparable(expectation: Expectation, actual: Array) -> tuple[Array, Array]:
+    """The expected and the actual values, without the differences that mean nothing."""
+    expected, budget = expectation.values, expectation.budget
+    if budget and budget.unordered:
+        expected, actual = np.sort(expected), np.sort(actual)
+    if budget and budget.lineage.labels:  # they come back in the steps of the output's scale
+        actual = np.rint(actual)
+    return expected, actual

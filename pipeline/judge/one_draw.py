@@ -8,7 +8,7 @@ import numpy as np
 from opverify.pipeline.core.precision import QUANTISED_SNR, float_precision, format_of
 from opverify.pipeline.core.tensors import Array, dtype_name, is_inexact
 from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Budget, Lineage
-from opverify.pipeline.judge.elements import CHUNK, Elements
+from opverify.pipeline.judge.elements import CHUNK, Elements, comparable
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.flips import is_wrong_where_sure
 from opverify.pipeline.judge.metrics import Tally
@@ -107,11 +107,7 @@ def _in_the_light_of_forks(
 
 
 def _measured(expectation: Expectation, actual: Array, rule: Tolerance | None) -> tuple[Tally, Metrics]:
-    expected, budget = expectation.values, expectation.budget
-    if budget and budget.unordered:
-        expected, actual = np.sort(expected), np.sort(actual)
-    if budget and budget.lineage.labels:  # they come back in the steps of the output's scale
-        actual = np.rint(actual)
+    (expected, actual), budget = comparable(expectation, actual), expectation.budget
     with np.errstate(all="ignore"):
         elements = Elements(expectation, expected.reshape(-1), actual.reshape(-1), rule)
         tally = Tally(expected, actual, elements.largest)

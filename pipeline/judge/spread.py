@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from opverify.pipeline.core.tensors import Array, Shape
-from opverify.pipeline.judge.elements import CHUNK, Elements
+from opverify.pipeline.judge.elements import CHUNK, Elements, comparable
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.spec.comparison import HEAT_LEVELS, HIGHEST_STEP, LOWEST_STEP, ErrorBin, ErrorSpread, HeatMap
 from opverify.pipeline.spec.tolerance import Tolerance
@@ -18,9 +18,8 @@ _MOST_CELLS = (32, 48)  # down and across
 
 def spread_of(expectation: Expectation, actual: Array, rule: Tolerance | None) -> ErrorSpread:
     """`actual` has the expected shape."""
-    expected, unordered = expectation.values, bool(expectation.budget and expectation.budget.unordered)
-    if unordered:
-        expected, actual = np.sort(expected), np.sort(actual)
+    expected, actual = comparable(expectation, actual)
+    unordered = expectation.budget and expectation.budget.unordered
     wrong, counts = [], np.zeros(2 * _STEPS, int)
     with np.errstate(all="ignore"):
         elements = Elements(expectation, expected.reshape(-1), actual.reshape(-1), rule)

@@ -18,6 +18,7 @@ from opverify.pipeline.sandbox.child import poisoned_heap
 from opverify.pipeline.spec.timing import Timing
 from opverify.pipeline.targets.base import Artifact, Declaration, Loaded, Target
 from opverify.pipeline.targets.timing import time_runs
+from opverify.pipeline.targets.vendors import xla
 
 T = TypeVar("T")
 
@@ -61,7 +62,8 @@ def convert(target: Target, graph: FrozenGraph, samples: Sequence[Tensors]) -> A
     # A supplied file is only read here, and its runtime may be on another host.
     elsewhere = (*target.compiler_packages, *(target.runtime_packages if target.is_supplied else ()))
     _require(target, [each for each in target.converter_packages if each not in elsewhere])
-    _load_custom_ops(graph.op_libraries if target.converts_with_tensorflow or "tensorflow" in target.modules else ())
+    for library in graph.op_libraries if target.converts_with_tensorflow or "tensorflow" in target.modules else ():
+        xla.load_op_library(library)
     with _imports_checked():
         artifact = _returned(target.convert(graph, samples), Artifact, f"{target.name}'s convert()")
     return replace(artifact, op_libraries=graph.op_libraries) if "tensorflow" in target.modules else artifact
@@ -113,18 +115,12 @@ def execute(target: Target, order: Order) -> Execution:
 
 def load(target: Target, artifact: Artifact) -> Loaded:
     _require(target, target.runtime_packages)
-    _load_custom_ops(artifact.op_libraries)
+    for library in artifact.op_libraries:
+        xla.load_op_library(library)
     with _imports_checked():
         if any(port.dtype == "bfloat16" for port in (*artifact.inputs, *artifact.outputs)):
             numpy_dtype("bfloat16")  # runtimes count on NumPy having been taught this one
         return _returned(target.load(artifact), Loaded, f"{target.name}'s load()")
-
-
-def _load_custom_ops(libraries: Sequence[str]) -> None:
-    for library in libraries:
-        import tensorflow as tf
-
-        tf.load_op_library(library)
 
 
 def _arrays(outputs: Tensors, by: str) -> Tensors:

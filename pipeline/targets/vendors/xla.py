@@ -26,6 +26,12 @@ def to_stablehlo(files: Files, inputs: Sequence[str], outputs: Sequence[str]) ->
     return {"model.mlir": function.experimental_get_compiler_ir(*takes)(stage="stablehlo").encode()}
 
 
+def load_op_library(path: str) -> None:
+    import tensorflow as tf
+
+    tf.load_op_library(path)
+
+
 def first_gpu() -> Any:
     import tensorflow as tf
 
