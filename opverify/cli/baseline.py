@@ -44,6 +44,5 @@ def list_(json_file: str | None) -> None:
     pinned = list_baselines(command_store())
     if json_file:
         write_json(json_file, {"baselines": list(map(vars, pinned))})
-    if json_file != "-":
-        rows = [(each.run_id, each.name, each.author, each.created_at) for each in pinned]
-        print_table(("Run", "Name", "Pinned by", "Date"), rows, "No baselines. Pin one: opverify baseline pin RUN")
+    rows = [(each.run_id, each.name, each.author, each.created_at) for each in pinned]
+    print_table(("Run", "Name", "Pinned by", "Date"), rows, "No baselines. Pin one: opverify baseline pin RUN")

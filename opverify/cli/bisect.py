@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from opverify.cli.options import case_options, json_option, model_options, seed_option, suite_option, tolerance_options
-from opverify.cli.printing import print_table
+from opverify.cli.printing import print_table, say
 from opverify.cli.sections import SectionedCommand
 from opverify.cli.targets_file import targets_file_option
 from opverify.cli.writing import check_output_files, write_json
@@ -78,12 +78,10 @@ def _report(found: "Bisection", versions: list[str], json_file: str | None) -> N
         skipped = [{"version": version, "message": cause} for version, cause in found.skipped.items()]
         tried = [{"version": version, **result.model_dump(mode="json")} for version, result in results.items()]
         write_json(json_file, {"changes": changes, "skipped": skipped, "results": tried})
-    if json_file == "-":
-        return
     rows = {version: (result.verdict.value, result.message) for version, result in results.items()}
     rows |= {version: ("skipped", cause) for version, cause in found.skipped.items()}
     print_table(("Version", "Verdict", "Detail"), ((each, *rows.get(each, ("not tried", ""))) for each in versions))
     for change in changes:
-        click.echo("It changes from {from} to {to} between {before} and {after}.".format_map(change))
+        say("It changes from {from} to {to} between {before} and {after}.".format_map(change))
     if not changes and len(results) > 1:
-        click.echo("The verdict does not change.")
+        say("The verdict does not change.")

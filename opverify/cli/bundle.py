@@ -37,26 +37,17 @@ def export(what: str, file: Path, **flags: Any) -> None:
 
     WHAT is a suite file, a built-in suite, a model, or a glob of catalogue ops.
     """
-    from opverify.cli.flags import tolerance_rules
-    from opverify.cli.selection import seeded
+    from opverify.cli.selection import planned, seeded
     from opverify.cli.service import interrupt_on_signals
     from opverify.pipeline.core.settings import read_settings
     from opverify.pipeline.run.bundles.packing import pack
-    from opverify.pipeline.run.plan import beside, plan_suite, read_target
     from opverify.pipeline.run.verify import Verifier
     from opverify.pipeline.store.database import open_store
     from opverify.pipeline.store.rules import active_rules
 
     settings, (suite, folder) = read_settings(), _suite(what, flags)
     with open_store(settings) as store:
-        plan = plan_suite(
-            seeded(suite, flags),
-            locate=beside(folder),
-            default_targets=(),
-            chosen_targets=[read_target(text, beside(Path())) for text in flags["targets"]],
-            chosen_rules=tolerance_rules(flags),
-            stored_rules=active_rules(store),
-        )
+        plan = planned(seeded(suite, flags), folder, flags, active_rules(store), defaults=())
     interrupt_on_signals()
     progress = click.progressbar(length=len(plan.jobs), label="Converting", file=sys.stderr)
     with Verifier(settings, slots=1) as verifier, progress:

@@ -7,6 +7,7 @@ import click
 
 from opverify.cli.options import PATH, json_option, tolerance_options
 from opverify.cli.sections import SectionedCommand
+from opverify.pipeline.core.errors import InvalidInput
 
 
 @click.command(cls=SectionedCommand)
@@ -33,7 +34,6 @@ def compare(
     """
     from opverify.cli.flags import tolerance_rules
     from opverify.cli.writing import prints_a_file, write_text
-    from opverify.pipeline.core.errors import InvalidInput
     from opverify.pipeline.report.exit_status import exit_status
     from opverify.pipeline.report.json_report import report_json
     from opverify.pipeline.report.terminal import new_console, print_comparisons

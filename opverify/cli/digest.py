@@ -67,12 +67,11 @@ def list_(limit: int, json_file: str | None) -> None:
         named = [{"name": each.name, "url": each.shown} for each in destinations]
         listed = [vars(each) | {"state": each.state} for each in deliveries]
         write_json(json_file, {"destinations": named, "deliveries": listed})
-    if json_file != "-":
-        empty = "No destinations. Add one: opverify digest add NAME URL"
-        print_table(("Destination", "URL"), ((each.name, each.shown) for each in destinations), empty)
-        say("")
-        rows = ((d.created_at, d.destination, d.state, d.attempts, d.title, d.problem or "") for d in deliveries)
-        print_table(("Date", "Destination", "State", "Attempts", "Digest", "Problem"), rows, "No digests yet.")
+    empty = "No destinations. Add one: opverify digest add NAME URL"
+    print_table(("Destination", "URL"), ((each.name, each.shown) for each in destinations), empty)
+    say("")
+    rows = ((d.created_at, d.destination, d.state, d.attempts, d.title, d.problem or "") for d in deliveries)
+    print_table(("Date", "Destination", "State", "Attempts", "Digest", "Problem"), rows, "No digests yet.")
 
 
 @digest.command()

@@ -30,8 +30,6 @@ def inspect(model: Path, json_file: str | None, **flags: Any) -> None:
         found = verifier.stations[0].children.ask_reference(inspect_model, case, timeout=case.timeout)
     if json_file:
         write_json(json_file, asdict(found))
-    if json_file == "-":
-        return
     rows = [
         (role, each.name, each.dtype, "unknown" if each.shape is None else list(each.shape))
         for role, tensors in (("input", found.inputs), ("output", found.outputs))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from opverify.cli.options import json_option
-from opverify.cli.printing import print_table
+from opverify.cli.printing import print_table, say
 from opverify.cli.writing import write_json
 
 if TYPE_CHECKING:
@@ -21,30 +21,26 @@ def ops(globs: tuple[str, ...], list_cases: bool, json_file: str | None) -> None
     """List the ops and fused patterns of the catalogue."""
     from opverify.pipeline.ops.cases import cases_of
     from opverify.pipeline.ops.catalogue import matching_ops
-    from opverify.pipeline.ops.index import FAMILY_OF, PATTERN_FAMILY
+    from opverify.pipeline.ops.index import PATTERN_FAMILY
     from opverify.pipeline.ops.listing import summary_of
 
     chosen = {op.name: op for glob in globs or ("*",) for op in matching_ops(glob)}
-    cases = {name: cases_of(op) for name, op in chosen.items()}
-    every_case = [case for of_op in cases.values() for case in of_op]
-    records: dict[str, list[dict[str, object]]] = {"ops": [], "patterns": []}
-    for name in chosen:
-        kind = "patterns" if FAMILY_OF[name] == PATTERN_FAMILY else "ops"
-        records[kind].append(asdict(summary_of(name)))
+    summaries = [summary_of(name) for name in chosen]
+    records = {
+        "ops": [asdict(each) for each in summaries if each.family != PATTERN_FAMILY],
+        "patterns": [asdict(each) for each in summaries if each.family == PATTERN_FAMILY],
+    }
+    cases = [case for op in chosen.values() for case in cases_of(op)] if list_cases else []
     if json_file:
-        listed = [{"name": case.name, "op": case.op, "profile": case.profile} for case in every_case]
+        listed = [{"name": case.name, "op": case.op, "profile": case.profile} for case in cases]
         write_json(json_file, {**records, "cases": listed} if list_cases else records)
-    if json_file == "-":
-        return
     if list_cases:
-        print_table(("Case", "Tensors", "Values and attributes", "Data"), map(_case_row, every_case))
+        print_table(("Case", "Tensors", "Values and attributes", "Data"), map(_case_row, cases))
     else:
-        rows = (
-            (name, FAMILY_OF[name], len(cases[name]), "yes" if op.gradient else "", " ".join(summary_of(name).dtypes))
-            for name, op in chosen.items()
-        )
+        rows = ((op.name, op.family, op.cases, "yes" if op.gradient else "", " ".join(op.dtypes)) for op in summaries)
         print_table(("Op", "Family", "Cases", "Gradient", "Dtypes"), rows)
-    click.echo(f"\nOps: {len(records['ops'])}. Fused patterns: {len(records['patterns'])}. Cases: {len(every_case):,}.")
+    total = sum(each.cases for each in summaries)
+    say(f"\nOps: {len(records['ops'])}. Fused patterns: {len(records['patterns'])}. Cases: {total:,}.")
 
 
 def _case_row(case: "OpCase") -> tuple[object, ...]:

@@ -1,21 +1,27 @@
-"""Lines and tables that hold users' names or vendors' messages."""
+"""Lines and tables that hold users' names or vendors' messages.
+
+They are for people, so they are left out when the command prints a file, as with `--json -`.
+"""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 import click
 
+from opverify.cli.writing import prints_a_file
+from opverify.pipeline.core.printable import printable
+
 
 def say(text: str) -> None:
-    from opverify.pipeline.core.printable import printable
-
-    click.echo(printable(text))
+    if not prints_a_file():
+        click.echo(printable(text))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str = "") -> None:
+    if prints_a_file():
+        return
     from rich.text import Text
 
-    from opverify.pipeline.core.printable import printable
     from opverify.pipeline.report import terminal
 
     table = terminal.new_table(*headings)

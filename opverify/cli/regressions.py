@@ -8,6 +8,7 @@ import click
 from opverify.cli.changes import CHANGE_COLUMNS, change_cells, print_changes
 from opverify.cli.options import author_option, csv_option, json_option, tolerance_options
 from opverify.cli.printing import local_time, print_table, say
+from opverify.cli.rules import given, rule_from
 from opverify.cli.store import command_store
 from opverify.cli.writing import prints_a_file, write_csv, write_json
 
@@ -58,8 +59,6 @@ def show(number: int, json_file: str | None) -> None:
     if json_file:
         sides = [each.model_dump() for each in series]
         write_json(json_file, {**regression.model_dump(by_alias=True), "series": sides})
-    if json_file == "-":
-        return
     _print_groups([regression])
     before = "Last good" if regression.before.verdict == "pass" else "Before"
     for name, side in ((before, regression.before), ("First bad", regression.after)):
@@ -116,11 +115,8 @@ def known(numbers: tuple[int, ...], group: bool, author: str, link: str, reason:
 def accept(numbers: tuple[int, ...], group: bool, author: str, reason: str, **keys: Any) -> None:
     """Close them as the new normal. With limits, each case and target gets a stored tolerance rule."""
     from opverify.pipeline.history import triage
-    from opverify.pipeline.spec.reading import validated
-    from opverify.pipeline.spec.rules import ToleranceRule
 
-    given = {key: value for key, value in keys.items() if value is not None}
-    rule = validated(ToleranceRule, given, "The rule") if given else None
+    rule = rule_from(keys) if given(keys) else None
     store = command_store()
     chosen = triage.chosen_regressions(store, numbers, with_groups=group)
     rule_ids = triage.accept(store, chosen, rule, author=author, reason=reason)

@@ -54,7 +54,7 @@ def add(author: str, reason: str, **keys: Any) -> None:
     """Add a rule. It replaces the error budget where it matches."""
     from opverify.pipeline.store.rules import add_rule
 
-    _show([add_rule(command_store(), _rule(keys), author=author, reason=reason)])
+    _show([add_rule(command_store(), rule_from(keys), author=author, reason=reason)])
 
 
 @rules.command(cls=SectionedCommand)
@@ -67,9 +67,9 @@ def change(number: int, unset: tuple[str, ...], author: str, reason: str, **keys
     """Change a rule for later runs. What is not given stays as it is."""
     from opverify.pipeline.store.rules import change_rule
 
-    changes = dict.fromkeys(key.replace("-", "_") for key in unset) | _given(keys)
+    changes = dict.fromkeys(key.replace("-", "_") for key in unset) | given(keys)
     changed = change_rule(
-        command_store(), number, lambda rule: _rule(rule.model_dump() | changes), author=author, reason=reason
+        command_store(), number, lambda rule: rule_from(rule.model_dump() | changes), author=author, reason=reason
     )
     _show([changed])
 
@@ -94,23 +94,22 @@ def history(number: int, json_file: str | None) -> None:
     _show(rule_history(command_store(), number), json_file, "revisions")
 
 
-def _given(keys: dict[str, Any]) -> dict[str, Any]:
+def given(keys: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value is not None}
 
 
-def _rule(keys: dict[str, Any]) -> "ToleranceRule":
+def rule_from(keys: dict[str, Any]) -> "ToleranceRule":
     from opverify.pipeline.spec.reading import validated
     from opverify.pipeline.spec.rules import ToleranceRule
 
-    return validated(ToleranceRule, _given(keys), "The rule")
+    return validated(ToleranceRule, given(keys), "The rule")
 
 
 def _show(revisions: Sequence["Revision"], json_file: str | None = None, json_key: str = "") -> None:
     if json_file:
         write_json(json_file, {json_key: [revision.as_json() for revision in revisions]})
-    if json_file != "-":
-        headings = ("Rule", "Revision", "Applies to", "Limits", "Author", "Date", "Reason")
-        print_table(headings, map(_row, revisions), "No stored rules. Add one: opverify rules add --help")
+    headings = ("Rule", "Revision", "Applies to", "Limits", "Author", "Date", "Reason")
+    print_table(headings, map(_row, revisions), "No stored rules. Add one: opverify rules add --help")
 
 
 def _row(revision: "Revision") -> tuple[object, ...]:

@@ -6,17 +6,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from opverify.cli.flags import spelled_flags, tolerance_rules
+from opverify.cli.flags import spelled_flags
 from opverify.cli.progress import follow_diagnosis, follow_results
 from opverify.cli.reporting import begin_reports, needs_history, report_and_exit
-from opverify.cli.selection import seeded
+from opverify.cli.selection import planned, seeded
 from opverify.cli.service import interrupt_on_signals
 from opverify.cli.targets_file import spelled_targets_file
 from opverify.cli.writing import check_output_files
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.settings import read_settings
 from opverify.pipeline.diagnose.request import requested_diagnosis
-from opverify.pipeline.run.plan import beside, plan_suite, read_target
 from opverify.pipeline.run.spool import Spool
 from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.spec.jobs import Job, Plan
@@ -70,15 +69,7 @@ def verified(
         from opverify.pipeline.store.rules import active_rules
 
         with open_store(settings) as store:
-            plan = plan_suite(
-                suite,
-                locate=beside(folder),
-                default_targets=installed_runtimes(),
-                chosen_targets=[read_target(text, beside(Path())) for text in flags["targets"]],
-                chosen_rules=tolerance_rules(flags),
-                stored_rules=active_rules(store),
-            )
-            plan = adjust(plan)
+            plan = adjust(planned(suite, folder, flags, active_rules(store), installed_runtimes()))
             run = LocalRun(plan, store, verifier, needs_history=needs_history(flags))
             with contextlib.suppress(KeyboardInterrupt):
                 follow_results(run, plan.total)

@@ -27,13 +27,12 @@ def runs(context: click.Context, limit: int, json_file: str | None, csv_file: st
         keys = ("id", "name", "state", "done", "total", "submitted_by", "created_at", "finished_at")
         cells = ([*(getattr(run, key) for key in keys), *(run.verdicts.get(v, 0) for v in Verdict)] for run in found)
         write_csv(csv_file, (*keys, *Verdict), cells)
-    if not prints_a_file():
-        rows = []
-        for run in found:
-            verdicts = ", ".join(f"{count} {verdict}" for verdict, count in run.verdicts.items())
-            rows.append((run.id, run.name, run.created_at, run.state, f"{run.done}/{run.total}", verdicts))
-        headings = ("Run", "Name", "Started", "State", "Results", "Verdicts")
-        print_table(headings, rows, "No runs yet. Start one: opverify check MODEL")
+    rows = []
+    for run in found:
+        verdicts = ", ".join(f"{count} {verdict}" for verdict, count in run.verdicts.items())
+        rows.append((run.id, run.name, run.created_at, run.state, f"{run.done}/{run.total}", verdicts))
+    headings = ("Run", "Name", "Started", "State", "Results", "Verdicts")
+    print_table(headings, rows, "No runs yet. Start one: opverify check MODEL")
 
 
 @runs.command()

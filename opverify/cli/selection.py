@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from opverify.cli.flags import case_keys, model_case, spelled_flags
+from opverify.cli.flags import case_keys, model_case, spelled_flags, tolerance_rules
 from opverify.pipeline.core.errors import InvalidInput, suggest
-from opverify.pipeline.run.plan import beside, plan_suite
+from opverify.pipeline.run.plan import beside, plan_suite, read_target
 from opverify.pipeline.spec.cases import Entry
-from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.op_cases import Sweep
 from opverify.pipeline.spec.reading import read_suite, validated
-from opverify.pipeline.spec.rules import FROM_FLAGS
+from opverify.pipeline.spec.rules import FROM_FLAGS, ToleranceRule
 from opverify.pipeline.spec.suites import Suite
 
 _MODEL_SUFFIXES = (".keras", ".h5", ".hdf5", ".pb", ".pbtxt", ".meta", ".zip")
@@ -70,6 +70,20 @@ def single_job(case: str, suite_file: Path | None, flags: Mapping[str, Any]) -> 
     if not found:
         raise InvalidInput(f'{suite_file} has no case "{case}". {suggest(case, (job.name for job in jobs))}')
     return found[0]
+
+
+def planned(
+    suite: Suite, folder: Path, flags: Mapping[str, Any], stored: Sequence[ToleranceRule], defaults: Sequence[str]
+) -> Plan:
+    """With the targets and limits of the flags. `defaults` are the targets where nothing names any."""
+    return plan_suite(
+        suite,
+        locate=beside(folder),
+        default_targets=defaults,
+        chosen_targets=[read_target(text, beside(Path())) for text in flags["targets"]],
+        chosen_rules=tolerance_rules(flags),
+        stored_rules=stored,
+    )
 
 
 def seeded(suite: Suite, flags: Mapping[str, Any]) -> Suite:

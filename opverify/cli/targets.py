@@ -59,9 +59,8 @@ def targets(json_file: str | None) -> None:
         blocks.append("\n  ".join(filter(None, (title, state, *map(_spelled, options)))))
     if json_file:
         write_json(json_file, {"targets": listed})
-    if json_file != "-":
-        say("\n\n".join(blocks))
-        say("\nAn option's default comes first. To choose others: --target mnn:weights=float16,threads=2")
+    say("\n\n".join(blocks))
+    say("\nAn option's default comes first. To choose others: --target mnn:weights=float16,threads=2")
 
 
 def _spelled(option: "Option") -> str:

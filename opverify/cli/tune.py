@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from opverify.cli.options import case_options, json_option, model_options, seed_option, tolerance_options
-from opverify.cli.printing import print_table
+from opverify.cli.printing import print_table, say
 from opverify.cli.sections import SectionedCommand
 from opverify.cli.targets_file import targets_file_option
 from opverify.cli.writing import check_output_files, write_json
@@ -48,18 +48,17 @@ def tune(case: str, target: str, options: tuple[str, ...], json_file: str | None
     fastest = results[0].target if results[0].verdict == "pass" and results[0].timing else None
     if json_file:
         write_json(json_file, {"fastest": fastest, "results": [each.model_dump(mode="json") for each in results]})
-    if json_file != "-":
-        rows = [
-            (
-                each.target,
-                each.verdict,
-                f"{t.median_ms:.3g} ± {t.spread_ms:.2g}" if (t := each.timing) else "",
-                each.message,
-            )
-            for each in results
-        ]
-        print_table(("Target", "Verdict", "Run, ms", "Detail"), rows)
-        click.echo(f"\nFastest that passes: {fastest}" if fastest else "\nNo combination passes.")
+    rows = [
+        (
+            each.target,
+            each.verdict,
+            f"{t.median_ms:.3g} ± {t.spread_ms:.2g}" if (t := each.timing) else "",
+            each.message,
+        )
+        for each in results
+    ]
+    print_table(("Target", "Verdict", "Run, ms", "Detail"), rows)
+    say(f"\nFastest that passes: {fastest}" if fastest else "\nNo combination passes.")
     click.get_current_context().exit(0 if fastest else exit_status(results, plan.named_targets) or 3)
 
 

@@ -1,10 +1,12 @@
 """`opverify migrate`, `prune`, `backup` and `restore`."""
 
+import math
 from pathlib import Path
 
 import click
 
 from opverify.cli.store import command_store
+from opverify.pipeline.core.errors import InvalidInput
 
 _folder_argument = click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 
@@ -26,9 +28,6 @@ def prune(keep_days: float | None) -> None:
     What a finding, a regression or a baseline needs is kept. A bundle that has not been judged is kept for at least
     90 days.
     """
-    import math
-
-    from opverify.pipeline.core.errors import InvalidInput
     from opverify.pipeline.core.settings import read_settings
     from opverify.pipeline.store.retention import prune
 

@@ -39,9 +39,8 @@ def list_(json_file: str | None) -> None:
     if json_file:
         listed = [{"name": each.name, "role": each.role, "created_at": each.created_at} for each in users]
         write_json(json_file, {"users": listed})
-    if json_file != "-":
-        rows = [(each.name, each.role, each.created_at) for each in users]
-        print_table(("User", "Role", "Created"), rows, "No accounts. Add one: opverify user add NAME --role admin")
+    rows = [(each.name, each.role, each.created_at) for each in users]
+    print_table(("User", "Role", "Created"), rows, "No accounts. Add one: opverify user add NAME --role admin")
 
 
 @user.command()

@@ -2,11 +2,14 @@
 
 import sys
 from contextlib import closing
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import click
 
+from opverify.cli.store import command_store
 from opverify.cli.targets_file import targets_file_option
+from opverify.pipeline.core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from opverify.pipeline.core.settings import Settings
@@ -34,7 +37,6 @@ def worker(
     It reports to OPVERIFY_SERVER_URL with OPVERIFY_TOKEN if that is set, and to the database otherwise.
     """
     from opverify.cli.service import interrupt_on_signals, start_logging
-    from opverify.pipeline.core.errors import InvalidInput
     from opverify.pipeline.core.settings import core_count, prepare_home, read_settings
     from opverify.workers.agent.celery_worker import run_worker
     from opverify.workers.agent.presence import Presence
@@ -63,10 +65,6 @@ def worker(
 
 
 def _ledger(settings: "Settings") -> "Ledger":
-    from importlib.util import find_spec
-
-    from opverify.cli.store import command_store
-    from opverify.pipeline.core.errors import InvalidInput
     from opverify.pipeline.core.limits import GIB
     from opverify.workers.agent.http_ledger import HttpLedger
 

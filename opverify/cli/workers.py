@@ -1,5 +1,7 @@
 """`opverify workers`."""
 
+import time
+
 import click
 
 from opverify.cli.options import json_option
@@ -20,22 +22,21 @@ def workers(context: click.Context, json_file: str | None) -> None:
     found = list_workers(command_store())
     if json_file:
         write_json(json_file, {"workers": [member.as_json() for member in found]})
-    if json_file != "-":
-        rows = [
-            (
-                member.profile.name,
-                "device" if member.profile.is_device else "CPU",
-                member.state,
-                member.batches,
-                " ".join(offer.text for offer in member.profile.runs),
-                " ".join(member.profile.labels),
-                member.seen_at,
-                member.sickness or "",
-            )
-            for member in found
-        ]
-        headings = ("Worker", "Kind", "State", "Batches", "Targets", "Labels", "Seen", "Cause")
-        print_table(headings, rows, "No workers. Start one: opverify worker")
+    rows = [
+        (
+            member.profile.name,
+            "device" if member.profile.is_device else "CPU",
+            member.state,
+            member.batches,
+            " ".join(offer.text for offer in member.profile.runs),
+            " ".join(member.profile.labels),
+            member.seen_at,
+            member.sickness or "",
+        )
+        for member in found
+    ]
+    headings = ("Worker", "Kind", "State", "Batches", "Targets", "Labels", "Seen", "Cause")
+    print_table(headings, rows, "No workers. Start one: opverify worker")
 
 
 @workers.command()
@@ -43,8 +44,6 @@ def workers(context: click.Context, json_file: str | None) -> None:
 @click.option("--wait", is_flag=True, help="Until it holds no batch.")
 def drain(name: str, wait: bool) -> None:
     """Let a worker finish its batches, and give it no more, even after a restart."""
-    import time
-
     from opverify.workers.queue.roster import list_workers, set_drained
 
     store = command_store()
