@@ -3,7 +3,6 @@ import pytest
 
 from opverify.pipeline.judge.budget import Lineage, measured_budget
 from opverify.pipeline.judge.expectation import Expectation
-from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.report.spread_charts import heat_of, histogram_of
 from opverify.pipeline.spec.comparison import HIGHEST_STEP, ErrorBin, HeatMap
 from opverify.pipeline.spec.tolerance import Tolerance
@@ -80,5 +79,5 @@ def test_labels_that_come_back_in_a_scales_steps_are_not_drawn_as_wrong():
     labels = np.arange(1, 9, dtype=np.float32)
     budget = measured_budget(labels, labels, [], [], "float32", Lineage(labels=True))
     actual = labels + np.float32([0.1] * 7 + [2])
-    judged = compare(Expectation("class", labels, "int8", budget), actual)
-    assert sum(each.wrong for each in judged.spread.bins) == judged.metrics.wrong == 1
+    (output,) = compare_all([Expectation("y", labels, "int8", budget)], {"y": actual}, lambda _: None)
+    assert sum(each.wrong for each in output.spread.bins) == output.metrics.wrong == 1
