@@ -103,7 +103,7 @@ def test_two_models_of_one_name_are_refused_since_the_document_would_show_only_o
     def view() -> StartedRun: ...
 
     with pytest.raises(TypeError, match="two shapes with the name StartedRun"):
-        frame.operation("start_another", Role.MEMBER)(view)
+        frame.ApiRoutes("others").operation("POST", "/others", "start_another", Role.MEMBER)(view)
 
 
 def test_the_document_gives_media_other_than_json_and_no_null_in_a_query(api):

@@ -11,8 +11,10 @@ from opverify.pipeline.store.uploads import save_upload
 from opverify.workers.agent.presence import Presence
 from opverify.workers.agent.profiles import cpu_worker
 from opverify.workers.agent.slot import Slot
+from opverify.workers.protocol.routing import ANYWHERE
+from opverify.workers.queue.batches import submit_run
 from opverify.workers.queue.database_ledger import DatabaseLedger
-from opverify.workers.server.lab import Lab
+from opverify.workers.queue.planning import plan_for_the_lab
 from tests.support.lab import TANH_GRAPH
 
 # What the worker's children start with.
@@ -31,11 +33,11 @@ def store_settings(tmp_path):
 
 
 @pytest.fixture
-def submit(store, store_settings):
+def submit(store):
     def submitted(target):
         model = save_upload(store, BytesIO(TANH_GRAPH), "tanh.pbtxt", "ci").reference
         suite = Suite(targets=[target], cases=[{"model": model, "input_shapes": {"x": [4]}}])
-        return Lab(store_settings, store, 0).submit(suite, "ci")
+        return submit_run(store, plan_for_the_lab(store, suite, ANYWHERE), "ci")
 
     return submitted
 

@@ -10,12 +10,12 @@ from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.op_cases import Profile
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store.roles import Role
-from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.frame import ApiRoutes
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab
 from opverify.workers.queue.offers import OnlineTarget, online_targets
 
-routes = api_routes("catalogue")
+routes = ApiRoutes("catalogue")
 
 
 class OpQuery(Paging):
@@ -36,23 +36,20 @@ class BuiltinSuite(Record):
     summary: str
 
 
-@routes.get("/ops")
-@operation("list_ops", Role.VIEWER)
+@routes.operation("GET", "/ops", "list_ops", Role.VIEWER)
 def ops(query: OpQuery) -> Page[OpSummary]:
     """The ops and fused patterns of the catalogue."""
     matching = matching_ops(query.op)
     return query.answer([summary_of(op.name) for op in query.cut(matching).items], len(matching))
 
 
-@routes.get("/ops/<name>")
-@operation("get_op", Role.VIEWER)
+@routes.operation("GET", "/ops/<name>", "get_op", Role.VIEWER)
 def op(name: str) -> OpSummary:
     """One op, with its arguments and the attributes that its cases have."""
     return summary_of(_op(name).name)
 
 
-@routes.get("/ops/<name>/cases")
-@operation("list_op_cases", Role.VIEWER)
+@routes.operation("GET", "/ops/<name>/cases", "list_op_cases", Role.VIEWER)
 def cases(name: str, query: Paging) -> Page[CatalogueCase]:
     """An op's cases, the most ordinary first."""
     listed = [
@@ -62,15 +59,13 @@ def cases(name: str, query: Paging) -> Page[CatalogueCase]:
     return query.cut(listed)
 
 
-@routes.get("/suites")
-@operation("list_builtin_suites", Role.VIEWER)
+@routes.operation("GET", "/suites", "list_builtin_suites", Role.VIEWER)
 def suites(query: Paging) -> Page[BuiltinSuite]:
     """The built-in suites."""
     return query.cut([BuiltinSuite(name=name, summary=summary) for name, summary in BUILTIN_SUITES.items()])
 
 
-@routes.get("/targets")
-@operation("list_targets", Role.VIEWER)
+@routes.operation("GET", "/targets", "list_targets", Role.VIEWER)
 def targets(query: Paging) -> Page[OnlineTarget]:
     """The targets that a ready worker serves."""
     return query.cut(online_targets(current_lab().store))

@@ -11,11 +11,11 @@ from opverify.pipeline.history.gaps import told_gaps
 from opverify.pipeline.history.scores import TargetScore, previous_run, target_scores
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.runs import Run
-from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.frame import ApiRoutes
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, run_or_404
 
-routes = api_routes("diff")
+routes = ApiRoutes("diff")
 
 
 class DiffQuery(Paging):
@@ -40,14 +40,9 @@ class RunDiff:
     gaps: list[str]  # what either run did not compare
 
 
-@routes.get("/diff")
-@operation("diff_runs", Role.VIEWER)
+@routes.operation("GET", "/diff", "diff_runs", Role.VIEWER)
 def show(query: DiffQuery) -> RunDiff:
     """What differs between any two runs. Nothing is stored."""
-    return diff_of(query)
-
-
-def diff_of(query: DiffQuery) -> RunDiff:
     store, after = current_lab().store, run_or_404(query.after)
     with store.reading() as session:
         if (before_id := query.before or previous_run(session, after)) is None:

@@ -6,11 +6,11 @@ from typing import Literal
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store.deliveries import list_deliveries, list_destinations
 from opverify.pipeline.store.roles import Role
-from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.frame import ApiRoutes
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab
 
-routes = api_routes("digests")
+routes = ApiRoutes("digests")
 
 _LATEST = 500
 
@@ -36,20 +36,14 @@ def all_destinations() -> list[DigestDestination]:
     return [DigestDestination(name=each.name, url=each.shown) for each in list_destinations(current_lab().store)]
 
 
-def latest_deliveries(paging: Paging) -> Page[DigestDelivery]:
-    found = list_deliveries(current_lab().store, _LATEST)
-    return paging.cut([DigestDelivery.model_validate(each, from_attributes=True) for each in found])
-
-
-@routes.get("/digests/destinations")
-@operation("list_digest_destinations", Role.ADMIN)
+@routes.operation("GET", "/digests/destinations", "list_digest_destinations", Role.ADMIN)
 def destinations(query: Paging) -> Page[DigestDestination]:
     """The destinations, without their secrets."""
     return query.cut(all_destinations())
 
 
-@routes.get("/digests/deliveries")
-@operation("list_digest_deliveries", Role.ADMIN)
+@routes.operation("GET", "/digests/deliveries", "list_digest_deliveries", Role.ADMIN)
 def deliveries(query: Paging) -> Page[DigestDelivery]:
     """The latest 500 deliveries, the newest first."""
-    return latest_deliveries(query)
+    found = list_deliveries(current_lab().store, _LATEST)
+    return query.cut([DigestDelivery.model_validate(each, from_attributes=True) for each in found])

@@ -9,27 +9,25 @@ from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.runs import list_runs
 from opverify.web.access import ANYONE
-from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.frame import ApiRoutes
 from opverify.web.context import current_lab
 from opverify.workers.server.metrics import LabCollector
 
-routes = api_routes("health", prefix="")
+routes = ApiRoutes("health", prefix="")
 
 
 class Health(Record):
     status: Literal["ok"]
 
 
-@routes.get("/healthz")
-@operation("get_health", ANYONE)
+@routes.operation("GET", "/healthz", "get_health", ANYONE)
 def health() -> Health:
     """Whether the server can take a run, which needs the database but not the broker."""
     list_runs(current_lab().store, limit=0)
     return Health(status="ok")
 
 
-@routes.get("/metrics")
-@operation("get_metrics", Role.VIEWER, gives={"text/plain": str})
+@routes.operation("GET", "/metrics", "get_metrics", Role.VIEWER, gives={"text/plain": str})
 def metrics() -> Response:
     """Metrics for Prometheus."""
     lab = current_lab()

@@ -1,18 +1,15 @@
 """Looking into an uploaded model."""
 
-from flask import url_for
-
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.store.roles import Role
-from opverify.web.api.frame import api_routes, operation, set_location
+from opverify.web.api.frame import ApiRoutes, set_location
 from opverify.web.context import current_lab, current_user
 from opverify.workers.queue.inspections import ModelInspection, ask_for_inspection, find_inspection
 
-routes = api_routes("inspections")
+routes = ApiRoutes("inspections")
 
 
-@routes.post("/inspections")
-@operation("inspect_model", Role.MEMBER, status=202)
+@routes.operation("POST", "/inspections", "inspect_model", Role.MEMBER, status=202)
 def ask(body: ModelCase) -> ModelInspection:
     """Have a worker list a model's inputs, outputs and ops, and the hints that it needs.
 
@@ -20,12 +17,11 @@ def ask(body: ModelCase) -> ModelInspection:
     """
     inspection = ask_for_inspection(current_lab().store, body, current_user())
     current_lab().wake()
-    set_location(url_for(".show", inspection_id=inspection.id))
+    set_location("api_inspections.show", inspection_id=inspection.id)
     return inspection
 
 
-@routes.get("/inspections/<int:inspection_id>")
-@operation("get_inspection", Role.VIEWER)
+@routes.operation("GET", "/inspections/<int:inspection_id>", "get_inspection", Role.VIEWER)
 def show(inspection_id: int) -> ModelInspection:
     """An inspection. Once it has finished, it has either `model` or `problem`."""
     return find_inspection(current_lab().store, inspection_id)

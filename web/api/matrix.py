@@ -7,11 +7,11 @@ from pydantic import Field
 
 from opverify.pipeline.history.matrix import MatrixColumn, MatrixFilter, MatrixRow, matrix_of
 from opverify.pipeline.store.roles import Role
-from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.frame import ApiRoutes
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab
 
-routes = api_routes("matrix")
+routes = ApiRoutes("matrix")
 
 
 class MatrixQuery(Paging, MatrixFilter):
@@ -24,16 +24,11 @@ class Matrix:
     rows: Page[MatrixRow]
 
 
-@routes.get("/matrix")
-@operation("get_matrix", Role.VIEWER)
+@routes.operation("GET", "/matrix", "get_matrix", Role.VIEWER)
 def show(query: MatrixQuery) -> Matrix:
     """Ops and models by targets, for one run or as things stand.
 
     A cell's cases are at /runs/{run_id}/results?subject=...&target=..., for each of its `run_ids`.
     """
-    return matrix_page(query)
-
-
-def matrix_page(query: MatrixQuery) -> Matrix:
     matrix = matrix_of(current_lab().store, query)
     return Matrix(matrix.columns, query.cut(matrix.rows))

@@ -9,13 +9,12 @@ from opverify.pipeline.history.scores import TargetScore, previous_run, target_s
 from opverify.pipeline.history.standing import is_concluded
 from opverify.pipeline.store.browsing import FindingGroup, ResultFilter, ResultSummary, browse_results, finding_groups
 from opverify.pipeline.store.roles import Role
-from opverify.pipeline.store.runs import Run
 from opverify.pipeline.store.tables import RunState
-from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.frame import ApiRoutes
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, run_or_404
 
-routes = api_routes("outcomes")
+routes = ApiRoutes("outcomes")
 
 
 class ResultsQuery(Paging, ResultFilter):
@@ -33,29 +32,10 @@ class RunSummary:
     gaps: list[str]  # what it did not compare
 
 
-@routes.get("/runs/<int:run_id>/summary")
-@operation("get_run_summary", Role.VIEWER)
+@routes.operation("GET", "/runs/<int:run_id>/summary", "get_run_summary", Role.VIEWER)
 def summary(run_id: int) -> RunSummary:
     """How each target did beside the run before, and what the run broke and fixed."""
-    return summary_of(run_or_404(run_id))
-
-
-@routes.get("/runs/<int:run_id>/findings")
-@operation("list_run_findings", Role.VIEWER)
-def findings(run_id: int, query: ResultsQuery) -> Page[FindingGroup]:
-    """A run's findings grouped by op, target and likely cause. What fails on ordinary data comes first."""
-    return findings_page(run_or_404(run_id), query)
-
-
-@routes.get("/runs/<int:run_id>/results")
-@operation("list_run_results", Role.VIEWER)
-def results(run_id: int, query: ResultsQuery) -> Page[ResultSummary]:
-    """A run's results in brief, with findings first and passes last."""
-    return results_page(run_or_404(run_id), query)
-
-
-def summary_of(run: Run) -> RunSummary:
-    store = current_lab().store
+    store, run = current_lab().store, run_or_404(run_id)
     concluded = is_concluded(store, run.id)  # first, so that the news which is read after it is complete
     is_baseline = any(each.run_id == run.id for each in list_baselines(store))
     with store.reading() as session:
@@ -67,11 +47,17 @@ def summary_of(run: Run) -> RunSummary:
         return RunSummary(before, targets, concluded, news, is_baseline, counts, gaps)
 
 
-def findings_page(run: Run, query: ResultsQuery) -> Page[FindingGroup]:
+@routes.operation("GET", "/runs/<int:run_id>/findings", "list_run_findings", Role.VIEWER)
+def findings(run_id: int, query: ResultsQuery) -> Page[FindingGroup]:
+    """A run's findings grouped by op, target and likely cause. What fails on ordinary data comes first."""
+    run = run_or_404(run_id)
     with current_lab().store.reading() as session:
         return query.answer(*finding_groups(session, run.id, query, skip=query.skip, limit=query.per_page))
 
 
-def results_page(run: Run, query: ResultsQuery) -> Page[ResultSummary]:
+@routes.operation("GET", "/runs/<int:run_id>/results", "list_run_results", Role.VIEWER)
+def results(run_id: int, query: ResultsQuery) -> Page[ResultSummary]:
+    """A run's results in brief, with findings first and passes last."""
+    run = run_or_404(run_id)
     with current_lab().store.reading() as session:
         return query.answer(*browse_results(session, run, query, skip=query.skip, limit=query.per_page))

@@ -1,15 +1,14 @@
 """The home page's figures."""
 
 from opverify.pipeline.store.roles import Role
-from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.frame import ApiRoutes
 from opverify.web.context import current_lab
 from opverify.workers.server.overview import Overview, overview_of
 
-routes = api_routes("overview")
+routes = ApiRoutes("overview")
 
 
-@routes.get("/overview")
-@operation("get_overview", Role.VIEWER)
+@routes.operation("GET", "/overview", "get_overview", Role.VIEWER)
 def show() -> Overview:
     """New regressions, each suite's latest run against the one before, what is running, and the lab's health."""
     return overview_of(current_lab())

@@ -19,11 +19,11 @@ from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.roles import Role
-from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.frame import ApiRoutes
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, current_user
 
-routes = api_routes("regressions")
+routes = ApiRoutes("regressions")
 
 Note = Annotated[str, Field(max_length=2000)]
 
@@ -67,56 +67,24 @@ class TriageOutcome(Record):
     """Those that an acceptance has stored."""
 
 
-@routes.get("/regressions")
-@operation("list_regressions", Role.VIEWER)
+@routes.operation("GET", "/regressions", "list_regressions", Role.VIEWER)
 def index(query: RegressionsQuery) -> Page[Regression]:
     """Regressions, the newest first. By default the open ones."""
-    return regressions_page(query)
+    with current_lab().store.reading() as session:
+        found, total = browse_regressions(session, query, skip=query.skip, limit=query.per_page)
+    return query.answer(found, total)
 
 
-@routes.get("/regressions/groups")
-@operation("list_regression_groups", Role.VIEWER)
+@routes.operation("GET", "/regressions/groups", "list_regression_groups", Role.VIEWER)
 def groups(query: RegressionsQuery) -> Page[ChangeGroup]:
     """Regressions grouped by their likely cause. The gravest kind comes first, and of that the largest group."""
     with current_lab().store.reading() as session:
         return query.cut(regression_groups(session, query))
 
 
-@routes.get("/regressions/<int:regression_id>")
-@operation("get_regression", Role.VIEWER)
+@routes.operation("GET", "/regressions/<int:regression_id>", "get_regression", Role.VIEWER)
 def show(regression_id: int) -> RegressionDetail:
     """A regression, what was said about it, and its series."""
-    return regression_in_full(regression_id)
-
-
-@routes.post("/regressions/acknowledge")
-@operation("acknowledge_regressions", Role.MEMBER)
-def acknowledge(body: RegressionAcknowledgement) -> TriageOutcome:
-    """Say that someone has seen to regressions. They stay open, and still fail runs."""
-    return carry_out(body)
-
-
-@routes.post("/regressions/known")
-@operation("mark_regressions_known", Role.MEMBER)
-def known(body: RegressionLink) -> TriageOutcome:
-    """Mark regressions as a known issue. They stay open until they are fixed, but fail no run."""
-    return carry_out(body)
-
-
-@routes.post("/regressions/accept")
-@operation("accept_regressions", Role.MEMBER)
-def accept(body: RegressionAcceptance) -> TriageOutcome:
-    """Close regressions as the new normal."""
-    return carry_out(body)
-
-
-def regressions_page(query: RegressionsQuery) -> Page[Regression]:
-    with current_lab().store.reading() as session:
-        found, total = browse_regressions(session, query, skip=query.skip, limit=query.per_page)
-    return query.answer(found, total)
-
-
-def regression_in_full(regression_id: int) -> RegressionDetail:
     with current_lab().store.reading() as session:
         found = find_regression(session, regression_id)
         series = series_around(session, found.before)
@@ -124,15 +92,25 @@ def regression_in_full(regression_id: int) -> RegressionDetail:
     return RegressionDetail(**dict(found), series=series, group_size=group_size)
 
 
-def carry_out(step: RegressionAcknowledgement | RegressionLink | RegressionAcceptance) -> TriageOutcome:
-    store, rules = current_lab().store, []
-    chosen = triage.chosen_regressions(store, step.ids, with_groups=step.group)
-    signed = {"author": current_user(), "reason": step.reason}
-    match step:
-        case RegressionAcknowledgement():
-            triage.acknowledge(store, chosen, **signed)
-        case RegressionLink():
-            triage.mark_known(store, chosen, step.link, **signed)
-        case RegressionAcceptance():
-            rules = list(triage.accept(store, chosen, step.rule, **signed).values())
-    return TriageOutcome(regression_ids=[each.id for each in chosen], rule_ids=rules)
+@routes.operation("POST", "/regressions/acknowledge", "acknowledge_regressions", Role.MEMBER)
+def acknowledge(body: RegressionAcknowledgement) -> TriageOutcome:
+    """Say that someone has seen to regressions. They stay open, and still fail runs."""
+    chosen = triage.chosen_regressions(store := current_lab().store, body.ids, with_groups=body.group)
+    triage.acknowledge(store, chosen, author=current_user(), reason=body.reason)
+    return TriageOutcome(regression_ids=[each.id for each in chosen])
+
+
+@routes.operation("POST", "/regressions/known", "mark_regressions_known", Role.MEMBER)
+def known(body: RegressionLink) -> TriageOutcome:
+    """Mark regressions as a known issue. They stay open until they are fixed, but fail no run."""
+    chosen = triage.chosen_regressions(store := current_lab().store, body.ids, with_groups=body.group)
+    triage.mark_known(store, chosen, body.link, author=current_user(), reason=body.reason)
+    return TriageOutcome(regression_ids=[each.id for each in chosen])
+
+
+@routes.operation("POST", "/regressions/accept", "accept_regressions", Role.MEMBER)
+def accept(body: RegressionAcceptance) -> TriageOutcome:
+    """Close regressions as the new normal."""
+    chosen = triage.chosen_regressions(store := current_lab().store, body.ids, with_groups=body.group)
+    rules = triage.accept(store, chosen, body.rule, author=current_user(), reason=body.reason)
+    return TriageOutcome(regression_ids=[each.id for each in chosen], rule_ids=list(rules.values()))

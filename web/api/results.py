@@ -2,19 +2,18 @@
 
 from typing import Annotated
 
-from flask import url_for
 from pydantic import Field
 
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.diagnoses import DEFAULT_SECONDS
 from opverify.pipeline.store.one_result import PastResult, RecordedResult, find_result, history_of
 from opverify.pipeline.store.roles import Role
-from opverify.web.api.frame import api_routes, operation, set_location
+from opverify.web.api.frame import ApiRoutes, set_location
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, current_user
 from opverify.workers.queue.diagnoses import ResultDiagnosis, ask_for_diagnosis, diagnosis_of
 
-routes = api_routes("results")
+routes = ApiRoutes("results")
 
 
 class NewDiagnosis(Spec):
@@ -22,29 +21,25 @@ class NewDiagnosis(Spec):
     """The time budget; the layer table has as much again."""
 
 
-@routes.get("/results/<int:result_id>")
-@operation("get_result", Role.VIEWER)
+@routes.operation("GET", "/results/<int:result_id>", "get_result", Role.VIEWER)
 def show(result_id: int) -> RecordedResult:
     """One result, as in the JSON report, with its run and its regressions."""
     return find_result(current_lab().store, result_id)
 
 
-@routes.get("/results/<int:result_id>/history")
-@operation("list_result_history", Role.VIEWER)
+@routes.operation("GET", "/results/<int:result_id>/history", "list_result_history", Role.VIEWER)
 def history(result_id: int, query: Paging) -> Page[PastResult]:
     """The results of the same case, target and class of device, the latest first."""
     return query.answer(*history_of(current_lab().store, result_id, query.skip, query.per_page))
 
 
-@routes.get("/results/<int:result_id>/diagnosis")
-@operation("get_diagnosis", Role.VIEWER)
+@routes.operation("GET", "/results/<int:result_id>/diagnosis", "get_diagnosis", Role.VIEWER)
 def diagnosis(result_id: int) -> ResultDiagnosis:
     """A result's culprits, reproducers and layers, and how far a request for them has come."""
     return diagnosis_of(current_lab().store, result_id)
 
 
-@routes.post("/results/<int:result_id>/diagnosis")
-@operation("diagnose_result", Role.MEMBER, status=202)
+@routes.operation("POST", "/results/<int:result_id>/diagnosis", "diagnose_result", Role.MEMBER, status=202)
 def diagnose(result_id: int, body: NewDiagnosis) -> ResultDiagnosis:
     """Have a worker diagnose a result.
 
@@ -52,5 +47,5 @@ def diagnose(result_id: int, body: NewDiagnosis) -> ResultDiagnosis:
     """
     ask_for_diagnosis(current_lab().store, result_id, current_user(), body.seconds)
     current_lab().wake()
-    set_location(url_for(".diagnosis", result_id=result_id))
+    set_location("api_results.diagnosis", result_id=result_id)
     return diagnosis_of(current_lab().store, result_id)

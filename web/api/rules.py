@@ -3,7 +3,6 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from flask import url_for
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
@@ -11,11 +10,11 @@ from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.rules import ToleranceRule
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.rules import Revision, add_rule, change_rule, list_rules, retire_rule, rule_history
-from opverify.web.api.frame import api_routes, operation, set_location
+from opverify.web.api.frame import ApiRoutes, set_location
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, current_user
 
-routes = api_routes("rules")
+routes = ApiRoutes("rules")
 
 Reason = Annotated[str, Field(min_length=1, max_length=2000, description="Why; results and the history show it.")]
 
@@ -41,72 +40,54 @@ class NewRule(ToleranceRule):
     reason: Reason
     origin: SkipJsonSchema[Literal[""]] = ""
 
-    def add(self) -> StoredRule:
-        return StoredRule.of(add_rule(current_lab().store, self, author=current_user(), reason=self.reason))
-
-    def replace(self, rule_id: int) -> StoredRule:
-        changed = change_rule(current_lab().store, rule_id, lambda _: self, author=current_user(), reason=self.reason)
-        return StoredRule.of(changed)
-
 
 class RuleRetirement(Spec):
     reason: Reason
-
-    def apply_to(self, rule_id: int) -> StoredRule:
-        return StoredRule.of(retire_rule(current_lab().store, rule_id, author=current_user(), reason=self.reason))
 
 
 class RuleQuery(Paging):
     all: bool = False
     """Retired rules too."""
 
-    def rules(self) -> Page[StoredRule]:
-        return self.cut([StoredRule.of(each) for each in list_rules(current_lab().store, retired_too=self.all)])
-
 
 def revisions_of(rule_id: int) -> list[StoredRule]:
     return [StoredRule.of(each) for each in reversed(rule_history(current_lab().store, rule_id))]
 
 
-@routes.get("/rules")
-@operation("list_rules", Role.VIEWER)
+@routes.operation("GET", "/rules", "list_rules", Role.VIEWER)
 def index(query: RuleQuery) -> Page[StoredRule]:
     """The rules that are in force, each in its latest revision."""
-    return query.rules()
+    return query.cut([StoredRule.of(each) for each in list_rules(current_lab().store, retired_too=query.all)])
 
 
-@routes.post("/rules")
-@operation("add_rule", Role.MEMBER, status=201)
+@routes.operation("POST", "/rules", "add_rule", Role.MEMBER, status=201)
 def add(body: NewRule) -> StoredRule:
     """Add a rule. It replaces the error budget where it matches, in later runs."""
-    added = body.add()
-    set_location(url_for(".show", rule_id=added.id))
+    added = StoredRule.of(add_rule(current_lab().store, body, author=current_user(), reason=body.reason))
+    set_location("api_rules.show", rule_id=added.id)
     return added
 
 
-@routes.get("/rules/<int:rule_id>")
-@operation("get_rule", Role.VIEWER)
+@routes.operation("GET", "/rules/<int:rule_id>", "get_rule", Role.VIEWER)
 def show(rule_id: int) -> StoredRule:
     """A rule's latest revision."""
     return revisions_of(rule_id)[0]
 
 
-@routes.put("/rules/<int:rule_id>")
-@operation("change_rule", Role.MEMBER)
+@routes.operation("PUT", "/rules/<int:rule_id>", "change_rule", Role.MEMBER)
 def change(rule_id: int, body: NewRule) -> StoredRule:
     """Replace a rule with a new revision. What is left out is taken away."""
-    return body.replace(rule_id)
+    changed = change_rule(current_lab().store, rule_id, lambda _: body, author=current_user(), reason=body.reason)
+    return StoredRule.of(changed)
 
 
-@routes.post("/rules/<int:rule_id>/retire")
-@operation("retire_rule", Role.MEMBER)
+@routes.operation("POST", "/rules/<int:rule_id>/retire", "retire_rule", Role.MEMBER)
 def retire(rule_id: int, body: RuleRetirement) -> StoredRule:
     """Stop applying a rule. Its history stays."""
-    return body.apply_to(rule_id)
+    return StoredRule.of(retire_rule(current_lab().store, rule_id, author=current_user(), reason=body.reason))
 
 
-@routes.get("/rules/<int:rule_id>/revisions")
-@operation("list_rule_revisions", Role.VIEWER)
+@routes.operation("GET", "/rules/<int:rule_id>/revisions", "list_rule_revisions", Role.VIEWER)
 def revisions(rule_id: int, query: Paging) -> Page[StoredRule]:
     """Every revision of a rule, the newest first."""
     return query.cut(revisions_of(rule_id))

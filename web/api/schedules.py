@@ -3,7 +3,6 @@
 from datetime import datetime
 from typing import Annotated, Self
 
-from flask import url_for
 from pydantic import Discriminator, Field, Tag
 
 from opverify.pipeline.core.errors import InvalidInput
@@ -12,7 +11,7 @@ from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.roles import Role
-from opverify.web.api.frame import api_routes, operation, set_location
+from opverify.web.api.frame import ApiRoutes, set_location
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, current_user
 from opverify.web.security import takes_up_to
@@ -29,7 +28,7 @@ from opverify.workers.periodic.schedules import (
 from opverify.workers.periodic.watch import schedule_problems
 from opverify.workers.protocol.routing import Name, Placement
 
-routes = api_routes("schedules")
+routes = ApiRoutes("schedules")
 
 _TIMES_SHOWN = 5
 
@@ -116,77 +115,61 @@ def stored(schedule_id: int) -> StoredSchedule:
     return find_schedule(current_lab().store, schedule_id)
 
 
-def all_schedules(paging: Paging) -> Page[ScheduleSummary]:
-    page = paging.cut(list_schedules(current_lab().store))
-    return paging.answer([ScheduleSummary.of(each) for each in page.items], page.total)
-
-
-def start_now(schedule_id: int) -> list[int]:
-    runs = run_now(current_lab().store, stored(schedule_id).schedule.name, current_user())
-    current_lab().wake()
-    return runs
-
-
-@routes.get("/schedules")
-@operation("list_schedules", Role.VIEWER)
+@routes.operation("GET", "/schedules", "list_schedules", Role.VIEWER)
 def index(query: Paging) -> Page[ScheduleSummary]:
     """The schedules, the oldest first."""
-    return all_schedules(query)
+    page = query.cut(list_schedules(current_lab().store))
+    return query.answer([ScheduleSummary.of(each) for each in page.items], page.total)
 
 
-@routes.post("/schedules")
+@routes.operation("POST", "/schedules", "add_schedule", Role.MEMBER, status=201)
 @takes_up_to(SUITE_BYTES)
-@operation("add_schedule", Role.MEMBER, status=201)
 def add(body: NewSchedule) -> ScheduleSummary:
     """Add a schedule.
 
     Its suite is checked now, as a submitted one is, and again at each slot.
     """
     added = body.save()
-    set_location(url_for(".show", schedule_id=added.id))
+    set_location("api_schedules.show", schedule_id=added.id)
     return added
 
 
-@routes.get("/schedules/<int:schedule_id>")
-@operation("get_schedule", Role.VIEWER)
+@routes.operation("GET", "/schedules/<int:schedule_id>", "get_schedule", Role.VIEWER)
 def show(schedule_id: int) -> ScheduleSummary:
     """A schedule and its next times."""
     return ScheduleSummary.of(stored(schedule_id))
 
 
-@routes.put("/schedules/<int:schedule_id>")
+@routes.operation("PUT", "/schedules/<int:schedule_id>", "change_schedule", Role.MEMBER)
 @takes_up_to(SUITE_BYTES)
-@operation("change_schedule", Role.MEMBER)
 def change(schedule_id: int, body: NewSchedule) -> ScheduleSummary:
     """Replace a schedule. It keeps its name and its runs, and stays paused if it was."""
     return body.save(stored(schedule_id))
 
 
-@routes.delete("/schedules/<int:schedule_id>")
-@operation("remove_schedule", Role.MEMBER)
+@routes.operation("DELETE", "/schedules/<int:schedule_id>", "remove_schedule", Role.MEMBER)
 def remove(schedule_id: int) -> None:
     """Remove a schedule. Its runs stay."""
     remove_schedule(current_lab().store, stored(schedule_id).schedule.name)
 
 
-@routes.post("/schedules/<int:schedule_id>/pause")
-@operation("pause_schedule", Role.MEMBER)
+@routes.operation("POST", "/schedules/<int:schedule_id>/pause", "pause_schedule", Role.MEMBER)
 def pause(schedule_id: int) -> ScheduleSummary:
     """Start no more runs of a schedule. One that is going carries on."""
     pause_schedule(current_lab().store, stored(schedule_id).schedule.name)
-    return ScheduleSummary.of(stored(schedule_id))
+    return show(schedule_id)
 
 
-@routes.post("/schedules/<int:schedule_id>/resume")
-@operation("resume_schedule", Role.MEMBER)
+@routes.operation("POST", "/schedules/<int:schedule_id>/resume", "resume_schedule", Role.MEMBER)
 def resume(schedule_id: int) -> ScheduleSummary:
     """Go on with a paused schedule, from its next slot."""
     resume_schedule(current_lab().store, stored(schedule_id).schedule.name)
-    return ScheduleSummary.of(stored(schedule_id))
+    return show(schedule_id)
 
 
-@routes.post("/schedules/<int:schedule_id>/run")
-@operation("run_schedule", Role.MEMBER, status=202)
+@routes.operation("POST", "/schedules/<int:schedule_id>/run", "run_schedule", Role.MEMBER, status=202)
 def run(schedule_id: int) -> StartedRuns:
     """Queue a schedule's run now, also while it is paused."""
-    return StartedRuns(run_ids=start_now(schedule_id))
+    runs = run_now(current_lab().store, stored(schedule_id).schedule.name, current_user())
+    current_lab().wake()
+    return StartedRuns(run_ids=runs)

@@ -2,14 +2,13 @@
 
 from opverify.pipeline.history.trends import TrendFilter, Trends, trends_of
 from opverify.pipeline.store.roles import Role
-from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.frame import ApiRoutes
 from opverify.web.context import current_lab
 
-routes = api_routes("trends")
+routes = ApiRoutes("trends")
 
 
-@routes.get("/trends")
-@operation("get_trends", Role.VIEWER)
+@routes.operation("GET", "/trends", "get_trends", Role.VIEWER)
 def show(query: TrendFilter) -> Trends:
     """Pass rate, error and latency of each target over the runs of a suite.
 

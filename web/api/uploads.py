@@ -11,11 +11,11 @@ from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.uploads import save_upload
-from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.frame import ApiRoutes
 from opverify.web.context import current_lab, current_user
 from opverify.web.security import takes_up_to
 
-routes = api_routes("uploads")
+routes = ApiRoutes("uploads")
 
 
 class UploadQuery(Spec):
@@ -33,11 +33,15 @@ class UploadedFile(Record):
     sha256: str
 
 
-@routes.post("/uploads")
-@takes_up_to(UPLOAD_BYTES)
-@operation(
-    "upload_file", Role.MEMBER, status=201, takes={"application/octet-stream": bytes, "multipart/form-data": UploadForm}
+@routes.operation(
+    "POST",
+    "/uploads",
+    "upload_file",
+    Role.MEMBER,
+    status=201,
+    takes={"application/octet-stream": bytes, "multipart/form-data": UploadForm},
 )
+@takes_up_to(UPLOAD_BYTES)
 def upload(query: UploadQuery) -> UploadedFile:
     """Store a file."""
     name = query.name

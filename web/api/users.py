@@ -10,25 +10,18 @@ from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store import users
 from opverify.pipeline.store.roles import Role
-from opverify.pipeline.store.users import (
-    LONGEST_PASSWORD,
-    SHORTEST_PASSWORD,
-    add_user,
-    change_user,
-    list_users,
-    remove_user,
-    user_name,
-)
-from opverify.web.api.frame import api_routes, operation
+from opverify.web.api.frame import ApiRoutes
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import Caller, current_caller, current_lab
 from opverify.web.passwords import change_own_password, limits_guesses
 
-routes = api_routes("users")
+routes = ApiRoutes("users")
 
 UserRole = Literal["viewer", "member", "admin"]
 # The store checks the length, since pydantic's message would repeat the password.
-Password = Annotated[str, Field(json_schema_extra={"minLength": SHORTEST_PASSWORD, "maxLength": LONGEST_PASSWORD})]
+Password = Annotated[
+    str, Field(json_schema_extra={"minLength": users.SHORTEST_PASSWORD, "maxLength": users.LONGEST_PASSWORD})
+]
 
 
 class User(Record):
@@ -47,17 +40,10 @@ class NewUser(Spec):
     role: UserRole = "member"
     password: Password
 
-    def add(self) -> User:
-        return User.of(add_user(current_lab().store, self.name, Role(self.role), self.password))
-
 
 class UserChange(Spec):
     role: UserRole | None = None
     password: Password | None = None
-
-    def apply_to(self, name: str) -> User:
-        role = Role(self.role) if self.role else None
-        return User.of(change_user(current_lab().store, someone_else(name), role=role, password=self.password))
 
 
 class PasswordChange(Spec):
@@ -65,51 +51,45 @@ class PasswordChange(Spec):
     new: Password
 
 
-def someone_else(name: str) -> str:
+def _someone_else(name: str) -> str:
     """So that no admin locks themselves out, and a borrowed session cannot take its account over."""
-    if current_caller().has_account and user_name(name) == current_caller().name:
+    if current_caller().has_account and users.user_name(name) == current_caller().name:
         raise InvalidInput("This is your own account. Only another admin can change or remove it.")
     return name
 
 
-@routes.get("/me")
-@operation("get_caller", Role.VIEWER)
+@routes.operation("GET", "/me", "get_caller", Role.VIEWER)
 def me() -> Caller:
     """Whose token this is, and its role."""
     return current_caller()
 
 
-@routes.post("/me/password")
-@limits_guesses
-@operation("change_own_password", Role.VIEWER)
+@routes.operation("POST", "/me/password", "change_own_password", Role.VIEWER, guard=limits_guesses)
 def own_password(body: PasswordChange) -> None:
     """Change one's own password. Other sessions end; tokens stay."""
     change_own_password(body.current, body.new)
 
 
-@routes.get("/users")
-@operation("list_users", Role.ADMIN)
+@routes.operation("GET", "/users", "list_users", Role.ADMIN)
 def index(query: Paging) -> Page[User]:
     """The accounts, by name."""
-    return query.cut([User.of(user) for user in list_users(current_lab().store)])
+    return query.cut([User.of(user) for user in users.list_users(current_lab().store)])
 
 
-@routes.post("/users")
-@operation("add_user", Role.ADMIN, status=201)
+@routes.operation("POST", "/users", "add_user", Role.ADMIN, status=201)
 def add(body: NewUser) -> User:
     """Add an account."""
-    return body.add()
+    return User.of(users.add_user(current_lab().store, body.name, Role(body.role), body.password))
 
 
-@routes.patch("/users/<name>")
-@operation("change_user", Role.ADMIN)
+@routes.operation("PATCH", "/users/<name>", "change_user", Role.ADMIN)
 def change(name: str, body: UserChange) -> User:
     """Give another user a new role or password. Their sessions end."""
-    return body.apply_to(name)
+    role = Role(body.role) if body.role else None
+    return User.of(users.change_user(current_lab().store, _someone_else(name), role=role, password=body.password))
 
 
-@routes.delete("/users/<name>")
-@operation("remove_user", Role.ADMIN)
+@routes.operation("DELETE", "/users/<name>", "remove_user", Role.ADMIN)
 def remove(name: str) -> None:
     """Remove another user, with their sessions and tokens."""
-    remove_user(current_lab().store, someone_else(name))
+    users.remove_user(current_lab().store, _someone_else(name))

@@ -5,7 +5,7 @@ from flask.typing import ResponseReturnValue
 
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
-from opverify.web.api.digests import all_destinations, latest_deliveries
+from opverify.web.api import digests as api
 from opverify.web.api.paging import Paging
 from opverify.web.reading import read_query
 
@@ -15,5 +15,5 @@ routes = Blueprint("digests", __name__)
 @routes.get("/settings/digests")
 @needs(Role.ADMIN)
 def index() -> ResponseReturnValue:
-    deliveries = latest_deliveries(read_query(Paging))
-    return render_template("settings/digests.html", destinations=all_destinations(), page=deliveries)
+    deliveries = api.deliveries(read_query(Paging))
+    return render_template("settings/digests.html", destinations=api.all_destinations(), page=deliveries)

@@ -6,7 +6,10 @@ from flask.typing import ResponseReturnValue
 from opverify.pipeline.ops.builtin import find_builtin_suite
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
-from opverify.web.context import current_lab, current_user
+from opverify.web.api import submit
+from opverify.web.context import current_lab
+from opverify.web.run_options import RunOptions
+from opverify.workers.client.remote_run import SuiteSelection
 from opverify.workers.server.overview import overview_of
 
 routes = Blueprint("home", __name__)
@@ -21,5 +24,5 @@ def show() -> ResponseReturnValue:
 @routes.post("/smoke")
 @needs(Role.MEMBER)
 def start_smoke() -> ResponseReturnValue:
-    suite = find_builtin_suite("smoke")
-    return redirect(url_for("runs.show", run_id=current_lab().submit(suite, current_user())), 303)
+    started = submit.selection(RunOptions(), SuiteSelection(suite=find_builtin_suite("smoke")))
+    return redirect(url_for("runs.show", run_id=started.id), 303)

@@ -12,7 +12,7 @@ from opverify.pipeline.report.details import SIGNS
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
-from opverify.web.api.matrix import MatrixQuery, matrix_page
+from opverify.web.api import matrix as api
 from opverify.web.context import current_lab, run_or_404
 from opverify.web.reading import read_query
 from opverify.web.run_choices import run_choices
@@ -35,9 +35,9 @@ class CellLook(NamedTuple):
 @routes.get("/matrix")
 @needs(Role.VIEWER)
 def show() -> ResponseReturnValue:
-    query = read_query(MatrixQuery)
+    query = read_query(api.MatrixQuery)
     run = run_or_404(query.run) if query.run else None
-    parts = {"matrix": matrix_page(query), "runs": run_choices(run), "gaps": _gaps(query.run)}
+    parts = {"matrix": api.show(query), "runs": run_choices(run), "gaps": _gaps(query.run)}
     return render_template("matrix/show.html", query=query, run=run, **parts)
 
 

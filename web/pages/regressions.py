@@ -15,17 +15,7 @@ from opverify.pipeline.spec.rules import LIMITS, ToleranceRule
 from opverify.pipeline.store.kinds import ChangeKind
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
-from opverify.web.api.regressions import (
-    Choice,
-    Note,
-    RegressionAcceptance,
-    RegressionAcknowledgement,
-    RegressionLink,
-    RegressionsQuery,
-    carry_out,
-    regression_in_full,
-    regressions_page,
-)
+from opverify.web.api import regressions as api
 from opverify.web.charts import Reading, chart_of
 from opverify.web.context import current_lab
 from opverify.web.formatting import counted, result_url
@@ -39,36 +29,36 @@ _DONE = {"acknowledge": "acknowledged", "known": "marked as a known issue", "acc
 _MOST_LISTED = 20
 
 
-class _TriageForm(Choice):
+class _TriageForm(api.Choice):
     action: Literal["acknowledge", "known", "accept"]
-    reason: Note = ""
-    link: Note = ""
+    reason: api.Note = ""
+    link: api.Note = ""
 
-    def step(self) -> RegressionAcknowledgement | RegressionLink | RegressionAcceptance:
+    def carry_out(self) -> api.TriageOutcome:
         if self.action == "acknowledge":
-            return RegressionAcknowledgement(ids=self.ids, group=self.group, reason=self.reason)
+            return api.acknowledge(api.RegressionAcknowledgement(ids=self.ids, group=self.group, reason=self.reason))
         if self.action == "known":
-            return RegressionLink(ids=self.ids, group=self.group, reason=self.reason, link=self.link)
+            return api.known(api.RegressionLink(ids=self.ids, group=self.group, reason=self.reason, link=self.link))
         given = {key: text for key in (*LIMITS, "output") if (text := request.form.get(key, "").strip())}
         rule = validated(ToleranceRule, given, "The rule") if given else None
-        return RegressionAcceptance(ids=self.ids, group=self.group, reason=self.reason, rule=rule)
+        return api.accept(api.RegressionAcceptance(ids=self.ids, group=self.group, reason=self.reason, rule=rule))
 
 
 @routes.get("/regressions")
 @needs(Role.VIEWER)
 def index() -> ResponseReturnValue:
-    query = read_query(RegressionsQuery)
+    query = read_query(api.RegressionsQuery)
     with current_lab().store.reading() as session:
         groups = regression_groups(session, query) if query.page == 1 else []
         parts = {"groups": groups, "counts": regression_counts(session), "targets": latest_targets(session)}
     parts["blind_spots"] = watch_over(current_lab().store).blind_spots
-    return render_template("regressions/index.html", query=query, found=regressions_page(query), kinds=_KINDS, **parts)
+    return render_template("regressions/index.html", query=query, found=api.index(query), kinds=_KINDS, **parts)
 
 
 @routes.get("/regressions/<int:regression_id>")
 @needs(Role.VIEWER)
 def show(regression_id: int) -> ResponseReturnValue:
-    regression = regression_in_full(regression_id)
+    regression = api.show(regression_id)
     errors = [_reading(each, each.units) for each in regression.series]
     charts = [chart_of("Error", errors, scale="log", unit="units")]
     if timed := [_reading(each, each.median_ms) for each in regression.series if each.median_ms]:
@@ -82,7 +72,7 @@ def triage_form() -> ResponseReturnValue:
     if "ids" not in request.args:
         flash("Tick the regressions that you want to triage.")
         return redirect(url_for("regressions.index"))
-    return _triage_page(read_query(Choice))
+    return _triage_page(read_query(api.Choice))
 
 
 @routes.post("/regressions/triage")
@@ -90,9 +80,9 @@ def triage_form() -> ResponseReturnValue:
 def triage() -> ResponseReturnValue:
     try:
         form = read_form(_TriageForm)
-        done = carry_out(form.step())
+        done = form.carry_out()
     except InvalidInput as problem:
-        return _triage_page(read_form(Choice), problem), 400
+        return _triage_page(read_form(api.Choice), problem), 400
     rules = f" Stored {counted(len(done.rule_ids), 'tolerance rule')}." if done.rule_ids else ""
     if len(done.regression_ids) == 1:
         flash(f"Regression {done.regression_ids[0]} is {_DONE[form.action]}.{rules}")
@@ -101,7 +91,7 @@ def triage() -> ResponseReturnValue:
     return redirect(url_for("regressions.index"), 303)
 
 
-def _triage_page(choice: Choice, problem: InvalidInput | None = None) -> str:
+def _triage_page(choice: api.Choice, problem: InvalidInput | None = None) -> str:
     numbers = chosen_numbers(store := current_lab().store, choice.ids, with_groups=choice.group)
     listed = {"listed": chosen_regressions(store, numbers[:_MOST_LISTED]), "total": len(numbers)}
     return render_template("regressions/triage.html", choice=choice, problem=problem, **listed)

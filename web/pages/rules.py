@@ -9,7 +9,7 @@ from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.rules import LIMITS, SELECTORS
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
-from opverify.web.api.rules import NewRule, RuleQuery, RuleRetirement, StoredRule, revisions_of
+from opverify.web.api import rules as api
 from opverify.web.reading import read_form, read_query
 
 routes = Blueprint("rules", __name__, url_prefix="/rules")
@@ -18,8 +18,8 @@ routes = Blueprint("rules", __name__, url_prefix="/rules")
 @routes.get("")
 @needs(Role.VIEWER)
 def index() -> ResponseReturnValue:
-    query = read_query(RuleQuery)
-    return render_template("rules/index.html", page=query.rules(), query=query)
+    query = read_query(api.RuleQuery)
+    return render_template("rules/index.html", page=api.index(query), query=query)
 
 
 @routes.get("/new")
@@ -33,7 +33,7 @@ def new() -> ResponseReturnValue:
 @needs(Role.MEMBER)
 def add() -> ResponseReturnValue:
     try:
-        rule = read_form(NewRule).add()
+        rule = api.add(read_form(api.NewRule))
     except InvalidInput as problem:
         return render_template("rules/new.html", form=request.form, problem=problem), 400
     return _done(rule, "is added, and applies to runs that start from now on")
@@ -49,7 +49,7 @@ def show(rule_id: int) -> ResponseReturnValue:
 @needs(Role.MEMBER)
 def change(rule_id: int) -> ResponseReturnValue:
     try:
-        rule = read_form(NewRule).replace(rule_id)
+        rule = api.change(rule_id, read_form(api.NewRule))
     except InvalidInput as problem:
         return _page(rule_id, request.form, problem), 400
     return _done(rule, "is changed for runs that start from now on")
@@ -59,7 +59,7 @@ def change(rule_id: int) -> ResponseReturnValue:
 @needs(Role.MEMBER)
 def retire(rule_id: int) -> ResponseReturnValue:
     try:
-        rule = read_form(RuleRetirement).apply_to(rule_id)
+        rule = api.retire(rule_id, read_form(api.RuleRetirement))
     except InvalidInput as problem:
         return _page(rule_id, problem=problem, why_retired=request.form.get("reason", "")), 400
     return _done(rule, "is retired")
@@ -71,11 +71,11 @@ def _page(
     problem: InvalidInput | None = None,
     why_retired: str | None = None,
 ) -> str:
-    revisions = revisions_of(rule_id)
+    revisions = api.revisions_of(rule_id)
     form = form or revisions[0].model_dump(include={*SELECTORS, *LIMITS})
     return render_template("rules/show.html", revisions=revisions, form=form, problem=problem, why_retired=why_retired)
 
 
-def _done(rule: StoredRule, news: str) -> ResponseReturnValue:
+def _done(rule: api.StoredRule, news: str) -> ResponseReturnValue:
     flash(f"Rule {rule.id} {news}.")
     return redirect(url_for(".show", rule_id=rule.id), 303)

@@ -7,37 +7,36 @@ from opverify.pipeline.history.baselines import list_baselines, pin_baseline, un
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.tables import RunState
 from opverify.web.access import needs
-from opverify.web.api.outcomes import ResultsQuery, findings_page, results_page, summary_of
-from opverify.web.api.runs import ReportQuery, RunsQuery, runs_page
+from opverify.web.api import outcomes
+from opverify.web.api import runs as api
 from opverify.web.context import current_lab, current_user, run_or_404
-from opverify.web.downloads import report_download
 from opverify.web.reading import read_query
-from opverify.workers.queue.control import cancel_run, repeat_run, retry_run, waits_of
+from opverify.workers.queue.control import cancel_run, waits_of
 
 routes = Blueprint("runs", __name__)
 
-_FIRST_FINDINGS = ResultsQuery(per_page=8)
+_FIRST_FINDINGS = outcomes.ResultsQuery(per_page=8)
 
 
 @routes.get("/runs")
 @needs(Role.VIEWER)
 def index() -> ResponseReturnValue:
-    query, baselines = read_query(RunsQuery), {each.run_id for each in list_baselines(current_lab().store)}
-    return render_template("runs/index.html", query=query, runs=runs_page(query), states=RunState, baselines=baselines)
+    query, baselines = read_query(api.RunsQuery), {each.run_id for each in list_baselines(current_lab().store)}
+    return render_template("runs/index.html", query=query, runs=api.index(query), states=RunState, baselines=baselines)
 
 
 @routes.get("/runs/<int:run_id>")
 @needs(Role.VIEWER)
 def show(run_id: int) -> ResponseReturnValue:
-    lab, run, query = current_lab(), run_or_404(run_id), read_query(ResultsQuery)
+    lab, run, query = current_lab(), run_or_404(run_id), read_query(outcomes.ResultsQuery)
     is_whole = query.page == 1 and not query.conditions  # or else the reader has come for the list
     return render_template(
         "runs/show.html",
         run=run,
         query=query,
-        summary=summary_of(run),
-        findings=findings_page(run, _FIRST_FINDINGS) if is_whole else None,
-        results=results_page(run, query),
+        summary=outcomes.summary(run_id),
+        findings=outcomes.findings(run_id, _FIRST_FINDINGS) if is_whole else None,
+        results=outcomes.results(run_id, query),
         waits=waits_of(lab.store, run.id, lab.settings.wait_seconds),
     )
 
@@ -45,15 +44,15 @@ def show(run_id: int) -> ResponseReturnValue:
 @routes.get("/runs/<int:run_id>/findings")
 @needs(Role.VIEWER)
 def findings(run_id: int) -> ResponseReturnValue:
-    run, query = run_or_404(run_id), read_query(ResultsQuery)
-    parts = {"summary": summary_of(run), "findings": findings_page(run, query)}
+    run, query = run_or_404(run_id), read_query(outcomes.ResultsQuery)
+    parts = {"summary": outcomes.summary(run_id), "findings": outcomes.findings(run_id, query)}
     return render_template("runs/findings.html", run=run, query=query, **parts)
 
 
 @routes.get("/runs/<int:run_id>/report")
 @needs(Role.VIEWER)
 def download(run_id: int) -> ResponseReturnValue:
-    return report_download(run_or_404(run_id), read_query(ReportQuery).format)
+    return api.report(run_id, read_query(api.ReportQuery))
 
 
 @routes.post("/runs/<int:run_id>/cancel")
@@ -66,17 +65,13 @@ def cancel(run_id: int) -> ResponseReturnValue:
 @routes.post("/runs/<int:run_id>/retry")
 @needs(Role.MEMBER)
 def retry(run_id: int) -> ResponseReturnValue:
-    new_id = retry_run(current_lab().store, run_id, current_user())
-    current_lab().wake()
-    return _to(new_id)
+    return _to(api.retry(run_id).id)
 
 
 @routes.post("/runs/<int:run_id>/repeat")
 @needs(Role.MEMBER)
 def repeat(run_id: int) -> ResponseReturnValue:
-    new_id = repeat_run(current_lab().store, run_id, current_user())
-    current_lab().wake()
-    return _to(new_id)
+    return _to(api.repeat(run_id).id)
 
 
 @routes.post("/runs/<int:run_id>/pin")

@@ -12,12 +12,13 @@ from flask.typing import ResponseReturnValue
 from opverify.pipeline.core.documents import to_document
 from opverify.pipeline.core.errors import InvalidInput, about
 from opverify.pipeline.core.limits import SUITE_BYTES
+from opverify.pipeline.ops.builtin import BUILTIN_SUITES
 from opverify.pipeline.spec.reading import parse_suite
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
+from opverify.web.api import schedules as api
 from opverify.web.api.paging import Paging
-from opverify.web.api.schedules import NewSchedule, ScheduleSummary, all_schedules, start_now, stored
 from opverify.web.context import current_lab
 from opverify.web.reading import read_form, read_query
 from opverify.web.security import takes_up_to
@@ -31,7 +32,7 @@ _LONGEST_SUITE_SHOWN = 100_000  # characters; a longer one makes the page slow
 @routes.get("")
 @needs(Role.VIEWER)
 def index() -> ResponseReturnValue:
-    return render_template("schedules/index.html", page=all_schedules(read_query(Paging)))
+    return render_template("schedules/index.html", page=api.index(read_query(Paging)))
 
 
 @routes.get("/new")
@@ -50,7 +51,7 @@ def add() -> ResponseReturnValue:
 @routes.get("/<int:schedule_id>")
 @needs(Role.VIEWER)
 def show(schedule_id: int) -> ResponseReturnValue:
-    earlier = stored(schedule_id)
+    earlier = api.stored(schedule_id)
     return _page(earlier, _as_typed(earlier))
 
 
@@ -58,13 +59,13 @@ def show(schedule_id: int) -> ResponseReturnValue:
 @needs(Role.MEMBER)
 @takes_up_to(SUITE_BYTES)
 def change(schedule_id: int) -> ResponseReturnValue:
-    return _save(stored(schedule_id))
+    return _save(api.stored(schedule_id))
 
 
 @routes.post("/<int:schedule_id>/<any(pause, resume, remove):action>")
 @needs(Role.MEMBER)
 def control(schedule_id: int, action: str) -> ResponseReturnValue:
-    name = stored(schedule_id).schedule.name
+    name = api.stored(schedule_id).schedule.name
     {"pause": pause_schedule, "resume": resume_schedule, "remove": remove_schedule}[action](current_lab().store, name)
     flash(f'"{name}" is {action}d.')
     return redirect(url_for(".index"), 303)
@@ -73,9 +74,9 @@ def control(schedule_id: int, action: str) -> ResponseReturnValue:
 @routes.post("/<int:schedule_id>/run")
 @needs(Role.MEMBER)
 def run(schedule_id: int) -> ResponseReturnValue:
-    earlier = stored(schedule_id)
+    earlier = api.stored(schedule_id)
     try:
-        return redirect(url_for("runs.show", run_id=start_now(schedule_id)[0]), 303)
+        return redirect(url_for("runs.show", run_id=api.run(schedule_id).run_ids[0]), 303)
     except InvalidInput as problem:
         return _page(earlier, _as_typed(earlier), problem), 400
 
@@ -83,7 +84,7 @@ def run(schedule_id: int) -> ResponseReturnValue:
 def _save(earlier: StoredSchedule | None) -> ResponseReturnValue:
     targets = request.form.get("targets", "").splitlines()
     try:
-        saved = read_form(NewSchedule, suite=_suite(), targets=[text.strip() for text in targets if text.strip()])
+        saved = read_form(api.NewSchedule, suite=_suite(), targets=[text.strip() for text in targets if text.strip()])
         schedule = saved.save(earlier)
     except InvalidInput as problem:
         return _page(earlier, request.form, problem), 400
@@ -98,7 +99,7 @@ def _suite() -> Suite | str | None:
 
 
 def _as_typed(earlier: StoredSchedule) -> dict[str, object]:
-    state, suite = ScheduleSummary.of(earlier), earlier.schedule.suite
+    state, suite = api.ScheduleSummary.of(earlier), earlier.schedule.suite
     form = state.model_dump() | {"targets": "\n".join(state.targets)}
     if isinstance(suite, str):
         return form | {"suite": suite.casefold()}
@@ -110,12 +111,10 @@ def _as_typed(earlier: StoredSchedule) -> dict[str, object]:
 
 
 def _page(earlier: StoredSchedule | None, form: Mapping[str, object], problem: InvalidInput | None = None) -> str:
-    from opverify.pipeline.ops.builtin import BUILTIN_SUITES  # the catalogue loads only when it is needed
-
     choices = {"suites": BUILTIN_SUITES, "zones": _zones(), "form": form, "problem": problem}
     if earlier is None:
         return render_template("schedules/new.html", **choices)
-    schedule = ScheduleSummary.of(earlier)
+    schedule = api.ScheduleSummary.of(earlier)
     return render_template("schedules/show.html", schedule=schedule, zone=ZoneInfo(schedule.time_zone), **choices)
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from flask import Blueprint, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from opverify.pipeline.history.trends import Trend, TrendFilter, TrendPoint, trends_of
+from opverify.pipeline.history.trends import Trend, TrendFilter, TrendPoint
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
+from opverify.web.api import trends as api
 from opverify.web.charts import Chart, Reading, chart_of
-from opverify.web.context import current_lab
 from opverify.web.reading import read_query
 
 routes = Blueprint("trends", __name__)
@@ -18,7 +18,7 @@ routes = Blueprint("trends", __name__)
 @routes.get("/trends")
 @needs(Role.VIEWER)
 def show() -> ResponseReturnValue:
-    found = trends_of(current_lab().store, query := read_query(TrendFilter))
+    found = api.show(query := read_query(TrendFilter))
     charts = [(trend, _charts(trend, query.subject)) for trend in found.trends]
     return render_template("trends/show.html", query=query, found=found, charts=charts)
 

@@ -5,9 +5,9 @@ from flask.typing import ResponseReturnValue
 
 from opverify.pipeline.core.errors import InvalidInput, about
 from opverify.pipeline.store.roles import USER_ROLES, Role
-from opverify.pipeline.store.users import SHORTEST_PASSWORD, find_user, list_users, remove_user
+from opverify.pipeline.store.users import SHORTEST_PASSWORD, find_user, list_users
 from opverify.web.access import needs
-from opverify.web.api.users import NewUser, User, UserChange, someone_else
+from opverify.web.api import users as api
 from opverify.web.context import current_caller, current_lab
 from opverify.web.passwords import change_own_password, limits_guesses
 from opverify.web.reading import read_form
@@ -48,7 +48,7 @@ def index() -> ResponseReturnValue:
 @needs(Role.ADMIN)
 def add() -> ResponseReturnValue:
     try:
-        added = read_form(NewUser, password=request.form.get("password", "")).add()
+        added = api.add(read_form(api.NewUser, password=request.form.get("password", "")))
     except InvalidInput as problem:
         return _list(problem), 400
     return _done(added, "is added")
@@ -64,7 +64,7 @@ def show(name: str) -> ResponseReturnValue:
 @needs(Role.ADMIN)
 def change(name: str) -> ResponseReturnValue:
     try:
-        changed = read_form(UserChange, password=request.form.get("password") or None).apply_to(name)
+        changed = api.change(name, read_form(api.UserChange, password=request.form.get("password") or None))
     except InvalidInput as problem:
         return _one(name, problem), 400
     return _done(changed, "is saved")
@@ -73,22 +73,22 @@ def change(name: str) -> ResponseReturnValue:
 @routes.post("/users/<name>/remove")
 @needs(Role.ADMIN)
 def remove(name: str) -> ResponseReturnValue:
-    remove_user(current_lab().store, someone_else(name))
+    api.remove(name)
     flash(f'"{name}" is removed.')
     return redirect(url_for(".index"), 303)
 
 
 def _list(problem: InvalidInput | None = None) -> str:
-    accounts = [User.of(user) for user in list_users(current_lab().store)]
+    accounts = [api.User.of(user) for user in list_users(current_lab().store)]
     return render_template("settings/users.html", accounts=accounts, problem=problem)
 
 
 def _one(name: str, problem: InvalidInput | None = None) -> str:
-    account = User.of(find_user(current_lab().store, name))
+    account = api.User.of(find_user(current_lab().store, name))
     return render_template("settings/user.html", account=account, problem=problem)
 
 
-def _done(account: User, news: str) -> ResponseReturnValue:
+def _done(account: api.User, news: str) -> ResponseReturnValue:
     ends_the_link = account.role is Role.ADMIN and not current_caller().has_account
     more = " The lab has an admin now, so the printed link no longer holds." if ends_the_link else ""
     flash(f'"{account.name}" {news}.{more}')

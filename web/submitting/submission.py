@@ -14,6 +14,7 @@ from opverify.pipeline.store.uploads import locate_upload
 from opverify.web.run_options import RunOptions
 from opverify.web.submitting.form import Form
 from opverify.web.submitting.inputs import Row
+from opverify.workers.queue.batches import submit_run
 from opverify.workers.queue.planning import plan_for_the_lab
 from opverify.workers.server.lab import Lab
 
@@ -68,7 +69,9 @@ class Submission(ABC):
             suite = self._suite.model_copy(update=self._changes)
             plan = plan_for_the_lab(self.lab.store, suite, self._asked.placement, self.attached)
             plan = plan.with_diagnosis(self._asked.diagnosis).model_copy(update={"name": self.run_name(self._suite)})
-            return self.lab.queue(plan, user, self._asked.urgency, self._asked.placement)
+            run_id = submit_run(self.lab.store, plan, user, self._asked.urgency, self._asked.placement)
+            self.lab.wake()
+            return run_id
         return None
 
     @cached_property
