@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from werkzeug.datastructures import FileStorage, MultiDict
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.spec.documents import load_document
+from opverify.pipeline.spec.problems import problems_in
 from opverify.pipeline.spec.reading import validated
+from opverify.pipeline.spec.slots import slot_of
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.references import Upload
 from opverify.pipeline.store.uploads import known_upload, save_upload
@@ -74,14 +76,13 @@ class Form:
 def checked(kind: type[Model], data: object, key: str = "") -> Model:
     """The error is to stand beside its field, so it does not name that again."""
     try:
-        return validated(kind, data, "")
-    except InvalidInput as error:
-        raise InvalidInput(_as_a_sentence(str(error).removeprefix(f"{key}: "))) from None
+        return kind.model_validate(data)
+    except ValidationError as error:
+        problem = next(problems_in(error, data, slot_of(kind)))
+    if problem.place in ((), (key,)):
+        raise InvalidInput(problem.text[:1].upper() + problem.text[1:])
+    return validated(kind, data, "")  # it refuses them too, and names the place of each problem
 
 
 def as_in_a_suite(text: str) -> object:
     return json.loads(json.dumps(load_document(text, "This value"), default=lambda unquoted: unquoted.value))
-
-
-def _as_a_sentence(text: str) -> str:
-    return text if text.partition(" ")[0].endswith(":") else text[:1].upper() + text[1:]
