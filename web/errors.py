@@ -54,10 +54,6 @@ def install(app: Flask) -> None:
     app.register_error_handler(RequestEntityTooLarge, _too_large)
 
 
-def _json(status: int, message: str) -> str:
-    return ErrorAnswer(error=ErrorDetail(status=status, message=printable(message))).model_dump_json() + "\n"
-
-
 def _past_the_limit(size: int) -> str:
     return f"The request is past the limit of {f'{size // GIB} GiB' if size >= GIB else f'{size >> 20} MiB'}."
 
@@ -66,7 +62,8 @@ def _answer(error: HTTPException) -> Response:
     status, message = HTTPStatus(error.code or 500), error.description or ""
     headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]
     if is_for_a_program():
-        return Response(_json(status, message), status, headers, mimetype="application/json")
+        answer = ErrorAnswer(error=ErrorDetail(status=status, message=printable(message)))
+        return Response(answer.model_dump_json() + "\n", status, headers, mimetype="application/json")
     return Response(render_template("error.html", status=status, message=message), status, headers)
 
 

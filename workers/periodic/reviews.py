@@ -23,7 +23,7 @@ _OVER = [state for state in RunState if state.is_over]
 _IN_THE_LAB = RunRow.process.is_(None)  # a command sees to its own run
 
 
-def review_finished_runs(store: Store) -> bool:
+def review_finished_runs(store: Store) -> None:
     """Each step is one transaction that checks it is still due, so several coordinators may do this, or die in it."""
     close_killed_runs(store)
     unreviewed = select(RunRow.id).where(~exists().where(ReviewRow.run_id == RunRow.id), RunRow.state.in_(_OVER))
@@ -36,7 +36,6 @@ def review_finished_runs(store: Store) -> bool:
     for run_id, rerun_id in unsettled:
         if rerun_id or not _queue_rerun(store, run_id):
             conclude(store, run_id)
-    return False
 
 
 def _waiting_for_nothing(session: Session) -> list[tuple[int, int | None]]:

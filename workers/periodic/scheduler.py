@@ -45,14 +45,13 @@ def add_schedule(store: Store, schedule: Schedule, author: str, *, replace: bool
     return total
 
 
-def start_due_schedules(store: Store, now: datetime | None = None) -> bool:
+def start_due_schedules(store: Store, now: datetime | None = None) -> None:
     """However many slots have passed, a schedule starts once. `now` is by default the database's time."""
     with store.reading() as session:
         now = now or database_time(session)
         due = session.scalars(select(ScheduleRow).where(ScheduleRow.next_due <= now).order_by(ScheduleRow.id)).all()
     for row in due:
         _take_slot(store, row, now)
-    return False
 
 
 def run_now(store: Store, name: str, author: str) -> list[int]:

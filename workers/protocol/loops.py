@@ -15,7 +15,7 @@ class Loop(threading.Thread):
     def __init__(
         self,
         name: str,
-        step: Callable[[], bool],
+        step: Callable[[], bool | None],
         stopping: threading.Event,
         idle_seconds: Callable[[], float] = lambda: 1,
     ) -> None:
@@ -33,7 +33,7 @@ class Loop(threading.Thread):
                 self._woken.wait(self._idle_seconds())
                 self._woken.clear()
 
-    def _try_step(self) -> bool:
+    def _try_step(self) -> bool | None:
         try:
             more = self._step()
         except Unavailable as outage:

@@ -13,7 +13,6 @@ from opverify.pipeline.history.known import with_known_issues
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.rules import StoredRule
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.columns import moment
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.rules import active_rules
@@ -32,9 +31,6 @@ class WaitingWork:
     reason: str
     results: int
     expires_at: datetime
-
-    def as_json(self) -> dict[str, object]:
-        return {**vars(self), "expires_at": moment(self.expires_at)}
 
 
 def waits_of(store: Store, run_id: int, wait_seconds: float) -> list[WaitingWork]:

@@ -10,7 +10,7 @@ from opverify.pipeline.store.rules import active_rules
 from opverify.pipeline.store.uploads import locate_upload
 from opverify.pipeline.targets.registry import installed_runtimes
 from opverify.workers.protocol.routing import Placement
-from opverify.workers.queue.roster import targets_served
+from opverify.workers.queue.roster import list_workers
 
 
 def plan_for_the_lab(store: Store, suite: Suite, placement: Placement, attached: Locate = lambda path: path) -> Plan:
@@ -26,4 +26,7 @@ def plan_for_the_lab(store: Store, suite: Suite, placement: Placement, attached:
 
 
 def default_targets(store: Store, placement: Placement) -> list[str]:
-    return targets_served(store, placement) or installed_runtimes()
+    """What a run gets that names no targets. A worker that is out of service counts, so that none goes unnoticed."""
+    there = [member.profile for member in list_workers(store) if placement.admits(member.profile)]
+    served = dict.fromkeys(offer.text for worker in there for offer in worker.runs if not offer.is_spare)
+    return list(served) or installed_runtimes()

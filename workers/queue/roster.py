@@ -14,7 +14,7 @@ from opverify.pipeline.core.errors import NotFound, suggest
 from opverify.pipeline.store.columns import moment
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.tables import BatchRow, BatchState, DrainRow, WorkerRow
-from opverify.workers.protocol.routing import Need, Placement, Profile
+from opverify.workers.protocol.routing import Need, Profile
 
 _SILENT_ONES_SHOWN = timedelta(days=1)
 
@@ -67,12 +67,6 @@ def members(session: Session, *conditions: ColumnElement[bool]) -> list[Member]:
 
 def ready_ones(workers: Sequence[Member]) -> list[Profile]:
     return [member.profile for member in workers if member.state is WorkerState.READY]
-
-
-def targets_served(store: Store, placement: Placement) -> list[str]:
-    """What a run gets that names no targets. A worker that is out of service counts, so that none goes unnoticed."""
-    there = [member.profile for member in list_workers(store) if placement.admits(member.profile)]
-    return list(dict.fromkeys(offer.text for worker in there for offer in worker.runs if not offer.is_spare))
 
 
 def why_unmet(need: Need, workers: Sequence[Member]) -> str:

@@ -2,6 +2,8 @@
 
 import socket
 import threading
+from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Self
 
 from opverify.pipeline.core.settings import Settings
@@ -10,7 +12,9 @@ from opverify.pipeline.store.retention import prune
 from opverify.workers.agent.presence import Presence
 from opverify.workers.agent.profiles import cpu_worker
 from opverify.workers.agent.slot import Slot
-from opverify.workers.periodic.duties import history_loops
+from opverify.workers.periodic.digests import deliver_due
+from opverify.workers.periodic.reviews import review_finished_runs
+from opverify.workers.periodic.scheduler import start_due_schedules
 from opverify.workers.protocol.loops import Loop
 from opverify.workers.queue.coordinator import Coordinator
 from opverify.workers.queue.database_ledger import DatabaseLedger
@@ -36,8 +40,13 @@ class Lab:
         coordinator = Coordinator(store, self.broker, settings.wait_seconds, grace_seconds)
         self._slots: list[Slot] = []
         self._eager = [Loop("coordinator", coordinator.step, self._stopping)]  # woken whenever there is new work
-        self._steady = [Loop("retention", self._prune, self._stopping, lambda: _PRUNE_SECONDS)]
-        self._steady += history_loops(store, self._stopping)
+        # Each has a thread, so that a slow mail server or package index holds up neither the others nor the leases.
+        self._steady = [
+            Loop("retention", self._prune, self._stopping, lambda: _PRUNE_SECONDS),
+            Loop("review of runs", partial(review_finished_runs, store), self._stopping),
+            Loop("scheduler", partial(start_due_schedules, store), self._stopping),
+            Loop("delivery of digests", self._deliver_one, self._stopping),
+        ]
         if presence := self._presence:
             self._slots = [Slot(presence) for _ in range(local_workers)]
             self._eager += [Loop("local worker", slot.claim_and_run, self._stopping) for slot in self._slots]
@@ -69,9 +78,12 @@ class Lab:
         if self.broker:
             self.broker.close()
 
-    def _prune(self) -> bool:
+    def _prune(self) -> None:
         prune(self.store, self.settings.keep_days)
-        return False
+
+    def _deliver_one(self) -> bool:
+        """One at a time, so that the loop can stop between two."""
+        return bool(list(islice(deliver_due(self.store), 1)))
 
     def _local_presence(self, slots: int) -> Presence:
         profile = cpu_worker(name=f"{socket.gethostname()}-server", slots=slots, is_only_worker=self.broker is None)
