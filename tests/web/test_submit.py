@@ -13,13 +13,15 @@ from werkzeug.datastructures import MultiDict
 from opverify.cli import running
 from opverify.cli.main import main
 from opverify.pipeline.core.documents import to_document
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.identity import case_id
 from opverify.pipeline.ops.index import OPS
 from opverify.pipeline.run.inspection import Inspected, Inspection, TensorInfo
 from opverify.pipeline.run.plan import beside, located, paths_of, plan_suite, read_target
+from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.store.references import Upload
-from opverify.web.submitting.form import Form
+from opverify.web.submitting.form import Form, checked
 from opverify.web.submitting.op import OpSubmission, filled_in
 from opverify.workers.queue.roster import set_drained
 from opverify.workers.server.lab import Lab
@@ -158,6 +160,21 @@ def test_an_error_stands_beside_its_field_and_all_is_kept(member, mistake, field
     assert all(value in response.text for value in mistake.values() if isinstance(value, str))
     kept = re.search('name="kept_model" value="(.*?)"', response.text)[1]
     assert member.send("/submit/model", kept_model=kept, target="xla").location == "/runs/1"
+
+
+@pytest.mark.parametrize(
+    ("data", "key", "message"),
+    [
+        ({"model": "net.pb", "draws": "x"}, "draws", 'Expected a whole number, not "x".'),
+        ({"model": "net.pb", "draws": "x"}, "", 'draws: expected a whole number, not "x".'),
+        ({}, "", 'The key "model" is missing.'),
+        ({"draws": "2"}, "draws", 'The key "model" is missing.'),
+    ],
+)
+def test_an_error_names_its_place_unless_it_stands_there(data, key, message):
+    with pytest.raises(InvalidInput) as refusal:
+        checked(ModelCase, data, key)
+    assert str(refusal.value) == message
 
 
 def test_a_form_without_a_model_or_a_target_is_refused(member):
