@@ -30,6 +30,7 @@ def a_result(verdict, case="case", target="mnn", *, version="1.0", units=None, r
     place |= {key: more.pop(key) for key in place if key in more}
     details = {
         "outputs": [output] * (verdict in _COMPARED),
+        "cause": output.cause if verdict in _COMPARED else None,
         "environment": Environment(versions={"MNN": job.targets[0].version or version}, **place),
         "repeated": verdict.is_finding or None,
         "timing": ms and Timing(1, 1, ms, ms / 100, 100, {}),

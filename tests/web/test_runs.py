@@ -3,7 +3,6 @@ import io
 
 import pytest
 
-from opverify.pipeline.core.causes import Cause
 from opverify.pipeline.history.triage import chosen_regressions, mark_known
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule
 from opverify.pipeline.spec.verdicts import Verdict
@@ -17,12 +16,12 @@ from tests.support.web import ON_BOTH_DATABASES, link_to, refusal, words_of
 RESULTS = (
     a_result("pass", "first"),
     a_result("unsupported", "Second"),
-    a_result("mismatch", "special 100%", profile="special", cause=Cause.WRONG_VALUES),
+    a_result("mismatch", "special 100%", profile="special"),
     a_result("pass", "fourth", "xla"),
-    a_result("mismatch", "ordinary", profile="ordinary", cause=Cause.WRONG_VALUES),
+    a_result("mismatch", "ordinary", profile="ordinary"),
     a_result("crash", "net.pb", "xla", op=None),
-    a_result("mismatch", "expected", known_issue=KnownIssue(reason="old"), cause=Cause.WRONG_VALUES),
-    a_result("mismatch", "of abs", op="Abs", profile="special", cause=Cause.WRONG_VALUES),
+    a_result("mismatch", "expected", known_issue=KnownIssue(reason="old")),
+    a_result("mismatch", "of abs", op="Abs", profile="special"),
 )
 
 
