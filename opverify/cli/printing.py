@@ -20,14 +20,12 @@ def say(text: str) -> None:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str = "") -> None:
     if prints_a_file():
         return
-    from rich.text import Text
 
     from opverify.pipeline.report import terminal
 
     table = terminal.new_table(*headings)
     for row in rows:
-        cells = (local_time(cell) if isinstance(cell, datetime) else str(cell) for cell in row)
-        table.add_row(*(Text(printable(cell)) for cell in cells))
+        terminal.add_row(table, *(local_time(cell) if isinstance(cell, datetime) else str(cell) for cell in row))
     if table.row_count:
         terminal.print_table(terminal.new_console(), table)
     else:

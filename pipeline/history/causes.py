@@ -22,6 +22,7 @@ from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.tallies import SUBJECT
 
 Number = Annotated[int, Field(ge=1, le=LARGEST_ID)]
+_ByCell = dict[tuple[str | None, str], dict[str | None, Counter[ChangeKind]]]
 
 _MOST_SUBJECTS = 6
 _BEFORE = aliased(ResultRow)
@@ -105,9 +106,7 @@ def news_counts(session: Session, run_id: int) -> dict[ChangeKind, int]:
     return {kind: counts[kind] for kind in ChangeKind if counts.get(kind)}
 
 
-def regressions_by_cell(
-    session: Session, run_id: int | None
-) -> dict[tuple[str | None, str], dict[str | None, Counter[ChangeKind]]]:
+def regressions_by_cell(session: Session, run_id: int | None) -> _ByCell:
     """By op or model and target, and then by device: a run's news, or else the open ones with canonical targets."""
     each: Select[*tuple[Any, ...]]
     if run_id:
@@ -116,9 +115,7 @@ def regressions_by_cell(
     else:
         each = _matching(session, RegressionFilter(), SUBJECT, ResultRow.canonical_target, _DEVICE, RegressionRow.kind)
     keys = each.subquery().c
-    cells: dict[tuple[str | None, str], dict[str | None, Counter[ChangeKind]]] = defaultdict(
-        lambda: defaultdict(Counter)
-    )
+    cells: _ByCell = defaultdict(lambda: defaultdict(Counter))
     rows: Iterable[Any] = session.execute(select(*keys, func.count()).group_by(*keys))
     for subject, target, device, kind, count in sorted(rows, key=lambda row: GRAVITY[row[3]]):
         cells[subject, target][device][kind] = count

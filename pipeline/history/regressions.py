@@ -20,7 +20,7 @@ from opverify.pipeline.store.one_result import result_row, same_question
 from opverify.pipeline.store.tables import ResultRow
 
 _RENAMED = {"result_id": "id", "version": "runtime_version"}
-_SIDES = select(*(getattr(ResultRow, _RENAMED.get(name, name)).label(name) for name in ChangeSide.model_fields))
+_SIDES = select(*(getattr(ResultRow, _RENAMED.get(name, name)) for name in ChangeSide.model_fields))
 
 
 def list_regressions(store: Store, states: Collection[RegressionState] = (RegressionState.OPEN,)) -> list[Regression]:
@@ -54,16 +54,15 @@ def places_of_sightings(session: Session, run_id: int) -> dict[int, list[tuple[s
 
 def news_of(session: Session, run_id: int) -> list[Change]:
     """The regressions that a run made certain, and its fixes."""
-    told = select(SightingRow.regression_id).where(SightingRow.run_id == run_id, SightingRow.news.is_not(None))
-    kinds = {row.regression_id: row.news for row in session.execute(told.add_columns(SightingRow.news))}
-    regressions = read_regressions(session, RegressionRow.id.in_(told)) if kinds else []
-    fixes = session.scalars(select(FixRow).where(FixRow.run_id == run_id).order_by(FixRow.id)).all()
-    sides = sides_by_id(session, {each for fix in fixes for each in (fix.last_bad_id, fix.first_good_id)})
-    news = [Change.between(kinds[each.id], each.before, each.after, each.differences) for each in regressions]
-    for fix in fixes:
-        bad, good = sides[fix.last_bad_id], sides[fix.first_good_id]
-        news.append(Change.between(ChangeKind.FIXED, bad, good, stored_differences(fix.differences)))
-    return news
+    ends = (RegressionRow.last_good_id, RegressionRow.first_bad_id, RegressionRow.differences)
+    told = select(RegressionRow.id, SightingRow.news, *ends).join_from(SightingRow, RegressionRow)
+    told = told.where(SightingRow.run_id == run_id, SightingRow.news.is_not(None))
+    regressions = {number: rest for number, *rest in session.execute(told.order_by(RegressionRow.id, SightingRow.id))}
+    fixes = select(FixRow.last_bad_id, FixRow.first_good_id, FixRow.differences).filter_by(run_id=run_id)
+    fixed = [(ChangeKind.FIXED, *row) for row in session.execute(fixes.order_by(FixRow.id))]
+    news: list[Any] = [*regressions.values(), *fixed]
+    sides = sides_by_id(session, {each for _, before, after, _ in news for each in (before, after)})
+    return [Change.between(kind, sides[old], sides[new], stored_differences(found)) for kind, old, new, found in news]
 
 
 def series_around(session: Session, side: ChangeSide) -> list[ChangeSide]:
@@ -92,7 +91,8 @@ def is_marked_known(triage: Sequence[TriageStep]) -> bool:
 
 
 def _sides(session: Session, query: Select[Any]) -> list[ChangeSide]:
-    return [ChangeSide(**row._asdict()) for row in session.execute(query)]
+    rows, names = session.connection().execute(query).all(), list(ChangeSide.model_fields)
+    return [ChangeSide.model_validate(dict(zip(names, row, strict=True))) for row in rows]
 
 
 def _regression(row: RegressionRow, sides: Mapping[int, ChangeSide], triage: Sequence[TriageStep]) -> Regression:
@@ -100,7 +100,10 @@ def _regression(row: RegressionRow, sides: Mapping[int, ChangeSide], triage: Seq
     known = is_marked_known(triage) or bad.known_issue
     triaged = "known" if known else "acknowledged" if triage else row.state
     return Regression.between(
-        *(row.kind, good, bad, stored_differences(row.differences)),
+        row.kind,
+        good,
+        bad,
+        stored_differences(row.differences),
         id=row.id,
         state=row.state,
         known=known,

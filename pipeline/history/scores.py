@@ -1,6 +1,5 @@
 """How each target did in a run, beside the run before it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
@@ -38,9 +37,7 @@ def target_scores(session: Session, run_id: int, before_id: int | None) -> list[
     now = run_totals(session, run_id)
     spare = {each.target: each for each in (run_totals(session, before_id) if before_id else ())}
     namesakes = [spare.pop(each.target, None) for each in now]
-    pairs: Sequence[tuple[Tally, Tally | None]] = [
-        (each, namesake or _take_a_pin(spare, each)) for each, namesake in zip(now, namesakes, strict=True)
-    ]
+    pairs = [(each, namesake or _take_a_pin(spare, each)) for each, namesake in zip(now, namesakes, strict=True)]
     return [
         *(TargetScore(each.target, each.device, _score(each), _score(old) if old else None) for each, old in pairs),
         *(TargetScore(old.target, old.device, None, _score(old)) for old in spare.values()),

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple
+from functools import lru_cache
 
 from sqlalchemy import ColumnElement, exists, func, insert, or_, select
 from sqlalchemy.orm import Session
@@ -79,5 +80,6 @@ class TrackedRegressions:
         return [json.dumps(list(map(astuple, differences(results[before], results[after])))) for before, after in ids]
 
 
+@lru_cache(maxsize=4096)  # most changes of a run have the same
 def stored_differences(document: str) -> tuple[Difference, ...]:
     return tuple(Difference(DifferenceAspect(aspect), *rest) for aspect, *rest in json.loads(document))

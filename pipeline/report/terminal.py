@@ -39,6 +39,14 @@ def verdict_text(verdict: Verdict, label: str | None = None) -> Text:
     return Text(label or verdict.value, _STYLES.get(verdict, "bold red" if verdict.is_finding else "dim"))
 
 
+def new_table(*headings: str) -> Table:
+    return Table(*(Column(each, overflow="fold") for each in headings), box=None, pad_edge=False)
+
+
+def add_row(table: Table, *cells: Text | str) -> None:
+    table.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in cells))
+
+
 def print_table(console: Console, table: Table) -> None:
     """Without the spaces that pad its last column."""
     for line in console.render_lines(table, pad=False):
@@ -65,46 +73,36 @@ def print_results(console: Console, results: Iterable[Result], named_targets: Co
         print_table(console, _group_rows(rest))
     for result in run.diagnosed:
         if result.diagnosis and not result.fails_the_run:  # known issues, and models that are declined
-            label = verdict_text(result.verdict, result.verdict.upper() + " (known)" * is_known(result))
-            _say(console, Text.assemble("\n", label, printable(f"  {result.case} on {result.target}")))
+            _announce(console, result.verdict, f"{result.case} on {result.target}", known=is_known(result))
             _print_diagnosis(console, result)
     for (verdict, message), (first, *others) in list(run.problems.items())[:_MOST_IN_FULL]:
-        more = f" and {len(others)} more" if others else ""
-        _say(console, Text.assemble("\n", verdict_text(verdict, verdict.upper()), f"  {printable(first)}{more}"))
+        _announce(console, verdict, f"{first} and {len(others)} more" if others else first)
         _say(console, f"  {message}")
     for result in run.now_passing:
         assert result.known_issue
-        _say(
-            console, f"\n{result.case} on {result.target} now passes; it is a known issue: {result.known_issue.reason}"
-        )
-    _print_gaps(console, run, named_targets)
-    console.print()
-    console.print(_totals(run))
-
-
-def _print_gaps(console: Console, run: Overview, named_targets: Collection[str]) -> None:
-    for target in uncompared_targets(run.counts, named_targets):
-        _say(console, f"\nNothing was really compared on {target}.")
-    if shortfall := WHOLE.shortfall(_by_verdict(run)):
-        _say(console, f"\n{shortfall}")
+        reason = result.known_issue.reason
+        _say(console, f"\n{result.case} on {result.target} now passes; it is a known issue: {reason}")
+    _print_totals(console, run, named_targets)
 
 
 def print_comparisons(console: Console, result: Result) -> None:
     """Each output of one result, with all its figures."""
     for comparison in result.outputs:
         verdict = verdict_text(comparison.verdict, comparison.verdict.upper())
-        _say(console, Text.assemble(verdict, printable(f"  {heading(comparison)}, by {comparison.judged_by}")))
+        title = printable(f"  {heading(comparison)}, by {comparison.judged_by}")
+        console.print(Text.assemble(verdict, title), soft_wrap=True)
         _say(console, f"  {comparison.message}")
         for label, value in figures(comparison):
-            _say(console, Text(f"  {label}: {value}", "dim"))
+            _say(console, f"  {label}: {value}", "dim")
 
 
-def _say(console: Console, text: Text | str) -> None:
-    console.print(Text(printable(text)) if isinstance(text, str) else text, soft_wrap=True)
+def _say(console: Console, text: str, style: str = "") -> None:
+    console.print(Text(printable(text), style), soft_wrap=True)
 
 
-def new_table(*headings: str) -> Table:
-    return Table(*(Column(each, overflow="fold") for each in headings), box=None, pad_edge=False)
+def _announce(console: Console, verdict: Verdict, title: str, *, known: bool = False) -> None:
+    label = verdict_text(verdict, verdict.upper() + " (known)" * known)
+    console.print(Text.assemble("\n", label, printable(f"  {title}")), soft_wrap=True)
 
 
 def _rows(results: Sequence[Result]) -> Table:
@@ -114,9 +112,8 @@ def _rows(results: Sequence[Result]) -> Table:
     for result in results:
         verdict = verdict_text(result.verdict, f"{result.verdict} (known)" if is_known(result) else None)
         told_below = result.fails_the_run or is_a_problem(result)
-        case = "" if result.case == last_case else printable(result.case)
-        detail = Text("see below", "dim") if told_below else Text(printable(result.message))
-        table.add_row(Text(case), Text(printable(result.target)), verdict, detail)
+        detail = Text("see below", "dim") if told_below else result.message
+        add_row(table, "" if result.case == last_case else result.case, result.target, verdict, detail)
         last_case = result.case
     return table
 
@@ -128,7 +125,7 @@ def _counts(counts: Counter[tuple[str, Verdict]]) -> Table:
         column.justify = "right"
     for target in dict.fromkeys(target for target, _ in counts):
         cells = [verdict_text(each, f"{counts[target, each]:,}" if counts[target, each] else "-") for each in verdicts]
-        table.add_row(Text(printable(target)), *cells)
+        add_row(table, target, *cells)
     return table
 
 
@@ -142,7 +139,7 @@ def _print_notes(console: Console, results: Sequence[Result]) -> None:
         console.print()
     for (case, note), targets in targets_by_note.items():
         subject = case if len(targets) == targets_per_case[case] else f"{case} on {', '.join(targets)}"
-        _say(console, Text(printable(f"{subject}: {note}"), "dim"))
+        _say(console, f"{subject}: {note}", "dim")
 
 
 def _print_timings(console: Console, timed: Iterable[tuple[str, str, Timing]]) -> None:
@@ -150,8 +147,7 @@ def _print_timings(console: Console, timed: Iterable[tuple[str, str, Timing]]) -
     for case, target, timing in timed:
         slowest = next((f"{node} ({ms:.3g} ms)" for node, ms in timing.nodes_ms.items()), "")
         run = f"{timing.median_ms:.3g} ± {timing.spread_ms:.2g}"
-        cells = (case, target, f"{timing.convert_ms:,.0f}", f"{timing.load_ms:,.0f}", run, slowest)
-        table.add_row(*(Text(printable(cell)) for cell in cells))
+        add_row(table, case, target, f"{timing.convert_ms:,.0f}", f"{timing.load_ms:,.0f}", run, slowest)
     if table.row_count:
         console.print()
         print_table(console, table)
@@ -169,8 +165,7 @@ def _print_group(console: Console, group: Group, diagnosed: Iterable[Result]) ->
     built = f" {result.runtime_version}" if result.runtime_version else ""
     built += f" (tf2onnx {converter})" if (converter := result.environment.versions.get("tf2onnx")) else ""
     count = f": {group.cause}, {len(group.cases)} cases" if len(group.cases) > 1 else ""
-    title = f"  {group.subject if count else result.case} on {result.target}{built}{count}"
-    _say(console, Text.assemble("\n", verdict_text(result.verdict, result.verdict.upper()), printable(title)))
+    _announce(console, result.verdict, f"{group.subject if count else result.case} on {result.target}{built}{count}")
     _say(console, f"  {result.message}")
     _print_diagnosis(console, result)
     for other in diagnosed:
@@ -184,13 +179,13 @@ def _print_diagnosis(console: Console, result: Result) -> None:
     if (diagnosis := result.diagnosis) is None:
         return
     for fault in diagnosis.faults:
-        _say(console, Text(printable(f"  culprit: {named_nodes(fault)}"), "bold"))
+        _say(console, f"  culprit: {named_nodes(fault)}", "bold")
         for line in filter(None, (fault.message, fault.doubt)):
             _say(console, f"    {line}")
         if fault.reproducer:
             _say(console, f"    reproducer: {fault.reproducer}" + " (holds weights of the model)" * fault.holds_weights)
     for refusal in diagnosis.declined:
-        _say(console, Text(printable(f"  declined: {named_nodes(refusal)}"), "bold"))
+        _say(console, f"  declined: {named_nodes(refusal)}", "bold")
         _say(console, f"    {refusal.message}")
     if not diagnosis.complete:
         _say(console, "  The time ran out, so this is the best answer so far.")
@@ -207,11 +202,8 @@ def _print_layers(console: Console, result: Result) -> None:
             verdict_text(each.verdict, layer_error(each)) if each else layer_error(each)
             for each in (layer.alone, layer.accumulated)
         )
-        shape, ms = (
-            "" if layer.shape is None else format_shape(layer.shape),
-            "" if layer.ms is None else f"{layer.ms:.3g}",
-        )
-        table.add_row(Text(printable(layer.node)), Text(printable(layer.op)), shape, *errors, ms)
+        shape = "" if layer.shape is None else format_shape(layer.shape)
+        add_row(table, layer.node, layer.op, shape, *errors, "" if layer.ms is None else f"{layer.ms:.3g}")
     _say(console, f"\nLayers of {result.case} on {result.target}, with their errors in budget units")
     print_table(console, table)
 
@@ -221,24 +213,18 @@ def _group_rows(groups: Sequence[Group]) -> Table:
     if diagnosed := any(group.example.reproducers for group in groups):
         table.add_column("Reproducer", overflow="fold")
     for group in groups:
-        subject, target, case = (Text(printable(each)) for each in (group.subject, group.target, group.example.case))
-        cells = [
-            subject,
-            target,
-            verdict_text(group.example.verdict),
-            Text(group.cause),
-            Text(str(len(group.cases))),
-            case,
-        ]
-        table.add_row(*cells, *[Text(printable(", ".join(group.example.reproducers)))] * diagnosed)
+        example = group.example
+        cells: list[Text | str] = [verdict_text(example.verdict), group.cause, str(len(group.cases)), example.case]
+        add_row(table, group.subject, group.target, *cells, *[", ".join(example.reproducers)] * diagnosed)
     return table
 
 
-def _by_verdict(run: Overview) -> Counter[Verdict]:
-    return Counter(verdict for _, verdict in run.counts.elements())
-
-
-def _totals(run: Overview) -> Text:
-    counts = _by_verdict(run)
+def _print_totals(console: Console, run: Overview, named_targets: Collection[str]) -> None:
+    for target in uncompared_targets(run.counts, named_targets):
+        _say(console, f"\nNothing was really compared on {target}.")
+    counts = Counter(verdict for _, verdict in run.counts.elements())
+    if shortfall := WHOLE.shortfall(counts):
+        _say(console, f"\n{shortfall}")
     parts = [verdict_text(verdict, f"{counts[verdict]:,} {verdict}") for verdict in Verdict if counts[verdict]]
-    return Text(", ").join(parts) + (f" ({run.known:,} known)" if run.known else "")
+    console.print()
+    console.print(Text(", ").join(parts) + (f" ({run.known:,} known)" if run.known else ""))

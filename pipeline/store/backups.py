@@ -63,10 +63,8 @@ def restore_backup(folder: Path, store: Store) -> Copied:
         return Copied(_copy_rows(backup, store), len(digests))
 
 
-@contextmanager
-def _opened(folder: Path) -> Iterator[Store]:
-    with open_store(Settings(home=folder, database_url=None)) as store:
-        yield store
+def _opened(folder: Path) -> Store:
+    return open_store(Settings(home=folder, database_url=None))
 
 
 @contextmanager

@@ -49,6 +49,5 @@ class UtcTime(TypeDecorator[datetime]):
         return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
 
 
-def named(choices: type[StrEnum]) -> Enum:
-    """An enumeration kept as its plain value, so that a new member needs no migration."""
-    return Enum(choices, native_enum=False, length=16, values_callable=lambda members: [m.value for m in members])
+# Any enumeration is kept as its plain value, so that a new member needs no migration.
+Choice = Enum(StrEnum, native_enum=False, length=16, values_callable=lambda members: [each.value for each in members])

@@ -6,7 +6,7 @@ from sqlalchemy import ForeignKey, Index, String, Text
 from sqlalchemy.orm import Mapped, MappedColumn, mapped_column
 
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.columns import Id, named
+from opverify.pipeline.store.columns import Id
 from opverify.pipeline.store.kinds import ChangeKind, RegressionState, TriageAction
 from opverify.pipeline.store.tables import Base
 
@@ -60,8 +60,8 @@ class RegressionRow(Base):
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     series: Mapped[str] = mapped_column(String(32), index=True)
-    kind: Mapped[ChangeKind] = mapped_column(named(ChangeKind))
-    state: Mapped[RegressionState] = mapped_column(named(RegressionState))
+    kind: Mapped[ChangeKind]
+    state: Mapped[RegressionState]
     was_flaky: Mapped[bool]
     last_good_id: Mapped[int] = _owner("results")
     first_bad_id: Mapped[int] = _owner("results")
@@ -82,7 +82,7 @@ class SightingRow(Base):
     run_id: Mapped[int] = _owner("runs")
     regression_id: Mapped[int] = _owner("regressions")
     result_id: Mapped[int] = _owner("results")
-    news: Mapped[ChangeKind | None] = mapped_column(named(ChangeKind))
+    news: Mapped[ChangeKind | None]
 
 
 class FixRow(Base):
@@ -104,7 +104,7 @@ class TriageRow(Base):
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     regression_id: Mapped[int] = _owner("regressions")
-    action: Mapped[TriageAction] = mapped_column(named(TriageAction))
+    action: Mapped[TriageAction]
     author: Mapped[str]
     reason: Mapped[str]
     link: Mapped[str | None]

@@ -7,7 +7,7 @@ from sqlalchemy import Double, ForeignKey, Index, MetaData, String, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.store.columns import AnyText, Id, UtcTime, named
+from opverify.pipeline.store.columns import AnyText, Choice, Id, UtcTime
 from opverify.pipeline.store.roles import Role
 
 UNSEEN_RESULTS = 10_000
@@ -39,15 +39,7 @@ class Base(DeclarativeBase):
             "uq": "uq_%(table_name)s_%(column_0_N_name)s",
         }
     )
-    type_annotation_map = {
-        str: AnyText,
-        float: Double,
-        datetime: UtcTime,
-        Verdict: named(Verdict),
-        Role: named(Role),
-        RunState: named(RunState),
-        BatchState: named(BatchState),
-    }
+    type_annotation_map = {str: AnyText, float: Double, datetime: UtcTime, StrEnum: Choice}
 
 
 class RunRow(Base):
