@@ -1,28 +1,34 @@
 """Build slices and run them on the target, through the same stages as any case, until the time is up."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeAlias
 
 from opverify.pipeline.core.errors import Failure, InvalidInput
-from opverify.pipeline.core.frozen import FrozenGraph
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.diagnose import building
 from opverify.pipeline.diagnose.slices import Recipe, Survey
 from opverify.pipeline.run.cargo import execute_and_judge, order_for
 from opverify.pipeline.run.confirming import settled
 from opverify.pipeline.run.executors import Executor
-from opverify.pipeline.run.judgement import Outcome
+from opverify.pipeline.run.judgement import Outcome, judge_variant
 from opverify.pipeline.run.prepared import Draw, Variant
 from opverify.pipeline.run.stages import Conversion, convert, declare
 from opverify.pipeline.run.station import Station
-from opverify.pipeline.sandbox.past import Past
+from opverify.pipeline.sandbox.past import FRESH, Past
+from opverify.pipeline.sandbox.sandbox import Answer, Arguments
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.spec.verdicts import Verdict
-from opverify.pipeline.targets.base import Target
+from opverify.pipeline.targets.base import Artifact
+from opverify.pipeline.targets.halves import Execution, Order
+from opverify.pipeline.targets.registry import build_target
 
 _LEAST_TIMEOUT = 5
+
+Executors: TypeAlias = Callable[[TargetSpec], Executor]
 
 
 class OutOfTime(Exception):
@@ -38,59 +44,63 @@ class Run:
 
 class Bench:
     def __init__(
-        self, station: Station, executor: Executor, job: Job, spec: TargetSpec, target: Target, seconds: float
+        self, station: Station, executors: Executors | None, job: Job, spec: TargetSpec, seconds: float
     ) -> None:
-        self._station, self._executor = station, executor
-        self.job, self.spec, self.target = job, spec, target
-        self._precisions = declare(station, target).precisions
+        self._station, self._executors, self.job = station, executors, job
         self._started, self._seconds = time.monotonic(), seconds
         self.conversions = 0
+        self.turn_to(spec)
+
+    def turn_to(self, spec: TargetSpec) -> None:
+        self.spec, self.target = spec, build_target(spec)
+        self._executor = self._executors(spec) if self._executors else self._station.executor(self.target)
+        self._precisions = declare(self._station, self.target).precisions
 
     @property
     def seconds_used(self) -> float:
         return time.monotonic() - self._started
 
-    def survey(self, variant: Variant, draw: Draw) -> Survey:
-        return self._station.children.ask_reference(
-            building.survey, variant.graph, draw.inputs, timeout=self.job.case.timeout
-        )
+    def ask(self, function: Callable[[*Arguments], Answer], *arguments: *Arguments) -> Answer:
+        return self._station.children.ask_reference(function, *arguments, timeout=self.job.case.timeout)
 
-    def count_weights(self, graph: FrozenGraph) -> int:
-        return self._station.children.ask_reference(building.count_weights, graph, timeout=self.job.case.timeout)
+    def survey(self, variant: Variant, draw: Draw) -> Survey:
+        return self.ask(building.survey, variant.graph, draw.inputs)
 
     def build(self, recipe: Recipe) -> Variant:
-        return self._station.children.ask_reference(
-            building.build, recipe, self._precisions, timeout=self.job.case.timeout
-        )
+        return self.ask(building.build, recipe, self._precisions)
 
     def is_valid(self, recipe: Recipe) -> bool:
         """Whether TensorFlow runs it. Raises OutOfTime."""
-        self._seconds_left()
+        self.seconds_left()
         try:
-            self._station.children.ask_reference(
-                building.build, recipe, set[Precision](), timeout=self.job.case.timeout
-            )
+            self.ask(building.build, recipe, set[Precision]())
         except InvalidInput:
             return False
         return True
 
-    def run(self, recipe: Recipe) -> Run:
-        """Raises OutOfTime."""
-        left = self._seconds_left()
+    def run(self, recipe: Recipe, given: Execution | None = None) -> Run:
+        """With `given`, those outputs are judged and the target is left alone. Raises OutOfTime."""
+        timeout = min(self.job.case.timeout, max(self.seconds_left(), _LEAST_TIMEOUT))
         try:
-            variant = self.build(recipe)
+            variant = self.ask(building.build, recipe, {given.precision} if given else self._precisions)
         except InvalidInput as error:
             return Run(recipe, None, Outcome(Verdict.INVALID, str(error), "prepare"))
-        timeout = min(self.job.case.timeout, max(left, _LEAST_TIMEOUT))
-        job = self.job.model_copy(update={"case": self.job.case.model_copy(update={"timeout": timeout})})
-        conversion, _ = self._convert(job, variant, None)
-        if isinstance(conversion.answer, Failure):
-            outcome = Outcome.of(conversion.answer, "convert", conversion.log)
-        else:
-            outcome, _ = execute_and_judge(self._executor, job, self.spec, variant, conversion)
+        if given:
+            return Run(recipe, variant, judge_variant(self.job, self.spec, variant, given))
+        _, outcome = self.tried(variant, timeout)
         if outcome.verdict is Verdict.TIMEOUT and timeout < self.job.case.timeout:
             raise OutOfTime  # that deadline was ours, not the case's
         return Run(recipe, variant, outcome)
+
+    def tried(self, variant: Variant, timeout: float, past: Past | None = None) -> tuple[Artifact | None, Outcome]:
+        job = self.job.model_copy(update={"case": self.job.case.model_copy(update={"timeout": timeout})})
+        conversion, _ = self._convert(job, variant, None)
+        if isinstance(conversion.answer, Failure):
+            return None, Outcome.of(conversion.answer, "convert", conversion.log)
+        return conversion.answer, execute_and_judge(self._executor, job, self.spec, variant, conversion, past)[0]
+
+    def inspected(self, artifact: Artifact, draw: Draw) -> Execution:
+        return self._executor(Order(artifact, [draw.inputs], self.job.case.timeout, inner=True), FRESH)[0]
 
     def confirmed(self, variant: Variant) -> Outcome:
         """In a fresh process, as a reproducer will be. It runs even when the time is up."""
@@ -109,7 +119,7 @@ class Bench:
         self.conversions += 1
         return convert(self._station, job, self.target, variant, past)
 
-    def _seconds_left(self) -> float:
+    def seconds_left(self) -> float:
         if (left := self._seconds - self.seconds_used) <= 0:
             raise OutOfTime
         return left

@@ -5,18 +5,19 @@ from functools import partial
 from pathlib import Path
 
 from opverify.pipeline.core.errors import OpverifyError
-from opverify.pipeline.diagnose.bench import Bench
+from opverify.pipeline.diagnose.bench import Bench, Executors
 from opverify.pipeline.diagnose.faults import FaultFinder
 from opverify.pipeline.diagnose.layers import with_layers
 from opverify.pipeline.diagnose.progress import Progress, Step
 from opverify.pipeline.diagnose.selection import has_faults_to_find, has_layers_to_list
 from opverify.pipeline.run.cargo import prepared_for_each
-from opverify.pipeline.run.executors import Executor
 from opverify.pipeline.run.station import Station
 from opverify.pipeline.run.verify import Verifier, working_on
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.targets.registry import build_target
+
+_RAN_ELSEWHERE = "It cannot be diagnosed: its outputs were computed elsewhere, so no slice can be run."
 
 
 def diagnose_all(
@@ -41,11 +42,11 @@ def diagnose(
     result: Result,
     folder: Path,
     progress: Progress = lambda _: None,
-    executor: Executor | None = None,
+    executors: Executors | None = None,
 ) -> Result:
     """The result with what `job.diagnosis` asks for. Its verdict never changes, and a failure becomes a note.
 
-    `folder` takes the reproducers, unless the request names another. Without an `executor`, slices run here.
+    `folder` takes the reproducers, unless the request names another. Without `executors`, slices run here.
     """
     if (request := job.diagnosis) is None:
         return result
@@ -57,18 +58,13 @@ def diagnose(
 
     try:
         # A calibration file is for the model's inputs, which a slice does not have.
-        options = {key: value for key, value in spec.options.items() if key != "calibration"}
-        target = build_target(spec.model_copy(update={"options": options}))
-        if not target.runs_here:
-            return result.excused(
-                "It cannot be diagnosed: its outputs were computed elsewhere, so no slice can be run."
-            )
-        if getattr(target, "model", None):
-            return result.excused("It cannot be diagnosed: a converted file cannot be cut. Leave out model= to do so.")
-        if options != spec.options:
+        sliced = spec.model_copy(update={"options": {k: v for k, v in spec.options.items() if k != "calibration"}})
+        if not build_target(sliced).runs_here:
+            return result.excused(_RAN_ELSEWHERE)
+        if sliced != spec:
             result = result.noted("Its slices were calibrated on their own inputs.")
         tell("preparing", 0)
-        bench = partial(Bench, station, executor or station.executor(target), job, spec, target, request.seconds)
+        bench = partial(Bench, station, executors, job, sliced, request.seconds)
         with working_on(station, job):
             cargo = next(cargo for each, cargo in prepared_for_each(station, job) if each == spec)  # as the run's
             if isinstance(cargo, Result):

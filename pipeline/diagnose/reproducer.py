@@ -39,6 +39,7 @@ _HEADLINES = {
     Verdict.IMPRECISE: "loss of precision",
     Verdict.CRASH: "fails on a valid graph",
     Verdict.TIMEOUT: "does not finish",
+    Verdict.UNSUPPORTED: "is declined",
 }
 
 
@@ -55,8 +56,6 @@ class Reproducer:
 
     def write(self, parent: Path) -> Path:
         """The folder's name ends in a hash, so the same fault is written over itself and no other."""
-        if self.target.is_supplied != (self.supplied is not None):
-            raise ValueError("The artifact of a supplied file is needed, and no other.")
         variant, execution, place = self.reduced.variant, self.reduced.outcome.execution, self._draw
         graph, draw = variant.graph, variant.draws[place]
         artifact = self.supplied or Artifact({}, graph.inputs, graph.outputs)

@@ -49,6 +49,7 @@ class Contents:
     allows_float16: bool = False  # it asks for float16 arithmetic where the processor has that
     channels_first: bool = False  # the runtime counts its tensors as NCHW, whatever their axes mean
     left_in_float: bool = False  # we asked the converter to quantise it, and it quantised nothing
+    inner: tuple[str, ...] = ()  # the names of its inner tensors, where the runtime cannot list them
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,8 @@ class Target(ABC):
     conversion_repeats: ClassVar[bool] = False  # the graph, the options and those modules decide it, so it is cached
 
     build: Build = field(default=Build(), kw_only=True, metadata=NO_OPTION)
+    # What it loads is to give its inner tensors after its outputs, if it can. That may stop fusions.
+    inspected: bool = field(default=False, kw_only=True, metadata=NO_OPTION)
 
     @property
     @abstractmethod

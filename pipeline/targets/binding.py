@@ -103,11 +103,12 @@ def as_the_file_takes(artifact: Artifact, port: Port, values: Array, dtype: np.d
     return narrowed(port, values, dtype)
 
 
-def as_the_source_gives(artifact: Artifact, port: Port, values: Array) -> Array:
-    """An output whose scale, if it had one, has been applied."""
-    if "float" in port.dtype and values.dtype.kind in "iu" and artifact.contents.precision == "int8":
-        raise Unsupported(f'The file gives "{port.name}" as {values.dtype}, and does not say on what scale.')
-    return values
+def as_the_source_gives(artifact: Artifact, outputs: Tensors) -> Tensors:
+    """Outputs whose scales, if they had any, have been applied."""
+    for name in (port.name for port in artifact.outputs if "float" in port.dtype and port.name in outputs):
+        if outputs[name].dtype.kind in "iu" and artifact.contents.precision == "int8":
+            raise Unsupported(f'The file gives "{name}" as {outputs[name].dtype}, and does not say on what scale.')
+    return outputs
 
 
 def refuse_lost_nuls(who: str, artifact: Artifact, inputs: Tensors) -> None:

@@ -31,6 +31,7 @@ class Order:
     inputs: Sequence[Tensors]
     timeout: float
     timing: Literal["full", "brief"] | None = None  # of the first inputs, in place of any outputs
+    inner: bool = False  # read the inner tensors too
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Execution:
     failure: Failure | None = None
     log: str = ""
     timing: Timing | None = None
+    inner: tuple[Tensors, ...] = ()  # as `outputs`: by "name#number", in the order of computing, in the file's layout
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def versions(target: Target) -> dict[str, str]:
 
 
 def execute(target: Target, order: Order) -> Execution:
-    artifact = order.artifact
+    artifact, target = order.artifact, replace(target, inspected=True) if order.inner else target
     samples = [artifact.with_unfed(sample, draw) for draw, sample in enumerate(order.inputs)]
     if order.timing:
         timing = time_runs(lambda: load(target, artifact), samples[0], briefly=order.timing == "brief")
@@ -108,9 +110,13 @@ def execute(target: Target, order: Order) -> Execution:
     if loaded.precision != target.declared_precision and not goes_by_the_file:
         used = "float32" if loaded.precision.endswith("-weights") else loaded.precision
         notes += (f"{target.declared_precision} was asked for, but this device computes in {used}.",)
-    return Execution(
-        tuple(outputs), loaded.precision, loaded.device or processor(), notes, dict(loaded.printed), declined
-    )
+    inner: tuple[Tensors, ...] = ()
+    if order.inner:
+        own = {port.name for port in artifact.outputs}
+        inner = tuple({key: each[key] for key in each if key not in own} for each in outputs)
+        outputs = [{key: each[key] for key in each if key in own} for each in outputs]
+    device = loaded.device or processor()
+    return Execution(tuple(outputs), loaded.precision, device, notes, dict(loaded.printed), declined, inner=inner)
 
 
 def load(target: Target, artifact: Artifact) -> Loaded:

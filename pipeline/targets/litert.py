@@ -98,6 +98,7 @@ class LiteRt(FileTarget):
             outputs = bind_outputs(artifact, [Slot(*each) for each in model.outputs])
         else:
             outputs = in_order(artifact.outputs[: len(model.outputs)])
+        outputs |= getattr(model, "inner", {})
 
         def run(tensors: Tensors) -> Tensors:
             nonlocal model
@@ -138,10 +139,10 @@ class LiteRt(FileTarget):
         return partial(converter, calibration=stacks)
 
     def _loaders(self, artifact: Artifact) -> tuple[partial[Any], partial[litert.Model]]:
-        return (
-            partial(litert.interpret, resolver=_RESOLVERS[self.kernels], threads=self.threads),
-            partial(litert.Model, signature=artifact.signature or DEFAULT_SIGNATURE),
-        )
+        more: Any = {"experimental_preserve_all_tensors": True} if self.inspected else {}
+        interpret = partial(litert.interpret, resolver=_RESOLVERS[self.kernels], threads=self.threads, **more)
+        model = litert.Inspected if self.inspected else litert.Model
+        return interpret, partial(model, signature=artifact.signature or DEFAULT_SIGNATURE)
 
     def _precision(self, artifact: Artifact) -> Precision:
         if artifact.contents.left_in_float:

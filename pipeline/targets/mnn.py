@@ -94,7 +94,7 @@ class Mnn(FileTarget):
             raise Unavailable(f"This MNN has no {self.device} back end, and would run on the CPU instead.")
         inputs = bind_inputs(artifact, [Slot(*each) for each in model.inputs])
         # MNN may leave an output's name on an inner tensor, so ask the model which outputs it has.
-        outputs = bind_outputs(artifact, [Slot(*each) for each in model.outputs])
+        outputs = bind_outputs(artifact, [Slot(*each) for each in model.outputs]) | getattr(model, "inner", {})
         if self.device != "cpu":
             self._refuse_fallback({name: inputs[at].shape or () for at, ((name,), _) in enumerate(model.inputs)})
         takes = zip(inputs, model.takes, strict=True)
@@ -130,9 +130,8 @@ class Mnn(FileTarget):
         names = sorted({name for port in artifact.inputs for name in (port.name, port.node)})
         # What came by way of ONNX counts as NCHW whatever its axes mean, and MNN would transpose anything else.
         layout, backend = "NCHW" if artifact.contents.channels_first else "NHWC", self.device.upper()
-        return partial(
-            mnn.Model, backend=backend, precision=mode, threads=self.threads, layout=layout, own_inputs=names
-        )
+        model: type[mnn.Model] = mnn.Inspected if self.inspected else mnn.Model
+        return partial(model, backend=backend, precision=mode, threads=self.threads, layout=layout, own_inputs=names)
 
     def _refuse_fallback(self, shapes: Mapping[str, Shape]) -> None:
         """MNN gives the CPU any op that the device lacks, and a release build logs nothing of that."""

@@ -130,8 +130,9 @@ class OnnxRuntime(FileTarget):
         if not self.with_the_file(self.precision, artifact).startswith("int8"):
             # It would quantise the float weights and biases that stand between a source's own FakeQuant ops.
             config["session.disable_quant_qdq"] = "1"
+        inspected: Any = partial(onnxruntime.Inspected, names=artifact.contents.inner)
         return partial(
-            onnxruntime.Model,
+            inspected if self.inspected else onnxruntime.Model,
             provider=provider,
             provider_options={"use_tf32": "0"} if provider == "cuda" else {},
             options={"intra_op_num_threads": self.threads, **options},
@@ -162,15 +163,14 @@ class OnnxRuntime(FileTarget):
         model = next((adapter(plain) for adapter in self._adapters(artifact)), plain)
         slots = [Slot(*each) for each in model.inputs]
         inputs = bind_inputs(artifact, slots, if_channels_first="If that is meant, add the option layout=NCHW.")
-        outputs = bind_outputs(artifact, [Slot(*each) for each in model.outputs])
+        outputs = bind_outputs(artifact, [Slot(*each) for each in model.outputs]) | getattr(plain, "inner", {})
 
         def run(tensors: Tensors) -> Tensors:
             takes = zip(inputs, model.takes, strict=True)
             fed = model.feed([_fed(artifact, port, tensors[port.name], argument) for port, argument in takes])
             with vendor_errors("ONNX Runtime", _RUN_DECLINES), _text_only("an output"):
                 found = model.run(fed, outputs)
-            gives = (port for port in artifact.outputs if port.name in found)
-            return {port.name: as_the_source_gives(artifact, port, found[port.name]) for port in gives}
+            return as_the_source_gives(artifact, found)
 
         provider = plain.session.get_providers()[0]
         device = None if provider == "CPUExecutionProvider" else provider

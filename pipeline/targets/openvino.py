@@ -117,7 +117,8 @@ class OpenVino(FileTarget):
             config |= {"INFERENCE_NUM_THREADS": self.threads, "ENABLE_CPU_PINNING": False}
         # At any precision, it would quantise what quantised weights multiply, and the cache of an attention.
         no_quantising = {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, "KV_CACHE_PRECISION": hint}
-        return partial(openvino.Model, device=self.device.upper(), config=config, if_known=no_quantising)
+        model: type[openvino.Model] = openvino.Inspected if self.inspected else openvino.Model
+        return partial(model, device=self.device.upper(), config=config, if_known=no_quantising)
 
     def _loaded(self, artifact: Artifact, compiler: partial[openvino.Model]) -> tuple[Loaded, openvino.Model]:
         core, device = openvino.core(), self.device.upper()
@@ -131,6 +132,7 @@ class OpenVino(FileTarget):
         with _errors("OpenVINO"):
             model = compiler(read)
         widened = [name for name, at in outputs.items() if read.output(at).get_element_type().get_type_name() == "bf16"]
+        outputs |= getattr(model, "inner", {})
 
         def run(tensors: Tensors) -> Tensors:
             refuse_lost_nuls("OpenVINO's Python API", artifact, tensors)
@@ -139,8 +141,7 @@ class OpenVino(FileTarget):
             with _errors("OpenVINO"):
                 found = model.run(fed, outputs)
             found |= {name: found[name].astype(numpy_dtype("bfloat16")) for name in widened}
-            gives = (port for port in artifact.outputs if port.name in found)
-            return {port.name: as_the_source_gives(artifact, port, found[port.name]) for port in gives}
+            return as_the_source_gives(artifact, found)
 
         used = model.compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()  # it may ignore a hint
         arithmetic = next((name for name, hint in _HINTS.items() if hint == used), self.precision)

@@ -6,6 +6,7 @@ from dataclasses import MISSING, dataclass, fields, replace
 from fnmatch import fnmatchcase
 from functools import cache
 from importlib.metadata import entry_points
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -13,6 +14,7 @@ from pydantic import PositiveInt, TypeAdapter, ValidationError
 
 from opverify.pipeline.core.errors import InvalidInput, Unavailable, suggest
 from opverify.pipeline.core.host import installed_version
+from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.core.settings import read_settings
 from opverify.pipeline.spec.recipes import Recipe
 from opverify.pipeline.spec.targets import TargetSpec, parse_target, spelled
@@ -104,6 +106,7 @@ def options_of(name: str) -> dict[str, Option]:
 
 
 def build_target(spec: TargetSpec) -> Target:
+    """An empty option, which no user can write, has its default."""
     definition, options = definition_of(spec.name), options_of(spec.name)
     for key in spec.options.keys() - options.keys():
         raise InvalidInput(f'The target {spec.name} has no option "{key}". {suggest(key, options)}')
@@ -114,7 +117,7 @@ def build_target(spec: TargetSpec) -> Target:
     for option in options.values():
         if option.default is MISSING and option.name not in spec.options:
             raise InvalidInput(f"The target {spec.name} needs an option: {spec.name}:{option.name}=...")
-    values: dict[str, Any] = {key: _parsed(spec.name, options[key], text) for key, text in spec.options.items()}
+    values: dict[str, Any] = {key: _parsed(spec.name, options[key], text) for key, text in spec.options.items() if text}
     if spec.version and (isinstance(definition, Recipe) or not definition.runtime_packages):
         raise InvalidInput(f"{spec.name} is no Python package, so no version of it can be installed. Leave it out.")
     if isinstance(definition, Recipe):
@@ -127,6 +130,18 @@ def build_target(spec: TargetSpec) -> Target:
     if isinstance(target, FileTarget) and target.is_supplied:
         target = replace(target, given=tuple(sorted(values)))
     return replace(target, build=Build(spec.version if pinned else None, python)) if pinned or python else target
+
+
+def converting_anew(spec: TargetSpec, precision: Precision) -> TargetSpec:
+    """For a supplied file: the target that makes its own, at the file's precision if it has options for that."""
+    options = options_of(spec.name)
+    own = spec.options | {key: "" for key in ("model", "layout", "calibration") if key in options}  # an alias's too
+    keys = [key for key in ("precision", "weights") if key in options]
+    ways = [own, *(own | dict(zip(keys, way, strict=True)) for way in product(*(options[key].choices for key in keys)))]
+    specs = [spec.model_copy(update={"options": each}) for each in ways]
+    found = next((each for each in specs if build_target(each).declared_precision == precision), specs[0])
+    name = "@".join(filter(None, (spec.name, spec.version)))
+    return found.model_copy(update={"text": spelled(name, {key: text for key, text in found.options.items() if text})})
 
 
 def canonical_spec(spec: TargetSpec) -> str:

@@ -108,6 +108,22 @@ def test_a_finding_of_a_healthy_device_stands_and_is_diagnosed_on_its_class(lab,
     assert (logged["run"], logged["case_id"]) == (run_id, result["case_id"])
 
 
+@pytest.mark.parametrize(("is_stale", "held"), [(True, "model.mnn"), (False, "model.pb")])
+def test_a_supplied_file_is_diagnosed_on_its_device(lab, device, tmp_path, is_stale, held):
+    from tests.pipeline.diagnose.test_supplied import SHAPE, layer, lrn, network, to_mnn, write_graph
+
+    device(f"board-{is_stale}")
+    old, source = (network([3]), network()) if is_stale else (network(squash=lrn),) * 2
+    to_mnn(write_graph(tmp_path / "old.pb", old, x=SHAPE), str(tmp_path / "m.mnn"), "--fp16")
+    model = lab.upload("new.pb", write_graph(tmp_path / "new.pb", source, x=SHAPE).read_bytes())
+    target = f"mnn:model={lab.upload('m.mnn', (tmp_path / 'm.mnn').read_bytes())}"
+    suite = {"targets": [target], "cases": [{"model": model, "draws": 1}]}
+    (result,) = lab.results(lab.submit(suite, device=f"board-{is_stale}", diagnose="true"))
+    assert set(result["culprits"]) == (layer(3) if is_stale else {"l2/squash"}), result["notes"]
+    with urlopen(Request(lab.url + result["reproducers"][0], headers={"Authorization": f"Bearer {lab.token}"})) as file:
+        assert held in zipfile.ZipFile(BytesIO(file.read())).namelist()
+
+
 @pytest.mark.parametrize(("turns", "repeated"), [("x", False), ("xx", True)])
 def test_a_devices_finding_is_converted_again_and_returns_to_that_device(lab, device, turns, repeated):
     first, second = device(f"first-{turns}"), device(f"second-{turns}")

@@ -2,12 +2,13 @@
 
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from opverify.pipeline.core.errors import Unsupported
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
+from opverify.pipeline.targets.onnxruntime import OnnxRuntime
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,19 @@ class Planted(Target):
             return {name: np.asarray(values) for name, values in results.items()}
 
         return Loaded(run, "float32")
+
+
+@dataclass(frozen=True)
+class Fusing(OnnxRuntime):
+    """It gets a supplied file wrong, but not while its inner tensors are read."""
+
+    name = "fusing"
+
+    def load(self, artifact):
+        loaded = super().load(artifact)
+        if self.inspected or not artifact.supplied:
+            return loaded
+        return replace(loaded, run=lambda tensors: {name: each + 1 for name, each in loaded.run(tensors).items()})
 
 
 def _among(listed, names):

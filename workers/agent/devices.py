@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from opverify.pipeline.run.station import Station
 from opverify.pipeline.sandbox.past import FRESH, Past
 from opverify.pipeline.spec.jobs import Job
+from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.targets.halves import Execution, Order
 from opverify.pipeline.targets.registry import build_target
 from opverify.workers.agent.canary import pack_canary, unpack_canary
@@ -25,11 +26,13 @@ class OnDevice:
     workspace: Workspace
     station: Station
     job: Job
+    spec: TargetSpec  # a diagnosis may change the job's
 
     def __call__(self, order: Order, past: Past | None = None) -> tuple[Execution, Past]:
+        job = self.job.model_copy(update={"targets": (self.spec,)})
         with Parcel(path := self.workspace.new_file(), "w") as parcel:
-            parcel.put(_SLICE, Slice(self.job, order, secrets.token_hex(8)))
-            pack_canary(self.station, self.job.targets[0], parcel)
+            parcel.put(_SLICE, Slice(job, order, secrets.token_hex(8)))
+            pack_canary(self.station, self.spec, parcel)
         if (answered := self.workspace.ask_a_device(path)) is None:
             need = self.workspace.lease.need.then(Step.SLICE)
             raise NoDevice(f"No worker {need.wording} that would run its slices.")

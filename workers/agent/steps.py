@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
+from functools import partial
 
 from opverify.pipeline.core.documents import to_document
 from opverify.pipeline.core.errors import InvalidInput, OpverifyError, Unavailable
@@ -96,8 +97,8 @@ def _diagnose(workspace: Workspace, station: Station) -> Iterator[Result]:
     assert lease.finding
     try:
         job = workspace.local(lease.jobs[0])
-        device = OnDevice(workspace, station, job) if lease.need.uses_a_device else None
-        result = diagnose(station, job, lease.finding, workspace.folder / "reproducers", executor=device)
+        device = partial(OnDevice, workspace, station, job) if lease.need.uses_a_device else None
+        result = diagnose(station, job, lease.finding, workspace.folder / "reproducers", executors=device)
         if not device:
             result = _noting_upgrades(result, station.children.runtime_of(build_target(job.targets[0])).versions)
         yield with_reproducers_deposited(result, workspace)

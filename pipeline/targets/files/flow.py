@@ -21,6 +21,7 @@ class Entry:
     keeps_state: bool = False
     allows_float16: bool = False
     channels_first: bool = False
+    inner: tuple[str, ...] = ()
 
     def bounded_inputs(self) -> tuple[Slot, ...]:
         readers = readers_in(self.flow)
@@ -60,6 +61,10 @@ def reached(starts: Iterable[Key], following: Callable[[Key], Iterable[Key]]) ->
         seen |= fresh
         waiting += fresh
     return seen
+
+
+def varying_in(flow: Flow) -> set[Key]:
+    return reached((key for key, value in flow.items() if value.role is Role.INPUT), readers_in(flow).__getitem__)
 
 
 def _bounds(flow: Flow, readers: Mapping[Key, list[Key]], start: Key) -> Bounds | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from opverify.pipeline.core.flow import Key, Role, Value, role_of
 from opverify.pipeline.targets.base import Scale, Slot
-from opverify.pipeline.targets.files.flow import Entry
+from opverify.pipeline.targets.files.flow import Entry, varying_in
 
 _MOVES = (
     *("Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Slice", "Split", "Gather", "Pad"),
@@ -28,6 +28,7 @@ def read_onnx(data: bytes) -> Mapping[str, Entry]:
 
     try:
         model = onnx.load_model_from_string(data)
+        names = [name for node in model.graph.node for name in node.output]
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)
         graph = onnx.shape_inference.infer_shapes(model).graph
@@ -41,7 +42,8 @@ def read_onnx(data: bytes) -> Mapping[str, Entry]:
     for key, slot in inputs.items():
         if scale := scales.get(slot.names[0]):
             reader.flow[key] = Value(Role.INPUT, scale.dtype, quantised=True, bounds=scale.bounds)
-    return {"": Entry(reader.flow, inputs, scales)}
+    inner = varying_in(reader.flow) - {keys.get(each.name) for each in graph.output}
+    return {"": Entry(reader.flow, inputs, scales, inner=tuple(name for name in names if keys.get(name) in inner))}
 
 
 class _Reader:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from opverify.pipeline.core.flow import Flow, Key, Role, Value
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.targets.base import coarsest
-from opverify.pipeline.targets.files.flow import reached, readers_in
+from opverify.pipeline.targets.files.flow import reached, varying_in
 
 _WIDE, _QUANTISED = "wide", "quantised"
 _FLOATS = {"float64": _WIDE, "float32": _WIDE, "float16": "float16", "bfloat16": "bfloat16"}
@@ -48,8 +48,7 @@ def possible_precisions(file: Flow) -> set[Precision]:
 
 class _Census:
     def __init__(self, flow: Flow) -> None:
-        readers = readers_in(flow)
-        varying = reached((key for key, value in flow.items() if value.role is Role.INPUT), readers.__getitem__)
+        varying = varying_in(flow)
         fixed = {key: value for key, value in flow.items() if key not in varying}
         kinds = (*_JUDGED_AS, _WIDE)
 

@@ -61,7 +61,7 @@ class FileTarget(Target):
             entry = entries[chosen_signature(entries, graph.signature)]
             rounding = added_rounding(entry.flow, format_of(graph).front_end().thaw(graph).flow())
             facts = entry.scales, entry.keeps_state, entry.allows_float16, entry.channels_first
-            contents = Contents(rounding.precision, rounding.found, *facts)
+            contents = Contents(rounding.precision, rounding.found, *facts, inner=entry.inner)
         return Artifact(
             files, graph.inputs, graph.outputs, True, graph.signature, graph.stateful, contents, graph.unfed
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opverify.pipeline.targets.vendors import Array, Files, Slot, Wanted
+from opverify.pipeline.targets.vendors import Array, Files, Slot, Wanted, numbered
 
 
 def convert(
@@ -30,11 +30,11 @@ def convert(
     return {"model.tflite": converter.convert()}
 
 
-def interpret(files: Files, resolver: str, threads: int) -> Any:
+def interpret(files: Files, resolver: str, threads: int, **options: bool) -> Any:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     model, kernels = files["model.tflite"], OpResolverType[resolver]
-    return Interpreter(model_content=model, num_threads=threads, experimental_op_resolver_type=kernels)
+    return Interpreter(model_content=model, num_threads=threads, experimental_op_resolver_type=kernels, **options)
 
 
 class Model:
@@ -80,6 +80,20 @@ class Model:
             values = np.zeros(shape, details["dtype"])
         step, zero = details["quantization"]
         return np.asarray((values.astype(np.float32) - zero) * np.float32(step)) if step else values
+
+
+class Inspected(Model):
+    """Its interpreter must preserve all tensors."""
+
+    def __init__(self, interpreter: Any, signature: str) -> None:
+        super().__init__(interpreter, signature)
+        tensors = interpreter.get_tensor_details(self.subgraph)
+        if not self.subgraph:  # it lists the nodes of no other, whose weights therefore come along
+            by_index, nodes = {each["index"]: each for each in tensors}, range(self.native.NumNodes())
+            tensors = [by_index[index] for node in nodes for index in self.native.NodeOutputs(node)]
+        tensors = [each for each in tensors if np.issubdtype(each["dtype"], np.number)]
+        self.inner = numbered((each["name"].partition(";")[0] for each in tensors), len(self.gives))
+        self.gives += tensors
 
 
 def slot(details: Any) -> Slot:

@@ -1,12 +1,13 @@
 """MNN's converter and its Module API."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from opverify.pipeline.targets.vendors import Array, Files, Shape, Slot, Wanted
+from opverify.pipeline.targets.vendors import Array, Files, Shape, Slot, Wanted, numbered
 
 
 class NoResult(Exception):
@@ -32,12 +33,13 @@ class Model:
         for name, content in files.items():
             Path(name).write_bytes(content)
         options = {"backend": getattr(expr.Backend, backend), "precision_mode": getattr(expr.PrecisionMode, precision)}
-        self.module = nn.load_module_from_file("model.mnn", [], [], thread_num=threads, **options)
+        self.load = partial(nn.load_module_from_file, "model.mnn", thread_num=threads, **options)
+        self.module = self.load([], [])
         info = self.module.get_info()
         if strays := set(info["inputNames"]).intersection(info["outputNames"]).difference(own_inputs):
             # The converter can leave inputs of its own behind that are connected to nothing.
             kept = ([name for name in info[role] if name not in strays] for role in ("inputNames", "outputNames"))
-            self.module = nn.load_module_from_file("model.mnn", *kept, thread_num=threads, **options)
+            self.module = self.load(*kept)
             info = self.module.get_info()
         self.layout, self.takes = getattr(expr, layout), info["inputs"]
         self.inputs: list[Slot] = [((name,), self.shape(place)) for place, name in enumerate(info["inputNames"])]
@@ -85,6 +87,17 @@ class Model:
         if variable.size == 0:
             return np.zeros(variable.shape, np.float32)
         return np.array(variable.read()).reshape(variable.shape)
+
+
+class Inspected(Model):
+    def __init__(self, files: Files, **options: Any) -> None:
+        from MNN import expr
+
+        super().__init__(files, **options)
+        inputs, outputs = ([name for (name,), _ in slots] for slots in (self.inputs, self.outputs))
+        computed = (each.name for each in expr.load_as_list("model.mnn") if each.inputs)
+        names = [name for name in computed if name and name not in outputs]
+        self.module, self.inner = self.load(inputs, outputs + names), numbered(names, len(outputs))
 
 
 def placed_ops(config: Mapping[str, object], shapes: Mapping[str, Shape]) -> list[tuple[str, bool]]:

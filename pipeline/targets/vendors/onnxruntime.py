@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opverify.pipeline.targets.vendors import Array, Files, Shape, Slot, Wanted
+from opverify.pipeline.targets.vendors import Array, Files, Shape, Slot, Wanted, numbered
 
 
 def convert(files: Files, inputs: Sequence[str], outputs: Sequence[str], opset: int, float16: bool) -> Files:
@@ -97,6 +97,21 @@ class Model:
         return {key: np.asarray(results[place]) for key, place in wanted.items()}
 
 
+class Inspected(Model):
+    def __init__(self, files: Files, names: Sequence[str], **options: Any) -> None:
+        # More of ModelProto.graph.output.name, which protobuf merges in. A device's host has no onnx to edit it with.
+        outputs = b"".join(proto_field(12, proto_field(1, name.encode())) for name in names)
+        super().__init__({"model.onnx": files["model.onnx"] + proto_field(7, outputs)}, **options)
+        del self.outputs[len(self.outputs) - len(names) :]
+        places = numbered(names, len(self.outputs)).items()
+        self.inner = {key: place for key, place in places if self.gives[place].type.startswith("tensor")}
+
+
+def proto_field(number: int, content: bytes) -> bytes:
+    length = (len(content) >> shift & 127 | 128 for shift in (0, 7, 14, 21))
+    return bytes([number << 3 | 2, *length, 0]) + content
+
+
 class Adapted:
     """A model whose inputs and outputs are quantised, or have their channels first, where the source's are not."""
 
@@ -126,7 +141,7 @@ class Adapted:
     def run(self, fed: Mapping[str, Array], wanted: Wanted) -> dict[str, Array]:
         results = self.model.run(fed, wanted)
         for key, values in results.items():
-            dtype, shape = self.source[key]
+            dtype, shape = self.source.get(key, ("", None))
             if "float" in dtype and (scale := self.scales.get(self.model.gives[wanted[key]].name)):
                 values = np.asarray((values.astype(np.float32) - scale[1]) * np.float32(scale[0]))
             # tf2onnx moves the channels of inputs and of outputs separately, so the shape must show that it did.

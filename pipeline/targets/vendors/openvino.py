@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opverify.pipeline.targets.vendors import Array, Files, Slot, Wanted
+from opverify.pipeline.targets.vendors import Array, Files, Slot, Wanted, numbered
 
 
 @cache
@@ -57,6 +57,17 @@ class Model:
     def run(self, fed: list[Any], wanted: Wanted) -> dict[str, Array]:
         self.request.infer(fed)
         return {key: values_of(self.request.get_output_tensor(place)) for key, place in wanted.items()}
+
+
+class Inspected(Model):
+    def __init__(self, model: Any, **options: Any) -> None:
+        first, varying = len(model.outputs), {each.get_name() for each in model.get_parameters()}
+        for node in model.get_ordered_ops():
+            if any(each.get_node().get_name() in varying for each in node.input_values()):
+                varying.add(node.get_name())
+                model.add_outputs([] if node.get_type_name() in ("Result", "Assign") else node.outputs())
+        self.inner = numbered((min(each.get_names(), default="") for each in model.outputs[first:]), first)
+        super().__init__(model, **options)
 
 
 def slots(ends: Any) -> list[Slot]:

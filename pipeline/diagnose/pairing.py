@@ -1,0 +1,149 @@
+"""Pair a file's inner tensors with its source's. It runs in the reference's child.
+
+The source goes on from the file's own values of each tensor that is paired, so no fault hides the partners behind it.
+Names only say what to try first: converters lose them, and leave them on other tensors.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.tensors import Array, Tensors, plain_name
+from opverify.pipeline.diagnose.slices import Survey, recipe_for
+from opverify.pipeline.frontends.nodes import producer
+from opverify.pipeline.frontends.registry import format_of
+
+_AHEAD = 32  # parts; more than a converter fuses
+_SAMPLE = 2048
+_AKIN = 0.5  # unrelated values are further apart
+_MOST_GUESSES, _MOST_IN_VAIN = 32, 6  # for one tensor; and searches, since a retrained model has no sound layer
+
+
+@dataclass(frozen=True)
+class Pair:
+    values: Array  # the file's, in the source's layout
+    altered: bool = False  # the file also has the right values, and changes them before they are read
+
+
+@dataclass(frozen=True)
+class _View:
+    """A tensor of the file, as it is or with its channels last."""
+
+    name: str
+    place: int
+    values: Array
+    sample: Array
+
+
+def pair(survey: Survey, inner: Tensors, rounding: float, seconds: float) -> dict[str, Pair]:
+    """By the source's tensor. `rounding` is the distance within which two tensors are the same."""
+    anatomy, pairing, end = survey.anatomy, _Pairing(survey, inner, rounding), time.monotonic() + seconds
+    pending, in_vain = list(range(len(anatomy.parts))), 0
+    with suppress(InvalidInput):  # the file's values may be no indices
+        while (window := pending[:_AHEAD]) and time.monotonic() < end:
+            values = next(pairing.computed(window))
+            pairing.known |= values
+            if not (found := pairing.matches(values, rounding)) and in_vain < _MOST_IN_VAIN:
+                found = pairing.guess(window, values)
+                in_vain += not found
+            done = set(window[: _AHEAD // 2])
+            for tensor, view in list((found or pairing.matches(values, _AKIN)).items())[:1]:
+                pairing.adopt(tensor, view)
+                done = anatomy.upstream([anatomy.part_of[producer(tensor)]])
+            pending = [index for index in pending if index not in done]
+    return pairing.pairs
+
+
+class _Pairing:
+    def __init__(self, survey: Survey, inner: Tensors, rounding: float) -> None:
+        self._survey, self._rounding, self._place = survey, rounding, 0
+        self._views: dict[int, list[_View]] = {}  # by size
+        self.known, self.pairs = dict(survey.values), dict[str, Pair]()
+        for place, (key, values) in enumerate(inner.items()):
+            for each in (values, *([np.moveaxis(values, 1, -1)] if values.ndim > 2 else ())):
+                if _is_telling(each):
+                    view = _View(plain_name(key.rpartition("#")[0]), place, each, _sample(each))
+                    self._views.setdefault(each.size, []).append(view)
+
+    def adopt(self, tensor: str, view: _View) -> None:
+        self.known[tensor], self._place = _like(view, self.known[tensor]), view.place
+        self.pairs[tensor] = Pair(self.known[tensor], altered=tensor in self.pairs)
+
+    def computed(self, parts: Sequence[int], tensor: str = "", guesses: Sequence[_View] = ()) -> Iterator[Tensors]:
+        """What the parts give: once, or for each guess at a tensor that they read."""
+        shown = [each for index in parts for each in self._survey.anatomy.parts[index].gives]
+        recipe = recipe_for(self._survey, parts, shown=shown)
+        fed, front_end = {each: self.known[each] for each in recipe.inputs}, format_of(recipe.frame).front_end()
+        graph, inputs = front_end.assemble(recipe.frame, recipe.nodes, fed, recipe.constants, recipe.outputs)
+        guessed = [name for name, each in inputs.items() if each is fed.get(tensor)]
+        with graph.reference() as reference:
+            for other in [{name: _like(view, fed[tensor]) for name in guessed} for view in guesses] or [{}]:
+                results = reference.run({**inputs, **other})[0]
+                yield {each: results[name] for name, each in recipe.outputs.items()}
+
+    def matches(self, values: Tensors, within: float, beside: _View | None = None) -> dict[str, _View]:
+        """In the order of `values`. Where tensors are much alike the file's is the last, as after a fusion."""
+        before = {each: self.known[each] for each in list(self.pairs)[-_AHEAD:]}
+        ours = {name: (each, _sample(each)) for name, each in {**before, **values}.items() if _is_telling(each)}
+        found: dict[str, tuple[float, _View]] = {}
+        for size in {each.size for each, _ in ours.values()}:
+            names = [name for name, (each, _) in ours.items() if each.size == size]
+            samples = np.stack([ours[name][1] for name in names])
+            for view in self._views.get(size, ()):
+                distances = _distance(samples, view.sample)
+                alike = np.flatnonzero(distances <= min(2 * distances.min(), within))
+                if alike.size and not (beside and np.array_equal(view.sample, beside.sample)):
+                    best = max(alike, key=lambda at: (ours[names[at]][0].shape == view.values.shape, at))
+                    if distances[best] < found.get(names[best], (np.inf,))[0]:
+                        found[names[best]] = distances[best], view
+        return {name: found[name][1] for name in values if name in found}
+
+    def guess(self, window: Sequence[int], values: Tensors) -> dict[str, _View]:
+        """The tensor of the file that, in the place of one of the source's, makes the most of what follows match."""
+        anatomy, best, most, reach = self._survey.anatomy, {}, 1, len(self._survey.anatomy.parts)
+        read = [each for each in anatomy.parts[window[0]].reads if each in self.pairs and not self.pairs[each].altered]
+        for tensor in [*(each for each in read if anatomy.readers[each] <= set(window)), *values][: _AHEAD // 2]:
+            if anatomy.part_of[producer(tensor)] > reach:  # that would be another fault
+                break
+            after = anatomy.readers[tensor].intersection(window)
+            for index in window:
+                after |= {index} if anatomy.producers([index]) & after else set()
+            views = self._likeliest(tensor) if after and _is_telling(self.known[tensor]) else []
+            with suppress(InvalidInput):
+                for view, results in zip(views, self.computed(sorted(after), tensor, views), strict=False):
+                    found = [anatomy.part_of[producer(each)] for each in self.matches(results, self._rounding, view)]
+                    if len(found) > most or (len(found) == most and tensor not in best):  # the later clears less
+                        best, most, reach = {tensor: view}, len(found), max(found)
+        return best
+
+    def _likeliest(self, tensor: str) -> list[_View]:
+        def rank(view: _View) -> tuple[bool, bool, int]:
+            is_far = bool(_distance(sample, view.sample) > _AKIN)
+            return view.name != plain_name(tensor), is_far, abs(view.place - self._place)
+
+        sample = _sample(self.known[tensor])
+        views = sorted(self._views.get(self.known[tensor].size, []), key=rank)
+        return list({view.sample.tobytes(): view for view in views}.values())[:_MOST_GUESSES]
+
+
+def _like(view: _View, values: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return view.values.reshape(values.shape).astype(values.dtype)
+
+
+def _is_telling(values: Array) -> bool:
+    return values.dtype.kind not in "OSUc" and values.size > 1 and bool((values != values.flat[0]).any())
+
+
+def _sample(values: Array) -> Array:
+    places = np.random.default_rng(0).integers(values.size, size=_SAMPLE) if values.size > _SAMPLE else slice(None)
+    return np.nan_to_num(values.flat[places].astype(np.float64), nan=0, posinf=0, neginf=0)
+
+
+def _distance(expected: Array, actual: Array) -> Array:
+    """As a share of the expected values' size, along the last axis."""
+    return np.asarray(np.linalg.norm(expected - actual, axis=-1) / (np.linalg.norm(expected, axis=-1) + 1e-300))
