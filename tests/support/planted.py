@@ -76,6 +76,15 @@ class Fusing(OnnxRuntime):
         return replace(loaded, run=lambda tensors: {name: each + 1 for name, each in loaded.run(tensors).items()})
 
 
+def can_import(module: str) -> bool:
+    """For a sandbox child."""
+    try:
+        __import__(module)
+    except ModuleNotFoundError:
+        return False
+    return True
+
+
 def _among(listed, names):
     return [name for name in listed.split("+") if name in names]
 

@@ -10,10 +10,13 @@ import tensorflow as tf
 
 from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.core.host import has_float16_arithmetic, installed_version, processor
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.run.plan import read_target
+from opverify.pipeline.run.verify import Verifier
 from opverify.pipeline.targets import halves
 from opverify.pipeline.targets.mnn import Mnn
 from opverify.pipeline.targets.registry import TARGETS
+from tests.support.planted import can_import
 from tests.support.verifying import write_arrays, write_graph
 
 WEIGHTS = np.random.default_rng(0).normal(size=(64, 32)).astype("float32")
@@ -105,10 +108,13 @@ def test_a_missing_runtime_names_its_extra(monkeypatch):
         halves.load(Mnn(), None)
 
 
-def test_no_runtime_can_report_usage(warm_verifier):
-    for module in ("openvino_telemetry", "MNN.tools"):
-        with pytest.raises(Unavailable, match="ModuleNotFoundError"):
-            warm_verifier.slots[0].with_tensorflow(__import__, module, timeout=60)
+def test_no_runtime_can_report_usage(tmp_path, monkeypatch):
+    def imports(station, module):
+        yield station.children.ask_reference(can_import, module, timeout=60)
+
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
+    with Verifier(Settings(home=tmp_path), slots=1) as verifier:
+        assert list(verifier.at_stations(["json", "openvino_telemetry", "MNN.tools"], imports)) == [True, False, False]
 
 
 def save(folder, factor):
