@@ -5,12 +5,16 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # Without compiled bytecode, TensorFlow takes twice as long to import.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraints constraints.txt
 
-.PHONY: demo test benchmark lint format constraints
+.PHONY: demo quick test benchmark lint format constraints
 
 demo: $(VENV)/.runtimes
 	$(BIN)/python examples/demo/make_models.py
 	$(BIN)/opverify run examples/demo/suite.yaml --diagnose --html build/demo.html
 	@echo "To see this run in the web app: $(BIN)/opverify serve"
+
+quick: $(VENV)/.development
+	scripts/install-test-programs
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -k 'not postgresql' @tests/quick.txt
 
 test: $(VENV)/.development
 	scripts/install-test-programs

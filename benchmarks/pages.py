@@ -108,7 +108,7 @@ def night(version: str, *, changed: bool, pin: str = "") -> Iterator[Result]:
             timing = Timing(1, 1, chance.lognormvariate(0, TIMING_NOISE), 0.01, 100, {})
             details = {"outputs": outputs, "environment": environment, "timing": timing, "repeated": fails or None}
             log = chance.randbytes(2500 if fails else 100).hex()
-            yield Result.of(job, target, verdict, message, log=log, **details)
+            yield Result.of(job, target, verdict, message, cause=outputs[0].cause, log=log, **details)
 
 
 def begin(store: Store, results: Sequence[Result]) -> int:
