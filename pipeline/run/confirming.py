@@ -68,6 +68,19 @@ def settled(convert: Convert, execute: Execute) -> Outcome:
     return course.outcome
 
 
+def with_a_spare(course: Course, spare: Conversion, execute: Execute) -> Course:
+    """Where the second conversion was made and executed unasked, what it shows counts even if the first passed."""
+    first = after_executing(course, execute)
+    second = after_executing(
+        after_converting(Course() if first.is_settled else first, lambda _: (spare, FRESH)), execute
+    )
+    if not first.is_settled:
+        return second
+    if first.outcome and second.outcome and second.outcome.verdict.is_finding:
+        return Course(outcome=_weighed(second.outcome, first.outcome), is_settled=True)
+    return first
+
+
 def _from_a_fresh_process(seen: Outcome, past: Past, again: Callable[[Past], Outcome]) -> Outcome:
     for tries in range(_FRESH_TRIES):
         if (fresh := again(FRESH)).verdict is Verdict.ERROR:

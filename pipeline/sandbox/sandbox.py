@@ -69,8 +69,8 @@ class Sandbox:
         self, function: Callable[[*Arguments], Answer], *arguments: *Arguments, timeout: float, remembered: bool = False
     ) -> Answer:
         """Return what the function returns, or raise an OpverifyError: its own, or one for how the child ended."""
-        request = wire.request_for(function, arguments)
-        answer: Answer = wire.read_answer(function, self._ask(request, timeout, remembered))
+        reply = self._ask(wire.request_for(function, arguments), timeout, remembered)
+        answer: Answer = wire.read_answer(function, reply)
         return answer
 
     def relive(self, past: Past, timeout: float) -> None:

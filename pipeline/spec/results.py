@@ -109,10 +109,6 @@ class Result(Record):
         return None if package == "opverify" else version
 
     @property
-    def is_unconfirmed(self) -> bool:
-        return self.verdict.is_finding and self.repeated is None
-
-    @property
     def fails_the_run(self) -> bool:
         return self.verdict.is_finding and self.known_issue is None
 

@@ -17,8 +17,11 @@ from sqlalchemy import MetaData, delete, insert, select, text
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.run.bundles import from_0_1_0
 from opverify.pipeline.run.bundles.judging import judge_bundle
+from opverify.pipeline.run.judgement import Outcome
 from opverify.pipeline.spec.findings import likely_cause
+from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.backups import restore_backup
 from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.engines import connect, database_url
@@ -172,6 +175,24 @@ def test_such_a_bundle_brings_its_findings_home(release, tmp_path, record, verdi
     (result,) = judge_bundle(tmp_path / "r.zip", release / "home", lambda plan: plan)[1]
     assert (result.verdict, result.repeated) == (verdict, None)
     assert cause in likely_cause(result)
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_such_a_bundle_keeps_a_case_that_did_not_convert_under_any_python(release, by_name):
+    """Python 3.11.2 pickles a member of an enum by its name, and later ones by its value."""
+
+    class Declined:
+        def __reduce__(self):
+            return (getattr, (Verdict, "UNSUPPORTED")) if by_name else (Verdict, ("unsupported",))
+
+    file = next(release.glob("home/bundles/*/0"))
+    kept = from_0_1_0._load(file) | {"unconverted": {"000000-0-0": Outcome(Declined(), "It declines.", "convert")}}
+    kept["targets"] = []
+    file.write_bytes(pickle.dumps(kept))
+    with zipfile.ZipFile(release / "bundle-results.zip") as full, zipfile.ZipFile(release / "r.zip", "w") as empty:
+        empty.writestr("bundle.json", full.read("bundle.json"))
+    (result,) = judge_bundle(release / "r.zip", release / "home", lambda plan: plan)[1]
+    assert (result.verdict, result.message) == ("unsupported", "It declines.")
 
 
 def test_a_pickle_in_the_place_of_such_a_bundles_plan_runs_nothing(release, tmp_path):

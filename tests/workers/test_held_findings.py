@@ -1,5 +1,6 @@
 """A device's finding waits for its second conversion, and is never lost on the way."""
 
+import threading
 from datetime import timedelta
 
 import pytest
@@ -9,10 +10,12 @@ from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import database_time
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.tables import BatchRow
+from opverify.workers.agent.reporter import Reporter
 from opverify.workers.protocol.routing import Placement, Step
 from opverify.workers.queue.batches import submit_run
 from opverify.workers.queue.control import cancel_run
-from opverify.workers.queue.coordinator import Coordinator
+from opverify.workers.queue.coordinator import MOST_LOSSES, Coordinator
+from tests.support.servers import wait_until
 from tests.support.stores import a_job, a_ledger, a_plan, a_worker, results_of
 
 RIGHT, WRONG = a_job("right", ["mnn"]), a_job("wrong", ["mnn"])
@@ -21,7 +24,8 @@ PARCEL = "0" * 64
 
 @pytest.fixture
 def ledger(store):
-    return a_ledger(store, a_worker("cpu"), a_worker("board", is_device=True), a_worker("other", is_device=True))
+    boards = (a_worker(name, is_device=True, device_class="Board") for name in ("board", "other"))
+    return a_ledger(store, a_worker("cpu"), *boards)
 
 
 @pytest.fixture
@@ -73,3 +77,21 @@ def test_it_waits_only_a_little_for_a_device_that_has_gone(store, ledger, on_the
     assert recorded(store) == []
     let_pass(store, minutes=3)
     assert recorded(store) == [("mismatch", "first", None)]
+
+
+def test_a_batch_that_kills_its_device_after_a_finding_is_given_up(store, ledger, on_the_board):
+    for _ in range(MOST_LOSSES):
+        with store.writing() as session:
+            session.execute(update(BatchRow).values(lease_until=database_time(session) - timedelta(seconds=1)))
+        Coordinator(store, None, wait_seconds=600).step()
+        if lease := ledger.claim("board", None):
+            ledger.report(lease.ticket, results_of([WRONG], Verdict.MISMATCH, "first"))
+    assert recorded(store) == [("mismatch", "first", None)]
+
+
+def test_heartbeats_go_on_while_it_is_sent_back(store, ledger, on_the_board, monkeypatch):
+    lease, reports, report = on_the_board.model_copy(update={"jobs": (WRONG,), "seconds": 0.2}), [], ledger.report
+    monkeypatch.setattr(ledger, "report", lambda ticket, results: reports.append(results) or report(ticket, results))
+    with Reporter(ledger, lease, threading.Event(), on_lost=lambda: None) as reporter:
+        reporter.add(*results_of([WRONG], Verdict.MISMATCH))
+        wait_until(lambda: any(reports) and not reports[-1], "a heartbeat after the finding", seconds=20)

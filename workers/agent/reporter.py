@@ -67,7 +67,7 @@ class Reporter:
         results = self._unsent[:]
         held = self._ledger.report(self._lease.ticket, results)
         del self._unsent[: len(results)]
-        self._sent += len(results)
+        self._sent += sum(not self._lease.need.holds_back(result) for result in results)
         self.in_touch = True
         if not held:
             self._lose()

@@ -78,7 +78,8 @@ class Slot:
                     if reporter.interrupted or result.verdict is not Verdict.PASS:
                         self._stop_if_unfit(reporter)
                     reporter.add(self._as_recorded(workspace.as_the_user_knows_it(result), lease, reporter))
-                    to_do.discard((result.case, result.target))
+                    if not lease.need.holds_back(result):
+                        to_do.discard((result.case, result.target))
                 if to_do or workspace.left:
                     self._stop_if_unfit(reporter)
                 return partial(self._ledger.forward, lease.ticket, workspace.left) if workspace.left else None

@@ -75,7 +75,7 @@ def _execute(workspace: Workspace, station: Station) -> Iterator[Result]:
             canary.check(station)
         for job in workspace.lease.jobs:
             cargo, result = execute_here(station, workspace.local_targets(job), _take(workspace, parcel, job))
-            if result.is_unconfirmed:
+            if workspace.lease.need.holds_back(result):
                 returned.put(_key(job), Shipment(cargo, tuple(workspace.folders)))
             if canary and result.verdict is not Verdict.PASS:  # only a healthy device may say so
                 canary.check(station)

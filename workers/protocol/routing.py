@@ -9,7 +9,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator
 
-from opverify.pipeline.spec.results import Record
+from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.targets import TargetSpec, parse_target, spelled
 
 ANY_DEVICE = "any"
@@ -146,6 +146,10 @@ class Need(Record):
     def uses_a_device(self) -> bool:
         """Whether the worker that takes it leaves execution to another."""
         return self.step is Step.CONVERT or (self.step is Step.DIAGNOSE and self.placement.device is not None)
+
+    def holds_back(self, result: Result) -> bool:
+        """Whether the result is only how its case stands until a second conversion."""
+        return self.step is Step.EXECUTE and result.verdict.is_finding and result.repeated is None
 
     def then(self, step: Step) -> "Need":
         return Need(step=step, targets=self.targets, placement=self.placement)

@@ -64,16 +64,18 @@ class LockedBatch:
             if self.row.diagnose_at and self.row.state is BatchState.LEASED:
                 self.row.diagnose_at = to_document(where_it_ran(self._session, self.row))
         write_places(self.row, places)
-        self.row.losses = 0  # whatever killed earlier workers, it was not in the way
+        if fresh:
+            self.row.losses = 0  # whatever killed earlier workers, it was not in the way
         if not places:
             self.close()
 
     def forward(self, parcel: str) -> None:
-        """What is converted goes to a device. What a device finds comes back, and then returns to its like."""
+        """What is converted goes to a device. What a device finds comes back, and then returns to that device."""
         need = self.need.then(Step.EXECUTE if self.need.step is Step.CONVERT else Step.CONVERT)
         if need.step is Step.CONVERT:
-            place = where_it_ran(self._session, self.row).model_copy(update={"label": need.placement.label})
-            need = need.model_copy(update={"placement": place})
+            ran = where_it_ran(self._session, self.row)
+            there = {"device": ran.device and self.row.worker, "device_class": ran.device_class}
+            need = need.model_copy(update={"placement": need.placement.model_copy(update=there)})
         self.row.parcel, self.row.need, self.row.losses = parcel, need.text, 0
         requeue(self.row)
 
@@ -116,7 +118,7 @@ class LockedBatch:
         held, final = read_held(self.row), []
         for result in results:
             earlier = held.pop(pair := (result.case, result.target), None)
-            if result.is_unconfirmed and self.need.step is Step.EXECUTE:
+            if self.need.holds_back(result):
                 held[pair] = result
             elif earlier and not result.verdict.is_finding:
                 final.append(earlier.noted(f"Its second try ended as {result.verdict}: {result.message}"))

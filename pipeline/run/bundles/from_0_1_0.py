@@ -137,6 +137,8 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if f"{module}:{name}" in (*_ARRAYS, *_MAKERS):
             return resolve_name(f"{module}:{name}")
+        if (module, name) == ("builtins", "getattr"):  # as Python 3.11.2 and earlier pickle a verdict
+            return lambda _, member: Verdict[member]
         if name == "PosixPath":
             return Path
         ours = (kind for kind in _UNCHANGED if kind.__name__ == name and module.startswith("opverify."))

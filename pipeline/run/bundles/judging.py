@@ -19,9 +19,8 @@ from opverify.pipeline.run.bundles import from_0_1_0
 from opverify.pipeline.run.bundles.kept import PLAN, Kept, KeptJob, task_name
 from opverify.pipeline.run.bundles.runner import IDENTITY, Ran
 from opverify.pipeline.run.cargo import execute_and_judge, result_of
-from opverify.pipeline.run.confirming import Course, Execute, after_converting, after_executing
+from opverify.pipeline.run.confirming import Course, after_executing, with_a_spare
 from opverify.pipeline.run.judgement import Outcome
-from opverify.pipeline.run.stages import Conversion
 from opverify.pipeline.sandbox.past import FRESH, Past
 from opverify.pipeline.spec.jobs import Job, Plan
 from opverify.pipeline.spec.results import Result
@@ -90,11 +89,7 @@ def _result(archive: zipfile.ZipFile, number: int, job: Job, place: int, kept: K
         if (name := task_name(number, place, size)) in archive.NameToInfo:
             ran = decode(archive.read(name), Ran)
             execute = partial(execute_and_judge, FromBundle(iter(ran.executions)), job, spec, variant)
-            course, runtime = _replayed(course, kept.repeats[size], execute), ran.runtime
+            repeat, runtime = kept.repeats[size], ran.runtime
+            course = with_a_spare(course, repeat, execute) if repeat else after_executing(course, execute)
         courses.append(course if course.outcome else Course(outcome=_UNREACHED, is_settled=True))
     return result_of(job, spec, replace(cargo, courses=tuple(courses)), runtime)
-
-
-def _replayed(course: Course, repeat: Conversion | None, execute: Execute) -> Course:
-    course = after_executing(course, execute)
-    return after_executing(after_converting(course, lambda _: (repeat, FRESH)), execute) if repeat else course

@@ -67,15 +67,20 @@ def _run(task: Task, server: ForkServer, memory_bytes: int, scratch: Path) -> Ra
     try:
         target: Target = decode(task.target, resolve_name(task.kind))
     except ImportError as error:
-        return Ran(runtime, (Execution(failure=Unavailable(f"The bundle's host lacks a plugin: {error}.").failure),))
+        return _not_run(task, runtime, f"The bundle's host lacks a plugin: {error}.")
     if isinstance(target, Command):
         target = replace(target, lock=scratch / "device.lock")
     with closing(Sandbox(server, (halves.__name__, *target.modules), memory_bytes)) as sandbox:
         runtime = replace(runtime, device=target.known_device)
         with suppress(OpverifyError):
             runtime = replace(runtime, versions=sandbox.call(halves.versions, target, timeout=task.orders[0].timeout))
-        if (pinned := target.build.version) and (has := runtime.versions.get(target.runtime_packages[0])) != pinned:
-            other = Unavailable(f"The bundle is for {target.runtime_packages[0]} {pinned}, but its host has {has}.")
-            return Ran(runtime, (Execution(failure=other.failure),))
+        if (pinned := target.build.version) and (
+            has := runtime.versions.get(package := target.runtime_packages[0])
+        ) != pinned:
+            return _not_run(task, runtime, f"The bundle is for {package} {pinned}, but its host has {has}.")
         executor = InChild(target, lambda: sandbox)
         return Ran(runtime, tuple(executor(order, FRESH)[0] for order in task.orders))
+
+
+def _not_run(task: Task, runtime: Runtime, why: str) -> Ran:
+    return Ran(runtime, (Execution(failure=Unavailable(why).failure),) * len(task.orders))

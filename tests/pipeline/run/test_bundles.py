@@ -17,7 +17,7 @@ from opverify.pipeline.targets import registry
 from tests.support.hazards import Moody
 from tests.support.verifying import job_of, write_graph
 
-MOODS = {"right": ("good", ""), "wrong": ("good", "xx"), "once": ("good", "x"), "dies": ("crash", "xx")}
+TURNS = {"right": "", "wrong": "xx", "first": "x", "second": ".x", "dies": "xx", "dies later": ".x"}
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,8 @@ def folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, Verifier(Settings(home=folder), 1) as verifier:
         patch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
         patch.setitem(registry.TARGETS, "moody", Moody)
-        for name, (mood, turns) in MOODS.items():
+        for name, turns in TURNS.items():
+            mood = "crash" if "dies" in name else "good"
             (folder / name).write_text(turns)
             jobs.append(job_of({"name": name, "model": model}, [f"moody:mood={mood},diary={folder / name}"]))
         jobs.append(job_of({"name": "unconverted", "model": model}, ["moody:mood=crash-converting"]))
@@ -54,7 +55,9 @@ def test_its_findings_are_told_from_intermittent_ones_as_in_any_run(folder):
     assert judged(folder) == {
         "right": ("pass", None),
         "wrong": ("mismatch", True),
-        "once": ("mismatch", False),
+        "first": ("mismatch", False),
+        "second": ("mismatch", False),
+        "dies later": ("crash", False),
         "dies": ("crash", True),
         "unconverted": ("crash", True),
         "invalid": ("invalid", None),
