@@ -48,6 +48,7 @@ def a_plan(jobs, name="suite"):
 
 
 def results_of(jobs, verdict=Verdict.PASS, message="agrees", **details):
+    details = {"repeated": Verdict(verdict).is_finding or None, **details}
     return [Result.of(job, target, verdict, message, **details) for job in jobs for target in job.targets]
 
 

@@ -19,6 +19,7 @@ from tests.support.servers import wait_until
 from tests.support.stores import a_job, a_ledger, a_plan, a_worker, results_of
 
 RIGHT, WRONG = a_job("right", ["mnn"]), a_job("wrong", ["mnn"])
+FOUND = results_of([WRONG], Verdict.MISMATCH, "first", repeated=None)
 PARCEL = "0" * 64
 
 
@@ -34,7 +35,7 @@ def on_the_board(store, ledger):
     submit_run(store, a_plan([RIGHT, WRONG]), "ci", placement=Placement(device="any"))
     ledger.forward(ledger.claim("cpu", None).ticket, PARCEL)
     lease = ledger.claim("board", None)
-    ledger.report(lease.ticket, results_of([RIGHT]) + results_of([WRONG], Verdict.MISMATCH, "first"))
+    ledger.report(lease.ticket, results_of([RIGHT]) + FOUND)
     return lease
 
 
@@ -85,7 +86,7 @@ def test_a_batch_that_kills_its_device_after_a_finding_is_given_up(store, ledger
             session.execute(update(BatchRow).values(lease_until=database_time(session) - timedelta(seconds=1)))
         Coordinator(store, None, wait_seconds=600).step()
         if lease := ledger.claim("board", None):
-            ledger.report(lease.ticket, results_of([WRONG], Verdict.MISMATCH, "first"))
+            ledger.report(lease.ticket, FOUND)
     assert recorded(store) == [("mismatch", "first", None)]
 
 
@@ -93,5 +94,5 @@ def test_heartbeats_go_on_while_it_is_sent_back(store, ledger, on_the_board, mon
     lease, reports, report = on_the_board.model_copy(update={"jobs": (WRONG,), "seconds": 0.2}), [], ledger.report
     monkeypatch.setattr(ledger, "report", lambda ticket, results: reports.append(results) or report(ticket, results))
     with Reporter(ledger, lease, threading.Event(), on_lost=lambda: None) as reporter:
-        reporter.add(*results_of([WRONG], Verdict.MISMATCH))
+        reporter.add(*FOUND)
         wait_until(lambda: any(reports) and not reports[-1], "a heartbeat after the finding", seconds=20)
