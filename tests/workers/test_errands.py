@@ -123,7 +123,8 @@ def test_a_damaged_copy_fails_an_inspection_and_is_not_remembered_as_the_models_
 
 
 def test_a_diagnosis_joins_its_result_and_leaves_the_run_as_it_was(store):
-    a_finding(store, ledger := a_ledger(store), notes=("A note.", "It was not diagnosed, since other stands for it."))
+    excuse = "It was not diagnosed, since other stands for it."
+    a_finding(store, ledger := a_ledger(store), notes=("A note.", excuse), undiagnosed=(excuse,))
     runs = list_runs(store, 10)
     for _ in range(2):
         ask_for_diagnosis(store, 1, "bob", seconds=7)

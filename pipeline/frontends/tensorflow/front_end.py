@@ -1,10 +1,10 @@
 """TensorFlow's files, op cases and Python functions behind the interface of a front end."""
 
-import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from uuid import uuid4
 
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
@@ -102,7 +102,7 @@ class _FrontEnd(base.FrontEnd):
             model = with_undeclared_composites(trace_function(case))
             return _Graph(model, cut(model, named, ()), libraries)
         if isinstance(case, ModelCase):
-            model = with_undeclared_composites(load_model(case, Path(tempfile.mkdtemp(dir=Path.cwd()))))
+            model = with_undeclared_composites(load_model(case, Path.cwd() / uuid4().hex))
             # Keras has been traced at the shape given for a whole sparse or ragged input.
             wholes = {each.name for each in model.composites if model.traced} & case.input_shapes.keys()
             return _Graph(model, cut(model, [name for name in named if name not in wholes], case.outputs), libraries)

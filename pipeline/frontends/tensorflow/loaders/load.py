@@ -19,7 +19,7 @@ _MOST_NESTED = 2  # a .keras file is itself a zip, and may come in another
 
 
 def load_model(case: ModelCase, scratch: Path) -> Model:
-    """Read and freeze the case's model without running any part of it. `scratch` is an empty folder."""
+    """Read and freeze the case's model without running any part of it. `scratch` is made if needed."""
     try:
         file = _unpacked(find_model(case.model), scratch)
         model = _load(file, case, scratch)
@@ -41,6 +41,7 @@ def _unpacked(file: ModelFile, scratch: Path, depth: int = 0) -> ModelFile:
         return file
     if depth == _MOST_NESTED:
         raise InvalidInput(f'"{file.path}" is an archive within archives. Unpack it and give the model inside.')
+    scratch.mkdir(exist_ok=True)
     folder = _unpacking_folder(scratch, depth)
     _UNPACKERS[file.format](file.path, folder)
     inner = find_model(folder)
@@ -48,6 +49,8 @@ def _unpacked(file: ModelFile, scratch: Path, depth: int = 0) -> ModelFile:
 
 
 def _load(file: ModelFile, case: ModelCase, scratch: Path) -> Model:
+    if file.format is not Format.GRAPH_DEF:  # a child that leaves no file keeps its folder, which is faster
+        scratch.mkdir(exist_ok=True)
     if file.format in (Format.SAVED_MODEL, Format.META_GRAPH):
         return load_meta_graph(file, case, scratch)
     if case.signature or case.tags:
