@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from opverify.cli.head_start import head_start
 from opverify.cli.options import PATH, case_options, model_options, verifying_options
 from opverify.cli.sections import SectionedCommand
 
@@ -19,6 +20,7 @@ def check(model: Path, **flags: Any) -> None:
 
     MODEL is a GraphDef, a SavedModel, a Keras file, a checkpoint, or an archive of one of them.
     """
+    head_start()
     from opverify.cli.flags import case_keys, spelled_flags
     from opverify.cli.running import command, verify_suite
     from opverify.cli.selection import model_suite

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from opverify.cli.head_start import head_start
 from opverify.cli.options import verifying_options
 from opverify.cli.sections import SectionedCommand
 from opverify.pipeline.core.errors import InvalidInput, suggest
@@ -25,6 +26,7 @@ def run(suite: str, cases: tuple[str, ...], **flags: Any) -> None:
     SUITE is a YAML or JSON file, - for standard input, or one of smoke, layers and nightly.
     --target replaces the suite's targets; a case that names its own keeps them.
     """
+    head_start()
     from opverify.cli.running import command, verify_suite
     from opverify.cli.selection import named_suite
     from opverify.pipeline.report.commands import from_standard_input

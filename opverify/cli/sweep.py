@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from opverify.cli.head_start import head_start
 from opverify.cli.options import draws_option, timeout_option, verifying_options
 from opverify.cli.sections import SectionedCommand
 from opverify.pipeline.core.errors import InvalidInput
@@ -21,6 +22,7 @@ def sweep(ops: tuple[str, ...], cases: int | None, **flags: Any) -> None:
 
     By default every case of every op, which `opverify ops` lists.
     """
+    head_start()
     from opverify.cli.flags import case_keys, spelled_flags
     from opverify.cli.running import command, verify_suite
     from opverify.cli.selection import sweep_suite

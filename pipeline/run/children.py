@@ -10,7 +10,7 @@ from opverify.pipeline.core.errors import InvalidInput, OpverifyError, Unavailab
 from opverify.pipeline.core.host import installed_versions
 from opverify.pipeline.core.limits import GIB
 from opverify.pipeline.core.settings import Settings
-from opverify.pipeline.frontends.registry import FORMATS
+from opverify.pipeline.run.preloading import REFERENCE_MODULES
 from opverify.pipeline.sandbox.forkserver import OURS, Interpreter
 from opverify.pipeline.sandbox.pinned import pinned_python
 from opverify.pipeline.sandbox.sandbox import Answer, Arguments, ChildDied, DeadlinePassed, OutOfMemory, Sandbox
@@ -19,14 +19,8 @@ from opverify.pipeline.targets import halves
 from opverify.pipeline.targets.base import Build, Target
 from opverify.pipeline.targets.halves import Runtime
 
-# Pydantic reads the source of our specs, which takes longer the more modules there are; so they come first.
-_REFERENCE_MODULES = ("opverify.pipeline.run.prepare", *FORMATS[-1].modules)
 _REMEMBERED_SECONDS = 60  # a worker outlives an index's outage, and a toolchain's upgrade
 LONG_SECONDS = 600  # the least deadline of a call that says nothing about a target
-
-
-def preload_reference(zygotes: Zygotes) -> None:
-    zygotes.server_for(_REFERENCE_MODULES).preload(_REFERENCE_MODULES)
 
 
 class Children:
@@ -40,7 +34,7 @@ class Children:
         self._interrupted = False
 
     def reference(self) -> Sandbox:
-        return self._sandbox("the reference", _REFERENCE_MODULES)
+        return self._sandbox("the reference", REFERENCE_MODULES)
 
     def ask_reference(self, function: Callable[[*Arguments], Answer], *arguments: *Arguments, timeout: float) -> Answer:
         """Its death is no finding against any target."""

@@ -13,7 +13,7 @@ from opverify.pipeline.core.precision import PRECISIONS
 from opverify.pipeline.core.settings import Settings, core_count, prepare_home
 from opverify.pipeline.run.cache import Cache
 from opverify.pipeline.run.cargo import Cargo, converted, executed, prepared_for_each, result_of
-from opverify.pipeline.run.children import Children, preload_reference
+from opverify.pipeline.run.children import Children
 from opverify.pipeline.run.exclusion import MachineLock
 from opverify.pipeline.run.stages import declare, prepare
 from opverify.pipeline.run.station import Station
@@ -64,11 +64,13 @@ def _verified(station: Station, job: Job, spec: TargetSpec, cargo: Cargo) -> Res
 class Verifier:
     """Long-lived, since its children are warm. One caller verifies at a time; any thread may close it."""
 
-    def __init__(self, settings: Settings, slots: int | None = None, shared: Zygotes | None = None) -> None:
+    def __init__(
+        self, settings: Settings, slots: int | None = None, zygotes: Zygotes | None = None, shared: bool = False
+    ) -> None:
         """Zygotes that are `shared` stay open when it closes."""
         prepare_home(settings.home)
         self.settings = settings
-        self._zygotes, self._owns_zygotes = shared or Zygotes(), shared is None
+        self._zygotes, self._owns_zygotes = zygotes or Zygotes(), not shared
         self._cache = Cache(settings.home / "cache", int(settings.cache_gb * GIB))
         self.stations = [
             Station(Children(self._zygotes, settings), self._cache, MachineLock(settings.home))
@@ -82,10 +84,6 @@ class Verifier:
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         self.close()
-
-    def warm_up(self) -> None:
-        """Start loading TensorFlow while the caller gets ready."""
-        preload_reference(self._zygotes)
 
     def verify(self, jobs: Iterable[Job]) -> Iterator[Result]:
         """One result for each job and target, as they finish. After `close`, no more come."""

@@ -33,11 +33,23 @@ def run(calls: Connection, log: int, scratch: Path) -> NoReturn:
         _detach(log)
         while True:
             with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
-                while not any(Path(folder).iterdir()):  # no file of an earlier call can be mistaken for this one's
+                while _emptied(folder):  # no file of an earlier call can be mistaken for this one's
                     os.chdir(folder)
                     calls.send_bytes(_answer(wire.Request(calls.recv_bytes(), calls.recv_bytes())))
     finally:
         os._exit(1)
+
+
+def _emptied(folder: str) -> bool:
+    """Plain files go, which is cheaper than a new folder. Anything else may still be in use by a program."""
+    try:
+        for entry in list(os.scandir(folder)):
+            if not entry.is_file(follow_symlinks=False):
+                return False
+            Path(entry).unlink()
+    except OSError:
+        return False
+    return True
 
 
 def _detach(log: int) -> None:

@@ -11,7 +11,7 @@ from celery import bootsteps, signals
 from celery.exceptions import SecurityWarning
 
 from opverify.pipeline.core.errors import Unavailable
-from opverify.pipeline.run.children import preload_reference
+from opverify.pipeline.run.preloading import preload_reference
 from opverify.workers.agent.presence import Presence
 from opverify.workers.agent.slot import Slot
 from opverify.workers.protocol.broker import IDLE_QUEUE, TASK, celery_app

@@ -106,7 +106,7 @@ class Slot:
         with self._verifier_lock:
             if self._stopping.is_set():
                 raise Interrupted
-            self._verifier = self._verifier or Verifier(self._presence.settings, 1, self._presence.zygotes)
+            self._verifier = self._verifier or Verifier(self._presence.settings, 1, self._presence.zygotes, shared=True)
             return self._verifier.at_stations([work], lambda station, task: task(station))
 
     def _as_recorded(self, result: Result, lease: Lease, reporter: Reporter) -> Result:
