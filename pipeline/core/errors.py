@@ -107,5 +107,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return "Did you mean " + " or ".join(f'"{by_folded[match]}"' for match in close) + "?"
     if not names:
         return "There are none to choose from."
-    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
-    return f"Choose from: {', '.join(names[:_MOST_LISTED])}{more}."
+    return f"Choose from: {some_of(names, _MOST_LISTED)}."
+
+
+def some_of(names: Iterable[str], most: int = 5) -> str:
+    """The first few that differ, and how many more there are."""
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + more

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput, some_of
 from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.diagnose.bench import Bench, OutOfTime
 from opverify.pipeline.diagnose.building import count_weights
@@ -24,7 +24,6 @@ from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.base import Artifact
 from opverify.pipeline.targets.registry import converting_anew
 
-_MOST_NAMED = 5
 _OUT_OF_TIME = "Diagnosis ran out of time, so there may be more to find. Raise --diagnose-seconds."
 
 
@@ -81,7 +80,7 @@ class FaultFinder:
             fault = _fault(survey, nodes, reduced.outcome, culprit.doubt or reduced.outcome.unrepeated)
             self._faults += self._reproduced([fault], fault, reduced)
         else:
-            self._notes.append(f"A slice of {_listed(nodes)} failed once, but not in a fresh process.")
+            self._notes.append(f"A slice of {some_of(nodes)} failed once, but not in a fresh process.")
 
     def _in_the_file(self, prepared: Prepared) -> None:
         bench, spec = self._bench, self._bench.spec
@@ -145,13 +144,13 @@ class FaultFinder:
         try:
             written = {"reproducer": str(reproducer.write(self._folder)), "holds_weights": bool(weights or file)}
         except (OSError, InvalidInput) as error:
-            self._notes.append(f"The reproducer of {_listed(reported.nodes) or 'it'} could not be written: {error}")
+            self._notes.append(f"The reproducer of {some_of(reported.nodes) or 'it'} could not be written: {error}")
             return faults
         return [fault.model_copy(update=written) for fault in faults]
 
     def _note_unclear(self, nodes: tuple[str, ...], cause: str) -> None:
         if nodes:
-            self._notes.append(f"Neither blamed nor cleared, as {cause}: {_listed(nodes)}.")
+            self._notes.append(f"Neither blamed nor cleared, as {cause}: {some_of(nodes)}.")
 
 
 def _fault(survey: Survey, nodes: tuple[str, ...], outcome: Outcome, doubt: str | None) -> Fault:
@@ -170,8 +169,3 @@ def _refusal(culprit: Culprit, survey: Survey) -> Refusal:
     ops = tuple(survey.anatomy.nodes[node].op for node in nodes)
     message = " ".join(filter(None, (culprit.reading.message, culprit.doubt)))
     return Refusal(nodes=nodes, ops=ops, message=message, alike=len(culprit.alike))
-
-
-def _listed(nodes: tuple[str, ...]) -> str:
-    more = f" and {len(nodes) - _MOST_NAMED:,} more" if len(nodes) > _MOST_NAMED else ""
-    return ", ".join(nodes[:_MOST_NAMED]) + more

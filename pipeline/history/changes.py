@@ -8,6 +8,7 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, Field
 
+from opverify.pipeline.core.errors import some_of
 from opverify.pipeline.history.differences import Difference, likely_cause
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.verdicts import Verdict
@@ -18,8 +19,6 @@ AnyKind: TypeAlias = ChangeKind | Literal["other"]  # another change of verdict,
 Second = Annotated[datetime, AfterValidator(lambda time: time.replace(microsecond=0))]
 
 GRAVITY = {kind: place for place, kind in enumerate((*ChangeKind, "other"))}
-
-_MOST_NAMED = 4
 
 
 class ChangeSide(Record):
@@ -134,12 +133,6 @@ def group_changes(changes: Iterable[C]) -> list[Group[C]]:
         Group(tuple(members), members[0].device if devices[members[0].after.canonical_target] > 1 else None)
         for members in ranked
     ]
-
-
-def some_of(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    more = f" and {len(distinct) - _MOST_NAMED:,} more" if len(distinct) > _MOST_NAMED else ""
-    return ", ".join(distinct[:_MOST_NAMED]) + more
 
 
 def _detail(kind: AnyKind, before: ChangeSide, after: ChangeSide) -> str:

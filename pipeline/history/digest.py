@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session, aliased
 
+from opverify.pipeline.core.errors import some_of
 from opverify.pipeline.core.printable import printable
-from opverify.pipeline.history.changes import Change, group_changes, some_of
+from opverify.pipeline.history.changes import Change, group_changes
 from opverify.pipeline.history.gaps import could_not_finish, gaps_of, may_hide_a_regression
 from opverify.pipeline.history.regressions import news_of
 from opverify.pipeline.spec.verdicts import FINDINGS, Verdict

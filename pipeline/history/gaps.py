@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from opverify.pipeline.history.changes import some_of
+from opverify.pipeline.core.errors import some_of
 from opverify.pipeline.history.gap_counts import commonest_message, lost_targets
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.history_tables import RegressionRow, ReviewRow, ScheduledRunRow, SightingRow

@@ -1,6 +1,7 @@
 """How a run stands against the history, for whoever started it."""
 
-from opverify.pipeline.history.changes import Regression, some_of
+from opverify.pipeline.core.errors import some_of
+from opverify.pipeline.history.changes import Regression
 from opverify.pipeline.history.digest import change_lines, one_line
 from opverify.pipeline.history.gap_counts import count_findings_without_history, targets_without_history
 from opverify.pipeline.history.gaps import no_longer_compared

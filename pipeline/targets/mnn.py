@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from opverify.pipeline.core.errors import InvalidInput, TargetFailure, Unavailable, Unproven, Unsupported
+from opverify.pipeline.core.errors import InvalidInput, TargetFailure, Unavailable, Unproven, Unsupported, some_of
 from opverify.pipeline.core.frozen import FrozenGraph, Port
 from opverify.pipeline.core.host import has_float16_arithmetic
 from opverify.pipeline.core.precision import Precision
@@ -30,7 +30,6 @@ _DECLINES = r"not support|n't support|unsupport|only support|Create execution er
 _WEIGHT_FLAGS = {"float32": [], "float16": ["--fp16"], "int8": ["--weightQuantBits", "8"]}
 _WEIGHTS: dict[str, Precision] = {"float32": "float32", "float16": "float16-weights", "int8": "int8-weights"}
 _DTYPES = ("float32", "float16", "float64", "int64", "int32", "int16", "int8", "uint8", "bool")
-_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -137,10 +136,10 @@ class Mnn(FileTarget):
         """MNN gives the CPU any op that the device lacks, and a release build logs nothing of that."""
         mode = "low" if self.precision == "float16" else "high"
         placed = mnn.placed_ops({"backend": self.device.upper(), "precision": mode, "numThread": self.threads}, shapes)
-        if on_the_cpu := list(dict.fromkeys(name for name, is_on_the_host in placed if is_on_the_host)):
-            more = f" and {len(on_the_cpu) - _MOST_NAMED} more" if len(on_the_cpu) > _MOST_NAMED else ""
-            named = ", ".join(on_the_cpu[:_MOST_NAMED]) + more
-            raise Unsupported(f"MNN's {self.device} back end declines {named}, which would run on the CPU instead.")
+        if on_the_cpu := some_of(name for name, is_on_the_host in placed if is_on_the_host):
+            raise Unsupported(
+                f"MNN's {self.device} back end declines {on_the_cpu}, which would run on the CPU instead."
+            )
         if not placed:
             raise Unproven(
                 f"MNN does not show whether this graph runs on {self.device} or falls back to the CPU. It shows that "

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import exists, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
-from opverify.pipeline.history.changes import some_of
+from opverify.pipeline.core.errors import some_of
 from opverify.pipeline.history.gaps import told_gaps
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import DeliveryRow, ReviewRow, ScheduledRunRow
