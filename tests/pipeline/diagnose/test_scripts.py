@@ -25,6 +25,7 @@ from opverify.pipeline.spec.diagnoses import Fault
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets import halves, vendors
+from opverify.pipeline.targets.command import machines
 from opverify.pipeline.targets.registry import TARGETS, build_target
 from tests.pipeline.targets.test_files import dense, target_for, to_ir, to_mnn, to_onnx, to_tflite
 from tests.support import vendor_calls
@@ -57,6 +58,8 @@ def reproduced(tmp_path):
         job, calls = job_of(case, [spec]), []
         target = build_target(*job.targets)
         with contextlib.chdir(tempfile.mkdtemp(dir=tmp_path)), pytest.MonkeyPatch.context() as patch:
+            # Outside a sandbox, it would end the servers that other tests have started.
+            patch.setattr(machines, "end_descendants", lambda **_: None)
             declared = target.declaration()
             (variant,) = prepare_case(job, sorted({"float32", *declared.precisions}), declared.inputs).variants
             for each in pkgutil.iter_modules(vendors.__path__):
