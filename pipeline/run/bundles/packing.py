@@ -13,7 +13,7 @@ from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.data.files import os_errors_reported
 from opverify.pipeline.run.bundles.kept import PLAN, Kept, KeptJob, task_name
 from opverify.pipeline.run.bundles.runner import IDENTITY, Task
-from opverify.pipeline.run.cargo import converted, order_for, prepared_for_each
+from opverify.pipeline.run.cargo import Cargo, converted, order_for, prepared_for_each
 from opverify.pipeline.run.stages import Conversion, convert
 from opverify.pipeline.run.station import Station
 from opverify.pipeline.run.verify import working_on
@@ -64,23 +64,30 @@ def _add_runner(archive: zipfile.ZipFile) -> None:
 
 
 def _add_job(archive: zipfile.ZipFile, number: int, job: Job, station: Station) -> KeptJob:
-    kept: dict[int, Kept | Result] = {}
-    for spec, cargo in prepared_for_each(station, job):
-        place, target = job.targets.index(spec), build_target(spec)
-        if isinstance(cargo, Result):
-            kept[place] = cargo
+    prepared = {spec.text: cargo for spec, cargo in prepared_for_each(station, job)}
+    kept: list[Kept | Result] = []
+    for place, spec in enumerate(job.targets):
+        cargo = prepared[spec.text]
+        kept.append(cargo if isinstance(cargo, Result) else _add_target(archive, number, job, place, cargo, station))
+    return tuple(kept)
+
+
+def _add_target(archive: zipfile.ZipFile, number: int, job: Job, place: int, cargo: Cargo, station: Station) -> Kept:
+    spec = job.targets[place]
+    target, cargo = build_target(spec), converted(station, job, spec, cargo)
+    repeats: list[Conversion | None] = []
+    for size, (variant, course) in enumerate(zip(cargo.prepared.variants, cargo.courses, strict=True)):
+        if (first := course.conversion) is None:
+            repeats.append(None)
             continue
-        cargo, repeats = converted(station, job, spec, cargo), []
-        for size, (variant, course) in enumerate(zip(cargo.prepared.variants, cargo.courses, strict=True)):
-            repeats.append(repeat := course.conversion and convert(station, job, target, variant, FRESH)[0])
-            if course.conversion and repeat:
-                both = (course.conversion, course.conversion if repeat.answer == course.conversion.answer else repeat)
-                orders = tuple(order_for(job, variant, each) for each in both if isinstance(each.answer, Artifact))
-                task = Task(f"{job.name} on {spec.text}", name_of(type(target)), encode(target, type(target)), orders)
-                archive.writestr(f"tasks/{task_name(number, place, size)}", encode(task, Task))
-        courses = tuple(replace(course, conversion=_without_files(course.conversion)) for course in cargo.courses)
-        kept[place] = Kept(replace(cargo, courses=courses), tuple(map(_without_files, repeats)))
-    return tuple(kept[place] for place in sorted(kept))
+        second, _ = convert(station, job, target, variant, FRESH)
+        repeats.append(_without_files(second))
+        both = (first, first if second.answer == first.answer else second)  # the codec holds one object once
+        orders = tuple(order_for(job, variant, each) for each in both if isinstance(each.answer, Artifact))
+        task = Task(f"{job.name} on {spec.text}", name_of(type(target)), encode(target, type(target)), orders)
+        archive.writestr(f"tasks/{task_name(number, place, size)}", encode(task, Task))
+    courses = tuple(replace(course, conversion=_without_files(course.conversion)) for course in cargo.courses)
+    return Kept(replace(cargo, courses=courses), tuple(repeats))
 
 
 def _without_files(conversion: Conversion | None) -> Conversion | None:
