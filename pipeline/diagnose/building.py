@@ -1,7 +1,6 @@
 """The half of diagnosis that needs a front end. It runs in the reference's child."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from opverify.pipeline.core.frozen import FrozenGraph
 from opverify.pipeline.core.precision import Precision
@@ -28,20 +27,6 @@ def build(recipe: Recipe, precisions: Collection[Precision]) -> Variant:
             by_precision = {precision: oracle.of([trial], precision, None)[0] for precision in precisions}
             draws.append(Draw(trial.label, inputs, by_precision))
     return Variant(graph.freeze(trials, (), {name: shapes[tensor] for name, tensor in tensors.items()}), tuple(draws))
-
-
-def plainer(recipe: Recipe) -> dict[str, Recipe]:
-    """By trait, the slice without it."""
-    front_end, recipes = format_of(recipe.frame).front_end(), {}
-    for each in front_end.plainer(recipe.nodes):
-        inputs, constants, *earlier = (
-            {name: values.astype("float32") if name in each.as_floats else values for name, values in tensors.items()}
-            for tensors in (recipe.inputs, recipe.constants, *recipe.earlier)
-        )
-        recipes[each.trait] = replace(
-            recipe, nodes=each.nodes, inputs=inputs, constants=constants, earlier=tuple(earlier)
-        )
-    return recipes
 
 
 def count_weights(graph: FrozenGraph) -> int:

@@ -45,6 +45,8 @@ class FaultFinder:
         self._notes: list[str] = []
         self._named: set[tuple[str | None, tuple[str, ...]]] = set()
         self._complete, self._reducing = True, 0
+        # Nobody needs its very ops, and whatever else is wrong in it will come up in another.
+        self._is_random = result.op == RANDOM_GRAPH
 
     def diagnosed(self, prepared: Prepared) -> Result:
         if wrong := [each for each in getattr(self._result.fidelity, "layers", ()) if each.is_unfaithful]:
@@ -98,8 +100,7 @@ class FaultFinder:
         self._notes.append("There is no reproducer, since the fault does not show in the outputs alone.")
 
     def _in_slices(self, prepared: Prepared) -> bool:
-        # Whatever else is wrong in a random graph will come up in another.
-        located = localise(self._bench, prepared, self._result, self._tell, self._result.op == RANDOM_GRAPH)
+        located = localise(self._bench, prepared, self._result, self._tell, first_only=self._is_random)
         self._complete &= located.complete
         to_locate = self._bench.conversions
         for number, found in enumerate(located.found):
@@ -113,7 +114,7 @@ class FaultFinder:
         return bool(located.found)
 
     def _reduce(self, found: Found) -> None:
-        reduced = reduce(self._bench, found.survey, found.culprit)
+        reduced = reduce(self._bench, found.survey, found.culprit, plainest=self._is_random)
         self._complete &= reduced.complete
         nodes, outcome = reduced.nodes, reduced.outcome
         if (key := (found.moment.signature, nodes)) in self._named:  # arithmetic on constants shows in each reader
@@ -122,8 +123,10 @@ class FaultFinder:
         if outcome.verdict.is_finding:
             doubt = found.culprit.doubt or outcome.unrepeated
             fault = _fault(found.survey, found.moment, nodes, outcome, doubt, reduced.open_only)
-            fault = identified(self._bench, fault, reduced, self._result.profile)
-            self._faults += self._reproduced([fault], fault, reduced)
+            fault = identified(self._bench, fault, reduced)
+            ops = reduced.recipe.ops if reduced.recipe and reduced.is_plainest else ()
+            own = {"nodes": tuple(each.name for each in ops), "ops": tuple(each.op for each in ops), "doubt": None}
+            self._faults += self._reproduced([fault], fault.model_copy(update=own) if ops else fault, reduced)
         else:
             self._notes.append(f"A slice of {some_of(nodes)} failed once, but not in a fresh process.")
 

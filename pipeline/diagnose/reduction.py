@@ -7,6 +7,7 @@ from opverify.pipeline.diagnose.bench import Bench, OutOfTime, Run
 from opverify.pipeline.diagnose.cropping import Axis, axes_of, cropped
 from opverify.pipeline.diagnose.readings import Reading, worst_comparison, wrong_place
 from opverify.pipeline.diagnose.search import Culprit, Group
+from opverify.pipeline.diagnose.simplifying import ever_plainer
 from opverify.pipeline.layers.slices import Recipe, Survey, recipe_for, recipe_for_static
 from opverify.pipeline.run.judgement import Outcome
 from opverify.pipeline.run.prepared import Variant
@@ -24,6 +25,7 @@ class Reduced:
     complete: bool = True
     open_only: bool | None = None  # whether it goes away at fixed sizes, if it was found at open ones
     recipe: Recipe | None = None  # of a slice
+    is_plainest: bool = False  # its ops and attributes may then be others than the case's
 
     @property
     def place(self) -> int:
@@ -32,7 +34,7 @@ class Reduced:
         return place if place is not None else 0 if self.outcome.draws else len(self.variant.draws) - 1
 
 
-def reduce(bench: Bench, survey: Survey, culprit: Culprit) -> Reduced:
+def reduce(bench: Bench, survey: Survey, culprit: Culprit, *, plainest: bool) -> Reduced:
     as_found, heads = recipe_for(survey, culprit.group), survey.anatomy.heads(culprit.named)
     if culprit.reading.verdict is Verdict.TIMEOUT:  # each further try would take as long
         outcome = Outcome(Verdict.TIMEOUT, culprit.reading.message, "execute")
@@ -42,11 +44,13 @@ def reduce(bench: Bench, survey: Survey, culprit: Culprit) -> Reduced:
         reducer.fewer_nodes(survey, culprit.group)
         reducer.fewer_calls()
         reducer.open_sizes(survey, culprit.group)
+        if plainest:
+            reducer.plainer_ops()
         reducer.smaller_tensors()
     except OutOfTime:
         complete = False
     if (best := reducer.best) and best.variant and (outcome := bench.confirmed(best.variant)).verdict.is_finding:
-        return Reduced(reducer.nodes, best.variant, outcome, complete, reducer.open_only, best.recipe)
+        return Reduced(reducer.nodes, best.variant, outcome, complete, reducer.open_only, best.recipe, plainest)
     variant = bench.build(as_found)
     return Reduced(heads, variant, bench.confirmed(variant), complete, reducer.open_only, as_found)
 
@@ -102,6 +106,12 @@ class _Reducer:
             if alone and (run := self._bench.run(alone)).outcome.verdict is Verdict.MISMATCH:
                 self.best, self.nodes = run, (node.name,)
                 return
+
+    def plainer_ops(self) -> None:
+        if self.best and self.best.recipe.open_axes and not self.open_only:
+            self._shrinks_to(self.best.recipe.at_fixed_sizes())
+        for run in ever_plainer(self._bench, self.best) if self.best else ():
+            self.best = run
 
     def _adopts(self, recipe: Recipe, nodes: tuple[str, ...]) -> bool:
         if (run := self._bench.run(recipe)).outcome.verdict.is_finding:

@@ -1,6 +1,6 @@
 """Which results of a run are worth diagnosing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.spec.findings import likely_cause, urgency
@@ -39,14 +39,22 @@ def still_to_ask(result: Result) -> DiagnosisRequest | None:
     return DiagnosisRequest(faults=faults, layers=layers) if faults or layers else None
 
 
-def stand_ins(results: Sequence[Result]) -> list[Result]:
-    """For each result, the one to diagnose for it: itself or, among many op cases, the most ordinary of its like."""
-    if sum(result.op is not None for result in results) <= _FEW:
-        return list(results)
+def assigned(wanted: Sequence[tuple[Job, Result]]) -> Iterator[tuple[Job | None, Result]]:
+    """Each with the job to diagnose it by, if any, and a note of what it does not get.
+
+    Among many op cases, the most ordinary stands for its like in the layer table and the search for a fix.
+    """
+    are_many = sum(result.op is not None for _, result in wanted) > _FEW
     examples: dict[object, Result] = {}
-    for result in sorted(results, key=urgency):
+    for result in sorted((result for _, result in wanted), key=urgency):
         examples.setdefault(_likeness(result), result)
-    return [examples[_likeness(result)] for result in results]
+    for job, result in wanted:
+        example = examples[_likeness(result)] if are_many else result
+        if example is not result and job.diagnosis and (job.diagnosis.fix or job.diagnosis.layers):
+            spared = "search for a fix" if job.diagnosis.fix else "layer table"
+            result = result.noted(f"In its run's {spared}, {example.case} stands for it.")
+            job = job.model_copy(update={"diagnosis": job.diagnosis.model_copy(update={"fix": False, "layers": False})})
+        yield job if needs_diagnosis(job, result) else None, result
 
 
 def _has_culprits(result: Result) -> bool:

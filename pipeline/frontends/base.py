@@ -17,7 +17,7 @@ from opverify.pipeline.data.examples import Feature
 from opverify.pipeline.data.landmarks import Landmark
 from opverify.pipeline.data.vocabulary import Vocabulary
 from opverify.pipeline.frontends.edits import Edit
-from opverify.pipeline.frontends.nodes import Node, Plainer
+from opverify.pipeline.frontends.nodes import Node, Plainer, PlainOp, Substitute
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.jobs import Case
@@ -200,6 +200,8 @@ class Graph(Protocol):
 
 
 class FrontEnd(Protocol):
+    plain_ops: Mapping[str, PlainOp]
+
     def open(self, case: Case) -> Graph:
         """No op runs. Of several signatures, it is the first."""
 
@@ -229,6 +231,14 @@ class FrontEnd(Protocol):
 
     def plainer(self, nodes: Sequence[Node]) -> list[Plainer]:
         """These nodes without each of their unusual traits in turn."""
+
+    def substitutes(self, node: Node) -> list[Substitute]:
+        """The plainest first. None has the node's own op among its substitutes, or theirs."""
+
+    def plain_node(
+        self, op: PlainOp, name: str, inputs: Sequence[str], dtype: str, order: Sequence[int]
+    ) -> tuple[Node, Tensors]:
+        """With the constants that it needs. `order` is that of a transposition's axes."""
 
     def edits_for(self, graph: FrozenGraph, nodes: Collection[str]) -> list[Edit]:
         """Every rewrite that applies to one of these nodes; for each node, the cheapest first."""

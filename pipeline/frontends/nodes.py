@@ -6,6 +6,8 @@ from typing import Literal, TypeAlias
 # A "copy" is one that converters drop, and "shape" reads only the shapes of its inputs. "control" steers a branch or a
 # loop whose nodes stand among the graph's own, and "repeat" closes such a loop.
 Purpose: TypeAlias = Literal["input", "constant", "copy", "shape", "control", "repeat", "compute"]
+# The ops that may stand for others in the smallest graph of a fault, the plainest first.
+PlainOp: TypeAlias = Literal["negation", "addition", "transposition"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,16 @@ class Plainer:
 
     trait: str
     nodes: tuple[Node, ...]
-    as_floats: frozenset[str] = frozenset()  # the tensors from outside that become float32 with it
+    retyped: frozenset[str] = frozenset()  # the tensors from outside that get another dtype with it
+    dtype: str = "float32"
+
+
+@dataclass(frozen=True)
+class Substitute:
+    """A node with a plainer op that reads the same operands. It need not be valid."""
+
+    node: Node
+    results: int
 
 
 def producer(tensor: str) -> str:

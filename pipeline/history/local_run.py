@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from opverify.pipeline.diagnose.progress import Progress
-from opverify.pipeline.diagnose.selection import needs_diagnosis, stand_ins
+from opverify.pipeline.diagnose.selection import assigned, needs_diagnosis
 from opverify.pipeline.history.conclusion import conclude_here
 from opverify.pipeline.history.killed import close_killed_runs
 from opverify.pipeline.history.known import expected_regression, with_known_issues, without_outgrown_issues
@@ -40,22 +40,22 @@ class LocalRun:
                 self._add(result)
             yield result
 
-    def to_diagnose(self) -> list[Result]:
-        """After the results have come. Of many like op cases it takes one, and the others are told which."""
+    def to_diagnose(self) -> list[tuple[Job, Result]]:
+        """After the results have come."""
         held = sorted(self._held.values(), key=self._results.position_of)
         chosen = []
-        for result, example in zip(held, stand_ins(held), strict=True):
-            if example is result:
-                chosen.append(result)
+        for job, result in assigned([(self._results.job_of(each), each) for each in held]):
+            if job:
+                chosen.append((job, result))
             else:
-                self._add(result.excused(f"It was not diagnosed, since {example.case} stands for it."))
+                self._add(result)
         return chosen
 
-    def diagnose(self, results: list[Result], progress: Progress = lambda _: None) -> Iterator[Result]:
+    def diagnose(self, chosen: list[tuple[Job, Result]], progress: Progress = lambda _: None) -> Iterator[Result]:
         from opverify.pipeline.diagnose.diagnosis import diagnose_all  # most runs do without
 
         self._record()
-        for result in diagnose_all(self._verifier, ((self._results.job_of(each), each) for each in results), progress):
+        for result in diagnose_all(self._verifier, chosen, progress):
             self._add(result)
             self._record()
             yield result

@@ -41,6 +41,10 @@ class Recipe:
     open_axes: OpenAxes = field(default_factory=dict)  # of its inputs
     earlier: tuple[Tensors, ...] = ()  # the inputs of the calls that are made first
 
+    @property
+    def ops(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.purpose not in ("input", "constant", "copy"))
+
     def at_fixed_sizes(self) -> "Recipe":
         return replace(self, open_axes={}, earlier=())
 

@@ -1,6 +1,7 @@
 """What the reference computes inside a graph, and graphs of some of its parts."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -40,6 +41,17 @@ def assembled(recipe: Recipe, shapes: Mapping[str, Shape]) -> tuple[Graph, Mappi
     ports = [Port(each, each, dtype_name(values.dtype), shapes[each]) for each, values in recipe.inputs.items()]
     front_end = format_of(recipe.frame).front_end()
     return front_end.assemble(recipe.frame, recipe.nodes, ports, recipe.constants, recipe.outputs)
+
+
+def inner_values(recipe: Recipe, tensors: Sequence[str]) -> Tensors:
+    """Of a slice, in the reference."""
+    given = {**recipe.inputs, **recipe.constants}
+    computed = [each for each in tensors if each not in given]
+    shown = replace(recipe, outputs={f"value_{place}": each for place, each in enumerate(computed)})
+    graph, fed = assembled(shown, {tensor: values.shape for tensor, values in recipe.inputs.items()})
+    with graph.reference() as reference:
+        outputs, _ = reference.run({name: recipe.inputs[tensor] for name, tensor in fed.items()})
+    return given | {tensor: _fed(outputs[name]) for name, tensor in shown.outputs.items()}
 
 
 def _fed(values: Array) -> Array:

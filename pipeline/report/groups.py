@@ -17,7 +17,7 @@ class Group:
 
 
 class Groups:
-    """Of the findings that are not known issues. Those of random graphs go by their faults, if they have any."""
+    """Of the findings that are not known issues. Those that go by their faults are left out."""
 
     def __init__(self) -> None:
         self._groups: dict[tuple[str, str, str], Group] = {}

@@ -24,7 +24,7 @@ class Overview:
         self.rows: list[Result] | None = []  # None where there are too many to list
         self.declined: list[Result] = []  # the first few models; a sweep declines too many ops to list
         self.groups = Groups()
-        self.faults = DistinctFaults()  # of random graphs
+        self.faults = DistinctFaults()  # of op cases and random graphs
         self.diagnosed: list[Result] = []
         self.now_passing: list[Result] = []
         self.timed: list[tuple[str, str, Timing]] = []  # with the case and the target

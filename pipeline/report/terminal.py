@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from opverify.pipeline.core.errors import some_of
 from opverify.pipeline.core.printable import printable
 from opverify.pipeline.report import fixes
 from opverify.pipeline.report.details import (
@@ -29,7 +30,6 @@ from opverify.pipeline.spec.costs import Cost, Figure
 from opverify.pipeline.spec.extent import WHOLE
 from opverify.pipeline.spec.faults import DistinctFault, title_of
 from opverify.pipeline.spec.fidelity import LayerFidelity
-from opverify.pipeline.spec.findings import group_key
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.shapes import format_shape
 from opverify.pipeline.spec.timing import Timing
@@ -92,11 +92,15 @@ def print_results(
     _print_fidelities(console, results if layers else ())
     groups = run.groups.in_order()
     for group in groups[:_MOST_IN_FULL]:
-        _print_group(console, group, run.diagnosed)
+        _print_group(console, group)
     if rest := groups[_MOST_IN_FULL:]:
         console.print()
         print_table(console, _group_rows(rest))
-    _print_faults(console, run.faults.in_order())
+    _print_faults(console, faults := run.faults.in_order())
+    in_full = [each.smallest.result for each in faults if len(faults) <= _MOST_FAULTS_IN_FULL]
+    _print_other_fixes(console, run.diagnosed, [*in_full, *(each.example for each in groups[:_MOST_IN_FULL])])
+    if len(groups) > _MOST_IN_FULL and not run.diagnosed:
+        _say(console, "\nMany of these are one fault. Add --diagnose to get one row for each.")
     _print_known_and_declined(console, run.diagnosed)
     for (verdict, message), (first, *others) in list(run.problems.items())[:_MOST_IN_FULL]:
         _announce(console, verdict, f"{first} and {len(others)} more" if others else first)
@@ -217,46 +221,60 @@ def _what_was_tried(result: Result) -> list[str]:
     return [f"Tried {', '.join(tried)}."] if tried else []
 
 
-def _print_group(console: Console, group: Group, diagnosed: Iterable[Result]) -> None:
+def _with_versions(result: Result) -> str:
+    converter = result.environment.versions.get("tf2onnx")
+    return " ".join(filter(None, (result.target, result.runtime_version, converter and f"(tf2onnx {converter})")))
+
+
+def _print_group(console: Console, group: Group) -> None:
     result = group.example
-    built = f" {result.runtime_version}" if result.runtime_version else ""
-    built += f" (tf2onnx {converter})" if (converter := result.environment.versions.get("tf2onnx")) else ""
     count = f": {group.cause}, {len(group.cases)} cases" if len(group.cases) > 1 else ""
-    _announce(console, result.verdict, f"{group.subject if count else result.case} on {result.target}{built}{count}")
+    _announce(console, result.verdict, f"{group.subject if count else result.case} on {_with_versions(result)}{count}")
+    _print_finding(console, result)
+
+
+def _print_finding(console: Console, result: Result) -> None:
     _say(console, f"  {result.message}")
     if result.elsewhere:
         _say(console, f"  {result.elsewhere}")
     if step := first_wrong_step(result):
         _say(console, f"  first wrong step: {step}")
     _print_diagnosis(console, result)
-    key = group_key(result)
-    others = [each for each in diagnosed if each.fails_the_run and each is not result and group_key(each) == key]
-    for other in (each for each in others if each.reproducers):
-        _say(console, f"  also {other.case}: {', '.join(other.reproducers)}")
     if result.again:
         _say(console, f"  again: {result.again}")
     _print_fix(console, result)
-    for other in (each for each in others if each.fix_search):
-        _say(console, f"  fix of {other.case}: {fixes.in_brief(other)}")
+
+
+def _print_other_fixes(console: Console, diagnosed: Iterable[Result], shown: Collection[Result]) -> None:
+    table = new_table("More findings", "Target", "Verdict", "Fix")
+    for result in diagnosed:
+        if result.fails_the_run and result.fix_search and not any(result is each for each in shown):
+            add_row(table, result.case, result.target, verdict_text(result.verdict), fixes.in_brief(result))
+    if table.row_count:
+        console.print()
+        print_table(console, table)
 
 
 def _print_faults(console: Console, faults: Sequence[DistinctFault]) -> None:
     """A few in full, and many as a table."""
-    table = new_table("Target", "Fault", "Graphs", "Reproducer")
+    table = new_table("Target", "Fault", "Cases", "Also in", "Reproducer")
     for fault in faults:
         result, reduced, title = fault.smallest.result, fault.smallest.fault, title_of(fault.smallest.identity)
         if len(faults) > _MOST_FAULTS_IN_FULL:
-            add_row(table, result.target, title, f"{len(fault.cases):,}", reduced.reproducer or "")
+            add_row(
+                table,
+                result.target,
+                title,
+                f"{len(fault.cases):,}",
+                some_of(fault.other_ops, 3),
+                reduced.reproducer or "",
+            )
             continue
-        graphs = f", {len(fault.cases):,} graphs" * (len(fault.cases) > 1)
-        _announce(
-            console, reduced.verdict, f"{title}, on {result.target} {result.runtime_version or ''}".strip() + graphs
-        )
-        _say(console, f"  {reduced.message}")
-        for label, text in (("reproducer", reduced.reproducer), ("again", result.again)):
-            if text:
-                _say(console, f"  {label}: {text}")
-        _print_fix(console, result)
+        count = f", {len(fault.cases):,} cases" * (len(fault.cases) > 1)
+        _announce(console, reduced.verdict, f"{title}, on {_with_versions(result)}{count}")
+        if fault.other_ops:
+            _say(console, f"  also in {some_of(fault.other_ops)}")
+        _print_finding(console, result)
     if table.row_count:
         console.print()
         print_table(console, table)

@@ -82,7 +82,11 @@ class Sandbox:
         """Return what the function returns, or raise an OpverifyError: its own, or one for how the child ended."""
         with shelving_in(self._shelves):
             request = wire.request_for(function, arguments)
-        answer: Answer = wire.read_answer(function, self._ask(request, timeout, remembered))
+        try:
+            answer: Answer = wire.read_answer(function, self._ask(request, timeout, remembered))
+        except Unavailable:
+            self.renew()  # nobody foresaw it, so the child may be in any state
+            raise
         return answer
 
     def relive(self, past: Past, timeout: float) -> None:

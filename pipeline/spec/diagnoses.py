@@ -50,12 +50,19 @@ class Identity(Spec):
 
     format: str
     ops: tuple[str, ...]
-    """Of the smallest graph that shows it, in alphabetical order."""
-    conditions: tuple[str, ...] = ()
-    """The attributes and dtypes without which it was not seen."""
+    """Of the plainest graph that shows it, in alphabetical order. They need not be those of the case."""
+    attributes: tuple[str, ...] = ()
+    """Those without which it was not seen."""
+    tensors: tuple[str, ...] = ()
+    """Likewise the dtypes, the kinds of values, and open sizes."""
     stage: str
     cause: Cause
     signal: str | None = None
+
+
+def is_gross_when_run(stage: str, cause: Cause) -> bool:
+    """A misread attribute or a wrong rewrite gives wrong values, a wrong shape or a failure, as the sizes fall."""
+    return stage != "convert" and cause in (Cause.WRONG_VALUES, Cause.WRONG_SHAPE, Cause.FAILED)
 
 
 class Fault(Spec):
@@ -82,6 +89,8 @@ class Fault(Spec):
     """Of a fault that was reduced to a slice."""
     elements: int | None = None
     """How many values the inputs and constants of its reproducer hold."""
+    is_plainest: bool = False
+    """Whether its reproducer has the very ops of its identity."""
 
 
 class FaultState(StrEnum):

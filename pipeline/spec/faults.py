@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from opverify.pipeline.spec.diagnoses import Fault, Identity
+from opverify.pipeline.spec.diagnoses import Fault, Identity, is_gross_when_run
 from opverify.pipeline.spec.findings import likely_cause, urgency
 from opverify.pipeline.spec.op_cases import RANDOM_GRAPH
 from opverify.pipeline.spec.results import Result
@@ -23,13 +23,16 @@ class Sighting:
     @property
     def key(self) -> str:
         """The same in every run, home and release of the target."""
-        facts = self.result.canonical_target + self.identity.model_dump_json(exclude_defaults=True)
+        own = self.identity
+        varies = bool(own.attributes or own.ops[1:]) and is_gross_when_run(own.stage, own.cause)
+        left_out = {"stage", "cause", "signal"} if varies else None
+        facts = self.result.canonical_target + own.model_dump_json(exclude_defaults=True, exclude=left_out)
         return hashlib.sha256(facts.encode()).hexdigest()[:_DIGITS_IN_KEY]
 
     @property
     def rank(self) -> int:
         """The lower, the better it serves as the fault's example. One that is of nobody's model comes first."""
-        drawback = 2 * (not self.fault.reproducer) + (not self.result.op)
+        drawback = 4 * (not self.fault.reproducer) + 2 * (not self.result.op) + (not self.fault.is_plainest)
         return (drawback * _URGENCIES + urgency(self.result)) * _ELEMENTS + min(self.fault.elements or 0, _ELEMENTS - 1)
 
 
@@ -39,8 +42,8 @@ def sightings_in(result: Result) -> Iterator[Sighting]:
 
 
 def goes_by_its_faults(result: Result) -> bool:
-    """Random graphs share an op, which says nothing of what is wrong."""
-    return result.op == RANDOM_GRAPH and any(sightings_in(result))
+    """In a report, that is. A model goes by its name, and its faults by its nodes."""
+    return result.op is not None and any(sightings_in(result))
 
 
 def spelled_ops(identity: Identity) -> str:
@@ -48,14 +51,19 @@ def spelled_ops(identity: Identity) -> str:
 
 
 def title_of(identity: Identity) -> str:
-    conditions = f" with {', '.join(identity.conditions)}" if identity.conditions else ""
-    return f"{spelled_ops(identity)}{conditions}: {likely_cause(identity)}"
+    conditions = ", ".join((*identity.attributes, *identity.tensors))
+    return f"{spelled_ops(identity)}{conditions and f' with {conditions}'}: {likely_cause(identity)}"
 
 
 @dataclass
 class DistinctFault:
     smallest: Sighting
-    cases: dict[str, None]
+    cases: dict[str, str | None]  # each with its op
+
+    @property
+    def other_ops(self) -> list[str]:
+        """Those of the catalogue that show it, and that its title does not name."""
+        return sorted({*filter(None, self.cases.values())} - {*self.smallest.identity.ops, RANDOM_GRAPH})
 
 
 class DistinctFaults:
@@ -68,7 +76,7 @@ class DistinctFaults:
         for sighting in sightings_in(result) if result.fails_the_run else ():
             fault = self._by_key.setdefault(sighting.key, DistinctFault(sighting, {}))
             fault.smallest = min(fault.smallest, sighting, key=lambda each: each.rank)
-            fault.cases[result.case] = None
+            fault.cases[result.case] = result.op
 
     def in_order(self) -> list[DistinctFault]:
         """By target, and for each those of several ops first, since no sweep shows them."""

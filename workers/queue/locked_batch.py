@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session, undefer
 
 from opverify.pipeline.core.documents import from_document, to_document
-from opverify.pipeline.diagnose.selection import needs_diagnosis, stand_ins
+from opverify.pipeline.diagnose.selection import assigned, needs_diagnosis
 from opverify.pipeline.history.known import without_outgrown_issues
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.pairs import Pair, jobs_for, results_for
@@ -143,17 +143,17 @@ class LockedBatch:
         rows = self._session.execute(stored.order_by(ResultRow.position))
         results = {position: from_document(Result, document) for position, document in rows}
         wanted = {at: each for at, each in results.items() if needs_diagnosis(jobs[each.case, each.target][0], each)}
-        for (position, result), stand_in in zip(wanted.items(), stand_ins(list(wanted.values())), strict=True):
-            job, place = jobs[pair := (result.case, result.target)]
-            if stand_in is result:
+        asked = [(jobs[each.case, each.target][0], each) for each in wanted.values()]
+        for position, (job, result) in zip(wanted, assigned(asked), strict=True):
+            place = jobs[pair := (result.case, result.target)][1]
+            if result is not wanted[position]:
+                add_gains(self._session, self._run.id, position, result)
+            if job:
                 (job,) = jobs_for([job], {pair})
                 if place.device and place.device_class and result.environment.device:  # its batch may have moved on
                     place = place.model_copy(update={"device_class": result.environment.device})
                 need = Need.of(Step.DIAGNOSE, [job], place)
                 self.add_sibling(new_batch(need, self.row.priority, [job], {pair: position}))
-            else:
-                note = f"It was not diagnosed, since {stand_in.case} stands for it."
-                add_gains(self._session, self._run.id, position, result.excused(note))
         return bool(wanted)
 
 

@@ -10,7 +10,7 @@ from opverify.pipeline.core.frozen import FrozenGraph, Port
 from opverify.pipeline.core.tensors import Shape, Tensors
 from opverify.pipeline.frontends import base
 from opverify.pipeline.frontends.edits import Edit
-from opverify.pipeline.frontends.nodes import Node, Plainer
+from opverify.pipeline.frontends.nodes import Node, Plainer, PlainOp, Substitute
 from opverify.pipeline.frontends.onnx.cut import Subgraph, cut, frame_of
 from opverify.pipeline.frontends.onnx.flow import flow_of
 from opverify.pipeline.frontends.onnx.freeze import FORMAT, freeze, untrue_shape
@@ -19,6 +19,7 @@ from opverify.pipeline.frontends.onnx.nodes import defined_in, every_node, op_of
 from opverify.pipeline.frontends.onnx.pieces import put_together, taken_apart
 from opverify.pipeline.frontends.onnx.reference import Reference
 from opverify.pipeline.frontends.onnx.rewrites import applying
+from opverify.pipeline.frontends.onnx.substitutes import PLAIN_OPS, plain_node, substitutes_for
 from opverify.pipeline.frontends.onnx.tidying import tidy
 from opverify.pipeline.frontends.onnx.traits import without_each_trait
 from opverify.pipeline.spec.cases import EVERY_SIGNATURE, ModelCase
@@ -86,6 +87,8 @@ class _Graph(base.Graph):
 
 
 class _FrontEnd(base.FrontEnd):
+    plain_ops = PLAIN_OPS
+
     def open(self, case: Case) -> base.Graph:
         assert isinstance(case, ModelCase)
         misplaced = [key for key in _ONLY_FOR_TENSORFLOW if getattr(case, key)]
@@ -122,6 +125,14 @@ class _FrontEnd(base.FrontEnd):
 
     def plainer(self, nodes: Sequence[Node]) -> list[Plainer]:
         return list(without_each_trait(nodes))
+
+    def substitutes(self, node: Node) -> list[Substitute]:
+        return substitutes_for(node)
+
+    def plain_node(
+        self, op: PlainOp, name: str, inputs: Sequence[str], dtype: str, order: Sequence[int]
+    ) -> tuple[Node, Tensors]:
+        return plain_node(op, name, inputs, order)
 
     def edits_for(self, graph: FrozenGraph, nodes: Collection[str]) -> list[Edit]:
         return applying.edits_for(graph, nodes)

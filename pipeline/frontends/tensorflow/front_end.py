@@ -17,7 +17,7 @@ from opverify.pipeline.core.structure import Levels
 from opverify.pipeline.core.tensors import Shape, Tensors
 from opverify.pipeline.frontends import base
 from opverify.pipeline.frontends.edits import Edit
-from opverify.pipeline.frontends.nodes import Node, Plainer
+from opverify.pipeline.frontends.nodes import Node, Plainer, PlainOp, Substitute
 from opverify.pipeline.frontends.oracle.expectations import Expectations
 from opverify.pipeline.frontends.oracle.layers import Layers
 from opverify.pipeline.frontends.tensorflow.composing.composer import composed
@@ -35,6 +35,7 @@ from opverify.pipeline.frontends.tensorflow.graphs.parsers import (
 from opverify.pipeline.frontends.tensorflow.graphs.pieces import put_together, taken_apart, thawed
 from opverify.pipeline.frontends.tensorflow.graphs.safety import refuse_side_effects
 from opverify.pipeline.frontends.tensorflow.graphs.state import sharing_lost_writes
+from opverify.pipeline.frontends.tensorflow.graphs.substitutes import PLAIN_OPS, plain_node, substitutes_for
 from opverify.pipeline.frontends.tensorflow.graphs.traits import without_each_trait
 from opverify.pipeline.frontends.tensorflow.graphs.updates import stateful_outputs
 from opverify.pipeline.frontends.tensorflow.loaders.load import load_models
@@ -147,6 +148,8 @@ def _named(case: Case, model: Model) -> Named:
 
 
 class _FrontEnd(base.FrontEnd):
+    plain_ops = PLAIN_OPS
+
     def open(self, case: Case) -> _Graph:
         return self.open_all(case)[0]
 
@@ -183,6 +186,14 @@ class _FrontEnd(base.FrontEnd):
 
     def plainer(self, nodes: Sequence[Node]) -> list[Plainer]:
         return list(without_each_trait(nodes))
+
+    def substitutes(self, node: Node) -> list[Substitute]:
+        return substitutes_for(node)
+
+    def plain_node(
+        self, op: PlainOp, name: str, inputs: Sequence[str], dtype: str, order: Sequence[int]
+    ) -> tuple[Node, Tensors]:
+        return plain_node(op, name, inputs, dtype, order)
 
     def edits_for(self, graph: FrozenGraph, nodes: Collection[str]) -> list[Edit]:
         self.load_op_libraries(graph.op_libraries)

@@ -16,6 +16,7 @@ REWRITTEN = frozenset(EVERYDAY_OPS) | {
     *("Minimum", "Neg", "Square", "Sqrt", "Reciprocal", "SquaredDifference", "Min", "AddN", "Less", "Elu"),
     *("ExpandDims", "Squeeze", "Slice", "Pack", "Unpack", "ReverseV2", "PadV2", "MirrorPad", "BroadcastTo"),
 }
+_SHUNNING = 3  # a finding costs as much as several graphs, since it is reduced
 
 
 class Experience(BaseModel):
@@ -41,6 +42,10 @@ class Experience(BaseModel):
 
     def soundness(self, move: str) -> float:
         return max(1 - self.faulty.get(move, 0) / (self.compared.get(move, 0) + 1), 0)
+
+    def promise_of(self, chain: Iterable[str]) -> float:
+        """That a graph is compared, and that no known fault hides what else it may show."""
+        return math.prod(self.chance(move) * self.soundness(move) ** _SHUNNING for move in sorted(set(chain)))
 
     def add(self, chain: Sequence[str], result: Result) -> None:
         held = sorted(set(chain))

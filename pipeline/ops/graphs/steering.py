@@ -15,7 +15,7 @@ _LEANING, _OTHER_DTYPE, _NEW_PAIR, _FAULTY_PAIR = 8, 0.25, 3, 0.1
 _USUAL_MOVES, _MOST_MOVES = 6, 24
 _TRIAL_SHARE = 0.3  # of the graphs hold one move that their target has not been seen to take
 _LIKELY = 0.7  # the least chance of being compared, but for a trial
-_NEARLY = 0.75  # another target gets the graph too, if its chance is this much of the first one's
+_NEARLY = 0.75  # another target gets the graph too, if its promise is this much of the first one's
 
 
 class Steering:
@@ -30,8 +30,8 @@ class Steering:
         aims = [(each, _weights(each)) for each in known.values() or [Experience.empty()]]
         for aim, weights in itertools.islice(itertools.cycle(aims), count):
             self._knowledge.note_as_tried(chain := self._chain(aim, weights))
-            least = min(_NEARLY * aim.chance_of(chain), _LIKELY)
-            takers = tuple(target for target, each in known.items() if each.chance_of(chain) >= least)
+            least = min(_NEARLY * aim.promise_of(chain), _LIKELY)
+            takers = tuple(target for target, each in known.items() if each.promise_of(chain) >= least)
             yield RandomGraph(graph=tuple(chain), number=int(self._rng.integers(10**6)), targets=takers)
 
     def _chain(self, aim: Experience, weights: Mapping[str, float]) -> list[str]:

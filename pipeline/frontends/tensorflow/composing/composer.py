@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
 
-from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.limits import RANDOM_GRAPH_OPS
 from opverify.pipeline.data.generate import seeded
 from opverify.pipeline.frontends.tensorflow.composing.draft import OPEN, Draft, Unfit, Value, count_ops, upstream
@@ -24,6 +23,7 @@ _RANKS = (1, 2, 2, 3, 3, 4, 4, 4, 4, 4, MOST_AXES)
 _SIZES = (1, 1, 2, 3, 3, 4, 4, 5, 6, 8)
 _TRIES = 8  # of each kind, for one move
 _STARTS = 5
+_FILLER = Move("Neg", "float32")  # for a graph whose own ops fit nowhere
 _OPEN_BATCH, _BRANCH, _REARRANGED, _INNER_OUTPUT = 0.15, 0.15, 0.15, 0.08
 
 
@@ -33,11 +33,11 @@ def composed(case: RandomCase) -> ModelCase:
         composer = _Composer(case, start)
         for move in map(read_move, case.graph):
             composer.add(move)
-        if count_ops(outputs := composer.outputs()) >= 2:
+        if composer.has_several_ops:
             break
-    else:
-        raise InvalidInput(f"No graph of two ops or more could be made of {', '.join(case.graph)}. Name more ops.")
-    graph_def, names = composer.draft.finished(outputs)
+    while not composer.has_several_ops:
+        composer.add(_FILLER)
+    graph_def, names = composer.draft.finished(composer.outputs())
     (model := Path(f"{uuid4().hex}.pb").absolute()).write_bytes(graph_def.SerializeToString())
     inputs = composer.draft.inputs_of(graph_def)
     return ModelCase(
@@ -69,6 +69,10 @@ class _Composer:
                     self._results += results
                     self._readable += [each for each in results if each.can_be_read]
                 return
+
+    @property
+    def has_several_ops(self) -> bool:
+        return count_ops(self._results) > 1
 
     def outputs(self) -> list[Value]:
         read = {tensor.name for node in upstream(self._results) for tensor in node.inputs}

@@ -1,4 +1,4 @@
-"""Nodes with one attribute back at its default, or with float32 in the place of one dtype."""
+"""Nodes with one attribute back at its default, or with float32 or int32 in the place of one dtype."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -30,7 +30,9 @@ def without_each_trait(nodes: Sequence[Node]) -> Iterator[Plainer]:
             trait, tuple(_reset(node, [attr for name, attr in places if name == node.name]) for node in nodes)
         )
     for dtype in sorted(dtypes - {_FLOAT}):
-        yield _as_floats(nodes, dtype)
+        yield _retyped(nodes, dtype, tf.float32)
+        if tf.as_dtype(dtype).is_integer and dtype != tf.int32.as_datatype_enum:
+            yield _retyped(nodes, dtype, tf.int32)
 
 
 def _declared(node: Node) -> OpDef:
@@ -54,20 +56,18 @@ def _reset(node: Node, names: Sequence[str]) -> Node:
     return replace(node, definition=definition.SerializeToString())
 
 
-def _as_floats(nodes: Sequence[Node], dtype: int) -> Plainer:
+def _retyped(nodes: Sequence[Node], dtype: int, plain: tf.DType) -> Plainer:
     definitions, read = {node.name: NodeDef.FromString(node.definition) for node in nodes}, set[str]()
     for node in (node for node in nodes if node.purpose != "constant" and op_def(node.op)):
         definition, declared = definitions[node.name], _declared(node)
         before = argument_types(declared.input_arg, values := attributes(definition))
         for attr in (attr for attr in declared.attr if _may_be_float(attr) and values[attr.name].type == dtype):
-            definition.attr[attr.name].type = _FLOAT
+            definition.attr[attr.name].type = plain.as_datatype_enum
         after = argument_types(declared.input_arg, attributes(definition))
         read |= {tensor for tensor, old, new in zip(node.inputs, before, after, strict=True) if old != new}
     for node in (node for node in nodes if node.purpose == "constant" and f"{node.name}:0" in read):
-        become_constant(
-            constant := definitions[node.name],
-            tf.make_ndarray(constant.attr["value"].tensor).astype("float32"),
-            "float32",
-        )
+        held = tf.make_ndarray(definitions[node.name].attr["value"].tensor)
+        if held.dtype.kind in "biufcV":  # what is no number stays, and the reference rejects the slice
+            become_constant(definitions[node.name], held.real.astype(plain.name), plain.name)
     changed = tuple(replace(node, definition=definitions[node.name].SerializeToString()) for node in nodes)
-    return Plainer(tf.as_dtype(dtype).name, changed, frozenset(read))
+    return Plainer(tf.as_dtype(dtype).name, changed, frozenset(read), plain.name)
