@@ -37,6 +37,10 @@ def is_inexact(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "fc" or dtype_name(dtype) == "bfloat16"
 
 
+def are_the_same(a: Array, b: Array) -> bool:
+    return bool(np.array_equal(a, b, equal_nan=is_inexact(a.dtype)))
+
+
 def plain_name(name: str) -> str:
     """`x` and `x:0` are the same tensor."""
     return name.removesuffix(":0")

@@ -23,6 +23,7 @@ from opverify.pipeline.diagnose.readings import outputs_at, own_name
 from opverify.pipeline.diagnose.reduction import Reduced
 from opverify.pipeline.diagnose.tolerance import plain_tolerance
 from opverify.pipeline.diagnose.writing import as_python, file_name, templates
+from opverify.pipeline.judge.distribution import goes_by_its_distribution, widest_gap
 from opverify.pipeline.run.prepared import Draw, Variant
 from opverify.pipeline.sandbox import installers
 from opverify.pipeline.sandbox.environment import QUIET_SETTINGS, silence_usage_reports
@@ -239,6 +240,7 @@ class Reproducer:
             for each in by_precision[precision]
             if each.name in self._expected
         }
+        samples = [each for each in by_precision[precision] if goes_by_its_distribution(each)]
         settings = {name: value for name, value in QUIET_SETTINGS.items() if re.match("TF_(?!CPP)", name)}
         models = self._models
         calls = ((draw.entry, draw.step == 1, draw.carry) for draw in chain(self._earlier, [self._draw]))
@@ -248,6 +250,7 @@ class Reproducer:
             "calls": [(count, models[entry], first) for (entry, first, _), count in runs],
             "carries": {models[entry].suffix: self._carry(entry, carry) for (entry, _, carry), _ in runs},
             "tolerances": {name: both for name, both in tolerances.items() if both},
+            "samples": {each.name: round(widest_gap(each.values.size), 4) for each in samples},
             "has_strings": any(port.dtype == "string" for model in models.values() for port in model.all_ports),
             "isolated": outcome.execution is None,
             "timeout": round(self.job.case.timeout * self.target.slowdown) + _START_UP_SECONDS,

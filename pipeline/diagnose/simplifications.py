@@ -32,14 +32,15 @@ class _Guesses:
         self._ops = {node.name: node for node in recipe.ops}
 
     def all(self) -> Iterator[Guess]:
+        is_plain = all(node.foldable and not (node.enclosed or node.unfeedable) for node in self._recipe.nodes)
+        for way in (self._other_sources, self._passed_over, self._other_readers) if is_plain else ():
+            yield from (guess for node in reversed(self._ops.values()) if len(self._ops) > 1 for guess in way(node))
+        ops = sorted(node.op for node in self._ops.values())
         for trait, ways in groupby(without_each_trait(self._recipe), key=lambda each: each[0]):
-            yield from ((f"without {trait}, way {number}", each) for number, (_, each) in enumerate(ways))
-        if not all(node.foldable and not (node.enclosed or node.unfeedable) for node in self._recipe.nodes):
+            yield from ((f"{ops} without {trait}, way {number}", each) for number, (_, each) in enumerate(ways))
+        if not is_plain:
             return
-        if len(self._ops) > 1:
-            for way in (self._other_sources, self._passed_over, self._other_readers):
-                yield from (guess for node in reversed(self._ops.values()) for guess in way(node))
-        elif any(map(is_of_the_tensors, traits_of(self._recipe))):
+        if len(ops) == 1 and any(map(is_of_the_tensors, traits_of(self._recipe))):
             yield from (guess for node in self._ops.values() for guess in self._any_op(node))
         for node in self._ops.values():
             for substitute in self._front_end.substitutes(node):

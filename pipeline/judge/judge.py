@@ -102,7 +102,12 @@ class _Output:
     ) -> Comparison:
         judged = judge_one(expectation, actual, rule)
         comparison = judged.comparison
-        if actual is not None and comparison.metrics and actual.shape == expectation.values.shape:
+        if (
+            actual is not None
+            and comparison.metrics
+            and actual.shape == expectation.values.shape
+            and expectation.repeats
+        ):
             if not is_quantised(expectation, rule):
                 if self._maps_errors and comparison.verdict.is_finding and comparison.metrics.wrong:
                     judged = replace(judged, comparison=self._detailed(comparison, expectation, actual, rule))

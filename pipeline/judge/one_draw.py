@@ -1,5 +1,6 @@
 """The verdict on one output of one draw."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,6 +9,7 @@ import numpy as np
 from opverify.pipeline.core.precision import QUANTISED_SNR, float_precision, format_of
 from opverify.pipeline.core.tensors import Array, dtype_name, is_inexact
 from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Budget, Lineage
+from opverify.pipeline.judge.distribution import compare_samples, goes_by_its_distribution
 from opverify.pipeline.judge.elements import CHUNK, Elements, comparable
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.flips import error_of_a_cascade, is_wrong_where_sure
@@ -75,8 +77,7 @@ def _judged(expectation: Expectation, actual: Array | None, rule: Tolerance | No
         dtypes = f"expected {dtype}, got {dtype_name(actual.dtype)}"
         return Judged(comparison(Verdict.MISMATCH, dtypes))
     if not expectation.repeats and (actual.shape == expected.shape or expectation.random_shape):
-        cause = expectation.leftover or "the graph is random"
-        return Judged(comparison(Verdict.INCONCLUSIVE, f"the reference's own result does not repeat: {cause}"))
+        return Judged(_of_a_random_output(expectation, actual, comparison))
     if actual.shape != expected.shape:
         shapes = f"expected shape {list(expected.shape)}, got {list(actual.shape)}"
         judged = Judged(comparison(Verdict.MISMATCH, shapes))
@@ -99,6 +100,14 @@ def _judged(expectation: Expectation, actual: Array | None, rule: Tolerance | No
         other = _in_the_light_of_forks(judged.comparison, expectation, budget, actual, rule)
         return judged if other is judged.comparison else Judged(other)
     return judged
+
+
+def _of_a_random_output(expectation: Expectation, actual: Array, comparison: Callable[..., Comparison]) -> Comparison:
+    if goes_by_its_distribution(expectation):
+        verdict, message, metrics = compare_samples(expectation.values, actual)
+        return comparison(verdict, message, metrics=metrics, judged_by="its distribution", rule=None)
+    cause = expectation.leftover or "the graph is random"
+    return comparison(Verdict.INCONCLUSIVE, f"the reference's own result does not repeat: {cause}")
 
 
 def _came_through_float16(budget: Budget | None, actual: Array) -> bool:

@@ -42,7 +42,7 @@ class Several:
     members: tuple[Drawn | Written, ...]
 
 
-Operand: TypeAlias = Drawn | Written | tuple[Dimension, ...] | list[Any] | float
+Operand: TypeAlias = Drawn | Written | tuple[Dimension, ...] | list[Any] | float | str
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,11 @@ def call(
 ) -> Call:
     spelled = tuple(each if isinstance(each, Several) else _spelled(each) for each in operands)
     return Call(spelled, attrs, dtype, profile, upstream, typical)
+
+
+def giving(plain: Call, **attrs: Any) -> Call:
+    """For an attribute that has the name of a call's own `dtype`."""
+    return replace(plain, attrs={**plain.attrs, **attrs})
 
 
 def followed_by(start: Call, operand: Operand) -> Call:

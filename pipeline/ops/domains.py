@@ -13,6 +13,7 @@ INTEGERS = ("int32", "int64")
 NARROW_SIGNED = ("int8", "int16")
 BYTES = ("uint8",)
 BOOL = ("bool",)
+STRING = ("string",)
 REAL = FLOATS + INTEGERS
 SIGNED = REAL + NARROW_SIGNED
 NUMBERS = SIGNED + BYTES
@@ -21,6 +22,7 @@ MOVABLE_NUMBERS = MOVABLE[:-1]
 
 _DEFAULT = DataSpec()
 _SMALL_UNSIGNED = DataSpec(integers=(0, 11))
+_WORDS = DataSpec(choice=("the", "Quick", "brown fox", "JUMPS", " over ", "a,b", "lazy-dog", "42", "x", "to be or not"))
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,11 @@ class Domain:
     signed: DataSpec = _DEFAULT
     unsigned: DataSpec = _SMALL_UNSIGNED
     booleans: DataSpec = _DEFAULT
+    strings: DataSpec = _WORDS
 
     def of(self, dtype: str) -> DataSpec:
-        if dtype == "bool":
-            return self.booleans
+        if dtype in ("bool", "string"):
+            return self.booleans if dtype == "bool" else self.strings
         return self.unsigned if dtype.startswith("uint") else self.signed if dtype.startswith("int") else self.floats
 
 
@@ -50,6 +53,10 @@ def whole(low: int, high: int) -> Domain:
     """Whole numbers in every dtype."""
     numbers = DataSpec(integers=(low, high))
     return Domain(numbers, numbers, DataSpec(integers=(max(low, 0), max(high, 0))))
+
+
+def texts(*choices: str) -> Domain:
+    return Domain(strings=DataSpec(choice=choices))
 
 
 ANY = Domain()

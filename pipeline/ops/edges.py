@@ -35,7 +35,7 @@ def magnitudes(low: float, high: float, *, signed: bool = True) -> Edge:
     return Edge(DataSpec(log_uniform=(low, high), either_sign=signed))
 
 
-def one_of(*values: float, dtype: str = "float32") -> Edge:
+def one_of(*values: float | str, dtype: str = "float32") -> Edge:
     return Edge(DataSpec(choice=values), dtype=dtype)
 
 
@@ -89,4 +89,7 @@ CLOSE_INTEGERS = (
     Edge(DataSpec(integers=(2**30, 2**30 + 60)), dtype="int32"),
     Edge(DataSpec(integers=(2**60, 2**60 + 60)), dtype="int64"),
 )
+EMPTY_TEXTS = one_of("", " ", "a", "\t\n", dtype="string")
+BEYOND_ASCII = one_of("Größe", "ÉTÉ à", "ΣΟΦΟΣ", "日本 語", "a😀b", "İı", dtype="string")
+TEXTS = (EMPTY_TEXTS, BEYOND_ASCII)
 ALL_BYTES = Edge(DataSpec(integers=(0, 255)), dtype="uint8")  # unsigned arithmetic is defined to wrap

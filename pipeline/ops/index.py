@@ -20,13 +20,17 @@ from opverify.pipeline.ops.families import (
     patterns,
     pooling,
     quantisation,
+    quantised,
     reductions,
+    sampling,
     segments,
     sequences,
     shapes,
     slicing,
     sorting,
     sparse,
+    special_functions,
+    strings,
 )
 from opverify.pipeline.ops.kinds import ROUNDS, Kind
 from opverify.pipeline.ops.op import Op
@@ -34,6 +38,7 @@ from opverify.pipeline.ops.op import Op
 PATTERN_FAMILY = "patterns"
 RECORDS: dict[str, tuple[Op, ...]] = {
     "element-wise": elementwise.OPS,
+    "special functions": special_functions.OPS,
     "arithmetic": arithmetic.OPS,
     "activation": activation.OPS,
     "comparison": comparison.OPS,
@@ -54,6 +59,9 @@ RECORDS: dict[str, tuple[Op, ...]] = {
     "image": image.OPS,
     "Fourier": fourier.OPS,
     "quantisation": quantisation.OPS,
+    "quantised": quantised.OPS,
+    "strings": strings.OPS,
+    "random": sampling.OPS,
     "control flow": control_flow.OPS,
     PATTERN_FAMILY: patterns.OPS,
 }

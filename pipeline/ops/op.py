@@ -1,7 +1,7 @@
 """One entry of the catalogue."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opverify.pipeline.ops.calls import Call
 from opverify.pipeline.ops.domains import ANY, FLOATS, Domain
@@ -28,9 +28,14 @@ class Op:
     fitting: Fitting | None = None
     kind: Kind = ROUNDS
     open_sizes: Sequence[Opening] = ()
+    chains: bool = True  # False keeps it out of random graphs
 
     def domain_of(self, argument: str) -> Domain:
         return self.domain if isinstance(self.domain, Domain) else self.domain.get(argument, ANY)
+
+
+def unchained(*ops: Op) -> tuple[Op, ...]:
+    return tuple(replace(op, chains=False) for op in ops)
 
 
 def without_cases(names: str, kind: Kind) -> list[Op]:

@@ -46,11 +46,13 @@ _CONVERTER_DECLINES = (
 _LOGGED_DECLINES = {
     r'convert failed for name: ".*"\nop: "(Stateless)?Case"': "it has no translation of Case",
     r"'tfg\.(Stateless)?If' op operand #0 must be": "the condition of an If must be a boolean",
+    r"KeyError: tf\.qu?int": "it has no quantised dtypes",
 }
 # tf2onnx writes an invalid model for what it cannot convert, so its refusal comes when that is loaded.
 LOAD_DECLINES = (
     r"INVALID_GRAPH|NOT_IMPLEMENTED|not a registered function|fallback to CPU|Type Error|unsupported|"
-    r"not currently registered or supported|(is|are) not supported|only \*guarantees\* support"
+    r"not currently registered or supported|(is|are) not supported|only \*guarantees\* support|"
+    r"Failed to construct locale"
 )
 _RUN_DECLINES = r"NOT_IMPLEMENTED|data type is not supported|No corresponding Numpy type"
 _LARGE_GRAPH_BYTES = 10 << 20

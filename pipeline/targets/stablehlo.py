@@ -9,7 +9,7 @@ from opverify.pipeline.targets.blame import vendor_errors
 from opverify.pipeline.targets.vendors import Files, xla
 
 XLA_DECLINES = (
-    r"unsupported|not supported|not support|only supports?|UnimplementedError|not implemented|"
+    r"unsupported|not supported|not support|only supports?|Mode string must be|UnimplementedError|not implemented|"
     r"must be a compile-time constant|No registered '\w+' OpKernel|XLA compilation requires|"
     r"must be a boolean for XLA|must be real-valued"
 )

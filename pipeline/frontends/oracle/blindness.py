@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from opverify.pipeline.core.precision import QUANTISED_SNR
-from opverify.pipeline.core.tensors import Array, is_inexact
+from opverify.pipeline.core.tensors import Array, are_the_same, is_inexact
 from opverify.pipeline.judge.budget import typical_size
 from opverify.pipeline.judge.expectation import Expectation
 from opverify.pipeline.judge.judge import Judge, compare
@@ -53,7 +53,3 @@ def _are_told_apart(draws: Sequence[Expectation]) -> bool:
     for draw, other in itertools.pairwise(draws):
         judge.add([draw], {draw.name: other.values})
     return any(each.verdict.is_finding for comparisons in judge.draws() for each in comparisons)
-
-
-def are_the_same(a: Array, b: Array) -> bool:
-    return bool(np.array_equal(a, b, equal_nan=is_inexact(a.dtype)))

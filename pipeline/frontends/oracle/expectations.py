@@ -9,9 +9,9 @@ import numpy as np
 
 from opverify.pipeline.core.frozen import Port
 from opverify.pipeline.core.precision import QUANTISED_SNR, Precision
-from opverify.pipeline.core.tensors import Array, Shape, Tensors, is_inexact
+from opverify.pipeline.core.tensors import Array, Shape, Tensors, are_the_same, is_inexact
 from opverify.pipeline.frontends.base import Ports, Step, Trial
-from opverify.pipeline.frontends.oracle.blindness import are_the_same, in_the_light_of_other_inputs
+from opverify.pipeline.frontends.oracle.blindness import in_the_light_of_other_inputs
 from opverify.pipeline.frontends.oracle.measuring import Evaluation, first_nan, measure
 from opverify.pipeline.frontends.oracle.program import NoOracle, Program
 from opverify.pipeline.frontends.oracle.values import Value
@@ -37,6 +37,10 @@ class Subject(Protocol):
 
     @property
     def may_be_random(self) -> bool: ...
+
+    def is_drawn(self, port: Port) -> bool:
+        """Whether it comes straight from an op that draws each element by itself."""
+        return False
 
     def run_again(self, inputs: Tensors, number: int) -> Tensors:
         """The outputs of a later call."""
@@ -81,10 +85,10 @@ class Expectations:
         others = itertools.tee(other_outputs or (), len(self._ports.outputs))
         for port, probes in zip(self._ports.outputs, others, strict=True):
             name, leftover = port.name, self._leftover(port, port.name in random)
-            row = [
-                replace(each[name], repeats=name not in random, random_shape=random.get(name, False), leftover=leftover)
-                for each in measured
-            ]
+            row = [replace(each[name], leftover=leftover) for each in measured]
+            if name in random:
+                is_a_sample = self._subject.is_drawn(port)
+                row = [replace(each, repeats=False, random_shape=random[name], is_a_sample=is_a_sample) for each in row]
             row = [
                 replace(each, vacuous=self._all_nan(each, trial) or too_wide(each))
                 for each, trial in zip(row, trials, strict=True)

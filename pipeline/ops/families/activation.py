@@ -70,11 +70,13 @@ OPS = (
     backward("EluGrad", "gradients outputs", outputs=d.between(-0.99, 3)),
     backward("SeluGrad", "gradients outputs", outputs=d.between(-1.7, 3), kind=k.Kind(formula=True)),
     backward("SoftplusGrad", "gradients features", features=d.WIDE),
+    backward("SoftsignGrad", "gradients features", features=d.WIDE),
     backward("SigmoidGrad", "y dy", y=d.UNIT),
     backward("TanhGrad", "y dy", y=d.INSIDE_ONE),
     backward("SqrtGrad", "y dy", y=d.POSITIVE),
     backward("RsqrtGrad", "y dy", y=d.POSITIVE),
     backward("ReciprocalGrad", "y dy", y=d.NONZERO),
+    backward("InvGrad", "y dy", y=d.NONZERO),
     unary("L2Loss", edges=(e.LARGE, e.TINY), argument="t", gradient=True, kind=k.NORM),
     Op(
         "SoftmaxCrossEntropyWithLogits",

@@ -7,7 +7,7 @@ from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops import openings as o
 from opverify.pipeline.ops.calls import Drawn, call, frozen, several
-from opverify.pipeline.ops.op import Op, without_cases
+from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
 
 SCALARS = call((), ())
@@ -35,6 +35,7 @@ BROADCASTS = (
     OPEN_BROADCAST,
 )
 FEW_BROADCASTS = (*EVERYDAY_BROADCASTS, SCALARS)
+MORE_BROADCASTS = (call((19,), frozen(())), call((), (2, 3, 5)), OPEN_BROADCAST)
 
 SUMS = (*e.LARGE_INTEGERS, e.ALL_BYTES, e.HUGE, e.TINY, e.TIES, *e.SPECIALS)
 PRODUCTS = (*e.LARGE_FACTORS, e.ALL_BYTES, e.LARGE, e.TINY, e.ZEROS, *e.SPECIALS)
@@ -72,7 +73,7 @@ def binary(
 
 
 def special_function(name: str, **domains: d.Domain) -> Op:
-    return Op(name, " ".join(domains), FEW_BROADCASTS, d.WIDE_FLOATS, domains)
+    return Op(name, " ".join(domains), (*FEW_BROADCASTS, *MORE_BROADCASTS), d.WIDE_FLOATS, domains)
 
 
 OPS = (
@@ -122,9 +123,14 @@ OPS = (
             call((3, 11), (3, 11), (3, 11), typical=1),
             call((), (), (2, 5, 3), typical=2),
             call(frozen((9,)), frozen((9,)), (9,), typical=3),
+            call((), (), ()),
+            call((19,), (), ()),
+            call(2.0, 0.5, (67,)),
         ],
         d.WIDE_FLOATS,
         {"a": d.POSITIVE, "b": d.POSITIVE, "x": d.UNIT},
+        (e.among(0.0, 1.0).on("x"), e.magnitudes(10, 50, signed=False).on("a")),
+        open_sizes=[o.ALL.on(1)],
     ),
     Op(
         "AddN",
@@ -160,5 +166,5 @@ OPS = (
         kind=k.CLAMPS,
         open_sizes=[o.ALL.on(1)],
     ),
-    *without_cases("NextAfter", k.JUMPS),
+    Op("NextAfter", "x1 x2", (*FEW_BROADCASTS, *MORE_BROADCASTS), d.WIDE_FLOATS, kind=k.JUMPS, chains=False),
 )

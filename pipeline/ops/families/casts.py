@@ -5,7 +5,7 @@ from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops.calls import Call, Drawn, call
 from opverify.pipeline.ops.families.arithmetic import FEW_BROADCASTS
 from opverify.pipeline.ops.families.elementwise import FEW_SHAPES, UNARY_SHAPES, on_each, unary
-from opverify.pipeline.ops.op import Op, without_cases
+from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase, Profile
 
@@ -50,7 +50,7 @@ def powers_of_two(low: int, high: int) -> DataSpec:
 
 
 def part(name: str, argument: str = "input", kind: k.Kind = k.ROUNDS) -> Op:
-    calls = [*on_each(FEW_SHAPES), call((3, 37), dtype="complex128", Tout="float64")]
+    calls = [*on_each((*FEW_SHAPES, (2, 3, 1, 4, 5), (1, 8, 8, 16))), call((3, 37), dtype="complex128", Tout="float64")]
     return Op(name, argument, calls, d.COMPLEX, gradient=True, kind=kind)
 
 
@@ -108,5 +108,4 @@ OPS = (
     unary("Conj", dtypes=d.COMPLEX, argument="input", gradient=True, kind=k.MOVES),
     part("Angle"),
     part("ComplexAbs", "x"),
-    *without_cases("AsString", k.JUMPS),
 )

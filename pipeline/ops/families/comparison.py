@@ -24,12 +24,13 @@ def ordering(name: str) -> Op:
 
 def equality(name: str) -> Op:
     calls = [*BROADCASTS, call((3, 11), (11,), incompatible_shape_error=False)]
-    return Op(name, "x y", calls, d.NUMBERS + d.BOOL, d.whole(-1, 1), EQUALITY, kind=k.EQUATES)
+    return Op(name, "x y", calls, d.NUMBERS + d.BOOL + d.STRING, d.whole(-1, 1), EQUALITY, kind=k.EQUATES)
 
 
 def float_class(name: str) -> Op:
     edge = e.Edge(DataSpec(choice=(3e38, -3e38, float("nan"), float("inf"))), profile="special")
-    return Op(name, "x", on_each(TYPICAL_SHAPES, profile="special"), domain=OF_EVERY_CLASS, edges=[edge], kind=k.JUMPS)
+    shapes = (*TYPICAL_SHAPES, (2, 3, 1, 4, 5), (1, 8, 8, 16))
+    return Op(name, "x", on_each(shapes, profile="special"), domain=OF_EVERY_CLASS, edges=[edge], kind=k.JUMPS)
 
 
 OPS = (
@@ -46,10 +47,12 @@ OPS = (
             call((3, 37), (3, 37), tolerance=1.5, typical=1),
             call((2, 5, 7, 3), (2, 5, 7, 3), typical=2),
             call((67,), (67,), tolerance=0.5, typical=3),
+            call((2, 3, 1, 4, 5), frozen((2, 3, 1, 4, 5)), tolerance=2.5),
         ],
         d.WIDE_FLOATS,
         d.OFTEN_TIED,
         (e.one_of(1.0, 1.000001, 1.001, 2.75), e.NAN),
+        open_sizes=[o.ALL],
         kind=k.JUMPS,
     ),
     float_class("IsNan"),

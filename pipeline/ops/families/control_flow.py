@@ -8,7 +8,7 @@ from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops import openings as o
 from opverify.pipeline.ops.calls import Call, Drawn, Operand, Written, call, frozen, indices, mask, several
-from opverify.pipeline.ops.op import Op, without_cases
+from opverify.pipeline.ops.op import Op, unchained, without_cases
 
 
 def count(low: int, high: int) -> Drawn:
@@ -36,6 +36,7 @@ CHOICES = (
     call(1, several((19,), frozen((19,))), branches=["multiply", "subtract"], typical=2),
     # An index out of range takes the last branch.
     call(count(-4, 6), several((7,), (7,)), branches=["multiply", "subtract"], profile="boundary", typical=3),
+    call(indices(below=2), several((), ()), branches=["subtract", "multiply"]),
 )
 LOOPS = (
     loop(fixed(0), fixed(5), fixed(1), (3, 11), typical=1),
@@ -48,7 +49,7 @@ LOOPS = (
 )
 STATE = ("float32", "int32", "float16")
 
-OPS = (
+OPS = unchained(
     Op("StatelessIf", "cond input", BRANCHES, STATE, edges=(e.NOT_FINITE,), open_sizes=[o.ALL.on(1)]),
     Op("If", "cond input", BRANCHES, STATE),
     Op("StatelessCase", "branch_index input", CHOICES, STATE),
@@ -62,6 +63,8 @@ OPS = (
         [
             call(several((3, 11), (3, 11)), f="multiply", typical=1),
             call(several((4, 5), frozen((4, 5))), f="row_sums", typical=2),
+            call(several((19,), ()), f="subtract", typical=3),
+            call(several(((1, 4), 5), (5,)), f="multiply"),
         ],
         STATE,
     ),

@@ -11,15 +11,40 @@ from opverify.pipeline.spec.data import DataSpec
 from opverify.pipeline.spec.op_cases import OpCase
 
 SIGNALS = {
-    "": (call((3, 16), typical=1), call((2, 3, 12), typical=2), call((7,), typical=3), call((256,)), call((2, 1))),
-    "2D": (call((2, 4, 8), typical=1), call((6, 5), typical=2), call((2, 2, 3, 4), typical=3)),
-    "3D": (call((2, 4, 4), typical=1), call((2, 3, 5, 2), typical=2)),
+    "": (
+        call((3, 16), typical=1),
+        call((2, 3, 12), typical=2),
+        call((7,), typical=3),
+        call((256,)),
+        call((2, 1)),
+        call((2, 97)),
+        call(((1, 4), 8)),
+    ),
+    "2D": (
+        call((2, 4, 8), typical=1),
+        call((6, 5), typical=2),
+        call((2, 2, 3, 4), typical=3),
+        *map(call, ((16, 16), (1, 9), (3, 7, 1), ((1, 4), 4, 4))),
+    ),
+    "3D": (
+        call((2, 4, 4), typical=1),
+        call((2, 3, 5, 2), typical=2),
+        call((1, 2, 3, 3, 3), typical=3),
+        *map(call, ((8, 8, 8), (1, 1, 9), (7, 1, 2), ((1, 4), 2, 2, 4))),
+    ),
 }
+LENGTHS = {
+    1: ((4,), (9,), (64,)),
+    2: ((2, 2), (3, 7), (8, 16), (5, 4)),
+    3: ((2, 2, 2), (3, 3, 3), (1, 4, 8), (4, 1, 5)),
+}
+BATCHES: tuple[Shape, ...] = ((), (3, 2))
 
 
 def of_reals(name: str, *sizes: tuple[Shape, list[int]], also_wide: tuple[Shape, list[int]]) -> Op:
     wide = call(*also_wide, dtype="float64", Tcomplex="complex128")
-    return Op(name, "input fft_length", [*(call(*each) for each in (also_wide, *sizes)), wide], d.FLOAT32)
+    whole = [((*batch, *each), list(each)) for each in LENGTHS[len(also_wide[1])] for batch in BATCHES]
+    return Op(name, "input fft_length", [*(call(*each) for each in (also_wide, *sizes, *whole)), wide], d.FLOAT32)
 
 
 def real_spectrum(case: OpCase) -> dict[str, DataSpec]:
@@ -34,7 +59,9 @@ def spectrum(shape: Shape, lengths: list[int], **keywords: Any) -> Call:
 
 def to_reals(name: str, *sizes: tuple[Shape, list[int]], also_wide: tuple[Shape, list[int]]) -> Op:
     wide = spectrum(*also_wide, dtype="complex128", Treal="float64")
-    calls = [*(spectrum(*each) for each in (also_wide, *sizes)), wide]
+    lengths = LENGTHS[len(also_wide[1])]
+    whole = [((*batch, *each[:-1], each[-1] // 2 + 1), list(each)) for each in lengths for batch in BATCHES]
+    calls = [*(spectrum(*each) for each in (also_wide, *sizes, *whole)), wide]
     return Op(name, "input fft_length", calls, d.COMPLEX, fitting=real_spectrum)
 
 

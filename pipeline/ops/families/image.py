@@ -1,5 +1,6 @@
 """Resizing, colour, patches and boxes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +29,7 @@ SIZES: tuple[tuple[Shape, Operand], ...] = (
 SAMPLINGS: dict[int, dict[str, Any]] = {1: {"half_pixel_centers": True}, 2: {}, 3: {"align_corners": True}}
 PIXELS = d.Domain(signed=DataSpec(integers=(0, 127)), unsigned=DataSpec(integers=(0, 255)))
 COLOURS = (call((2, 5, 7, 3), typical=1), call((4, 9, 3), typical=2), call((1, 1, 19, 3), typical=3))
+MORE_COLOURS = (call((1, 8, 8, 3)), call((2, 2, 3, 2, 3)), call(((1, 3), (2, 9), (2, 9), 3)))
 GREYS_AND_PRIMARIES = e.one_of(0, 0.5, 1)
 CORNERS = DataSpec(uniform=(0, 1), sorted=True)  # ascending, y1, x1, y2, x2 make a box that is not flipped
 BOXES = d.Domain(CORNERS, CORNERS, CORNERS)  # they are floats, whatever the image's dtype
@@ -44,11 +46,23 @@ def resize(name: str, kind: k.Kind) -> Op:
     return replace(op, open_sizes=[o.BUT_CHANNELS, o.BATCH.on(1)])
 
 
+def resize_back(name: str, argument: str, of_the_image: Callable[[Shape], Operand], kind: k.Kind) -> Op:
+    calls = [
+        call((image[0], height, width, image[3]), of_the_image(image), **sampling)
+        for image, _ in SIZES[:2]
+        for height, width in ((7, 11), (4, 3))
+        for sampling in SAMPLINGS.values()
+    ]
+    return Op(name, f"grads {argument}", calls, d.FLOAT32, kind=kind, chains=False)
+
+
 def suppression(name: str, *more: Setting, usual: Setting, strict: Setting, pads: bool = False) -> Op:
     attrs: dict[str, Any] = {"pad_to_max_output_size": True} if pads else {}
     calls = [call((19, 4), (19,), *setting) for setting in (usual, strict, *more)]
     calls += [call((9, 4), (9,), *usual, **attrs)] if pads else []
     calls += [call((2, 4), (2,), *strict)]
+    calls += [call((count, 4), (count,), *strict) for count in (5, 37, 130)]
+    calls += [call(((20, 60), 4), ((20, 60),), *strict), call(frozen((19, 4)), (19,), *strict)]
     # TensorFlow does not say what it pads with, and these have enough boxes to need no padding.
     calls += [call((67, 4), (67,), *usual, **attrs)]
     calls += [call(Drawn((67, 4), d.UNIT), (67,), *usual, **attrs)]  # any two opposite corners make a box
@@ -62,6 +76,7 @@ def patches(image: Shape, size: Shape, strides: Shape, rates: Shape, padding: st
 
 def adjustment(name: str, argument: str, amounts: dict[int, Operand]) -> Op:
     calls = [followed_by(each, amounts[each.typical]) for each in COLOURS]
+    calls += [followed_by(each, amounts[number]) for each in MORE_COLOURS for number in (1, 3)]
     return Op(name, f"images {argument}", calls, d.FLOAT32, d.UNIT, (GREYS_AND_PRIMARIES.on("images"),))
 
 
@@ -102,8 +117,15 @@ OPS = (
         kind=k.MOVES,
         open_sizes=o.windows(),
     ),
-    Op("RGBToHSV", "images", COLOURS, d.WIDE_FLOATS, d.UNIT, (GREYS_AND_PRIMARIES,), True),
-    Op("HSVToRGB", "images", COLOURS, d.WIDE_FLOATS, d.UNIT, (GREYS_AND_PRIMARIES,)),
+    Op("RGBToHSV", "images", COLOURS + MORE_COLOURS, d.WIDE_FLOATS, d.UNIT, (GREYS_AND_PRIMARIES,), True),
+    Op(
+        "HSVToRGB",
+        "images",
+        (*COLOURS, *MORE_COLOURS, call((3,)), call((37, 3))),
+        d.WIDE_FLOATS,
+        d.UNIT,
+        (GREYS_AND_PRIMARIES,),
+    ),
     adjustment("AdjustContrastv2", "contrast_factor", {1: 2.0, 2: (), 3: -0.5}),
     adjustment("AdjustHue", "delta", {1: 0.2, 2: (), 3: -0.7}),
     adjustment("AdjustSaturation", "scale", {1: 0.5, 2: (), 3: 3.0}),
@@ -114,6 +136,10 @@ OPS = (
             call((2, 19, 1, 4), (2, 19, 3), 4, 9, 0.5, 0.2),
             call((1, 9, 2, 4), (1, 9, 2), 3, 8, 0.2, 0.0, pad_per_class=True),
             call((1, 19, 1, 4), (1, 19, 1), 9, 9, 0.3, 0.6, clip_boxes=False),
+            *(call((batch, 37, 1, 4), (batch, 37, classes), 3, 6, 0.4, 0.1) for batch in (1, 3) for classes in (2, 9)),
+            call((1, 19, 3, 4), (1, 19, 3), 1, 3, 0.5, 0.0),
+            call((2, 19, 1, 4), (2, 19, 3), fed(4), fed(9), fed(0.5), fed(0.2)),
+            call(((1, 3), 19, 1, 4), ((1, 3), 19, 2), 4, 6, 0.5, 0.1),
         ],
         d.FLOAT32,
         {"boxes": BOXES, "scores": d.UNIT},
@@ -125,7 +151,25 @@ OPS = (
     suppression(
         "NonMaxSuppressionV5", (8, 1.0, 0.2, 0.5), usual=(12, 0.5, 0.0, 0.0), strict=(19, 0.1, 0.4, 0.0), pads=True
     ),
-    *without_cases("ResizeArea", INTERPOLATES),
-    *without_cases("ExtractVolumePatches", k.MOVES),
+    Op(
+        "ResizeArea",
+        "images size",
+        [call(*size, **sampling) for size in SIZES for sampling in (SAMPLINGS[2], SAMPLINGS[3])],
+        d.FLOAT32,
+        kind=INTERPOLATES,
+    ),
+    resize_back("ResizeBilinearGrad", "original_image", frozen, INTERPOLATES),
+    resize_back("ResizeNearestNeighborGrad", "size", lambda image: list(image[1:3]), k.AVERAGES),
+    Op(
+        "ExtractVolumePatches",
+        "input",
+        [
+            sliding((1, 4, 5, 6, 2), ksizes=window(2, 2, 2), strides=(2, 2, 2), padding="VALID", typical=1),
+            sliding((2, 3, 4, 5, 1), ksizes=window(3, 2, 3), strides=(1, 2, 1), typical=2),
+            sliding((1, 5, 5, 5, 3), ksizes=window(1, 3, 1), strides=(2, 1, 3), typical=3),
+        ],
+        d.MOVABLE[:4],
+        kind=k.MOVES,
+    ),
     *without_cases("NonMaxSuppression", k.JUMPS),
 )

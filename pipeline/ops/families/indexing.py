@@ -6,10 +6,10 @@ from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops import openings as o
-from opverify.pipeline.ops.calls import Call, call, fed, frozen, indices, int64, several
+from opverify.pipeline.ops.calls import Call, call, fed, frozen, giving, indices, int64, several
 from opverify.pipeline.ops.families.shapes import laying_out, moving
 from opverify.pipeline.ops.fitting import along, coordinates
-from opverify.pipeline.ops.op import Op, without_cases
+from opverify.pipeline.ops.op import Op
 
 DISTINCT_PLACES = (
     call((19,), indices(6, 1, below=19, distinct=True), (6,), typical=1),
@@ -37,7 +37,7 @@ def combining(name: str, kind: k.Kind = k.ROUNDS) -> Op:
     return Op(name, arguments, calls, d.MOVABLE[:4], edges=e.LARGE_TERMS, gradient=True, fitting=fitting, kind=kind)
 
 
-def permutation(size: int, typical: int) -> Call:
+def permutation(size: int, typical: int = 0) -> Call:
     return call(indices(size, below=size, distinct=True), typical=typical)
 
 
@@ -67,6 +67,7 @@ OPS = (
         call((2, 3, 6, 2), indices(2, 3, below=6), 2, batch_dims=2),
         call((5, 5), indices(4, below=5), fed(1)),
         call((5, 3), indices(0, below=5), 0),
+        call((7, 3), indices(9, below=7), 0, dtype="string"),
         call(frozen((37, 8)), indices((1, 3), (1, 12), below=37), 0),
         call(((1, 4), (7, 12)), indices((1, 4), (1, 6), below=7), 1, batch_dims=1),
         fitting=along("indices", "params", "axis"),
@@ -135,7 +136,12 @@ OPS = (
     ),
     moving("DynamicStitch", "indices data", *STITCHES),
     moving("ParallelDynamicStitch", "indices data", *STITCHES, kind=k.ROUNDS),
-    Op("InvertPermutation", "x", [permutation(19, 1), permutation(5, 2), permutation(67, 3)], d.INTEGERS),
+    Op(
+        "InvertPermutation",
+        "x",
+        [permutation(19, 1), permutation(5, 2), permutation(67, 3), *map(permutation, (3, 4, 8, 16, 256, 1001))],
+        d.INTEGERS,
+    ),
     Op(
         "UnravelIndex",
         "indices dims",
@@ -143,6 +149,12 @@ OPS = (
             call(indices(19, below=60), [3, 4, 5], typical=1),
             call(indices(below=35), [5, 7], typical=2),
             call(indices(7, below=24), fed([4, 6]), typical=3),
+            call(indices(19, below=9), [9]),
+            call(indices(19, below=120), [2, 3, 4, 5]),
+            call(indices(19, below=12), [1, 12, 1]),
+            call(indices(67, below=2**26), [2**13, 2**13], profile="boundary"),
+            call(indices((1, 9), below=60), [3, 4, 5]),
+            call(indices(1, below=35), fed([5, 7])),
         ],
         d.INTEGERS,
     ),
@@ -153,6 +165,9 @@ OPS = (
             call(indices(37, below=7), 7, [], typical=1),
             call(indices(19, below=5), 8, (19,), typical=2),
             call(indices(19, below=9), 4, (19,), typical=3),
+            call(indices(3, 11, below=5), 5, []),
+            call(indices(19, below=5), fed(6), []),
+            call(indices((9, 30), below=7), 7, []),
         ],
         ("float32", "int32", "int64"),
     ),
@@ -163,6 +178,10 @@ OPS = (
             call(indices(37, below=7), 7, [], typical=1),
             call(indices(3, 11, below=5), 6, (3, 11), typical=2),
             call(indices(3, 4, below=9, dtype="int64"), 9, [], binary_output=True, typical=3),
+            call(indices(19, below=9), 4, (19,)),
+            call(indices(19, below=5), fed(6), []),
+            call(indices(1, 67, below=3), 3, []),
+            call(indices((1, 4), 11, below=5), 5, []),
         ],
         ("float32", "int32"),
     ),
@@ -178,5 +197,17 @@ OPS = (
         edges=(e.TIES, e.HUGE, e.INFINITIES, *e.LARGE_INTEGERS),
         kind=k.JUMPS,
     ),
-    *without_cases("HistogramFixedWidth", k.JUMPS),
+    Op(
+        "HistogramFixedWidth",
+        "values value_range nbins",
+        [
+            call((3, 37), [-2, 2], 5, typical=1),
+            call((2, 5, 7, 3), fed([-1, 3]), 7, typical=2),
+            call((67,), [-4, 5], fed(9), typical=3),
+            giving(call((3, 37), [-2, 2], 5), dtype="int64"),
+        ],
+        d.WIDE_FLOATS + d.INTEGERS,
+        edges=(e.TIES, e.LARGE),
+        kind=k.JUMPS,
+    ),
 )

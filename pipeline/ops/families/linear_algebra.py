@@ -42,12 +42,14 @@ EQUATIONS = (
     call(several((5, 5)), equation="ii->"),
 )
 SQUARES = [call((5, 5), typical=1), call((3, 2, 2), typical=2), call((2, 3, 4, 4), typical=3)]
-SQUARES += [call((1, 1)), call((17, 17))]
+SQUARES += [call((1, 1)), call((17, 17)), call((3, 3)), call((5, 1, 1)), call(((1, 4), 3, 3)), call((2, 1, 2, 8, 8))]
 SYSTEMS = (
     call((5, 5), (5, 3), typical=1),
     call((2, 4, 4), (2, 4, 1), adjoint=True, typical=2),
     call(frozen((9, 9)), (9, 2), typical=3),
     call((2, 3, 2, 2), (2, 3, 2, 5)),
+    call((1, 1), (1, 4)),
+    call(((1, 4), 3, 3), ((1, 4), 3, 2)),
 )
 MATRICES = (call((5, 5), typical=1), call((2, 3, 7), typical=2), call((2, 3, 6, 4), typical=3), call((1, 1)))
 FROM_DIAGONALS = (
@@ -169,7 +171,7 @@ OPS = (
             call((5, 5), compute_uv=False, typical=1),
             call((2, 3, 7), typical=2),
             call((6, 4), full_matrices=True, typical=3),
-            *map(call, ((3, 2, 2), (2, 3, 4, 4), (1, 1), (17, 17))),
+            *map(call, ((3, 2, 2), (2, 3, 4, 4), (1, 1), (17, 17), (9, 1), ((1, 4), 3, 5))),
         ],
         outputs=("s",),
     ),
@@ -212,7 +214,7 @@ OPS = (
     ),
     copying("MatrixDiagPartV2", "input k padding_value", *OF_DIAGONALS, call((2, 4, 5), [-1, 2], 9)),
     copying("MatrixDiagPartV3", "input k padding_value", *OF_DIAGONALS, *aligned((2, 4, 5), [-1, 2], 9)),
+    copying("MatrixSetDiagV2", "input diagonal k", *INTO_DIAGONALS, call((2, 4, 4), (2, 3, 4), [-1, 1])),
     copying("MatrixSetDiagV3", "input diagonal k", *INTO_DIAGONALS, *aligned((2, 4, 4), (2, 3, 4), [-1, 1])),
     *without_cases("Eig", DECOMPOSITION),
-    *without_cases("MatrixSetDiagV2", k.MOVES),
 )

@@ -5,8 +5,9 @@ from functools import partial
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops import kinds as k
+from opverify.pipeline.ops import openings as o
 from opverify.pipeline.ops.families.arithmetic import BROADCASTS, FEW_BROADCASTS
-from opverify.pipeline.ops.families.elementwise import unary
+from opverify.pipeline.ops.families.elementwise import UNARY_SHAPES, on_each, unary
 from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.data import DataSpec
 
@@ -29,7 +30,7 @@ bitwise = partial(Op, arguments="x y", calls=FEW_BROADCASTS, dtypes=BITS, domain
 OPS = (
     Op("LogicalAnd", "x y", BROADCASTS, d.BOOL),
     Op("LogicalOr", "x y", BROADCASTS, d.BOOL),
-    unary("LogicalNot", dtypes=d.BOOL, kind=k.ROUNDS),
+    Op("LogicalNot", "x", on_each(UNARY_SHAPES), d.BOOL, open_sizes=[o.ALL.growing()]),
     bitwise("BitwiseAnd"),
     bitwise("BitwiseOr"),
     bitwise("BitwiseXor"),

@@ -9,15 +9,21 @@ from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops import openings as o
 from opverify.pipeline.ops.calls import Call, Drawn, call, frozen
-from opverify.pipeline.ops.op import Op
+from opverify.pipeline.ops.op import Op, unchained
 
 IMAGE = (1, 7, 8, 3)
 IMAGES = ((1, 3), (1, 10), (1, 13), 3)
 SEQUENCES = ((1, 3), (1, 12), 8)
+SOME_IMAGES = (IMAGES, ((1, 3), 7, 8, 3), (1, (2, 9), 5, 8))
+SOME_SEQUENCES = (SEQUENCES, (1, (1, 12), 8), ((1, 3), 7, 8))
+BY_SLICE_OR_GATHER: tuple[dict[str, Any], ...] = ({}, {"gather": True})
 FILTER = frozen((3, 3, 3, 5))
 ELEMENTS = (call((3, 37), typical=1), call((1, 5, 7, 3), typical=2), call((67,), typical=3))
 DOMAINS = {"filter": d.WEIGHTS, "weights": d.WEIGHTS, "variance": d.POSITIVE}
 SATURATING = (e.MODERATE, e.LARGE, e.magnitudes(1e-5, 1e-2), e.one_of(-3, 0, 3), e.NAN)
+WORDS = ["the", "Quick", "brown fox", "42", "", "Größe", "quick", "a😀b"]
+TO_IDS: dict[str, Any] = {"key": WORDS, "value": [*range(10, 18)], "default": -1}
+OF_IDS: dict[str, Any] = {"dtype": "int64", "key": [-7, -1, 0, 2, 3, 5, 8, 2**40]}
 CANCELLING = (e.FAR_FROM_ZERO, e.LARGE, e.TINY)
 
 
@@ -85,6 +91,7 @@ OPS = (
         weighted(IMAGE, (1, 1, 3, 8), (), (8,), typical=2),
         weighted(IMAGE, (1, 1, 3, 8), (8, 1), (7, 1, 1), typical=3),
         weighted(IMAGE, (3, 3, 3, 5), (3,), (3,), before=True),  # the padding must not be shifted
+        weighted(IMAGE, (1, 1, 3, 3), (1, 1, 1, 1, 3), (3,)),
     ),
     pattern(
         "TransposedConvBias",
@@ -147,6 +154,7 @@ OPS = (
         weighted((4, 1), (9,), (), (9, 6), typical=3),  # the scale broadcasts the input
         weighted((1, 9), (), (4, 9), (9, 6)),
         weighted((), (), (1, 9), (9, 6)),
+        weighted((4, 9), (4, 1), (4, 9), (9, 1)),
         open_sizes=[o.BATCH.on(1)],
     ),
     pattern(
@@ -203,6 +211,7 @@ OPS = (
         weighted((3, 37), (37,), typical=2),
         weighted(IMAGE, (7, 8, 1), typical=3),
         weighted(IMAGE, ()),
+        weighted(IMAGE, (1, 1, 8, 1)),
     ),
     pattern(
         "SoftmaxByHand",
@@ -230,6 +239,9 @@ OPS = (
         "x weights",
         weighted((2, 5, 7, 6), (1, 1, 6, 6), typical=1),
         weighted((1, 4, 4, 17), (1, 1, 17, 17), typical=2),
+        weighted((3, 1, 9, 4), (1, 1, 4, 4), typical=3),
+        weighted((1, 1, 1, 8), (1, 1, 8, 8)),
+        weighted((1, 7, 7, 5), (1, 1, 5, 1)),
     ),
     pattern(
         "ResidualAdd",
@@ -237,6 +249,8 @@ OPS = (
         weighted((1, 6, 5, 4), (1, 1, 4, 4), activation="relu", typical=1),
         weighted((2, 5, 5, 3), (2, 2, 3, 3), activation="relu6", typical=2),
         weighted((1, 6, 5, 4), (1, 1, 4, 1), typical=3),
+        weighted((1, 4, 4, 16), (3, 3, 16, 16), activation="tanh"),
+        weighted((1, 1, 1, 7), (1, 1, 7, 7), activation="leaky_relu"),
     ),
     pattern(
         "ChannelShuffle",
@@ -244,6 +258,8 @@ OPS = (
         call((1, 4, 5, 6), groups=2, typical=1),
         call((2, 3, 3, 12), groups=3, typical=2),
         call((1, 2, 2, 4), groups=4, typical=3),
+        call((1, 1, 1, 16), groups=2),
+        call((3, 5, 1, 9), groups=1),
     ),
     pattern(
         "SplitAndJoin",
@@ -252,6 +268,7 @@ OPS = (
         call((4, 4, 4), split=0, join=-1, typical=2),
         call((2, 3, 4), split=1, join=1, typical=3),
         call((2, 3, 4), split=-1, join=1),
+        call((2, 4, 2, 6), split=3, join=0),
         open_sizes=[o.BATCH.on(1, 3)],
     ),
     pattern(
@@ -260,6 +277,7 @@ OPS = (
         call((2, 5, 7, 3), order=[0, 3, 1, 2], axes=[2, 3], typical=1),
         call((4, 4, 4), order=[1, 2, 0], axes=[0], keep=True, typical=2),
         call((2, 5, 7, 3), order=[3, 1, 0, 2], axes=[-1, 1], typical=3),
+        call((2, 5, 7, 3), order=[0, 2, 3, 1], axes=[3], keep=True),
         open_sizes=[o.ALL],
     ),
     pattern(
@@ -268,6 +286,9 @@ OPS = (
         call((3, 37), typical=1),
         call((19,), threshold=9.0, typical=2),
         call((2, 3, 4), threshold=-9.0, typical=3),
+        call(()),
+        call((1, 5, 7, 3), threshold=0.5),
+        call((2, 1, 3, 1, 2), threshold=-0.5),
         open_sizes=[o.ALL.on(1)],
     ),
     pattern(
@@ -278,6 +299,7 @@ OPS = (
         call((2, 3, 4), start=-2, limit=2, step=2, typical=3),
         call((19,), start=1, limit=3, step=5, profile="boundary"),
         call((19,), start=3, limit=3, step=1, profile="boundary"),
+        call((), start=0, limit=2, step=1),
         open_sizes=[o.ALL.on(1)],
     ),
     pattern(
@@ -286,19 +308,61 @@ OPS = (
         weighted((5, 2, 7), (7, 7), typical=1),
         weighted((4, 1, 3), (3, 3), reverse=True, typical=2),
         weighted((1, 3, 4), (4, 4), typical=3),
+        weighted((19, 1, 9), (9, 9)),
         open_sizes=[o.BUT_CHANNELS.on(1), o.BATCH.on(1, 2)],
     ),
     from_sizes(
         "Upsample",
         "x",
-        call(IMAGES, factor=2, method="nearest"),
-        call(IMAGES, factor=2, method="bilinear"),
-        call(IMAGES, factor=3, method="bilinear"),
+        *(call(x, factor=n, method=way) for x in SOME_IMAGES for n in (2, 3) for way in ("nearest", "bilinear")),
     ),
-    from_sizes("PadToMultiple", "x", call(IMAGES, multiple=4), call(((1, 3), 7, 8, 3), multiple=3)),
-    from_sizes("SplitHeads", "x", call(SEQUENCES, heads=2), call((1, (1, 12), 12), heads=4)),
+    from_sizes("PadToMultiple", "x", *(call(x, multiple=n) for x in SOME_IMAGES for n in (2, 3, 4, 16))),
     from_sizes(
-        "PositionEmbedding", "x table", call(SEQUENCES, frozen((12, 8))), call(SEQUENCES, frozen((16, 8)), gather=True)
+        "SplitHeads",
+        "x",
+        *(call(x, heads=heads) for x in SOME_SEQUENCES for heads in (1, 2, 8)),
+        call((1, (1, 12), 12), heads=4),
     ),
-    from_sizes("MaskedMean", "x", call(SEQUENCES, length=4), call((1, (1, 12), 5), length=9)),
+    from_sizes(
+        "PositionEmbedding",
+        "x table",
+        *(call(x, frozen((rows, 8)), **way) for x in SOME_SEQUENCES for rows in (12, 16) for way in BY_SLICE_OR_GATHER),
+    ),
+    from_sizes(
+        "MaskedMean",
+        "x",
+        *(call(x, length=length) for x in SOME_SEQUENCES for length in (1, 4, 12)),
+        call((1, (1, 12), 5), length=9),
+    ),
+    *unchained(
+        Op(
+            "TableLookup",
+            "x",
+            [
+                call((3, 11), **TO_IDS, typical=1),
+                call((19,), **TO_IDS, buckets=5, typical=2),
+                call((2, 3, 4), key=WORDS, value=[each / 4 for each in range(8)], default=-9.5, typical=3),
+                call((19,), key=WORDS, value=WORDS[::-1], default="?"),
+                call((3, 11), **OF_IDS, value=WORDS, default="?"),
+                call((3, 11), **OF_IDS, value=[2**33 + each for each in range(8)], default=0),
+            ],
+            d.STRING,
+            edges=e.TEXTS,
+            open_sizes=[o.ALL.growing()],
+        ),
+        Op(
+            "WordEmbedding",
+            "x",
+            [
+                call((3, 11), key=WORDS, width=8, typical=1),
+                call((19,), key=WORDS, width=5, lower=True, typical=2),
+                call((2, 3, 4), key=WORDS, width=1, typical=3),
+                call((3, 11), **OF_IDS, width=8),
+                call((1, 19), **OF_IDS, width=37),
+            ],
+            d.STRING,
+            edges=e.TEXTS,
+            open_sizes=[o.ALL.growing()],
+        ),
+    ),
 )

@@ -91,6 +91,7 @@ OPS = (
         d.FLOAT32,
         edges=(e.NEGATIVE,),
         kind=k.PICKS,
+        open_sizes=[o.BATCH.on(1)],
     ),
     average_pool("AvgPool3D", "input", VOLUMES, d.FLOAT32, open_sizes=[o.BUT_CHANNELS.on(1)]),
     max_pool("MaxPool3D", "input", VOLUMES, d.FLOAT32, open_sizes=[o.BUT_CHANNELS.on(1)]),
@@ -102,7 +103,27 @@ OPS = (
             pool([[2, 7, 6, 5], (2, 3, 3, 5)], (2, 2), (2, 2), "VALID", typical=2),
             pool([[1, 6, 7, 2], (1, 6, 7, 2)], (2, 3), (1, 1), typical=3),
             channels_first([1, 3, 6, 4], (1, 3, 3, 2), ksize=[1, 1, 2, 2], strides=(2, 2), padding="VALID"),
+            pool([[2, 7, 7, 17], (2, 1, 1, 17)], (7, 7), (1, 1), "VALID"),
+            pool([fed([1, 6, 6, 3]), (1, 3, 3, 3)], (2, 2), (2, 2)),
         ],
+        chains=False,  # its kernel aborts where the sizes do not agree
+    ),
+    Op(
+        "AvgPool3DGrad",
+        "orig_input_shape grad",
+        [
+            *(
+                pool([[n, 4, 6, 4, c], (n, 2, 3, 2, c)], (w, w, w), (2, 2, 2))
+                for n, c in ((1, 3), (2, 9))
+                for w in (1, 2, 3)
+            ),
+            pool([[1, 4, 5, 6, 2], (1, 3, 3, 6, 2)], (2, 3, 1), (1, 1, 1), "VALID"),
+            pool([[1, 3, 4, 5, 9], (1, 1, 1, 1, 9)], (3, 4, 5), (1, 1, 1), "VALID"),
+            pool([fed([1, 4, 4, 4, 3]), (1, 2, 2, 2, 3)], (2, 2, 2), (2, 2, 2)),
+            channels_first([1, 2, 4, 4, 6], (1, 2, 2, 2, 3), ksize=[1, 1, 2, 2, 2], strides=(2, 2, 2)),
+        ],
+        d.FLOAT32,
+        chains=False,
     ),
     *without_cases("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad", k.jumps_in(0, 1)),
 )

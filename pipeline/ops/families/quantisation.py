@@ -18,6 +18,8 @@ SYMMETRIC = (
     call((3, 37), 0, 0),
     call((3, 37), -2, 2, range_given=True, round_mode="HALF_UP"),
     call((5, 7, 3), [0, 0, 0], [0, 0, 0], axis=2),
+    call((3, 37), fed(-1.5), fed(2.5), range_given=True),
+    call((3, 37), -2, 2, range_given=True, num_bits=16),
 )
 
 quantiser = partial(Op, dtypes=d.FLOAT32, kind=k.QUANTISES)
@@ -71,10 +73,14 @@ OPS = (
             call((67,), -1, 2, 4, narrow_range=True),
             call((3, 37), 0, 0, 8, range_given=False),
             call((5, 7, 3), [0, 0, 0], [0, 0, 0], 8, range_given=False, axis=2),
+            call((3, 37), fed(-1.5), fed(2.5), 8),
+            call((3, 37), -2, 2, fed(6)),
+            call((3, 37), -2, 2, 16),
+            call((2, 3, 1, 4, 5), -2, 2, 8),
+            call(((1, 4), 37), -2, 2, 8),
         ],
     ),
     quantiser("QuantizeAndDequantizeV4", BOUNDED, SYMMETRIC, gradient=True),
-    *without_cases("QuantizeAndDequantize QuantizeV2", k.QUANTISES),
-    *without_cases("Dequantize", k.JUMPS),
+    *without_cases("QuantizeAndDequantize", k.QUANTISES),
     *without_cases("FakeQuantWithMinMaxArgsGradient", k.jumps_in(1)),
 )

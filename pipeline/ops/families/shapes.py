@@ -10,7 +10,7 @@ from opverify.pipeline.ops import kinds as k
 from opverify.pipeline.ops import openings as o
 from opverify.pipeline.ops.calls import Call, Drawn, call, fed, frozen, indices, int64, several
 from opverify.pipeline.ops.fitting import Fitting, along
-from opverify.pipeline.ops.op import Op, without_cases
+from opverify.pipeline.ops.op import Op
 
 FEW_RANKS = (call((3, 37), typical=1), call((2, 5, 7, 3), typical=2), call((67,), typical=3))
 RANKS = (*FEW_RANKS, call(()), call((2, 0, 3)))
@@ -66,10 +66,17 @@ OPS = (
     Op(
         "ShapeN",
         "input",
-        [call(several((2, 3), (4, 5, 6)), typical=1), call(several((7,), (1, 2), (3, 3)), out_type="int64", typical=2)],
-        ("float32", "int32"),
+        [
+            call(several((2, 3), (4, 5, 6)), typical=1),
+            call(several((7,), (1, 2), (3, 3)), out_type="int64", typical=2),
+            call(several((2, 5, 7, 3))),
+            call(several((), (4,))),
+            call(several((2, 0, 3), (1,))),
+        ],
+        ("float32", "int32", "bool"),
         input_blind=True,
         kind=k.READS_SHAPE,
+        open_sizes=[o.ALL],
     ),
     Op(
         "BroadcastArgs",
@@ -80,6 +87,10 @@ OPS = (
             call(Drawn((2,), d.whole(1, 9)), [], typical=3),
             call([0, 1, 1], Drawn((2,), d.whole(1, 9)), profile="boundary"),  # a size of 0 wins over a missing axis
             call([1, 1, 1, 1], Drawn((4,), d.whole(0, 2)), profile="boundary"),  # and over 1
+            call(Drawn((5,), d.whole(1, 9)), fed([1, 1, 1])),
+            call(Drawn((1,), d.whole(1, 9)), [3, 5, 1]),
+            call([1], Drawn((4,), d.whole(1, 9))),
+            call([], Drawn((6,), d.whole(1, 9))),
         ],
         d.INTEGERS,
     ),
@@ -102,7 +113,12 @@ OPS = (
     Op(
         "CheckNumerics",
         "tensor",
-        [call((3, 37), message="check", typical=1), call((), message="check", typical=2)],
+        [
+            call((3, 37), message="check", typical=1),
+            call((), message="check", typical=2),
+            call((2, 5, 7, 3), message="check"),
+        ],
+        edges=(e.HUGE, e.TINY),
         gradient=True,
         kind=k.COPIES,
     ),
@@ -114,6 +130,7 @@ OPS = (
         call((2, 3, 4, 5), [5, 4, 3, 2], typical=3),
         call((3, 4, 5), int64([-1])),
         call((1, 1), []),
+        call((6, 4), [2, -1], dtype="string"),
         call((), [1, 1]),
         call((4, 18), [2, 1, 3, 2, -1, 2]),
         call((3, 4, 5), fed([4, -1])),
@@ -160,7 +177,7 @@ OPS = (
         call((0, 3), [1, 0]),
         open_sizes=[o.ALL],
     ),
-    moving("ConjugateTranspose", "x perm", *FEW_PERMUTATIONS, dtypes=("complex64", "float32")),
+    moving("ConjugateTranspose", "x perm", *FEW_PERMUTATIONS, call((19,), [0]), dtypes=("complex64", "float32")),
     moving(
         "BroadcastTo",
         "input shape",
@@ -306,6 +323,8 @@ OPS = (
             call((), 5, fed(7), typical=3),
             call((), (), 1),
             call((), -3, int64(67)),
+            call((), (), 1001),
+            call(fed(-1.0), (), 3),
         ],
         d.WIDE_FLOATS,
         edges=(e.LARGE, e.TINY),
@@ -324,5 +343,4 @@ OPS = (
         gradient=False,
         open_sizes=[o.ALL],
     ),
-    *without_cases("*Random* *TruncatedNormal* *Multinomial*", k.Kind(random=True)),
 )

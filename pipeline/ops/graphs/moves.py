@@ -8,7 +8,7 @@ from opverify.pipeline.core.errors import InvalidInput, suggest
 from opverify.pipeline.ops.calls import Call, Drawn
 from opverify.pipeline.ops.cases import case_of, operands_by_name
 from opverify.pipeline.ops.identity import content_digest, has_open_sizes
-from opverify.pipeline.ops.index import FAMILY_OF, OPS
+from opverify.pipeline.ops.index import OPS
 from opverify.pipeline.ops.op import Op
 from opverify.pipeline.spec.cases import Entry
 from opverify.pipeline.spec.data import DataSpec
@@ -84,8 +84,7 @@ def _digest_of(move: Move) -> str:
 def _can_be_chained(op: Op) -> bool:
     """What the next op reads must be one right answer, which follows the data."""
     is_open = op.kind.vectors_up_to_sign or op.kind.unordered or op.kind.random
-    trusts_its_sizes = "Pool" in op.name and "Grad" in op.name  # its kernel aborts where they do not agree
-    return not (is_open or trusts_its_sizes or op.input_blind or FAMILY_OF[op.name] == "control flow")
+    return op.chains and not (is_open or op.input_blind)
 
 
 def _free(op: Op, call: Call, case: OpCase) -> tuple[str, ...]:

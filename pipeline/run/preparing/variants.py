@@ -10,7 +10,7 @@ from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.frozen import FrozenGraph, Port
 from opverify.pipeline.core.limits import GIB, GRAPHS_BYTES
 from opverify.pipeline.core.shelves import Shelver
-from opverify.pipeline.core.tensors import Shape, Tensors
+from opverify.pipeline.core.tensors import Shape, Tensors, are_the_same
 from opverify.pipeline.frontends.base import Trial
 from opverify.pipeline.frontends.inputs.parsed import flags_after_parser
 from opverify.pipeline.run.prepared import Draw, Variant
@@ -45,7 +45,7 @@ class _Entry:
 
     def add(self, trial: Trial, place: int) -> None:
         for name in (port.name for port in self.signature.constants):
-            if trial.inputs[name].tobytes() != self.first.inputs[name].tobytes():
+            if not are_the_same(trial.inputs[name], self.first.inputs[name]):
                 raise InvalidInput(f'Input "{name}" is to be a constant, but its samples differ.')
         self.places.append(place)
         shapes = ((values.shape, self.first.outputs[name].shape) for name, values in trial.outputs.items())

@@ -57,4 +57,7 @@ class Model:
 
         with tf.device(self.device):
             results = self.function(*fed)
-        return {key: np.asarray(results[at].numpy(), results[at].dtype.as_numpy_dtype) for key, at in wanted.items()}
+        return {
+            key: np.asarray(results[at].numpy(), object if results[at].dtype == tf.string else None)
+            for key, at in wanted.items()
+        }

@@ -27,6 +27,8 @@ HINTS = {
 WITHOUT_A_REFERENCE = {
     ("TopKV2", "sorted"),  # the order is then open
     # TensorFlow's CPU kernels refuse these.
+    *((f"Quantized{name}", "Toutput") for name in ("Add", "Mul", "MatMul")),
+    *(("QuantizedMatMul", "Tactivation"), ("QuantizedConv2D", "out_type"), ("QuantizedConv2D", "dilations")),
     *((name, "dilations") for name in OPS if name.startswith(("Depthwise", "Conv3D", "Conv2DBackprop"))),
 }
 
@@ -60,7 +62,7 @@ def test_no_signed_integer_overflows():
 
 
 def test_ops_and_their_arguments_are_named_as_in_raw_ops():
-    assert len(RAW_OPS) >= 250
+    assert len(RAW_OPS) >= 400
     assert all(hasattr(tf.raw_ops, name) for name in RAW_OPS)
     for op in OPS.values():
         assert op.arguments.split() == [argument.name for argument in signature_of(op.name).arguments], op.name

@@ -1,6 +1,7 @@
 import random
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -107,6 +108,10 @@ def test_an_opening_gives_equal_sizes_one_range_and_keeps_constants_and_broadcas
     assert cases_of(op)[-1].input_shapes == shapes
 
 
+def test_every_op_has_ten_cases_or_more(catalogue):
+    assert [op for op, count in Counter(case.op for case in catalogue).items() if count < 10] == []
+
+
 def test_a_hundred_cases_are_all_that_an_op_has(catalogue):
     assert len(swept("*", cases=100)) == len(catalogue)
 
@@ -185,7 +190,7 @@ def test_an_id_selects_its_case_too():
 
 
 def test_globs_match_ops_and_cases_in_any_letter_case():
-    assert {case.op for case in swept("resize*")} == {"ResizeBilinear", "ResizeBicubic", "ResizeNearestNeighbor"}
+    assert {case.op for case in swept("resizeb*")} == {"ResizeBilinear", "ResizeBicubic", "ResizeBilinearGrad"}
     assert {(case.op, case.profile) for case in swept("EXP/*-Special-*")} == {("Exp", "special")}
 
 

@@ -7,11 +7,13 @@ from opverify.pipeline.core.tensors import is_inexact
 from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.judge.standing import overall
 from opverify.pipeline.ops.cases import cases_of
+from opverify.pipeline.ops.families.sampling import SAMPLERS
 from opverify.pipeline.ops.identity import has_open_sizes
 from opverify.pipeline.ops.index import FAMILIES, OPS
 from opverify.pipeline.run.prepare import prepare_case
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.verdicts import Verdict
+from tests.support.op_cases import outputs_for
 
 
 def variant_of(case):
@@ -21,18 +23,20 @@ def variant_of(case):
 
 
 def corrupted(values):
-    """One element of middling size is off by 1%, by one, or is the other truth value."""
+    """One element of middling size is off by 1%, by one or by a letter, or is the other truth value."""
     wrong = values.copy().reshape(-1)
     if is_inexact(values.dtype):
         places = np.flatnonzero(np.isfinite(wrong) & (wrong != 0))
         place = places[np.argsort(abs(wrong[places]))[len(places) // 2]] if len(places) else 0
         wrong[place] = wrong[place] * 1.01 if len(places) else 0.01
+    elif values.dtype == object:
+        wrong[len(wrong) // 2] += b"?"
     else:
         wrong[len(wrong) // 2] ^= True
     return wrong.reshape(values.shape)
 
 
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("op", [op for op in OPS if op not in SAMPLERS])
 def test_one_wrong_element_in_any_output_is_caught(op):
     cases = cases_of(OPS[op])
     for case in [cases[0], *[case for case in cases if case.gradient][:1]]:
@@ -52,3 +56,28 @@ def test_at_open_sizes_the_truth_passes_and_one_wrong_element_in_any_call_is_cau
         assert overall([[compare(each, each.values) for each in call] for call in calls])[0] is Verdict.PASS, case.name
         for expectation in (each for call in calls for each in call):
             assert compare(expectation, corrupted(expectation.values)).verdict.is_finding, (case.name, expectation.name)
+
+
+@pytest.mark.parametrize("op", sorted(SAMPLERS))
+def test_a_random_op_passes_on_other_numbers_of_its_distribution_and_on_no_others(op):
+    case = cases_of(OPS[op])[0]
+    draw = variant_of(case).draws[0]
+    (expectation,) = draw.expectations["float32"]
+    (other,) = outputs_for(case, draw.inputs).values()
+    assert not np.array_equal(other, expectation.values)
+    assert compare(expectation, other).verdict is Verdict.PASS
+
+    biased = np.where(np.random.default_rng(0).random(other.shape) < 0.1, other.min(), other)
+    assert "another distribution" in compare(expectation, biased).message
+    in_pairs = other.reshape(-1)[::2].repeat(2).reshape(other.shape)
+    assert "not independent" in compare(expectation, in_pairs).message
+
+
+def test_a_normal_distribution_does_not_pass_for_a_truncated_one_and_a_few_values_pass_for_nothing():
+    case = cases_of(OPS["TruncatedNormal"])[0]
+    (expectation,) = variant_of(case).draws[0].expectations["float32"]
+    normal = np.random.default_rng(0).standard_normal(expectation.values.shape, "float32")
+    assert compare(expectation, normal).verdict is Verdict.MISMATCH
+
+    (few,) = variant_of(case.model_copy(update={"values": {"shape": [99]}})).draws[0].expectations["float32"]
+    assert compare(few, few.values).verdict is Verdict.INCONCLUSIVE

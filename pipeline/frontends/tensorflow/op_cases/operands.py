@@ -33,10 +33,15 @@ def dtypes_of(case: OpCase, signature: Signature) -> dict[str, str]:
 
 def arranged(case: OpCase, signature: Signature, tensors: Mapping[str, Any]) -> dict[str, Any]:
     """By argument, with the members of a list together."""
-    return {
-        argument.name: [tensors[name] for name in names] if argument.is_list else tensors[names[0]]
-        for argument, names in _members_by_argument(case, signature).items()
-    }
+    arguments = {}
+    for argument, names in _members_by_argument(case, signature).items():
+        members = [_quantised(tensors[name]) if argument.is_quantised else tensors[name] for name in names]
+        arguments[argument.name] = members if argument.is_list else members[0]
+    return arguments
+
+
+def _quantised(levels: Any) -> Any:
+    return tf.bitcast(levels, f"q{levels.dtype.name}")
 
 
 def _mentioned(case: OpCase) -> list[str]:

@@ -246,6 +246,26 @@ def masked_mean(x: Tensor, *, length: int) -> Tensor:
     return tf.reduce_sum(x * mask, 1) / tf.reduce_sum(mask, 1)
 
 
+def table_lookup(x: Tensor, *, key: Sequence[Any], value: Sequence[Any], default: Any, buckets: int = 0) -> Tensor:
+    """With `buckets`, what the table lacks is hashed into so many numbers after its own."""
+    keys, values = tf.constant(key, x.dtype), tf.constant(value, "int64" if isinstance(default, int) else None)
+    table = tf.raw_ops.HashTableV2(key_dtype=keys.dtype, value_dtype=values.dtype, shared_name="table")
+    with tf.control_dependencies([tf.raw_ops.LookupTableImportV2(table_handle=table, keys=keys, values=values)]):
+        filled = tf.identity(table)
+    found = tf.raw_ops.LookupTableFindV2(table_handle=filled, keys=x, default_value=tf.constant(default, values.dtype))
+    found.set_shape(x.shape)
+    if not buckets:
+        return found
+    size = tf.raw_ops.LookupTableSizeV2(table_handle=filled)
+    return tf.where(tf.not_equal(found, default), found, tf.strings.to_hash_bucket_fast(x, buckets) + size)
+
+
+def word_embedding(x: Tensor, *, key: Sequence[Any], width: int, lower: bool = False) -> Tensor:
+    """Row 0 is for what the table lacks."""
+    rows = table_lookup(tf.strings.lower(x) if lower else x, key=key, value=[*range(1, len(key) + 1)], default=0)
+    return tf.gather(np.sin(np.arange((len(key) + 1) * width, dtype="float32")).reshape(-1, width), rows)
+
+
 PATTERNS: dict[str, Callable[..., Tensor]] = {
     function.__name__.title().replace("_", ""): function
     for function in (
@@ -257,5 +277,6 @@ PATTERNS: dict[str, Callable[..., Tensor]] = {
         *(channel_shuffle, split_and_join, transposed_reduction),
         *(switch_and_merge, counting_loop, recurrence),
         *(upsample, pad_to_multiple, split_heads, position_embedding, masked_mean),
+        *(table_lookup, word_embedding),
     )
 }

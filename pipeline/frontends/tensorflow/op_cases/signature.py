@@ -21,10 +21,11 @@ class Argument:
     dtypes: tuple[str, ...]  # those it may have, the op's own default first
     group: str | None = None  # the type attribute; the arguments of a group have one dtype
     is_list: bool = False
+    is_quantised: bool = False  # its `dtypes` are then the plain integers that hold its levels
 
     @property
     def is_index(self) -> bool:
-        return all("int" in dtype for dtype in self.dtypes)
+        return not self.is_quantised and all("int" in dtype for dtype in self.dtypes)
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,9 @@ def _argument(name: str, definition: Any, attributes: Mapping[str, Any]) -> Argu
     allowed = [tf.as_dtype(number).name for number in attribute.allowed_values.list.type] or list(DTYPES)
     default = [tf.as_dtype(attribute.default_value.type).name] if attribute.default_value.type else []
     dtypes = tuple(dict.fromkeys([*default, *(dtype for dtype in DTYPES if dtype in allowed), *allowed]))
-    return Argument(name, dtypes, definition.type_attr or None, is_list)
+    if is_quantised := all(dtype.startswith("q") for dtype in dtypes):
+        dtypes = tuple(dtype.removeprefix("q") for dtype in dtypes)
+    return Argument(name, dtypes, definition.type_attr or None, is_list, is_quantised)
 
 
 @cache

@@ -8,7 +8,7 @@ from opverify.pipeline.core.tensors import Array, Shape, Tensors
 from opverify.pipeline.frontends.base import Ports
 from opverify.pipeline.frontends.oracle import expectations
 from opverify.pipeline.frontends.oracle.measuring import Evaluation
-from opverify.pipeline.frontends.tensorflow.graphs.nodes import upstream
+from opverify.pipeline.frontends.tensorflow.graphs.nodes import PLAIN_COPIES, node_name, origin, upstream
 from opverify.pipeline.frontends.tensorflow.leftovers import batch_statistics, live_randomness
 from opverify.pipeline.frontends.tensorflow.oracle.interpreter import Program
 from opverify.pipeline.frontends.tensorflow.reference import Reference
@@ -16,6 +16,7 @@ from opverify.pipeline.frontends.tensorflow.rows.choices import Ran
 from opverify.pipeline.frontends.tensorflow.rows.finding import SelectedRows
 from opverify.pipeline.frontends.tensorflow.rows.tracing import Traced, Tracing
 from opverify.pipeline.judge.expectation import Expectation
+from opverify.pipeline.ops.families.sampling import SAMPLERS
 
 
 class Subject(expectations.Subject):
@@ -36,6 +37,10 @@ class Subject(expectations.Subject):
     @property
     def may_be_random(self) -> bool:
         return self._reference.may_be_random
+
+    def is_drawn(self, port: Port) -> bool:
+        nodes = {node.name: node for node in self._reference.graph_def.node}
+        return nodes[node_name(origin(port.tensor, nodes, PLAIN_COPIES))].op in SAMPLERS
 
     def run_again(self, inputs: Tensors, number: int) -> Tensors:
         return self._reference.run_again(inputs, number)
