@@ -1,6 +1,7 @@
 """`opverify run`."""
 
 import shlex
+import tempfile
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from opverify.pipeline.core.errors import InvalidInput, suggest
 
 if TYPE_CHECKING:
     from opverify.pipeline.spec.jobs import Plan
+    from opverify.pipeline.spec.suites import Suite
 
 
 @click.command(cls=SectionedCommand)
@@ -33,13 +35,27 @@ def run(suite: str, cases: tuple[str, ...], **flags: Any) -> None:
     from opverify.pipeline.report.commands import from_standard_input
 
     again = from_standard_input(read.model_dump_json(exclude_unset=True)) if suite == "-" else command("run", suite)
+    is_built_in = suite != "-" and not Path(suite).is_file()
     verify_suite(
-        read,
+        _with_smallest_cases(read) if is_built_in and not flags["server"] else read,
         Path(suite).parent,
         flags,
         lambda job: f"{again} --case {shlex.quote(job.name)}",
         lambda plan: _only(plan, cases) if cases else plan,
     )
+
+
+def _with_smallest_cases(built_in: "Suite") -> "Suite":
+    from opverify.pipeline.core.settings import read_settings
+    from opverify.pipeline.history.faults import NIGHTLY
+    from opverify.pipeline.history.smallest_cases import smallest_cases
+    from opverify.pipeline.store.database import open_store
+
+    if built_in.name != NIGHTLY:
+        return built_in
+    scratch = click.get_current_context().with_resource(tempfile.TemporaryDirectory())
+    with open_store(read_settings()) as store:
+        return built_in.model_copy(update={"cases": (*built_in.cases, *smallest_cases(store, Path(scratch)))})
 
 
 def _only(plan: "Plan", patterns: tuple[str, ...]) -> "Plan":

@@ -9,7 +9,7 @@ from opverify.pipeline.spec.suites import Suite
 
 BUILTIN_SUITES = {
     "smoke": "One ordinary case of each op that most models need; under a minute",
-    "nightly": "The whole catalogue, and the layers",
+    "nightly": "The whole catalogue, the layers, and the smallest case of each fault that random graphs have found",
     "layers": "The convolution, depthwise, pooling, dense and softmax layers of MobileNets and ResNets",
     "onnx": "The ONNX standard's own cases of its ops",
 }

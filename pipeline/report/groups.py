@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from opverify.pipeline.spec.faults import goes_by_its_faults
 from opverify.pipeline.spec.findings import group_key, urgency
 from opverify.pipeline.spec.results import Result
 
@@ -17,13 +16,13 @@ class Group:
 
 
 class Groups:
-    """Of the findings that are not known issues. Those that go by their faults are left out."""
+    """Of the findings that are not known issues."""
 
     def __init__(self) -> None:
         self._groups: dict[tuple[str, str, str], Group] = {}
 
     def add(self, result: Result) -> None:
-        if result.fails_the_run and not goes_by_its_faults(result):
+        if result.fails_the_run:
             group = self._groups.setdefault(key := group_key(result), Group(*key, result, []))
             group.example = min(group.example, result, key=urgency)
             group.cases.append(result.case)

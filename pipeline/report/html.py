@@ -74,9 +74,7 @@ def report_html(results: Iterable[Result], name: str, extent: Extent = WHOLE) ->
     by_target: defaultdict[str, Counter[Verdict]] = defaultdict(Counter)
     groups, faults, timed = Groups(), DistinctFaults(), list[tuple[str, str, Timing]]()
     for result in results:
-        groups.add(result)
-        if goes_by_its_faults(result):
-            faults.add(result)
+        (faults if goes_by_its_faults(result) else groups).add(result)
         if result.timing and len(timed) < _MOST_TIMED:
             timed.append((result.case, result.target, result.timing))
         key = _section_of(result)

@@ -36,9 +36,7 @@ class Overview:
         self.counts[result.target, result.verdict] += 1
         self.known += is_known(result)
         self.rows = [*self.rows, result] if self.rows is not None and len(self.rows) < _MOST_ROWS else None
-        self.groups.add(result)
-        if goes_by_its_faults(result):
-            self.faults.add(result)
+        (self.faults if goes_by_its_faults(result) else self.groups).add(result)
         if result.verdict is Verdict.UNSUPPORTED and not result.op and len(self.declined) < _MOST_ROWS:
             self.declined.append(result)
         if result.diagnosis or result.layers or result.fix_search:

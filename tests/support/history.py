@@ -135,7 +135,7 @@ def webhook():
 
 def a_finding(*ops, case="graph", conditions=(), elements=100, op=RANDOM_GRAPH, reproducer="/somewhere", **more):
     """It has been reduced to these ops."""
-    identity = Identity(format="tensorflow", ops=ops, conditions=conditions, stage="judge", cause=Cause.WRONG_VALUES)
+    identity = Identity(format="tensorflow", ops=ops, tensors=conditions, stage="judge", cause=Cause.WRONG_VALUES)
     facts = {"identity": identity, "elements": elements, "reproducer": reproducer}
     fault = Fault(nodes=ops, ops=ops, verdict=Verdict.MISMATCH, message=f"wrong in {elements} elements", **facts)
     return a_result("mismatch", case, diagnosis=Diagnosis(faults=(fault,)), **more).model_copy(update={"op": op})

@@ -20,6 +20,7 @@ from opverify.web.context import current_lab, current_user
 from opverify.web.run_options import PlacementOptions, RunOptions
 from opverify.web.security import takes_up_to
 from opverify.workers.client.remote_run import SuiteSelection
+from opverify.workers.periodic.nightly import with_smallest_cases
 from opverify.workers.queue.batches import run_with_key, submit_run
 from opverify.workers.queue.planning import default_targets, plan_for_the_lab
 
@@ -81,7 +82,8 @@ def selection(query: RunOptions, body: SuiteSelection) -> StartedRun:
 @routes.operation("POST", "/suites/<name>/runs", "submit_builtin_suite", Role.MEMBER, status=202, headers=KeyHeader)
 def built_in(name: str, query: RunOptions, body: BuiltinSuiteOptions) -> StartedRun:
     """Start a run of a built-in suite."""
-    return selection(query, SuiteSelection(suite=find_builtin_suite(name).model_copy(update=dict(body))))
+    suite = with_smallest_cases(current_lab().store, find_builtin_suite(name))
+    return selection(query, SuiteSelection(suite=suite.model_copy(update=dict(body))))
 
 
 @routes.operation("GET", "/default-targets", "get_default_targets", Role.VIEWER)

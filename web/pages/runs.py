@@ -36,7 +36,7 @@ def show(run_id: int) -> ResponseReturnValue:
         query=query,
         summary=outcomes.summary(run_id),
         findings=outcomes.findings(run_id, _FIRST_FINDINGS) if is_whole else None,
-        faults=faults.index(faults.FaultsQuery(run=run_id, per_page=1)).total if is_whole else 0,
+        faults=faults.index(faults.FaultsQuery(run=run_id, per_page=_FIRST_FINDINGS.per_page)) if is_whole else None,
         results=outcomes.results(run_id, query),
         waits=waits_of(lab.store, run.id, lab.settings.wait_seconds),
     )

@@ -13,6 +13,7 @@ from opverify.pipeline.spec.reading import parse_suite, read_suite
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.references import plain_file_name
 from opverify.web.submitting.submission import Submission
+from opverify.workers.periodic.nightly import with_smallest_cases
 
 
 class SuiteSubmission(Submission):
@@ -61,7 +62,7 @@ class SuiteSubmission(Submission):
 
     def _source(self) -> Suite:
         if name := self.form.text("builtin"):
-            return find_builtin_suite(name)
+            return with_smallest_cases(self.lab.store, find_builtin_suite(name))
         if bool(file := self.form.upload("suite_file")) == bool(self._pasted.strip()):
             raise InvalidInput("A suite is pasted too. Keep one." if file else "Pick a suite, or paste or upload one.")
         if file:

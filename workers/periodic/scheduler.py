@@ -12,7 +12,6 @@ from opverify.pipeline.core.documents import from_document
 from opverify.pipeline.core.errors import InvalidInput, OpverifyError, about, suggest
 from opverify.pipeline.history.cron import known_time_zone
 from opverify.pipeline.history.digest import one_line
-from opverify.pipeline.history.faults import NIGHTLY
 from opverify.pipeline.history.releases import with_latest_looked_up
 from opverify.pipeline.spec.jobs import Plan
 from opverify.pipeline.spec.suites import Suite
@@ -22,8 +21,8 @@ from opverify.pipeline.store.deliveries import Digest, queue_digest
 from opverify.pipeline.store.history_tables import ScheduledRunRow, ScheduleRow
 from opverify.pipeline.store.tables import RunRow
 from opverify.pipeline.targets.registry import canonical_spec
+from opverify.workers.periodic.nightly import with_smallest_cases
 from opverify.workers.periodic.schedules import Schedule, locked_schedule, save_schedule
-from opverify.workers.periodic.smallest_cases import with_smallest_cases
 from opverify.workers.protocol.routing import Priority
 from opverify.workers.queue.batches import NewRun
 from opverify.workers.queue.planning import plan_for_the_lab
@@ -154,7 +153,7 @@ def _suite(store: Store, schedule: Schedule) -> Suite:
     if suite is None:
         others = suggest(str(schedule.suite), BUILTIN_SUITES)
         raise InvalidInput(f'This version of opverify has no built-in suite "{schedule.suite}". {others}')
-    if isinstance(schedule.suite, str) and suite.name == NIGHTLY:
+    if isinstance(schedule.suite, str):
         suite = with_smallest_cases(store, suite)
     chosen = {"targets": schedule.targets or suite.targets, "timing": schedule.timing or suite.timing}
     return with_latest_looked_up(suite.model_copy(update=chosen))

@@ -1,5 +1,9 @@
 """Findings that reduce to the same are one fault, and two faults of one op stay apart."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 
 from opverify.pipeline.spec.faults import DistinctFaults, title_of
@@ -46,5 +50,59 @@ def test_ops_that_fail_only_together_are_one_fault(diagnosed, tmp_path):
 
 def test_an_onnx_node_is_known_by_its_attributes(diagnosed):
     result = diagnosed({"sweep": "onnx::AveragePool/test_averagepool_2d_dilations"}, "mnn")
-    conditions = set(result.diagnosis.faults[0].identity.conditions)
+    conditions = set(result.diagnosis.faults[0].identity.attributes)
     assert conditions & {"dilations", "ceil_mode", "kernel_shape"} == {"dilations"}
+
+
+def test_ops_of_a_kind_that_share_a_fault_are_one_row_which_names_them(diagnosed):
+    shapes = {"x": [4, 1, 9], "y": [5, 1]}
+    results = [diagnosed({"op": op, "input_shapes": shapes}, "mnn") for op in ("Greater", "Less", "LessEqual")]
+    faults = DistinctFaults()
+    for result in results:
+        faults.add(result)
+    (fault,) = faults.in_order()
+    assert (title_of(fault.smallest.identity), fault.other_ops) == ("Less: wrong values", ["Greater", "LessEqual"])
+    assert fault.smallest.result.op == "Less"
+
+
+def test_a_fault_of_a_dtype_is_one_row_whatever_the_op(diagnosed):
+    large = {"dtype": "int64", "data": {"x": {"integers": [2**40, 2**41]}}}
+    ops = [{"op": "Abs", "input_shapes": {"x": [9]}}, {"op": "Sub", "input_shapes": {"x": [9], "y": [9]}}]
+    results = [diagnosed(each | large, "openvino") for each in ops]
+    assert rows_of(*results) == {"Neg with int64, large values: wrong values": 2}
+
+
+def test_two_faults_of_one_op_differ_by_the_values_that_they_need(diagnosed):
+    data = {"tiny": {"log_uniform": [1e-12, 1e-9]}, "NaN": {"special": [float("nan")]}}
+    cases = [{"op": "Tanh", "name": name, "input_shapes": {"x": [37]}, "data": {"x": data[name]}} for name in data]
+    rows = rows_of(*(diagnosed(case, "mnn") for case in cases))
+    assert rows == {"Tanh with NaN or infinity: wrong values": 1, "Tanh with tiny values: wrong values": 1}
+
+
+def test_a_fault_of_a_pass_is_one_row_beside_any_ops_and_a_model_keeps_its_own_in_the_reproducer(diagnosed, tmp_path):
+    import tensorflow as tf
+
+    ways = {
+        "pooled": lambda x: tf.tile(tf.sigmoid(tf.nn.avg_pool2d(x, 2, 1, "SAME")), [1, 2, 1, 1]),
+        "transposed": lambda x: tf.tile(tf.transpose(x, [0, 2, 3, 1]), [1, 2, 1, 1]),
+    }
+    models = [write_graph(tmp_path / f"{name}.pb", way, x=(1, 3, 4, 5)) for name, way in ways.items()]
+    results = [diagnosed(model, "openvino") for model in models]
+    assert rows_of(*results) == {"Tile + Transpose: wrong shape or set of outputs": 2}
+    assert b"AvgPool" in Path(results[0].reproducers[0], "model.pb").read_bytes()
+
+
+def test_the_reproducer_of_a_random_op_goes_by_its_distribution(diagnosed):
+    case = {"op": "RandomUniform", "values": {"shape": [200, 100]}, "attrs": {"dtype": "float32"}}
+    assert diagnosed(case, "xla").verdict == "pass"
+    result = diagnosed(case, "planted:wrong=RandomUniform")
+    assert "another distribution" in result.message
+    folder = Path(result.reproducers[0])
+    script = """if True:
+        import numpy as np, reproduce
+        ((name, expected),) = reproduce.read("expected.npz").items()
+        other = np.random.default_rng(0).random(expected.shape)
+        print([bool(reproduce.difference(name, expected, each)) for each in (other, other * 1.1, np.sort(other))])
+    """
+    told = subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True, text=True, check=True)
+    assert told.stdout.strip() == "[False, True, True]"

@@ -4,8 +4,10 @@ import pytest
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.diagnose.request import requested_diagnosis
-from opverify.pipeline.diagnose.selection import stand_ins
+from opverify.pipeline.diagnose.selection import assigned
+from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.spec.results import Result
+from tests.support.verifying import job_of
 
 
 def crash(case, op=None, profile=None, target="mnn"):
@@ -13,15 +15,24 @@ def crash(case, op=None, profile=None, target="mnn"):
     return Result(**names, op=op, profile=profile, seed=0, verdict="crash", message="died")
 
 
-def test_a_few_op_cases_are_all_diagnosed():
+def work_for(results, **request):
+    """For each: whether its faults are sought, whether a fix is, and its notes."""
+    job = job_of({"sweep": "Exp", "cases": 1}).model_copy(update={"diagnosis": DiagnosisRequest(**request)})
+    given = assigned([(job, each) for each in results])
+    return [(bool(job and job.diagnosis.faults), bool(job and job.diagnosis.fix), each.notes) for job, each in given]
+
+
+def test_a_few_op_cases_all_get_a_search_for_a_fix():
     results = [crash(f"Exp/{number}", "Exp", "special") for number in range(25)]
-    assert stand_ins(results) == results
+    assert work_for(results, fix=True) == [(True, True, ())] * 25
 
 
-def test_among_many_the_most_ordinary_case_stands_for_its_like_but_every_model_for_itself():
+def test_among_many_every_finding_is_diagnosed_and_the_most_ordinary_of_its_like_gets_the_fix():
     many = [crash(f"Exp/{number}", "Exp", "special") for number in range(300)]
     others = [crash("Exp/plain", "Exp", "ordinary"), crash("Exp/0", "Exp", "special", "xla"), crash("a"), crash("b")]
-    assert stand_ins(many + others) == [others[0]] * 300 + others
+    spared = (True, False, ("In its run's search for a fix, Exp/plain stands for it.",))
+    assert work_for(many + others, fix=True) == [spared] * 300 + [(True, True, ())] * 4
+    assert work_for(many) == [(True, False, ())] * 300
 
 
 @pytest.mark.parametrize("seconds", [0, -1, math.nan])

@@ -1,7 +1,6 @@
 """The smallest case of each fault that random graphs have found, for the nightly suite."""
 
 import shutil
-import tempfile
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -12,29 +11,25 @@ from opverify.pipeline.history.faults import browse_faults, nightly_name, smalle
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.diagnoses import FaultState
 from opverify.pipeline.spec.op_cases import RANDOM_GRAPH
-from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.artifacts import DIGEST
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.history_tables import FaultRow, FaultSightingRow
 from opverify.pipeline.store.tables import ResultRow
-from opverify.workers.periodic.snapshots import Snapshot
 
 
-def with_smallest_cases(store: Store, suite: Suite) -> Suite:
-    """But for those that were dismissed, and those whose reproducer is gone or on another machine."""
+def smallest_cases(store: Store, folder: Path) -> tuple[ModelCase, ...]:
+    """With their files in the folder. Dismissed faults have none, nor have those whose reproducer is not to be had."""
     explored = select(FaultSightingRow.fault_id).join(ResultRow).where(ResultRow.op == RANDOM_GRAPH)
     with store.reading() as session:
         faults, _ = browse_faults(session, FaultRow.id.in_(explored), FaultRow.state != FaultState.DISMISSED)
         smallest = {fault.id: smallest_case(session, fault) for fault in reversed(faults)}
-    with tempfile.TemporaryDirectory() as scratch:
-        cases = []
-        for number, case in smallest.items():
-            with suppress(OSError, zipfile.BadZipFile):
-                if case and case.fault.reproducer:
-                    folder = _copied(store, case.fault.reproducer, Path(scratch, str(number)))
-                    cases.append(_case_in(folder, nightly_name(number)))
-        added = Snapshot(store, Path(scratch), "opverify").of_suite(suite.model_copy(update={"cases": cases})).cases
-    return suite.model_copy(update={"cases": (*suite.cases, *added)})
+    cases = []
+    for number, case in smallest.items():
+        with suppress(OSError, zipfile.BadZipFile):
+            if case and case.fault.reproducer:
+                copy = _copied(store, case.fault.reproducer, folder / str(number))
+                cases.append(_case_in(copy, nightly_name(number)))
+    return tuple(cases)
 
 
 def _copied(store: Store, reproducer: str, folder: Path) -> Path:
