@@ -55,7 +55,8 @@ def confirmed(sightings: Sequence[Sighting]) -> Row | None:
 
 def section(results: Sequence[Result]) -> Iterator[str]:
     by_key: dict[str, list[Sighting]] = defaultdict(list)
-    for sighting in (each for result in results for each in sightings_in(result)):
+    # One with a doubt may only be an op that the target lacks, over which its converter stumbles.
+    for sighting in (each for result in results for each in sightings_in(result) if not each.fault.doubt):
         by_key[sighting.key].append(sighting)
     with ThreadPoolExecutor(cpu_count()) as pool:
         rows = list(filter(None, pool.map(confirmed, by_key.values())))

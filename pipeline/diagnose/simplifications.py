@@ -60,12 +60,13 @@ class _Guesses:
                     yield f"{tensor} from {op} {order}", self._from_a_plain_op(tensor, op, order)
 
     def _passed_over(self, node: Node) -> Iterator[Guess]:
-        """What keeps its operand's shape is left out, or only negates it."""
+        """A node is left out, or only negates its operand."""
         for tensor in self._results(node):
-            for operand in (each for each in node.inputs if _are_alike(self._values[each], self._values[tensor])):
+            for operand in (each for each in node.inputs if self._values[each].dtype == self._values[tensor].dtype):
                 if producer(operand) in self._ops or (operand in self._recipe.inputs and self._readers(tensor)):
                     yield f"{tensor} is {operand}", _pruned(_rerouted(self._recipe, tensor, operand))
-                if producer(operand) in self._ops and self._is_plainer("negation", node):
+                is_alike = self._values[operand].shape == self._values[tensor].shape
+                if is_alike and producer(operand) in self._ops and self._is_plainer("negation", node):
                     added, result = self._added(self._recipe, "negation", node, [operand])
                     yield f"{tensor} negates {operand}", _pruned(_rerouted(added, tensor, result))
 
@@ -151,10 +152,6 @@ def _named(replaced: Node) -> str:
 
 def _fed(tensor: str) -> str:
     return f"{plain_name(tensor).replace(':', '_')}_given:0"
-
-
-def _are_alike(one: Array, other: Array) -> bool:
-    return (one.shape, one.dtype) == (other.shape, other.dtype)
 
 
 def _rerouted(recipe: Recipe, old: str, new: str) -> Recipe:

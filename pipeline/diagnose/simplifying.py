@@ -51,5 +51,7 @@ def _shows_the_same(plainer: Run, run: Run) -> bool:
     if not plainer.outcome.verdict.is_finding:
         return False
     symptoms = {Symptom.of(plainer.outcome), Symptom.of(run.outcome)}
-    may_vary = len(plainer.recipe.ops) > 1 and all(is_gross_when_run(each.stage, each.cause) for each in symptoms)
-    return may_vary or len(symptoms) == 1
+    ops, own = ([node.op for node in each.recipe.ops] for each in (plainer, run))
+    # One op's other symptom may be of another fault. But a kernel that strays in memory dies only now and then.
+    may_vary = len(ops) > 1 or (ops == own and any(each.signal for each in symptoms))
+    return len(symptoms) == 1 or (may_vary and all(is_gross_when_run(each.stage, each.cause) for each in symptoms))

@@ -13,26 +13,31 @@ from opverify.pipeline.layers.slices import Recipe
 
 _TINY, _LARGE, _LARGE_INTEGER = 1e-4, 50, 1 << 15
 _NON_FINITE, _HUGE, _SMALL = "NaN or infinity", "large values", "tiny values"
-_OF_THE_DATA, _EMPTY = (_NON_FINITE, _HUGE, _SMALL), "an empty operand"
+_OF_THE_DATA, _EMPTY = (_NON_FINITE, _HUGE, _SMALL), ("an empty input", "an empty constant")
 
 
 def without_each_trait(recipe: Recipe) -> Iterator[tuple[str, Recipe]]:
     """They need not be valid."""
     for each in format_of(recipe.frame).front_end().plainer(recipe.nodes):
-        yield each.trait, _with_data(replace(recipe, nodes=each.nodes), partial(_retyped, each))
+        open_axes = {
+            name: _swapped(axes, recipe.inputs[name].ndim) if name in each.transposed else axes
+            for name, axes in recipe.open_axes.items()
+        }
+        yield each.trait, _with_data(replace(recipe, nodes=each.nodes, open_axes=open_axes), partial(_fitted, each))
     for trait in _OF_THE_DATA:
         if any(_unusual(trait, each).any() for each in (*recipe.inputs.values(), *recipe.constants.values())):
             yield trait, _with_data(recipe, partial(_tamed, trait))
 
 
 def traits_of(recipe: Recipe) -> list[str]:
-    is_empty = any(not each.size for each in (*recipe.inputs.values(), *recipe.constants.values()))
-    return [*dict.fromkeys(trait for trait, _ in without_each_trait(recipe)), *[_EMPTY] * is_empty]
+    both = zip(_EMPTY, (recipe.inputs, recipe.constants), strict=True)
+    empty = [trait for trait, tensors in both if not all(each.size for each in tensors.values())]
+    return [*dict.fromkeys(trait for trait, _ in without_each_trait(recipe)), *empty]
 
 
 def is_of_the_tensors(trait: str) -> bool:
     """As a dtype is, and no attribute."""
-    return trait in (*DTYPES, *_OF_THE_DATA, _EMPTY)
+    return trait in (*DTYPES, *_OF_THE_DATA, *_EMPTY)
 
 
 def _with_data(recipe: Recipe, change: Callable[[str, Array], Array]) -> Recipe:
@@ -43,7 +48,13 @@ def _with_data(recipe: Recipe, change: Callable[[str, Array], Array]) -> Recipe:
     return replace(recipe, inputs=inputs, constants=constants, earlier=tuple(earlier))
 
 
-def _retyped(plainer: Plainer, name: str, values: Array) -> Array:
+def _swapped(axes: tuple[int, ...], rank: int) -> tuple[int, ...]:
+    return tuple({rank - 1: rank - 2, rank - 2: rank - 1}.get(axis, axis) for axis in axes)
+
+
+def _fitted(plainer: Plainer, name: str, values: Array) -> Array:
+    if name in plainer.transposed:
+        return np.ascontiguousarray(values.mT)
     if name not in plainer.retyped or values.dtype == object:
         return values
     with np.errstate(over="ignore"):

@@ -36,6 +36,7 @@ class Plainer:
     nodes: tuple[Node, ...]
     retyped: frozenset[str] = frozenset()  # the tensors from outside that get another dtype with it
     dtype: str = "float32"
+    transposed: frozenset[str] = frozenset()  # and those that have their last two axes swapped
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from opverify.pipeline.judge.budget import Budget, Lineage, widened
 
 _SLACK = 2  # flips that add up can combine in ways that no single flipped run shows
 _USUAL, _FEW_VALUES = 1.15, 3  # how much further than the furthest tried cascade another may go, in root mean square
+_STEADY = 1e-5
 _JUMP = 8  # a gap this many times as wide as all the others is no accident of which runs were tried
 
 
@@ -68,7 +69,21 @@ def error_of_a_cascade(budget: Budget, actual: Array) -> float | None:
 
     In a quantised network one flip sets off thousands. Which ones is chance, but how far they go is not.
     """
-    if not budget.lineage.cascades or budget.lineage.picked or budget.flips is None or budget.flips.dtype.kind == "b":
+    return _error_if_like_the_tried(budget, actual) if budget.lineage.cascades else None
+
+
+def may_be_other_flips(budget: Budget, actual: Array) -> bool:
+    """Where many flips add up, the tried runs show few of their sums. What none of them moves must be right."""
+    if not budget.lineage.mixes_flips or budget.flips is None or not _error_if_like_the_tried(budget, actual):
+        return False
+    if np.array_equal(budget.flips, np.rint(budget.flips)):  # a count, whose every outcome is known
+        return False
+    is_steady = np.all(budget.flips == budget.oracle, axis=0)
+    return bool(np.allclose(actual.ravel()[is_steady], budget.oracle[is_steady], _STEADY, budget.scale.typical))
+
+
+def _error_if_like_the_tried(budget: Budget, actual: Array) -> float | None:
+    if budget.lineage.picked or budget.flips is None or budget.flips.dtype.kind == "b":
         return None
     oracle = widened(budget.oracle)
     with np.errstate(all="ignore"):

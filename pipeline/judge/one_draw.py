@@ -12,7 +12,7 @@ from opverify.pipeline.judge.budget import FIXED_TOLERANCES, Budget, Lineage
 from opverify.pipeline.judge.distribution import compare_samples, goes_by_its_distribution
 from opverify.pipeline.judge.elements import CHUNK, Elements, comparable
 from opverify.pipeline.judge.expectation import Expectation
-from opverify.pipeline.judge.flips import error_of_a_cascade, is_wrong_where_sure
+from opverify.pipeline.judge.flips import error_of_a_cascade, is_wrong_where_sure, may_be_other_flips
 from opverify.pipeline.judge.metrics import Tally
 from opverify.pipeline.spec.comparison import Comparison, Metrics
 from opverify.pipeline.spec.tolerance import Tolerance
@@ -137,6 +137,9 @@ def _in_the_light_of_forks(
             return replace(judged.comparison, message=message)
     if not rule and actual.shape == expectation.values.shape and (share := error_of_a_cascade(budget, actual)):
         return _as_a_cascade(finding, share)
+    if not rule and actual.shape == expectation.values.shape and may_be_other_flips(budget, actual):
+        cause = "by no more than rounding can cause here, where it flips many values that are then added up"
+        return replace(finding, verdict=Verdict.INCONCLUSIVE, message=f"it differs, but {cause}")
     is_open = (
         lineage.unspecified and actual.shape == expectation.values.shape and not is_wrong_where_sure(budget, actual)
     )

@@ -61,7 +61,7 @@ class Identity(Spec):
 
 
 def is_gross_when_run(stage: str, cause: Cause) -> bool:
-    """A misread attribute or a wrong rewrite gives wrong values, a wrong shape or a failure, as the sizes fall."""
+    """These are one symptom: a misread layout gives wrong values, a wrong shape or a failure, as the sizes fall."""
     return stage != "convert" and cause in (Cause.WRONG_VALUES, Cause.WRONG_SHAPE, Cause.FAILED)
 
 

@@ -46,6 +46,9 @@ def bind_outputs(artifact: Artifact, slots: Sequence[Slot]) -> dict[str, int]:
     bound = pair_outputs(artifact.outputs, slots, by_name=artifact.format == ONNX)
     missing = [port for port in artifact.outputs if port.name not in bound]
     spare = [slots[index] for index in _distinct(slots) if index not in bound.values()]
+    # A converter makes one tensor of outputs that it finds to be the same. If they are not, the judge will say so.
+    if not artifact.supplied and len(spare) == 1 and all(_fits(port, spare[0]) for port in missing):
+        return bound | {port.name: slots.index(spare[0]) for port in missing}
     if missing and spare:
         raise _unpaired(artifact, "output", spare, missing)
     return bound

@@ -87,6 +87,7 @@ OPS = (
         ("int32", "float32", "int64"),
         REPEATS,
         e.CLOSE_INTEGERS,
+        kind=k.JUMPS,
     ),
     Op(
         "NthElement",

@@ -55,7 +55,7 @@ class Experience(BaseModel):
             odds = {move: 1 / self.chance(move) - 1 for move in held}  # the least trusted get most of the blame
             _count(self.declined, {move: own / sum(odds.values()) for move, own in odds.items()})
         for fault in result.diagnosis.faults if result.diagnosis else ():
-            if len(fault.ops) == 1:  # no move names one that is part of a pattern, or only joins two others
+            if len(set(fault.ops)) == 1:  # no move names one that is part of a pattern, or only joins two others
                 _count(self.faulty, {move: 1 for move in held if op_of(move) in fault.ops})
             for first, second in itertools.permutations(fault.ops, 2):
                 self.faulty_pairs[first] = self.faulty_pairs.get(first, frozenset()) | {second}

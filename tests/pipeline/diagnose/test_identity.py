@@ -106,3 +106,8 @@ def test_the_reproducer_of_a_random_op_goes_by_its_distribution(diagnosed):
     """
     told = subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True, text=True, check=True)
     assert told.stdout.strip() == "[False, True, True]"
+
+
+def test_a_transposition_that_a_fault_does_not_need_is_no_condition_of_it(diagnosed):
+    case = {"op": "BatchMatMulV2", "dtype": "int32", "input_shapes": {"x": [2, 9, 5], "y": [2, 9, 4]}}
+    assert rows_of(diagnosed(case | {"attrs": {"adj_x": True}}, "mnn")) == {"BatchMatMulV2 with int32: wrong values": 1}

@@ -22,6 +22,10 @@ def test_an_input_that_the_source_has_and_the_case_leaves_out_is_no_finding():
     assert bind_inputs(replace(artifact, unfed=(Unfed(mask),)), slots) == [*artifact.inputs, mask]
 
 
+def test_outputs_that_a_converter_has_made_one_are_both_held_against_it():
+    assert bind_outputs(replace(ARTIFACT, supplied=False), [Slot(("merged",), (2,))]) == {"zeta": 0, "alpha": 0}
+
+
 def test_outputs_that_cannot_be_told_apart_are_never_guessed():
     with pytest.raises(InvalidInput, match="Cannot tell which output"):
         bind_outputs(ARTIFACT, [Slot(("first",), (2,)), Slot(("second",), (2,))])

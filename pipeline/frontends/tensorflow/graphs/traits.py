@@ -1,4 +1,4 @@
-"""Nodes with one attribute back at its default, or with float32 or int32 in the place of one dtype."""
+"""Nodes with one attribute back at its default, or with a commoner dtype in the place of one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,6 +14,7 @@ from opverify.pipeline.frontends.tensorflow.graphs.editing import become_constan
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import op_def
 
 _FLOAT = tf.float32.as_datatype_enum
+_TRANSPOSES = {"transpose_a": 0, "transpose_b": 1, "adj_x": 0, "adj_y": 1}  # the operand that each is about
 
 
 def without_each_trait(nodes: Sequence[Node]) -> Iterator[Plainer]:
@@ -25,14 +26,17 @@ def without_each_trait(nodes: Sequence[Node]) -> Iterator[Plainer]:
                 dtypes.add(values[attr.name].type)
             elif attr.HasField("default_value") and attr.type != "type" and values[attr.name] != attr.default_value:
                 settings.setdefault(_spelled(attr.name, values[attr.name]), []).append((node.name, attr.name))
+    inputs = {node.name: node.inputs for node in nodes}
     for trait, places in settings.items():
-        yield Plainer(
-            trait, tuple(_reset(node, [attr for name, attr in places if name == node.name]) for node in nodes)
-        )
+        reset = tuple(_reset(node, [attr for name, attr in places if name == node.name]) for node in nodes)
+        transposed = (inputs[name][_TRANSPOSES[attr]] for name, attr in places if attr in _TRANSPOSES)
+        yield Plainer(trait, reset, transposed=frozenset(transposed))
     for dtype in sorted(dtypes - {_FLOAT}):
         yield _retyped(nodes, dtype, tf.float32)
         if tf.as_dtype(dtype).is_integer and dtype != tf.int32.as_datatype_enum:
             yield _retyped(nodes, dtype, tf.int32)
+        if dtype == tf.bfloat16.as_datatype_enum:
+            yield _retyped(nodes, dtype, tf.float16)
 
 
 def _declared(node: Node) -> OpDef:

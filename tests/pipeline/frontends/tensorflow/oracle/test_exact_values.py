@@ -210,6 +210,13 @@ class TestBetweenOutcomes:
         verdicts = [mixed.verdict(np.float32([[first, 4, 7]]) @ w) for first in (2, 3, 2.5)]
         assert verdicts == ["pass", "pass", "mismatch"]
 
+    def test_no_way_to_flip_many_terms_of_a_sum_is_blamed_and_a_row_without_flips_still_is(self, subject):
+        w, x = normal(4, 60), np.log(np.float32([[3] * 4] * 19 + [[4.5] * 4]))
+        mixed = subject(lambda x: tf.floor(tf.exp(x)) @ w, x=x)
+        floors = [np.vstack([np.random.default_rng(seed).integers(2, 4, (19, 4)), [4] * 4]) for seed in range(20)]
+        assert {mixed.verdict(np.float32(each) @ w) for each in floors} <= {"pass", "inconclusive"}
+        assert mixed.verdict(np.float32([*floors[0][:-1], [4, 4, 4, 3]]) @ w) == "mismatch"
+
     def test_a_count_of_flips_may_be_any_whole_number_in_their_range(self, subject):
         x = np.log(np.float32([[3] * 40, [9] * 40, [1] * 40]))
         count = subject(lambda x: tf.reduce_sum(tf.cast(tf.exp(x) >= 3, tf.float32), 1), x=x)
