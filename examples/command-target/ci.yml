@@ -9,6 +9,9 @@ on:
       start-history: {description: Take what has no history as the starting point, type: boolean}
 env:
   OPVERIFY_HOME: ${{ github.workspace }}/.opverify
+  # Where you clone opverify from. It stands here, since a fork's pull request gets no variable or secret.
+  OPVERIFY_GIT_URL: https://git.example.com/opverify.git
+permissions: {contents: read}
 jobs:
   verify:
     runs-on: ubuntu-latest
@@ -16,18 +19,21 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with: {python-version: "3.12"}
-      # OPVERIFY_GIT_URL is a repository variable: where you clone opverify from.
-      - run: pip install "opverify @ git+${{ vars.OPVERIFY_GIT_URL }}"
+      - run: pip install "opverify @ git+$OPVERIFY_GIT_URL"
       # Every job starts from the history of main, and only main adds to it.
       - uses: actions/cache/restore@v4
         with: {path: .opverify, key: "opverify-${{ github.run_id }}", restore-keys: opverify-}
       - id: verify
-        run: opverify run suite.yaml --targets-file targets.toml --fail-on regression $START --junit reports/junit.xml
+        run: >-
+          opverify run suite.yaml --targets-file targets.toml --fail-on regression $START
+          --junit reports/junit.xml --markdown reports/summary.md
         env:
           START: ${{ inputs.start-history && '--start-history' || '' }}
       - uses: actions/cache/save@v4
         if: always() && github.ref == 'refs/heads/main'
         with: {path: .opverify, key: "opverify-${{ github.run_id }}"}
+      - if: always()
+        run: cat reports/summary.md >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: always()
         with: {name: reports, path: reports}

@@ -107,6 +107,7 @@ report_options = section(
     click.option("--json", "json_file", type=_OUTPUT_FILE, help="Write the JSON report; - prints it."),
     click.option("--junit", "junit_file", type=_OUTPUT_FILE, help="Write a JUnit report."),
     click.option("--html", "html_file", type=_OUTPUT_FILE, help="Write a self-contained HTML report."),
+    click.option("--markdown", "markdown_file", type=_OUTPUT_FILE, help="Write what broke and what was mended."),
     click.option(
         "--fail-on",
         type=click.Choice(["finding", "regression"], case_sensitive=False),

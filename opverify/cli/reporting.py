@@ -9,7 +9,7 @@ import click
 from opverify.cli.writing import prints_a_file, write_text
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.printable import printable
-from opverify.pipeline.report.exit_status import exit_status
+from opverify.pipeline.report.exit_status import ExitStatus, exit_status
 from opverify.pipeline.report.terminal import new_console, print_results
 from opverify.pipeline.spec.extent import WHOLE, Extent
 from opverify.pipeline.spec.jobs import Plan
@@ -29,11 +29,16 @@ def needs_history(flags: Mapping[str, Any]) -> bool:
 
 def begin_reports(plan: Plan, flags: Mapping[str, Any]) -> None:
     """If this command is killed, the reports of an earlier one must not pass for its own."""
-    files = {key: flags[key] for key in ("json_file", "junit_file", "html_file") if flags[key] not in (None, "-")}
+    files = {
+        key: flags[key]
+        for key in ("json_file", "junit_file", "html_file", "markdown_file")
+        if flags[key] not in (None, "-")
+    }
     # A pipe or a device can be written only once.
     plain = {key: file for key, file in files.items() if Path(file).is_file() or not Path(file).exists()}
     again = {key: file for key, file in plain.items() if not file.startswith(("/dev/", "/proc/"))}
     _write_reports(plan, (), again, Extent(plan.total, is_going=True), None)
+    _write_summary(plan, (), again, Extent(plan.total, is_going=True), None, ExitStatus.INCOMPLETE)
 
 
 def report_and_exit(plan: Plan, results: Iterable[Result], standing: "Standing", flags: Mapping[str, Any]) -> NoReturn:
@@ -57,7 +62,26 @@ def conclude(
     gate = Gate(standing) if flags["fail_on"] == "regression" else None
     _write_reports(plan, results, flags, WHOLE, gate)
     lines = (*gate.excuses(results), *standing.lines, *standing.doubts) if gate else tuple(standing.lines)
-    return int((gate.exit_status if gate else exit_status)(results, plan.named_targets)), lines
+    status = (gate.exit_status if gate else exit_status)(results, plan.named_targets)
+    _write_summary(plan, results, flags, WHOLE, standing, status)
+    return int(status), lines
+
+
+def _write_summary(
+    plan: Plan,
+    results: Iterable[Result],
+    flags: Mapping[str, Any],
+    extent: Extent,
+    standing: "Standing | None",
+    status: ExitStatus,
+) -> None:
+    if flags.get("markdown_file"):
+        from opverify.pipeline.history.standing import Standing
+        from opverify.pipeline.report.markdown import report_markdown
+
+        is_a_gate = flags.get("fail_on") == "regression"
+        summary = report_markdown(results, plan.name, extent, standing or Standing(), status, is_a_gate)
+        write_text(flags["markdown_file"], summary)
 
 
 def _write_reports(
@@ -73,7 +97,13 @@ def _write_reports(
 
         outcomes, doubts = (gate.outcome_of, gate.standing.doubts) if gate else (outcome_of, [])
         junit = report_junit(
-            results, plan.name, outcomes, extent=extent, named_targets=plan.named_targets, doubts=doubts
+            results,
+            plan.name,
+            outcomes,
+            extent=extent,
+            named_targets=plan.named_targets,
+            doubts=doubts,
+            only_what_fails=bool(gate),
         )
         write_text(files["junit_file"], junit)
     if files.get("html_file"):

@@ -9,7 +9,13 @@ import click
 
 from opverify.pipeline.core.errors import InvalidInput
 
-_FILE_FLAGS = {"json_file": "--json", "csv_file": "--csv", "junit_file": "--junit", "html_file": "--html"}
+_FILE_FLAGS = {
+    "json_file": "--json",
+    "csv_file": "--csv",
+    "junit_file": "--junit",
+    "html_file": "--html",
+    "markdown_file": "--markdown",
+}
 
 
 def check_output_files() -> None:

@@ -33,6 +33,12 @@ class RegressionInRun(Record):
         return f"regression #{self.id}: {self.detail}"
 
 
+class MendedInRun(Record):
+    case: str
+    target: str
+    detail: str
+
+
 class Standing(Record):
     news: tuple[str, ...] = ()
     """A line for each group of changes."""
@@ -40,6 +46,8 @@ class Standing(Record):
     """The confirmed and flaky ones that the run shows, new or not, without those that are known issues."""
     suspects: tuple[RegressionInRun, ...] = ()
     """Those on which the re-run said nothing."""
+    mended: tuple[MendedInRun, ...] = ()
+    """What passes in this run, and did not before."""
     first_findings: int = 0
     """How many findings have no earlier result in their series, and so cannot be regressions."""
     is_in_history: bool = False
@@ -78,6 +86,7 @@ def together(standings: Sequence[Standing]) -> Standing:
         news=tuple(line for each in standings for line in each.news),
         regressions=tuple(shown for each in standings for shown in each.regressions),
         suspects=tuple(shown for each in standings for shown in each.suspects),
+        mended=tuple(shown for each in standings for shown in each.mended),
         first_findings=sum(each.first_findings for each in standings),
         is_in_history=all(each.is_in_history for each in standings),
         no_longer_compared=sum(each.no_longer_compared for each in standings),
@@ -115,6 +124,11 @@ def standing_of(store: Store, run_id: int) -> Standing:
         # One that another run has fixed meanwhile is still in this one.
         regressions=in_state(RegressionState.OPEN, RegressionState.FIXED, RegressionState.FLAKY),
         suspects=in_state(RegressionState.SUSPECTED),
+        mended=tuple(
+            MendedInRun(case=each.case, target=each.target, detail=each.detail)
+            for each in news
+            if each.kind is ChangeKind.FIXED
+        ),
         first_findings=first_findings,
         is_in_history=bool(review and review.counts),
         no_longer_compared=(review and review.no_longer_compared) or 0,

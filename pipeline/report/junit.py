@@ -3,6 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
@@ -14,6 +16,10 @@ from opverify.pipeline.report.exit_status import uncompared_targets
 from opverify.pipeline.spec.extent import WHOLE, Extent
 from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
+
+MOST_BYTES = 29_000_000  # of its tests; GitLab reads no report of 30 MB
+
+_FAILING = ("failure", "error")
 
 
 class Outcome(NamedTuple):
@@ -35,18 +41,15 @@ def outcome_of(result: Result) -> Outcome | None:
     return None if result.verdict is Verdict.PASS else Outcome("skipped", message)
 
 
-class _Group:
-    """Totals stand before the tests, so those wait here, as text."""
+@dataclass
+class _Test:
+    """Totals stand before the tests, so those wait, as text."""
 
-    def __init__(self) -> None:
-        self.tests: list[str] = []
-        self.outcomes: Counter[str | None] = Counter()
-        self.seconds = 0.0
-
-    def add(self, test: Element, outcome: Outcome | None, seconds: float) -> None:
-        self.tests.append(printable(tostring(test, encoding="unicode")) + "\n")
-        self.outcomes[outcome.tag if outcome else None] += 1
-        self.seconds += seconds
+    target: str
+    tag: str | None
+    seconds: float
+    brief: str
+    full: str
 
 
 def report_junit(
@@ -57,29 +60,70 @@ def report_junit(
     extent: Extent = WHOLE,
     named_targets: Collection[str] = (),
     doubts: Sequence[str] = (),
+    only_what_fails: bool = False,
 ) -> Iterator[str]:
-    groups: defaultdict[str, _Group] = defaultdict(_Group)
+    tests: list[_Test] = []
     counts: Counter[Verdict] = Counter()
     seen: set[tuple[str, Verdict]] = set()
     for result in results:
         outcome = decide(result)
-        groups[result.target].add(_test_case(result, name, outcome), outcome, _seconds(result))
+        if not only_what_fails or (outcome and outcome.tag in _FAILING):
+            tests.append(_test_of(result, name, outcome))
         counts[result.verdict] += 1
         seen.add((result.target, result.verdict))
+    kept = _within_the_limit(tests)
+    if left_out := len(tests) - len(kept):
+        told = Outcome("skipped", f"{left_out:,} tests are left out, since a CI server reads no larger file.")
+        kept.append(_own_test(name, "every test is listed", told))
     # Skipped and absent tests look green to a CI server, so what the run failed to do is a test of its own.
-    if lacking := " ".join(filter(None, (extent.shortfall(counts) or _uncompared(seen, named_targets), *doubts))):
-        test = Element("testcase", classname=f"{name.replace('.', '_')}.opverify", name="the run is complete", time="0")
-        SubElement(test, "error", message=lacking, type="incomplete").text = lacking
-        groups["opverify"].add(test, Outcome("error", lacking), 0)
-    outcomes: Counter[str | None] = sum((group.outcomes for group in groups.values()), Counter())
-    seconds = sum(group.seconds for group in groups.values())
+    lacking = " ".join(filter(None, (extent.shortfall(counts) or _uncompared(seen, named_targets), *doubts)))
+    if lacking or only_what_fails:  # some servers refuse a report without tests
+        kept.append(
+            _own_test(name, "the run is complete", Outcome("error", lacking, "incomplete") if lacking else None)
+        )
+    by_target: defaultdict[str, list[_Test]] = defaultdict(list)
+    for test in kept:
+        by_target[test.target].append(test)
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
-    yield f"<testsuites {_totals(name, outcomes, seconds)}>\n"
-    for target, group in groups.items():
-        yield f'<testsuite {_totals(target, group.outcomes, group.seconds)} skipped="{group.outcomes["skipped"]}">\n'
-        yield from group.tests
+    yield f"<testsuites {_totals(name, kept)}>\n"
+    for target, own in by_target.items():
+        yield f'<testsuite {_totals(target, own)} skipped="{sum(each.tag == "skipped" for each in own)}">\n'
+        yield from (each.full for each in own)
         yield "</testsuite>\n"
     yield "</testsuites>\n"
+
+
+def _within_the_limit(tests: Sequence[_Test]) -> list[_Test]:
+    """Room goes to what fails, then to its details, then to the other tests, and last to theirs."""
+    room, shown = MOST_BYTES, dict[int, str]()
+    for fails, in_full in product((True, False), (False, True)):
+        for place, test in enumerate(tests):
+            if (test.tag in _FAILING) is fails and (place in shown) is in_full:
+                text = test.full if in_full else test.brief
+                if (more := len(text.encode()) - len(shown.get(place, "").encode())) <= room:
+                    shown[place], room = text, room - more
+    return [replace(tests[place], full=shown[place]) for place in sorted(shown)]
+
+
+def _test_of(result: Result, name: str, outcome: Outcome | None) -> _Test:
+    full = _as_text(test := _test_case(result, name, outcome))
+    for child in list(test):
+        child.text = None
+        if child.tag.startswith("system"):
+            test.remove(child)
+    brief = _as_text(test) if outcome else full
+    return _Test(result.target, outcome.tag if outcome else None, _seconds(result), brief, full)
+
+
+def _own_test(suite: str, name: str, outcome: Outcome | None) -> _Test:
+    test = Element("testcase", classname=f"{suite.replace('.', '_')}.opverify", name=name, time="0")
+    if outcome:
+        SubElement(test, outcome.tag, message=outcome.message, type=outcome.type or "").text = outcome.message
+    return _Test("opverify", outcome.tag if outcome else None, 0, _as_text(test), _as_text(test))
+
+
+def _as_text(test: Element) -> str:
+    return printable(tostring(test, encoding="unicode")) + "\n"
 
 
 def _uncompared(seen: Collection[tuple[str, Verdict]], named_targets: Collection[str]) -> str | None:
@@ -90,10 +134,11 @@ def _uncompared(seen: Collection[tuple[str, Verdict]], named_targets: Collection
     return f"Nothing was really compared on {', '.join(named)}." if named else None
 
 
-def _totals(name: str, outcomes: Counter[str | None], seconds: float) -> str:
+def _totals(name: str, tests: Sequence[_Test]) -> str:
+    outcomes = Counter(each.tag for each in tests)
     return (
-        f'name={quoteattr(printable(name))} tests="{outcomes.total()}" failures="{outcomes["failure"]}" '
-        f'errors="{outcomes["error"]}" time="{seconds:.3f}"'
+        f'name={quoteattr(printable(name))} tests="{len(tests)}" failures="{outcomes["failure"]}" '
+        f'errors="{outcomes["error"]}" time="{sum(each.seconds for each in tests):.3f}"'
     )
 
 

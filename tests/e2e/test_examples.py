@@ -47,18 +47,19 @@ def test_a_model_ships_with_a_known_issue(copy_of):
 def test_a_toolchain_is_gated_on_regressions_and_not_on_its_old_bug(copy_of, monkeypatch):
     copy_of("command-target")
     assert "--start-history" in ci_job(status=3)
-    assert junit_outcomes() == ["passed", "skipped", "error"]
+    assert junit_outcomes() == ["error"]
     with monkeypatch.context() as by_hand:
         by_hand.setenv("START", "--start-history")
         first = ci_job()
     assert "MISMATCH  halves on toy 1.0" in first
     assert "do not fail the run: 1." in first
-    assert junit_outcomes() == ["passed", "skipped"]
+    assert junit_outcomes() == ["passed"]
 
     toy = Path("toy.py")
     toy.write_text(toy.read_text().replace("np.maximum(x, 0)", "np.maximum(x, 0.125)").replace('"1.0"', '"1.1"'))
     assert "toy 1.0 → 1.1" in ci_job(status=1)
-    assert junit_outcomes() == ["failure", "skipped"]
+    assert junit_outcomes() == ["failure", "passed"]
+    assert "**1 broke** and **0 mended**" in Path("reports/summary.md").read_text()
 
 
 def test_the_reproducer_of_a_toolchains_bug_passes_once_it_is_fixed(copy_of):

@@ -127,3 +127,23 @@ def test_the_findings_of_a_cancelled_run_are_not_excused(store):
     nights.run(*results, cancelled=True)
     for standing in (standing_of(store, nights.last), Standing()):
         assert (Gate(standing).exit_status(results, ()), Gate(standing).excuses(results)) == (3, [])
+
+
+def test_junit_of_a_gate_lists_only_regressions(store):
+    nights = Nights(store)
+    nights.run(a_result("pass", "breaks"), *(old := [a_result("pass", "fine"), a_result("mismatch", "old")]))
+    nights.run(*(results := [a_result("crash", "breaks"), *old]), again=results[:1])
+    decide = Gate(standing_of(store, nights.last)).outcome_of
+    report = ElementTree.fromstring("".join(report_junit(results, "suite", decide, only_what_fails=True)))
+    assert [each.get("name") for each in report.iter("testcase")] == ["breaks", "the run is complete"]
+
+
+def test_junit_keeps_to_its_size_and_gives_up_passes_before_the_details_of_a_failure(monkeypatch):
+    monkeypatch.setattr("opverify.pipeline.report.junit.MOST_BYTES", 20_000)
+    results = [*(a_result("pass", f"case {number}") for number in range(1000)), a_result("crash", "last")]
+    report = ElementTree.fromstring(text := "".join(report_junit(results, "suite")))
+    assert len(text.encode()) < 21_000
+    assert "last on" in next(report.iter("failure")).text
+    assert (
+        next(report.iter("skipped")).get("message").startswith(f"{1002 - int(report.get('tests'))} tests are left out")
+    )
