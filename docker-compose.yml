@@ -85,6 +85,7 @@ services:
 
   postgres:
     image: postgres:15-bookworm
+    shm_size: 1g  # a parallel query fails in Docker's usual 64 MB
     restart: unless-stopped
     environment:
       POSTGRES_USER: opverify

@@ -1,24 +1,27 @@
 """Who is asking, and whether they may. A route that declares no role is closed to all."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from flask import abort, current_app, g, redirect, request, url_for
+from flask import abort, current_app, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
 from opverify.pipeline.store.roles import Role
-from opverify.pipeline.store.tokens import valid_token
+from opverify.pipeline.store.tokens import note_use, valid_token
 from opverify.web.context import Caller, current_lab, is_for_a_program
+from opverify.web.pending import sent_form
 from opverify.web.sessions import signed_in
 
 View = TypeVar("View", bound=Callable[..., object])
 
 ANYONE = None
 
+_NOTING = ThreadPoolExecutor(1, "token use")
 _NO_TOKEN = "Send the header Authorization: Bearer TOKEN. Make a token with: opverify token create NAME"
-_BAD_TOKEN = "This token is unknown or has been revoked. Make a new one with: opverify token create NAME"
+_BAD_TOKEN = "This token is unknown, has expired or has been revoked. Make a new one with: opverify token create NAME"
 _ONLY_FOR_WORKERS = "This is a worker's token, which reaches only batches. Make another: opverify token create NAME"
 _NOT_FOR_WORKERS = "This is no worker's token. Make one for a worker with: opverify token create NAME --worker"
 
@@ -66,12 +69,17 @@ def _bearer() -> Caller:
         raise _unauthorized(_NO_TOKEN)
     if (token := valid_token(current_lab().store, given.token)) is None:
         raise _unauthorized(_BAD_TOKEN)
+    if not token.was_used_lately:  # apart from the request, which must not wait for a writer or fail with a full disk
+        _NOTING.submit(note_use, current_lab().store, token)
     return Caller(token.owner or token.name, token.role, has_account=token.owner is not None, by_token=True)
 
 
 def _to_sign_in() -> ResponseReturnValue:
     if is_for_a_program():
         raise _unauthorized(_NO_TOKEN)
+    if request.method == "POST" and (pending := sent_form()):
+        problem = "Your sign-in has ended, so nothing was done. Sign in, and you can send the form as you filled it in."
+        return render_template("access/sign_in.html", problem=problem, pending=pending), 403
     wanted = request.full_path.rstrip("?") if request.method == "GET" and request.full_path != "/?" else None
     return redirect(url_for("access.sign_in_page", next=wanted))
 

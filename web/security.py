@@ -11,6 +11,7 @@ from werkzeug.routing import IntegerConverter
 
 from opverify.pipeline.core.limits import SUITE_BYTES
 from opverify.web.access import View, check_role, identify
+from opverify.web.pending import is_from_our_own_page
 
 _SMALL_BODY_BYTES = 1 << 20
 _POLICY = {
@@ -91,7 +92,8 @@ def _apply_body_limit() -> None:
 
 def _check_csrf() -> None:
     by_token = "caller" in g and g.caller.by_token  # no browser adds one by itself
-    if request.endpoint and not by_token:
+    # The token of an older tab is stale once its user has signed in again.
+    if request.endpoint and not by_token and not is_from_our_own_page():
         current_app.extensions["csrf"].protect()
 
 

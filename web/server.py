@@ -11,7 +11,7 @@ import psutil
 import uvicorn
 
 from opverify.pipeline.core.errors import InvalidInput, Unavailable
-from opverify.pipeline.store.users import has_an_admin
+from opverify.pipeline.store.users import has_had_an_admin
 from opverify.web.app import create_app
 from opverify.web.streaming import Streaming
 from opverify.workers.server.lab import Lab
@@ -44,7 +44,7 @@ class WebServer:
         name = socket.gethostname() if everywhere else host
         key = secrets.token_urlsafe(32)
         self.url = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
-        self.sign_in_link = f"{self.url}/sign-in" + ("" if has_an_admin(lab.store) else f"?key={key}")
+        self.sign_in_link = f"{self.url}/sign-in" + ("" if has_had_an_admin(lab.store) else f"?key={key}")
         hosts = [name, address, "localhost", *_LOOPBACK_ADDRESSES, *more_hosts]
         app = create_app(lab, hosts=hosts + (_own_addresses() if everywhere else []), sign_in_key=key)
         gc.freeze()  # or every few large pages would wait for a collection that walks all our modules

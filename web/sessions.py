@@ -13,7 +13,7 @@ from flask import Flask, current_app, request, session
 from flask.sessions import SecureCookieSessionInterface
 
 from opverify.pipeline.store.roles import Role
-from opverify.pipeline.store.users import OPERATOR, User, end_sessions, has_an_admin, user_of_session
+from opverify.pipeline.store.users import OPERATOR, User, end_sessions, has_had_an_admin, user_of_session
 from opverify.web.context import Caller, current_lab
 
 
@@ -87,8 +87,8 @@ def _login_of(user: User) -> _Login:
 
 
 def _login_by_link() -> _Login | None:
-    """The link is in the server's log, so it holds only until the lab has an admin."""
-    if has_an_admin(current_lab().store):
+    """The link is in the server's log, so it holds only until the lab has had its first admin."""
+    if has_had_an_admin(current_lab().store):
         return None
     return _Login(current_app.config["LINK_SESSION_KEY"], Caller(OPERATOR, Role.ADMIN, has_account=False))
 

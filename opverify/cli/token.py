@@ -17,14 +17,15 @@ def token() -> None:
 @click.option("--role", type=ROLES, help="Default: member, who may submit runs.")
 @click.option("--user", "owner", metavar="NAME", help="It acts as this user, and ends with their account.")
 @click.option("--worker", is_flag=True, help="For a worker: it reaches batches and their files, and nothing else.")
-def create(name: str, role: str | None, owner: str | None, worker: bool) -> None:
+@click.option("--days", type=click.IntRange(1, 3650), metavar="N", help="It expires after so many; by default never.")
+def create(name: str, role: str | None, owner: str | None, worker: bool, days: int | None) -> None:
     """Print a new token that may submit runs. It cannot be shown again."""
     from opverify.pipeline.store.roles import Role
     from opverify.pipeline.store.tokens import create_token
 
     if worker and (role or owner):
         raise click.UsageError("A worker's token takes neither --role nor --user.")
-    click.echo(create_token(command_store(), name, Role.WORKER if worker else Role(role or Role.MEMBER), owner))
+    click.echo(create_token(command_store(), name, Role.WORKER if worker else Role(role or Role.MEMBER), owner, days))
 
 
 @token.command("list")
@@ -33,10 +34,20 @@ def list_() -> None:
     from opverify.pipeline.store.tokens import list_tokens
 
     rows = [
-        (each.id, each.name, each.role, each.owner or "", each.created_at, each.revoked_at or "")
+        (
+            each.id,
+            each.name,
+            each.role,
+            each.owner or "",
+            each.created_at,
+            each.revoked_at or "",
+            each.prefix or "",
+            each.last_used_at or "",
+            each.expires_at or "",
+        )
         for each in list_tokens(command_store())
     ]
-    headings = ("Token", "Name", "Role", "User", "Created", "Revoked")
+    headings = ("Token", "Name", "Role", "User", "Created", "Revoked", "Starts with", "Last used", "Expires")
     print_table(headings, rows, "No tokens yet. Make one: opverify token create NAME")
 
 

@@ -66,7 +66,7 @@ def role_(name: str, role: str) -> None:
 @user.command()
 @click.argument("name")
 def remove(name: str) -> None:
-    """Remove an account, with its sessions and tokens. Its runs and rules stay."""
+    """Remove an account, with its sessions and tokens. Its schedules are paused; its runs and rules stay."""
     from opverify.pipeline.store.users import remove_user
 
     remove_user(command_store(), name)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from platformdirs import user_data_path
-from pydantic import Field, PositiveFloat, ValidationError, field_validator
+from pydantic import Field, HttpUrl, PositiveFloat, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from opverify.pipeline.core.errors import InvalidInput, Unavailable
@@ -19,6 +19,7 @@ class Settings(BaseSettings):
     database_url: str | None = None
     broker_url: str | None = None
     server_url: str | None = None
+    public_url: HttpUrl | None = None
     token: str | None = Field(default=None, repr=False)
     targets_file: Path | None = None
     lease_seconds: PositiveFloat = 60

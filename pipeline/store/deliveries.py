@@ -35,6 +35,7 @@ class Letter:
     url: str
     title: str
     body: str
+    run_id: int | None
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def claim_letter(store: Store) -> Letter | None:
         row.due_at = now + _FIRST_WAIT * 2 ** min(row.attempts, MOST_ATTEMPTS)
         row.attempts += 1
         destination = session.get_one(DestinationRow, row.destination_id)
-        return Letter(row.id, destination.name, destination.url, row.title, row.body)
+        return Letter(row.id, destination.name, destination.url, row.title, row.body, row.run_id)
 
 
 def record_attempt(store: Store, letter: Letter, problem: str | None) -> None:

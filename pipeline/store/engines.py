@@ -5,14 +5,17 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
+from sqlalchemy.pool import ConnectionPoolEntry
 
-from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput, Unavailable
 from opverify.pipeline.core.settings import Settings
 
 READ_ONLY = "opverify_read_only"  # an execution option
 
+_LEAST_SQLITE = (3, 35)  # for RETURNING
 _SQLITE_WAIT_SECONDS = 30
 _LEAST_IDLE_SECONDS = 10
+_POOLED = "is_pooled"
 _POOL = 15  # one for each of the server's threads, or a busy one would keep connecting anew
 _POSTGRESQL_DEFAULTS = {"connect_timeout": "10", "keepalives_idle": "30", "tcp_user_timeout": "30000"}
 _SPELLING = "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE or sqlite:////PATH/FILE."
@@ -46,6 +49,9 @@ def connect(url: URL, lease_seconds: float) -> Engine:
 
 
 def _sqlite(url: URL) -> Engine:
+    if sqlite3.sqlite_version_info < _LEAST_SQLITE:
+        found = f"This Python has SQLite {sqlite3.sqlite_version}, and opverify needs 3.35 or later."
+        raise Unavailable(f"{found} Use a newer Python build, or set OPVERIFY_DATABASE_URL to PostgreSQL.")
     engine = create_engine(url, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, hide_parameters=True)
 
     @event.listens_for(engine, "connect")
@@ -67,11 +73,24 @@ def _postgresql(url: URL, lease_seconds: float) -> Engine:
     engine = create_engine(url, pool_size=_POOL, pool_pre_ping=True, hide_parameters=True, client_encoding="utf8")
     idle_milliseconds = int(min(max(lease_seconds, _LEAST_IDLE_SECONDS), 3600) * 1000)
 
+    # A worker that is frozen inside a transaction must not keep others from taking over its batch. And compiling takes
+    # longer than any of our queries.
+    settings = (f"idle_in_transaction_session_timeout = {idle_milliseconds}", "jit = off")
+
     @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        # A worker that is frozen inside a transaction must not keep others from taking over its batch.
-        connection.execute(f"SET idle_in_transaction_session_timeout = {idle_milliseconds}")
-        connection.execute("SET jit = off")  # compiling takes longer than any of our queries
+    def configure(connection: Any, record: ConnectionPoolEntry) -> None:
+        # A pooler such as PgBouncer makes up the process's number, and may give each transaction another session.
+        (process,) = connection.execute("SELECT pg_backend_pid()").fetchone()
+        record.info[_POOLED] = process != connection.info.backend_pid
+        if record.info[_POOLED]:
+            connection.prepare_threshold = None
+        else:
+            connection.execute("; ".join(f"SET {each}" for each in settings))
         connection.commit()
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        if connection.info[_POOLED]:
+            connection.exec_driver_sql("; ".join(f"SET LOCAL {each}" for each in settings))
 
     return engine

@@ -64,11 +64,21 @@ def insert_rule(session: Session, rule: ToleranceRule, *, author: str, reason: s
 
 
 def change_rule(
-    store: Store, rule_id: int, change: Callable[[ToleranceRule], ToleranceRule], *, author: str, reason: str
+    store: Store,
+    rule_id: int,
+    change: Callable[[ToleranceRule], ToleranceRule],
+    *,
+    author: str,
+    reason: str,
+    seen: int | None = None,
 ) -> Revision:
-    """`change` gets the rule as it stands, under a lock, so that two changes at once both count."""
+    """`change` gets the rule as it stands, under a lock. With `seen`, that must still be its latest revision."""
     with store.writing() as session:
         head, rule = _current(session, rule_id)
+        if seen not in (None, head.revision):
+            other = session.get_one(RuleRevisionRow, (head.id, head.revision))
+            since = f"{other.author} has changed this rule meanwhile ({other.reason})."
+            raise InvalidInput(f"{since} Compare revision {head.revision} with yours, and save again to replace it.")
         return _append(session, head, change(rule), author, reason, retired=False)
 
 

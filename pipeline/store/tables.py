@@ -265,6 +265,27 @@ class TokenRow(Base):
     owner: Mapped[str | None] = mapped_column(ForeignKey("users.name", ondelete="CASCADE"))
     created_at: Mapped[datetime]
     revoked_at: Mapped[datetime | None]
+    prefix: Mapped[str | None]  # None for those of 0.1.0
+    expires_at: Mapped[datetime | None]
+    last_used_at: Mapped[datetime | None]
+
+
+class MilestoneRow(Base):
+    """What has happened in a lab once and for all."""
+
+    __tablename__ = "milestones"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+
+
+class SentFormRow(Base):
+    """A form that a browser has sent, so that it acts once however often it comes."""
+
+    __tablename__ = "sent_forms"
+
+    digest: Mapped[str] = mapped_column(String(64), primary_key=True)
+    sent_at: Mapped[datetime] = mapped_column(index=True)
+    led_to: Mapped[str | None] = mapped_column(Text)  # None while it is being acted on
 
 
 class RuleRow(Base):

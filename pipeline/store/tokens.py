@@ -3,9 +3,9 @@
 import hashlib
 import secrets
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from opverify.pipeline.core.errors import InvalidInput, NotFound, suggest
 from opverify.pipeline.store.columns import storable
@@ -14,8 +14,10 @@ from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.tables import TokenRow, UserRow
 from opverify.pipeline.store.users import user_row
 
-LONGEST_NAME = 100
+LONGEST_NAME, MOST_DAYS = 100, 3650
 
+_PREFIX = 12
+_LATELY = timedelta(minutes=5)
 _WITH_OWNERS = select(TokenRow, UserRow.role).outerjoin(UserRow).order_by(TokenRow.id)
 
 
@@ -27,9 +29,22 @@ class Token:
     owner: str | None  # None for a token of the lab itself
     created_at: datetime
     revoked_at: datetime | None
+    prefix: str | None  # of its secret, by which one that turns up can be told
+    expires_at: datetime | None
+    last_used_at: datetime | None  # to within some minutes
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= datetime.now(UTC)
+
+    @property
+    def was_used_lately(self) -> bool:
+        return self.last_used_at is not None and datetime.now(UTC) - self.last_used_at < _LATELY
 
 
-def create_token(store: Store, name: str, role: Role = Role.MEMBER, owner: str | None = None) -> str:
+def create_token(
+    store: Store, name: str, role: Role = Role.MEMBER, owner: str | None = None, days: int | None = None
+) -> str:
     """The secret, which cannot be had again. Names may repeat, so that a token can be replaced without a gap."""
     name = name.strip()
     if not 0 < len(name) <= LONGEST_NAME or not name.isprintable():
@@ -42,7 +57,10 @@ def create_token(store: Store, name: str, role: Role = Role.MEMBER, owner: str |
                 raise InvalidInput(f'"{user.name}" has the role {user.role}, so no token of theirs can have {role}.')
             owner = user.name
         now = database_time(session)
-        session.add(TokenRow(name=name, digest=_digest(secret), role=role, owner=owner, created_at=now))
+        times = {"created_at": now, "expires_at": now + timedelta(days=days) if days else None}
+        session.add(
+            TokenRow(name=name, digest=_digest(secret), prefix=secret[:_PREFIX], role=role, owner=owner, **times)
+        )
     return secret
 
 
@@ -50,7 +68,12 @@ def valid_token(store: Store, secret: str) -> Token | None:
     query = _WITH_OWNERS.where(TokenRow.digest == _digest(secret.strip()), TokenRow.revoked_at.is_(None))
     with store.reading() as session:
         found = session.execute(query).first()
-        return _token(*found) if found else None
+        return token if found and not (token := _token(*found)).has_expired else None
+
+
+def note_use(store: Store, token: Token) -> None:
+    with store.writing() as session:
+        session.execute(update(TokenRow).filter_by(id=token.id).values(last_used_at=database_time(session)))
 
 
 def list_tokens(store: Store, owner: str | None = None) -> list[Token]:
@@ -83,4 +106,5 @@ def _digest(secret: str) -> str:
 
 def _token(row: TokenRow, owners_role: Role | None) -> Token:
     role = row.role if owners_role is None or owners_role.includes(row.role) else owners_role
-    return Token(row.id, row.name, role, row.owner, row.created_at, row.revoked_at)
+    more = row.revoked_at, row.prefix, row.expires_at, row.last_used_at
+    return Token(row.id, row.name, role, row.owner, row.created_at, *more)

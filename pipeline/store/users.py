@@ -7,19 +7,21 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from opverify.pipeline.core.errors import InvalidInput, NotFound, about, suggest
 from opverify.pipeline.store.columns import storable
 from opverify.pipeline.store.database import Store, database_time, insert_new
+from opverify.pipeline.store.history_tables import ScheduleRow
 from opverify.pipeline.store.roles import USER_ROLES, Role
-from opverify.pipeline.store.tables import UserRow
+from opverify.pipeline.store.tables import MilestoneRow, UserRow
 
 OPERATOR = "operator"  # whoever has the link that the server printed
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 10, 200
 
+_FIRST_ADMIN = "first admin"
 _NAME = re.compile(r"\w[\w.@+-]{0,63}")
 
 
@@ -39,17 +41,25 @@ def add_user(store: Store, name: str, role: Role, password: str) -> User:
         new = insert_new(session, UserRow).values(**account, created_at=database_time(session))
         if (row := session.scalar(new.returning(UserRow))) is None:
             raise InvalidInput(f'There is a user "{name}" already. Choose another name, or change that account.')
+        _note_an_admin(session, row)
         return _user(row)
 
 
-def change_user(store: Store, name: str, *, role: Role | None = None, password: str | None = None) -> User:
-    """A new role or password ends the user's sessions."""
+def change_user(
+    store: Store, name: str, *, role: Role | None = None, password: str | None = None, seen: Role | None = None
+) -> User:
+    """A new role or password ends the user's sessions. `seen` is the role that whoever changes it took them to have."""
     hashed = None if password is None else _hashed(password)  # slow, so not inside the transaction
     with store.writing() as session:
         row = user_row(session, name)
+        role = None if role is seen else role
+        with about("role"):
+            if role and seen and row.role not in (seen, role):
+                raise InvalidInput(f'"{row.name}" has been made {row.role} meanwhile. Save again to overrule that.')
         if hashed or role not in (None, row.role):
             row.role, row.password_hash = _of_a_user(role or row.role), hashed or row.password_hash
             row.session_key = _new_key()
+        _note_an_admin(session, row)
         return _user(row)
 
 
@@ -59,9 +69,15 @@ def end_sessions(store: Store, name: str) -> None:
 
 
 def remove_user(store: Store, name: str) -> None:
-    """With their sessions and tokens. Their name stays on their runs, rules and triage."""
+    """With their sessions and tokens. Their schedules are paused, and their name stays on what they did."""
     with store.writing() as session:
-        session.delete(user_row(session, name))
+        session.delete(row := user_row(session, name))
+        paused = {
+            "next_due": None,
+            "round_id": None,
+            "note": f"It was paused when its author, {row.name}, was removed.",
+        }
+        session.execute(update(ScheduleRow).filter_by(author=row.name).values(paused))
 
 
 def find_user(store: Store, name: str) -> User:
@@ -74,9 +90,9 @@ def list_users(store: Store) -> list[User]:
         return [_user(row) for row in session.scalars(select(UserRow).order_by(UserRow.name))]
 
 
-def has_an_admin(store: Store) -> bool:
+def has_had_an_admin(store: Store) -> bool:
     with store.reading() as session:
-        return session.scalar(select(UserRow.name).filter_by(role=Role.ADMIN).limit(1)) is not None
+        return session.get(MilestoneRow, _FIRST_ADMIN) is not None
 
 
 def user_with_password(store: Store, name: str, password: str) -> User | None:
@@ -101,6 +117,11 @@ def user_row(session: Session, name: str, *, lock: bool = True) -> UserRow:
     if (row := session.get(UserRow, user_name(name), with_for_update=lock)) is None:
         raise NotFound(f'There is no user "{name}". {suggest(name, session.scalars(select(UserRow.name)))}')
     return row
+
+
+def _note_an_admin(session: Session, row: UserRow) -> None:
+    if row.role is Role.ADMIN:
+        session.execute(insert_new(session, MilestoneRow).values(name=_FIRST_ADMIN))
 
 
 def _check_name(name: str) -> None:

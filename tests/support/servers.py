@@ -134,6 +134,27 @@ class PostgreSQL(Server):
         return program
 
 
+class PgBouncer(Server):
+    """In transaction mode, with one session that all of its clients share."""
+
+    def __init__(self, folder, behind):
+        super().__init__(folder)
+        self.behind, self.account = behind, behind.account
+        folder.chmod(0o755)
+        (folder / "users").write_text(f'"opverify" "{behind.password}"\n')
+        own = f"listen_addr={HOST}\nlisten_port={self.port}\nunix_socket_dir=\nauth_file=users\nauth_type=scram-sha-256"
+        pool = "pool_mode=transaction\ndefault_pool_size=1"
+        (folder / "pool.ini").write_text(f"[databases]\n*=host={HOST} port={behind.port}\n[pgbouncer]\n{own}\n{pool}\n")
+
+    def new_database(self):
+        return self.behind.new_database().replace(f":{self.behind.port}/", f":{self.port}/")
+
+    def command(self):
+        return [shutil.which("pgbouncer") or "/usr/sbin/pgbouncer", "pool.ini"]
+
+    answers = Redis.answers
+
+
 @contextmanager
 def running(kind, **where):
     # Not under pytest's folder, which only its owner may enter.

@@ -69,6 +69,8 @@ def test_the_link_and_its_sessions_end_when_the_lab_gets_an_admin(app, visitor):
     assert not is_signed_in(visitor)
     assert "no longer holds" in visitor.get("/sign-in").text
     assert a_browser(app).get("/sign-in?key=the-key").status_code == 403
+    remove_user(app.extensions[LAB].store, "ada")
+    assert (a_browser(app).get("/sign-in?key=the-key").status_code, is_signed_in(visitor)) == (403, False)
 
 
 def test_a_restart_ends_the_links_sessions_but_not_an_accounts(app, visitor, member):

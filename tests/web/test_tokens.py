@@ -1,9 +1,13 @@
 import re
 
+from sqlalchemy import update
+
 from opverify.pipeline.store.roles import Role
+from opverify.pipeline.store.tables import TokenRow
 from opverify.pipeline.store.tokens import create_token, list_tokens, valid_token
 from opverify.pipeline.store.users import add_user, change_user, remove_user
 from tests.support.lab import op_suite
+from tests.support.servers import wait_until
 from tests.support.web import ON_BOTH_DATABASES, PASSWORD, a_program, refusal
 
 
@@ -55,3 +59,16 @@ def test_others_tokens_can_be_seen_and_revoked_only_by_an_admin(app, viewer, mem
     assert refusal(reader.post("/api/v1/tokens/1/revoke"))[0] == 403
     admin.send("/settings/tokens/1/revoke")
     assert [token.revoked_at is not None for token in list_tokens(store)] == [True, False]
+
+
+@ON_BOTH_DATABASES
+def test_a_token_shows_how_it_starts_and_when_it_was_used_and_ends_on_its_day(app, member, store):
+    program = a_program(app, secret := made_on_the_page(member, name="laptop", days="30"))
+    (token,) = list_tokens(store)
+    assert (token.prefix, token.last_used_at, (token.expires_at - token.created_at).days) == (secret[:12], None, 30)
+    assert program.get("/api/v1/me").status_code == 200
+    wait_until(lambda: list_tokens(store)[0].last_used_at, "the use to be noted")
+    with store.writing() as session:
+        session.execute(update(TokenRow).values(expires_at=token.created_at))
+    assert refusal(program.get("/api/v1/me"))[0] == 401
+    assert "expired" in member.get("/settings/tokens").text

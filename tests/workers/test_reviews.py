@@ -143,6 +143,8 @@ def test_a_failed_delivery_is_visible_and_tried_again_until_it_is_given_up(store
     [
         "jsons://me:hunter2@127.0.0.1/hunter2?+Key=hunter2",
         "mailto://me:hunter2@127.0.0.1?to=team@example.com&from=lab@example.com",
+        "ntfy://hunter2",
+        "ntfys://ntfy.example.com/hunter2",
         "slack://Thunter2/Bhunter2/hunter2hunter2",
     ],
 )

@@ -41,6 +41,11 @@ class NewRule(ToleranceRule):
     origin: SkipJsonSchema[Literal[""]] = ""
 
 
+class RuleChange(NewRule):
+    seen_revision: Annotated[int | None, Field(exclude=True)] = None
+    """The change is refused if the rule has a later one."""
+
+
 class RuleRetirement(Spec):
     reason: Reason
 
@@ -75,9 +80,11 @@ def show(rule_id: int) -> StoredRule:
 
 
 @routes.operation("PUT", "/rules/<int:rule_id>", "change_rule", Role.MEMBER)
-def change(rule_id: int, body: NewRule) -> StoredRule:
+def change(rule_id: int, body: RuleChange) -> StoredRule:
     """Replace a rule with a new revision. What is left out is taken away."""
-    changed = change_rule(current_lab().store, rule_id, lambda _: body, author=current_user(), reason=body.reason)
+    changed = change_rule(
+        current_lab().store, rule_id, lambda _: body, author=current_user(), reason=body.reason, seen=body.seen_revision
+    )
     return StoredRule.of(changed)
 
 

@@ -101,7 +101,7 @@ class NewSchedule(_Settings):
     Only a change may leave it out, to keep it.
     """
 
-    def save(self, earlier: StoredSchedule | None = None) -> ScheduleSummary:
+    def save(self, earlier: StoredSchedule | None = None, seen: str | None = None) -> ScheduleSummary:
         if earlier and earlier.schedule.name != self.name:
             raise InvalidInput(f'A schedule keeps its name, here "{earlier.schedule.name}". Add a new one instead.')
         if (suite := earlier.schedule.suite if earlier and self.suite is None else self.suite) is None:
@@ -109,7 +109,7 @@ class NewSchedule(_Settings):
         same = self.model_dump(exclude={"suite", "device", "label"})
         schedule = Schedule(**same, suite=suite, placement=Placement(device=self.device, label=self.label))
         store = current_lab().store
-        add_schedule(store, schedule, current_user(), replace=earlier is not None)
+        add_schedule(store, schedule, current_user(), replace=earlier is not None, seen=seen)
         return ScheduleSummary.of(find_schedule(store, schedule.name))
 
 

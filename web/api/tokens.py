@@ -9,7 +9,15 @@ from opverify.pipeline.core.errors import NotFound
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store.roles import Role
-from opverify.pipeline.store.tokens import LONGEST_NAME, Token, create_token, list_tokens, revoke_token, valid_token
+from opverify.pipeline.store.tokens import (
+    LONGEST_NAME,
+    MOST_DAYS,
+    Token,
+    create_token,
+    list_tokens,
+    revoke_token,
+    valid_token,
+)
 from opverify.web.api.frame import ApiRoutes
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_caller, current_lab, may
@@ -29,6 +37,8 @@ class NewToken(Spec):
     """At most the caller's own. Only an admin makes a worker's."""
     shared: bool = False
     """It belongs to the lab and outlives its maker's account, as a worker's always does. Only for an admin."""
+    days: Annotated[int, Field(ge=1, le=MOST_DAYS)] | None = None
+    """It expires after so many."""
 
 
 def visible_tokens() -> list[Token]:
@@ -56,7 +66,7 @@ def create(body: NewToken) -> CreatedToken:
         abort(403, "Only an admin's token makes tokens. Sign in, and make one on the page Tokens.")
     if is_the_labs and not may(Role.ADMIN):
         abort(403, "Only an admin makes a worker's token or a shared one.")
-    secret = create_token(store, body.name, body.role, None if is_the_labs else caller.name)
+    secret = create_token(store, body.name, body.role, None if is_the_labs else caller.name, body.days)
     return CreatedToken(secret=secret, token=valid_token(store, secret) or abort(409, "It was revoked at once."))
 
 

@@ -44,6 +44,8 @@ class NewUser(Spec):
 class UserChange(Spec):
     role: UserRole | None = None
     password: Password | None = None
+    seen_role: UserRole | None = None
+    """The role that you take them to have. Then `role` undoes no change that another admin has made since."""
 
 
 class PasswordChange(Spec):
@@ -85,8 +87,9 @@ def add(body: NewUser) -> User:
 @routes.operation("PATCH", "/users/<name>", "change_user", Role.ADMIN)
 def change(name: str, body: UserChange) -> User:
     """Give another user a new role or password. Their sessions end."""
-    role = Role(body.role) if body.role else None
-    return User.of(users.change_user(current_lab().store, _someone_else(name), role=role, password=body.password))
+    role, seen = (Role(each) if each else None for each in (body.role, body.seen_role))
+    store = current_lab().store
+    return User.of(users.change_user(store, _someone_else(name), role=role, password=body.password, seen=seen))
 
 
 @routes.operation("DELETE", "/users/<name>", "remove_user", Role.ADMIN)

@@ -49,7 +49,7 @@ def show(rule_id: int) -> ResponseReturnValue:
 @needs(Role.MEMBER)
 def change(rule_id: int) -> ResponseReturnValue:
     try:
-        rule = api.change(rule_id, read_form(api.NewRule))
+        rule = api.change(rule_id, read_form(api.RuleChange))
     except InvalidInput as problem:
         return _page(rule_id, request.form, problem), 400
     return _done(rule, "is changed for runs that start from now on")

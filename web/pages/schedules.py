@@ -93,7 +93,7 @@ def _save(earlier: StoredSchedule | None) -> ResponseReturnValue:
     targets = request.form.get("targets", "").splitlines()
     try:
         saved = read_form(api.NewSchedule, suite=_suite(), targets=[text.strip() for text in targets if text.strip()])
-        schedule = saved.save(earlier)
+        schedule = saved.save(earlier, request.form.get("seen_version"))
     except InvalidInput as problem:
         return _page(earlier, request.form, problem), 400
     flash(f'"{schedule.name}" is saved.')
@@ -123,7 +123,8 @@ def _page(earlier: StoredSchedule | None, form: Mapping[str, object], problem: I
     if earlier is None:
         return render_template("schedules/new.html", **choices)
     schedule = api.ScheduleSummary.of(earlier)
-    return render_template("schedules/show.html", schedule=schedule, zone=ZoneInfo(schedule.time_zone), **choices)
+    own = {"schedule": schedule, "zone": ZoneInfo(schedule.time_zone), "version": earlier.schedule.version}
+    return render_template("schedules/show.html", **own, **choices)
 
 
 @cache

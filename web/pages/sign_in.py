@@ -1,19 +1,16 @@
 """Signing in and out."""
 
-import re
-
-from flask import Blueprint, redirect, render_template, request, url_for
+from flask import Blueprint, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from opverify.pipeline.store.users import has_an_admin
-from opverify.web.access import ANYONE, needs
+from opverify.pipeline.store.users import has_had_an_admin
+from opverify.web.access import ANYONE, identify, needs
 from opverify.web.context import current_lab
 from opverify.web.passwords import checked_user, limits_guesses
+from opverify.web.pending import OWN_PAGE, carried_form
 from opverify.web.sessions import begin_session, begin_session_by_link, end_session
 
 routes = Blueprint("access", __name__)
-
-_OWN_PAGE = re.compile(r"/(?![/\\])[^\x00-\x1f\x7f\\]*")
 
 
 @routes.get("/sign-in")
@@ -34,6 +31,10 @@ def sign_in() -> ResponseReturnValue:
     if user is None:
         return _form("The name or the password is wrong."), 403
     begin_session(user)
+    if pending := carried_form():
+        identify()
+        g.pop("csrf_token", None)  # of the session that has just been replaced
+        return render_template("access/pending.html", pending=pending)
     return _onward()
 
 
@@ -45,9 +46,10 @@ def sign_out() -> ResponseReturnValue:
 
 
 def _form(problem: str | None = None) -> str:
-    return render_template("access/sign_in.html", problem=problem, has_link=not has_an_admin(current_lab().store))
+    has_link = not has_had_an_admin(current_lab().store)
+    return render_template("access/sign_in.html", problem=problem, has_link=has_link, pending=carried_form())
 
 
 def _onward() -> ResponseReturnValue:
     wanted = request.args.get("next", "")
-    return redirect(request.script_root + (wanted if _OWN_PAGE.fullmatch(wanted) else "/"), 303)
+    return redirect(request.script_root + (wanted if OWN_PAGE.fullmatch(wanted) else "/"), 303)

@@ -8,6 +8,7 @@ from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.api import tokens as api
 from opverify.web.context import may
+from opverify.web.once import acted
 from opverify.web.reading import read_form
 
 routes = Blueprint("tokens", __name__, url_prefix="/settings/tokens")
@@ -24,7 +25,7 @@ def index() -> ResponseReturnValue:
 def create() -> ResponseReturnValue:
     """No redirect, since the secret would have to wait in the cookie."""
     try:
-        return _page(created=api.create(read_form(api.NewToken)))
+        return acted(_page(created=api.create(read_form(api.NewToken))))
     except InvalidInput as problem:
         return _page(problem=problem), 400
 

@@ -83,7 +83,7 @@ function takeOver() {
 
 // After the Back button a browser would show the form without its uploads, and without the rows of the model's inputs.
 function remember() {
-  history.replaceState([...new FormData(form)].filter(([name, value]) => typeof value === "string" && name !== "csrf_token"), "");
+  history.replaceState([...new FormData(form)].filter(([name, value]) => typeof value === "string" && !["csrf_token", "once"].includes(name)), "");
 }
 
 async function restore(entries) {

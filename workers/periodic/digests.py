@@ -1,10 +1,12 @@
 """Delivering digests through Apprise, which knows webhooks, e-mail and chat services by their URLs."""
 
 import logging
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.settings import read_settings
 from opverify.pipeline.history.digest import one_line
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.deliveries import claim_letter, record_attempt
@@ -15,13 +17,17 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _ATTEMPT_SECONDS = 30
-_NO_MENTION = "@\u200b"  # chat services ring for "@everyone", which may be a case's name
+# Chat services ring for "@ALL", "<@123>" and "<!channel>", which may be a case's name. "mnn@3.6" is a release.
+_MENTION = re.compile(r"(?<!\w)@|@(?!\d{1,4}\.\d)|<(?=!)")
+_UNSEEN = "\u200b"
 
 
 def deliver_due(store: Store) -> Iterator[str | None]:
     """Attempt each delivery that is due, and yield its problem, if it has one."""
     while letter := claim_letter(store):
-        problem = send(letter.url, letter.title, letter.body)
+        lab = read_settings().public_url
+        link = f"\n{str(lab).rstrip('/')}/{f'runs/{letter.run_id}' if letter.run_id else 'schedules'}" if lab else ""
+        problem = send(letter.url, letter.title, letter.body + link)
         record_attempt(store, letter, problem)
         if problem:
             log.warning("A digest did not reach %s. %s", letter.destination, problem)
@@ -45,11 +51,13 @@ def without_secrets(url: str) -> str:
     """It also checks the URL. A path or a query may be the secret, so only the service and the host are kept."""
     service: Any = _sender(url)[0]
     scheme, _, rest = service.url(privacy=True).partition("://")
+    if scheme.startswith("ntfy") and service.mode == "cloud":  # its topic then stands in the host's place
+        return f"{scheme}://"
     return f"{scheme}://{rest.partition('/')[0].partition('?')[0].rpartition('@')[2]}"
 
 
 def _sender(url: str) -> "Apprise":
-    from apprise import Apprise, AppriseAsset
+    from apprise import Apprise, AppriseAsset, OverflowMode
     from apprise.logger import quiet_logs
 
     sender = Apprise(asset=AppriseAsset(app_id="opverify", app_desc="opverify", image_url_mask="", image_url_logo=""))
@@ -59,10 +67,11 @@ def _sender(url: str) -> "Apprise":
                 "That is not one URL of a service that Apprise knows. Write, for example, jsons://HOST/PATH for a "
                 "webhook, mailtos://USER:PASSWORD@HOST?to=ADDRESS for e-mail, or a Slack or Discord webhook's own URL."
             )
+    service: Any = sender[0]
+    if service.overflow_mode == OverflowMode.UPSTREAM:  # Discord, for one, refuses more than 2,000 characters
+        service.overflow_mode = OverflowMode.SPLIT
     return sender
 
 
 def _quiet(text: str) -> str:
-    for word in ("everyone", "here", "channel", "all"):
-        text = text.replace(f"@{word}", _NO_MENTION + word)
-    return text
+    return _MENTION.sub(lambda found: found[0] + _UNSEEN, text)

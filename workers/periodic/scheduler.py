@@ -35,7 +35,9 @@ log = logging.getLogger(__name__)
 _FRESH_SEEDS = 1 << 31
 
 
-def add_schedule(store: Store, schedule: Schedule, author: str, *, replace: bool = False) -> int:
+def add_schedule(
+    store: Store, schedule: Schedule, author: str, *, replace: bool = False, seen: str | None = None
+) -> int:
     """It is planned once, so that its mistakes show now and not at night. Returns how many results a slot gives."""
     suite = schedule.suite
     if isinstance(suite, Suite) and not suite.name:  # the history of its models is kept under that name
@@ -46,7 +48,7 @@ def add_schedule(store: Store, schedule: Schedule, author: str, *, replace: bool
         for target in schedule.targets:
             canonical_spec(parse_target(target))
     total = sum(plan.total for plan in _planned(store, schedule, author)[0])
-    save_schedule(store, schedule, author, replace=replace)
+    save_schedule(store, schedule, author, replace=replace, seen=seen)
     return total
 
 

@@ -1,5 +1,6 @@
 """Schedules as they are kept: what to run, where and when."""
 
+import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
@@ -41,6 +42,10 @@ class Schedule(Spec):
     def explores(self) -> bool:
         return isinstance(self.suite, str) and self.suite.casefold() == EXPLORE
 
+    @property
+    def version(self) -> str:
+        return hashlib.sha256(to_document(self).encode()).hexdigest()
+
     def slot_after(self, time: datetime) -> datetime:
         return next_slot(self.cron, self.time_zone, time)
 
@@ -70,8 +75,10 @@ class StoredSchedule:
         }
 
 
-def save_schedule(store: Store, schedule: Schedule, author: str, *, replace: bool = False) -> None:
-    """One that is replaced keeps its runs, and stays paused if it was."""
+def save_schedule(
+    store: Store, schedule: Schedule, author: str, *, replace: bool = False, seen: str | None = None
+) -> None:
+    """One that is replaced keeps its runs, and stays paused if it was. With `seen`, it must still be that version."""
     with store.writing() as session:
         due = schedule.slot_after(database_time(session))
         values = {"name": schedule.name, "document": to_document(schedule), "author": author}
@@ -81,6 +88,8 @@ def save_schedule(store: Store, schedule: Schedule, author: str, *, replace: boo
             taken = f'There is a schedule "{schedule.name}" already.'
             raise InvalidInput(f"{taken} Edit it, or give --replace.", {"name": f"{taken} Choose another name."})
         row = locked_schedule(session, schedule.name)
+        if seen not in (None, from_document(Schedule, row.document).version):
+            raise InvalidInput(f"{row.author} has changed this schedule meanwhile. Save again to replace their change.")
         row.document, row.author, row.next_due, row.note = values["document"], author, row.next_due and due, None
         row.saved_after_run = session.scalar(select(func.max(ScheduledRunRow.run_id)))
 

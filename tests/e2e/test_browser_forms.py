@@ -1,0 +1,59 @@
+"""Forms as people really send them: twice, from an old tab, and after the night."""
+
+from playwright.sync_api import expect
+
+from tests.support.lab import running_lab
+from tests.support.web import PASSWORD
+
+
+def sign_in(page):
+    page.get_by_label("Name").fill("ada")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Sign in").click()
+
+
+def fill_in_a_rule(page, lab, reason):
+    page.goto(f"{lab.url}/rules/new?atol=0.1")
+    page.locator("[name=reason]").fill(reason)
+
+
+def test_a_form_acts_once_outlives_its_session_and_works_from_an_older_tab(page, tmp_path):
+    with running_lab(tmp_path) as lab:
+        lab.command("user", "add", "ada", "--role=admin", typed=PASSWORD)
+        lab.serve("--workers", "0")
+
+        def reasons():
+            return [each["reason"] for each in lab.request("GET", "/api/v1/rules")[1]["items"]]
+
+        page.goto(lab.url)
+        sign_in(page)
+        fill_in_a_rule(page, lab, "twice")
+        page.evaluate("""async () => {
+            const form = document.querySelector("main form");
+            await fetch(form.action, {method: "POST", body: new URLSearchParams(new FormData(form))});
+        }""")
+        page.get_by_role("button", name="Add the rule").click()
+        expect(page.get_by_text("has been done once")).to_be_visible()
+        assert reasons() == ["twice"]
+
+        page.goto(f"{lab.url}/settings/tokens")
+        page.get_by_label("Name").fill("laptop")
+        page.get_by_role("button", name="Make the token").click()
+        expect(page.get_by_role("heading", name="Copy the token")).to_be_visible()
+        page.reload()
+        expect(page.get_by_role("cell", name="laptop")).to_have_count(1)
+
+        fill_in_a_rule(page, lab, 'overnight "<b>')
+        page.context.clear_cookies()
+        page.get_by_role("button", name="Add the rule").click()
+        sign_in(page)
+        assert reasons() == ["twice"]
+        page.get_by_role("button", name="Send it now").click()
+        expect(page.get_by_text("Rule 2 is added")).to_be_visible()
+        assert reasons() == ["twice", 'overnight "<b>']
+
+        page.locator("header [name=csrf_token]").evaluate("field => field.value = 'of an earlier session'")
+        page.locator("header form").evaluate("form => form.requestSubmit()")
+        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+        page.goto(f"{lab.url}/rules")
+        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
