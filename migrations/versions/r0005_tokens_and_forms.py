@@ -1,4 +1,4 @@
-"""Tokens have a prefix, a last use and an expiry. A lab remembers its first admin, and the forms that it was sent."""
+"""Results name their unit, and tokens expire. A lab remembers its first admin, and the forms that it was sent."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,8 @@ down_revision = "0004"
 
 
 def upgrade() -> None:
+    op.add_column("results", sa.Column("unit", sa.Text()))
+    op.add_column("workers", sa.Column("joined_at", sa.DateTime(timezone=True)))
     op.add_column("tokens", sa.Column("prefix", sa.Text()))
     op.add_column("tokens", sa.Column("expires_at", sa.DateTime(timezone=True)))
     op.add_column("tokens", sa.Column("last_used_at", sa.DateTime(timezone=True)))

@@ -17,6 +17,8 @@ from opverify.pipeline.layers.surveying import inner_values
 
 Guess: TypeAlias = tuple[str, Recipe]  # with a label that is the same whatever else has changed
 
+ANY_OP = _OF_THE_OPERAND, _OF_THE_RESULT = "negated operand", "negated result"
+
 _PLAIN_OPS: tuple[PlainOp, ...] = get_args(PlainOp)
 
 
@@ -87,10 +89,9 @@ class _Guesses:
         """A runtime may not be able to take, give or hold such tensors at all."""
         first = next((each for each in node.inputs if each in self._recipe.inputs), None)
         if first and self._is_plainer("negation", node):
-            yield "negated operand", _giving(*self._added(self._recipe, "negation", node, [first]))
+            yield _OF_THE_OPERAND, _giving(*self._added(self._recipe, "negation", node, [first]))
             for tensor in self._results(node)[:1] if not self._recipe.open_axes else ():
-                if self._values[tensor].dtype != self._values[first].dtype:
-                    yield "negated result", _giving(self._from_a_plain_op(tensor, "negation"), f"{_named(node)}:0")
+                yield _OF_THE_RESULT, _giving(self._from_a_plain_op(tensor, "negation"), f"{_named(node)}:0")
         if first and self._is_plainer("addition", node):
             own = self._values[first]
             others = [each for each in node.inputs if each != first and self._values[each].dtype == own.dtype]

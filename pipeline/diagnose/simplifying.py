@@ -7,7 +7,7 @@ from typing import Self
 from opverify.pipeline.core.causes import Cause
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.diagnose.bench import Bench, Run
-from opverify.pipeline.diagnose.simplifications import next_guess
+from opverify.pipeline.diagnose.simplifications import ANY_OP, next_guess
 from opverify.pipeline.run.judgement import Outcome
 from opverify.pipeline.spec.comparison import cause_among
 from opverify.pipeline.spec.diagnoses import is_gross_when_run
@@ -43,15 +43,15 @@ def ever_plainer(bench: Bench, run: Run) -> Iterator[Run]:
         if guess is None:
             return
         tried.add(guess[0])
-        if _shows_the_same(plainer := bench.run(guess[1]), run):
+        if _shows_the_same(plainer := bench.run(guess[1]), run, guess[0] in ANY_OP):
             yield (run := plainer)
 
 
-def _shows_the_same(plainer: Run, run: Run) -> bool:
+def _shows_the_same(plainer: Run, run: Run, is_any_op: bool) -> bool:
     if not plainer.outcome.verdict.is_finding:
         return False
     symptoms = {Symptom.of(plainer.outcome), Symptom.of(run.outcome)}
     ops, own = ([node.op for node in each.recipe.ops] for each in (plainer, run))
     # One op's other symptom may be of another fault. But a kernel that strays in memory dies only now and then.
-    may_vary = len(ops) > 1 or (ops == own and any(each.signal for each in symptoms))
+    may_vary = len(ops) > 1 or is_any_op or (ops == own and any(each.signal for each in symptoms))
     return len(symptoms) == 1 or (may_vary and all(is_gross_when_run(each.stage, each.cause) for each in symptoms))

@@ -8,10 +8,11 @@ from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.errors import InvalidInput, NotFound
 from opverify.pipeline.history.tracked import lock_history
+from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.history_tables import BaselineRow, ReviewRow
 from opverify.pipeline.store.runs import existing_run
-from opverify.pipeline.store.tables import RunRow, RunState
+from opverify.pipeline.store.tables import ResultRow, RunRow, RunState
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ def pin_baseline(store: Store, run_id: int, author: str) -> Baseline:
         if not is_in_history(session, run_id):
             what = "is no part of the history" if run.state is RunState.FINISHED else f"is {run.state}"
             raise InvalidInput(f"Run {run_id} {what}, so it cannot be a baseline. Pin a run that has finished.")
+        compared = select(ResultRow.id).where(
+            ResultRow.run_id == run_id, ResultRow.verdict.in_((Verdict.PASS, *FINDINGS))
+        )
+        if session.scalar(compared.limit(1)) is None:
+            raise InvalidInput(f"Run {run_id} compared nothing, so no later run could be held against it. Pin another.")
         namesakes = select(RunRow.id).where(RunRow.name == run.name)
         session.execute(delete(BaselineRow).where(BaselineRow.run_id.in_(namesakes)))
         session.add(row := BaselineRow(run_id=run_id, author=author, created_at=database_time(session)))

@@ -28,6 +28,8 @@ class MatrixFilter(Spec):
     """Only the rows with a finding, whose targets disagree, that have `only_here` findings, or `changes`."""
     search: str | None = None
     """A part of the name of an op or model, in any letter case."""
+    target: str | None = None
+    """Only the columns whose target has this in its spec, in any letter case."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ def matrix_of(store: Store, wanted: MatrixFilter) -> Matrix:
             found[ChangeKind.FIXED] = fixed
         return found
 
+    tallies = [each for each in tallies if (wanted.target or "").casefold() in each.target.casefold()]
     columns = _by_column(tallies, of_one_run=wanted.run is not None)
     subjects = {subject: parts[-1].is_op for cells in columns.values() for subject, parts in cells.items()}
     part, rows = (wanted.search or "").casefold(), []

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.spec.verdicts import SILENT, Verdict
+from opverify.pipeline.store.history_tables import ScheduledRunRow
 from opverify.pipeline.store.runs import Run
 from opverify.pipeline.store.suites import runs_of_suite
 from opverify.pipeline.store.tallies import Tally, findings_in, pass_rate, run_totals
@@ -28,8 +29,12 @@ class TargetScore:
 
 
 def previous_run(session: Session, run: Run) -> int | None:
-    """The latest earlier one of its name that is a part of the history."""
-    return next(iter(runs_of_suite(session, run.name, 1, before=run.id)), None)
+    """The latest earlier one of its name that is a part of the history, and of its schedule if it has one."""
+    scheduled = session.get(ScheduledRunRow, run.id)
+    earlier = runs_of_suite(
+        session, run.name, 1, before=run.id, schedule_id=scheduled.schedule_id if scheduled else None
+    )
+    return next(iter(earlier), None)
 
 
 def target_scores(session: Session, run_id: int, before_id: int | None) -> list[TargetScore]:

@@ -21,13 +21,17 @@ from opverify.pipeline.store.kinds import LIVE, ChangeKind, RegressionState, Tri
 from opverify.pipeline.store.rules import insert_rule
 
 
-def chosen_regressions(store: Store, numbers: Sequence[int], *, with_groups: bool = False) -> list[Regression]:
-    chosen = chosen_numbers(store, numbers, with_groups=with_groups)
+def chosen_regressions(
+    store: Store, numbers: Sequence[int], *, with_groups: bool = False, untriaged: bool = False
+) -> list[Regression]:
+    chosen = chosen_numbers(store, numbers, with_groups=with_groups, untriaged=untriaged)
     with store.reading() as session:
         return [each for some in chunks(chosen) for each in read_regressions(session, RegressionRow.id.in_(some))]
 
 
-def chosen_numbers(store: Store, numbers: Sequence[int], *, with_groups: bool = False) -> list[int]:
+def chosen_numbers(
+    store: Store, numbers: Sequence[int], *, with_groups: bool = False, untriaged: bool = False
+) -> list[int]:
     """These, which must be of live regressions, and perhaps the others in their groups."""
     chosen = set[int]()
     with store.reading() as session:
@@ -35,8 +39,8 @@ def chosen_numbers(store: Store, numbers: Sequence[int], *, with_groups: bool = 
             if number not in chosen:
                 state = find_regression(session, number).state
                 _refuse_if_closed(number, state)
-                group = RegressionFilter(state=state, group=number)
-                chosen.update(regression_numbers(session, group) if with_groups else [number])
+                group = RegressionFilter(state=state, group=number, triage="none" if untriaged else None)
+                chosen.update([number], regression_numbers(session, group) if with_groups else ())
     return sorted(chosen)
 
 

@@ -11,7 +11,7 @@ from opverify.pipeline.spec.results import Result
 from opverify.pipeline.spec.verdicts import Verdict
 
 _PLAIN_KEYS = ("case", "op", "target", "verdict", "message", "seed", "seconds")
-RESULT_HEADINGS = (*_PLAIN_KEYS, "device", "versions", "median_ms", "first_wrong_step")
+RESULT_HEADINGS = (*_PLAIN_KEYS, "device", "versions", "median_ms", "first_wrong_step", "unit")
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # and their full-width forms
 
@@ -24,6 +24,7 @@ def result_cells(result: Result) -> list[object]:
         ", ".join(f"{package} {version}" for package, version in result.environment.versions.items()),
         result.timing and result.timing.median_ms,
         result.stream and result.stream.first_wrong,
+        result.environment.unit,
     ]
 
 

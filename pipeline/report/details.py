@@ -213,6 +213,7 @@ def circumstances(result: Result) -> list[tuple[str, str]]:
         ("Slowest nodes", timing and ", ".join(f"{node} ({ms:.3g} ms)" for node, ms in [*timing.nodes_ms.items()][:5])),
         ("Seed", str(result.seed)),
         ("Versions", ", ".join(f"{package} {version}" for package, version in environment.versions.items())),
+        ("Unit", environment.unit),
         ("Device", environment.device),
         ("Precision", environment.precision),
         ("Host", environment.host),

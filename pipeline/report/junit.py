@@ -169,8 +169,7 @@ def _known_issue(result: Result) -> str:
 
 def _details(result: Result) -> Iterator[str]:
     yield f"{result.case} on {result.target}: {result.message}"
-    if result.elsewhere:
-        yield str(result.elsewhere)
+    yield from result.peculiarities
     for comparison in result.outputs:
         yield f"\n{heading(comparison)}: {comparison.verdict}, judged by {comparison.judged_by}"
         if comparison.verdict is not Verdict.PASS and comparison.message not in result.message:

@@ -223,7 +223,8 @@ def _what_was_tried(result: Result) -> list[str]:
 
 def _with_versions(result: Result) -> str:
     converter = result.environment.versions.get("tf2onnx")
-    return " ".join(filter(None, (result.target, result.runtime_version, converter and f"(tf2onnx {converter})")))
+    more = (converter and f"(tf2onnx {converter})", (unit := result.environment.unit) and f'on "{unit}"')
+    return " ".join(filter(None, (result.target, result.runtime_version, *more)))
 
 
 def _print_group(console: Console, group: Group) -> None:
@@ -235,8 +236,8 @@ def _print_group(console: Console, group: Group) -> None:
 
 def _print_finding(console: Console, result: Result) -> None:
     _say(console, f"  {result.message}")
-    if result.elsewhere:
-        _say(console, f"  {result.elsewhere}")
+    for line in result.peculiarities:
+        _say(console, f"  {line}")
     if step := first_wrong_step(result):
         _say(console, f"  first wrong step: {step}")
     _print_diagnosis(console, result)

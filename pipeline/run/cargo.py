@@ -209,6 +209,7 @@ def result_of(job: Job, spec: TargetSpec, cargo: Cargo, runtime: Runtime) -> Res
     environment = Environment(
         versions={**(runtime.versions or ours), **own, **cargo.prepared.versions, **own, **ours},
         device=runtime.device,
+        unit=runtime.unit,
         host=runtime.host,
         files={**cargo.prepared.files, **cargo.files},
     )

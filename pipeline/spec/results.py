@@ -35,6 +35,8 @@ class Environment(Record):
     """By package, the runtime first and its converter next."""
     device: str | None = None
     """The processor's or accelerator's model."""
+    unit: str | None = None
+    """The name of the lab's device that ran it."""
     precision: str | None = None
     host: str | None = None
     files: dict[str, str] = {}
@@ -96,6 +98,8 @@ class Result(Record):
     """For a finding: whether another conversion gave it again, in fresh processes. Null if that was not tried."""
     elsewhere: Elsewhere | None = None
     """For a finding whose case passes on another processor."""
+    other_units: tuple[str, ...] = ()
+    """For a finding that only its own unit has: the others of its class, on each of which the case last passed."""
     known_issue: KnownRegression | KnownIssue | None = None
     """Set on an expected finding, and on a pass where one was expected."""
     environment: Environment = Environment()
@@ -142,6 +146,12 @@ class Result(Record):
         """None for a target that states none: opverify's own then comes first."""
         package, version = next(iter(self.environment.versions.items()), (None, None))
         return None if package == "opverify" else version
+
+    @property
+    def peculiarities(self) -> list[str]:
+        """What sets its processor or its unit apart."""
+        alone = f'Only on "{self.environment.unit}": it passes on {some_of(self.other_units)}, of the same class.'
+        return [*([str(self.elsewhere)] if self.elsewhere else []), *([alone] if self.other_units else [])]
 
     @property
     def fails_the_run(self) -> bool:

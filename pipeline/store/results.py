@@ -14,6 +14,7 @@ from opverify.pipeline.store.pair_digests import pair_digest
 from opverify.pipeline.store.processors import with_other_processors
 from opverify.pipeline.store.series_columns import largest_finite, series_columns
 from opverify.pipeline.store.tables import ResultRow, RunRow
+from opverify.pipeline.store.units import with_other_units
 
 _READ_AT_ONCE = 200
 OF_LAYERS = ("fidelity", "layers")  # most of the size of a result that has them
@@ -42,7 +43,7 @@ def replace_result(session: Session, run_id: int, position: int, result: Result)
 
 def in_context(session: Session, run_id: int, results: Sequence[Result]) -> list[Result]:
     """With what other results say of these, which may change after they are recorded."""
-    return with_faults(session, run_id, with_other_processors(session, run_id, results))
+    return with_faults(session, run_id, with_other_units(session, with_other_processors(session, run_id, results)))
 
 
 def read_results(store: Store, run_id: int, *, with_layers: bool = True) -> Iterator[Result]:
@@ -70,6 +71,7 @@ def _columns(result: Result) -> dict[str, object]:
         "target": result.target,
         "canonical_target": result.canonical_target,
         "device": result.environment.device,
+        "unit": result.environment.unit,
         "runtime_version": result.runtime_version,
         "verdict": result.verdict,
         "known_issue": result.known_issue is not None,

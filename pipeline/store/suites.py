@@ -21,9 +21,12 @@ def suite_names(session: Session) -> list[str]:
     return list(session.scalars(by_name.order_by(func.count(latest.c.schedule) == 0, func.max(latest.c.id).desc())))
 
 
-def runs_of_suite(session: Session, name: str, limit: int, before: int | None = None) -> dict[int, datetime]:
+def runs_of_suite(
+    session: Session, name: str, limit: int, before: int | None = None, schedule_id: int | None = None
+) -> dict[int, datetime]:
     """Their numbers and times, the newest first."""
     query = _counted().add_columns(RunRow.created_at).where(RunRow.name == name).limit(limit)
+    query = query.where(ScheduledRunRow.schedule_id == schedule_id) if schedule_id else query
     return dict(session.execute(query.where(RunRow.id < before) if before else query).all())
 
 

@@ -125,6 +125,7 @@ class WorkerRow(Base):
     name: Mapped[str]
     profile: Mapped[str] = mapped_column(Text)
     sickness: Mapped[str | None]
+    joined_at: Mapped[datetime | None]
     seen_at: Mapped[datetime]
     alive_until: Mapped[datetime]
 
@@ -202,6 +203,7 @@ class ResultRow(Base):
     model: Mapped[str | None]
     rules: Mapped[str | None]
     host: Mapped[str | None]
+    unit: Mapped[str | None]
     repeated: Mapped[bool | None]
     largest_error: Mapped[float | None]
     median_ms: Mapped[float | None]

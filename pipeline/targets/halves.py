@@ -61,6 +61,7 @@ class Runtime:
     versions: Mapping[str, str] = field(default_factory=dict)
     device: str | None = None
     host: str | None = None
+    unit: str | None = None
 
 
 def declare(target: Target) -> Declaration:

@@ -2,7 +2,10 @@
 
 from playwright.sync_api import expect
 
+from opverify.pipeline.core.settings import Settings
+from opverify.pipeline.store.database import open_store
 from tests.support.lab import running_lab
+from tests.support.stores import a_ledger, a_worker
 from tests.support.web import PASSWORD
 
 
@@ -57,3 +60,23 @@ def test_a_form_acts_once_outlives_its_session_and_works_from_an_older_tab(page,
         expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
         page.goto(f"{lab.url}/rules")
         expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_a_click_hits_what_the_page_shows(page, tmp_path):
+    with running_lab(tmp_path) as lab:
+        lab.serve("--workers", "0")
+        page.goto(lab.sign_in_link)
+        page.goto(f"{lab.url}/submit/op?op=Relu")
+        page.get_by_label("Op", exact=True).fill("Tanh")
+        page.locator("#submission .row > button").click()
+        expect(page.get_by_role("heading", name="Tanh")).to_be_visible()
+        assert lab.request("GET", "/api/v1/runs")[1]["items"] == []
+
+        with open_store(Settings(home=lab.home)) as store:
+            ledger = a_ledger(store, a_worker("rack-2"))
+            page.goto(f"{lab.url}/workers")
+            drain = page.get_by_role("row", name="rack-2").get_by_role("button", name="Drain").element_handle()
+            ledger.check_in(a_worker("rack-1"), None)
+            expect(page.get_by_role("row", name="rack-1")).to_be_visible()
+            ledger.check_in(a_worker("rack-2"), None)
+            assert drain.evaluate("button => button.form.elements.name.value") == "rack-2"

@@ -60,6 +60,7 @@ def test_a_run_waits_for_its_device_and_says_why_while_the_rest_goes_on(lab, dev
     assert verdicts([on_xla, on_mnn, *invalid]) == ["pass", "pass", "invalid", "invalid"]
     environment = on_mnn["environment"]
     assert (environment["device"], list(environment["files"])) == ("Board 3", ["tanh.pbtxt"])
+    assert (environment["unit"], on_xla["environment"]["unit"]) == ("board", None)
     assert next(iter(environment["versions"])) == "MNN"
     assert environment["versions"]["tensorflow"] == on_xla["environment"]["versions"]["tensorflow"]
     assert on_mnn["timing"]["convert_ms"] > 0

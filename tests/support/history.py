@@ -29,7 +29,7 @@ def a_result(verdict, case="case", target="mnn", *, version="1.0", units=None, r
     metrics = Metrics(4, int(verdict.is_finding), 0, units=units, limit=32, max_absolute=units * 1e-7)
     judged_by = f"rule {rule} (the suite)" if rule else "float32 error budget"
     output = Comparison("y", verdict, "", "float32", (4,), judged_by, metrics, rule=rule and f"rule {rule}")
-    place = {"device": "cpu", "host": "one", "files": {}}
+    place = {"device": "cpu", "unit": None, "host": "one", "files": {}}
     place |= {key: more.pop(key) for key in place if key in more}
     details = {
         "outputs": [output] * (verdict in _COMPARED),

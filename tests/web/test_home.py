@@ -5,7 +5,7 @@ from opverify.workers.queue.database_ledger import DatabaseLedger
 from tests.support.history import Nights, a_result
 from tests.support.lab import op_suite
 from tests.support.stores import a_ledger, a_worker
-from tests.support.web import ON_BOTH_DATABASES, words_of
+from tests.support.web import ON_BOTH_DATABASES, link_to, words_of
 
 
 def test_one_click_in_an_empty_lab_starts_the_smoke_suite(api, member, viewer):
@@ -48,3 +48,30 @@ def test_the_labs_problems_are_named(api, store):
     sick, waiting = problems()
     assert sick == 'Worker "board" is quarantined: its canary is wrong'
     assert waiting.startswith("2 waiting. No worker")
+
+
+def test_triage_from_the_home_page_takes_only_the_cases_that_its_row_counts(member, api, store):
+    nights = Nights(store)
+    for verdict in ("pass", "mismatch"):
+        nights.run(*(a_result(verdict, case) for case in ("theirs", "mine", "mine too")))
+    theirs = next(each["id"] for each in api.get("/api/v1/regressions").json["items"] if each["case"] == "theirs")
+    member.send("/regressions/triage", ids=theirs, action="acknowledge")
+    form = member.get(link_to(member.get("/"), "Triage"))
+    assert ("mine too" in words_of(form), "theirs" in words_of(form)) == (True, False)
+    assert 'name="untriaged" value="true"' in form.text
+
+
+def test_two_schedules_of_one_suite_are_not_compared_with_each_other(api, store):
+    nights = Nights(store)
+    for name in ("phones", "boards"):
+        save_schedule(store, Schedule(name=name, cron="@daily", time_zone="UTC", suite="smoke"), "me")
+    for schedule_id in (1, 2, 1):
+        nights.run(a_result("pass"), name="smoke")
+        with store.writing() as session:
+            session.add(ScheduledRunRow(run_id=nights.last, schedule_id=schedule_id))
+    assert [api.get(f"/api/v1/runs/{run}/summary").json["previous_run_id"] for run in (2, 3)] == [None, 1]
+
+
+def test_a_run_that_compared_nothing_is_no_baseline(api, store):
+    Nights(store).run(a_result("invalid"))
+    assert "compared nothing" in api.put("/api/v1/baselines/1").json["error"]["message"]

@@ -73,3 +73,9 @@ def test_a_cell_opens_its_cases_whatever_their_names(viewer, store):
     page = viewer.get("/matrix")
     assert "✓ 1 / 1" in words_of(page)
     assert f"1 result of {name} on {target}" in words_of(viewer.get(link_to(page, "✕ 0 / 1")))
+
+
+def test_the_matrix_is_filtered_by_target(api, store):
+    Nights(store).run(a_result("pass", "a", "mnn"), a_result("pass", "b", "xla"))
+    matrix = api.get("/api/v1/matrix?target=MN").json
+    assert ([each["target"] for each in matrix["columns"]], "b" in [row["subject"] for row in matrix["rows"]]) == (["mnn"], False)

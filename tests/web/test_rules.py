@@ -78,3 +78,11 @@ def test_a_list_is_paged_and_its_links_keep_the_filters(api):
     assert api.get("/api/v1/rules?page=9").json["items"] == []
     for query in ("page=0", "per_page=501", f"page={10**30}", "page=1&page=2", "pgae=1"):
         assert refusal(api.get(f"/api/v1/rules?{query}"))[0] == 400
+
+
+def test_a_rule_for_a_target_that_the_lab_lacks_is_refused_beside_that_field(member):
+    rule = {"atol": "0.1", "reason": "as the vendor says"}
+    assert "Did you mean &#34;mnn&#34;" in member.send("/rules/new", target="mmn", **rule).text
+    assert [member.send("/rules/new", target=each, **rule).status_code for each in ("MNN@3.*", "o*:opset=9")] == [
+        303
+    ] * 2

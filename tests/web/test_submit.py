@@ -6,6 +6,7 @@ import zipfile
 from html import unescape
 from io import BytesIO
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from werkzeug.datastructures import MultiDict
@@ -376,6 +377,8 @@ def test_an_inspection_reaches_the_api_and_fills_the_form(api, member, store, tm
     assert 'Give "<x>" a shape' in error_beside("input-0-shape", refused)
     assert 'Give "text" a value' in error_beside("input-1-value", refused)
     assert "<x>" not in refused.text
+    with_bytes = member.send("/submit/model", model=a_model(), inputs=(BytesIO(b"1234"), "x.bin"), target="xla")
+    assert 'Give "<x>" a shape' in error_beside("input-0-shape", with_bytes)
     misspelt = member.send("/submit/model", model=a_model(), target="xla", **carried(("y", "txet")))
     assert 'Did you mean "text"' in error_beside("carry-0-input", misspelt)
     assert ledger.claim("worker", None) is None
@@ -418,3 +421,40 @@ def test_an_onnx_upload_goes_only_to_targets_that_take_it(member, api, store, na
 def test_several_files_are_one_model_only_if_one_is_an_onnx_file(member):
     refused = member.send("/submit/model", model=[a_model(), a_model("other.pbtxt")], target="mnn")
     assert "one .onnx file and its data" in error_beside("model", refused)
+
+
+def test_a_value_of_an_op_is_fed_unless_it_is_ticked_as_a_constant(member, store):
+    typed = rows({"name": "x", "value": "[-7, 7]"}, {"name": "y", "value": "2", "constant": "true"})
+    member.send("/submit/op", op="FloorDiv", dtype="int32", target="xla", **typed)
+    (job,) = queued_jobs(store)
+    assert (job.case.data["x"].constant, job.case.values, job.case.constants) == ([-7, 7], {"y": 2}, ())
+
+
+def test_a_file_for_an_argument_that_has_generated_data_is_refused_beside_that(member):
+    np.savez(file := BytesIO(), x=np.ones(3))
+    typed = rows(*({"name": name, "shape": "3", "data": "uniform:1,2"} for name in "xy"))
+    refused = member.send("/submit/op", op="Pow", target="xla", inputs=(BytesIO(file.getvalue()), "real.npz"), **typed)
+    assert 'The file gives "x"' in error_beside("input-0-data", refused)
+    assert "input-1-data-error" not in refused.text
+
+
+def test_a_device_is_not_given_targets_that_it_lacks(member, store):
+    a_ledger(store, a_worker(), a_worker("phone", runs=("mnn",), is_device=True))
+    asked = {"op": "Abs", "device": "phone", **rows({"name": "x", "shape": "3"})}
+    refused = member.send("/submit/op", target=["mnn", "xla"], **asked)
+    assert '"phone" does not serve xla' in error_beside("device", refused)
+    assert member.send("/submit/op", target="mnn", **asked).location == "/runs/1"
+
+
+def test_a_shape_of_another_rank_is_refused_and_another_models_rows_are_dropped(api, member, store, tmp_path):
+    member.send("/submit/model", model=a_model(), update="")
+    lease = (ledger := a_ledger(store)).claim("worker", None)
+    found = Inspection((TensorInfo("x", "float32", (-1, 8)),), (), {"Tanh": 1}, (), ())
+    (answer := tmp_path / "answer").write_text(to_document(Inspected(model=found)))
+    ledger.forward(lease.ticket, ledger.deposit(lease.ticket, answer))
+    refused = member.send("/submit/model", model=a_model(), target="xla", **rows({"name": "x", "shape": "8"}))
+    assert "has 2 axes in the model" in error_beside("input-0-shape", refused)
+    assert 'name="input-0-of" value="net.pbtxt"' in refused.text
+
+    member.send("/submit/model", model=a_model(), target="xla", **rows({"name": "old", "shape": "3", "of": "old.pb"}))
+    assert [job.case.input_shapes for job in queued_jobs(store)] == [{}]

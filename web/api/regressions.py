@@ -43,6 +43,8 @@ class Choice(Spec):
     ids: Annotated[tuple[Number, ...], Field(min_length=1, max_length=500)]
     group: bool = False
     """Also the others with the same likely cause."""
+    untriaged: bool = False
+    """Of those others, only the ones of which nobody has said anything."""
 
 
 class RegressionAcknowledgement(Choice):
@@ -95,7 +97,9 @@ def show(regression_id: int) -> RegressionDetail:
 @routes.operation("POST", "/regressions/acknowledge", "acknowledge_regressions", Role.MEMBER)
 def acknowledge(body: RegressionAcknowledgement) -> TriageOutcome:
     """Say that someone has seen to regressions. They stay open, and still fail runs."""
-    chosen = triage.chosen_regressions(store := current_lab().store, body.ids, with_groups=body.group)
+    chosen = triage.chosen_regressions(
+        store := current_lab().store, body.ids, with_groups=body.group, untriaged=body.untriaged
+    )
     triage.acknowledge(store, chosen, author=current_user(), reason=body.reason)
     return TriageOutcome(regression_ids=[each.id for each in chosen])
 
@@ -103,7 +107,9 @@ def acknowledge(body: RegressionAcknowledgement) -> TriageOutcome:
 @routes.operation("POST", "/regressions/known", "mark_regressions_known", Role.MEMBER)
 def known(body: RegressionLink) -> TriageOutcome:
     """Mark regressions as a known issue. They stay open until they are fixed, but fail no run."""
-    chosen = triage.chosen_regressions(store := current_lab().store, body.ids, with_groups=body.group)
+    chosen = triage.chosen_regressions(
+        store := current_lab().store, body.ids, with_groups=body.group, untriaged=body.untriaged
+    )
     triage.mark_known(store, chosen, body.link, author=current_user(), reason=body.reason)
     return TriageOutcome(regression_ids=[each.id for each in chosen])
 
@@ -111,6 +117,8 @@ def known(body: RegressionLink) -> TriageOutcome:
 @routes.operation("POST", "/regressions/accept", "accept_regressions", Role.MEMBER)
 def accept(body: RegressionAcceptance) -> TriageOutcome:
     """Close regressions as the new normal."""
-    chosen = triage.chosen_regressions(store := current_lab().store, body.ids, with_groups=body.group)
+    chosen = triage.chosen_regressions(
+        store := current_lab().store, body.ids, with_groups=body.group, untriaged=body.untriaged
+    )
     rules = triage.accept(store, chosen, body.rule, author=current_user(), reason=body.reason)
     return TriageOutcome(regression_ids=[each.id for each in chosen], rule_ids=list(rules.values()))

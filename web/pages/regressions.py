@@ -36,13 +36,14 @@ class _TriageForm(api.Choice):
     link: api.Note = ""
 
     def carry_out(self) -> api.TriageOutcome:
+        chosen = self.model_dump(include=set(api.Choice.model_fields))
         if self.action == "acknowledge":
-            return api.acknowledge(api.RegressionAcknowledgement(ids=self.ids, group=self.group, reason=self.reason))
+            return api.acknowledge(api.RegressionAcknowledgement(**chosen, reason=self.reason))
         if self.action == "known":
-            return api.known(api.RegressionLink(ids=self.ids, group=self.group, reason=self.reason, link=self.link))
+            return api.known(api.RegressionLink(**chosen, reason=self.reason, link=self.link))
         given = {key: text for key in (*LIMITS, "output") if (text := request.form.get(key, "").strip())}
         rule = validated(ToleranceRule, given, "The rule") if given else None
-        return api.accept(api.RegressionAcceptance(ids=self.ids, group=self.group, reason=self.reason, rule=rule))
+        return api.accept(api.RegressionAcceptance(**chosen, reason=self.reason, rule=rule))
 
 
 @routes.get("/regressions")
@@ -94,7 +95,9 @@ def triage() -> ResponseReturnValue:
 
 
 def _triage_page(choice: api.Choice, problem: InvalidInput | None = None) -> str:
-    numbers = chosen_numbers(store := current_lab().store, choice.ids, with_groups=choice.group)
+    numbers = chosen_numbers(
+        store := current_lab().store, choice.ids, with_groups=choice.group, untriaged=choice.untriaged
+    )
     listed = {"listed": chosen_regressions(store, numbers[:_MOST_LISTED]), "total": len(numbers)}
     return render_template("regressions/triage.html", choice=choice, problem=problem, **listed)
 

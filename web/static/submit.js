@@ -100,6 +100,11 @@ if (form) {
   form.addEventListener("change", update);
   form.addEventListener("submit", (event) => {
     if (isTooLarge()) return event.preventDefault();
+    const picker = document.getElementById("picked-op");
+    if (picker && picker.value.trim() !== form.elements.op.value) {
+      event.preventDefault(); // the box names another op than this form is for, so show that one
+      return picker.form.requestSubmit();
+    }
     clearTimeout(poll);
     request?.abort();
     request = null;

@@ -42,8 +42,10 @@ class Row:
 
 
 def typed_rows(form: Form) -> list[Row]:
+    """Without those that are the inputs of a model which was chosen before."""
     numbers = itertools.takewhile(lambda number: f"input-{number}-name" in form.typed, itertools.count())
-    rows = (_typed_row(form, number) for number in numbers)
+    model = form.upload("model")
+    rows = (_typed_row(form, n) for n in numbers if form.text(f"input-{n}-of") in ("", model and model.name))
     return [row for row in rows if row.has_hints or row.name]
 
 
@@ -75,7 +77,7 @@ def rows_of(case: OpCase, arguments: Sequence[str]) -> list[Row]:
             value_text(case.values[name]) if name in case.values else "",
             data_text(case.data[name]) if name in case.data else "",
             case.dtypes.get(name, ""),
-            "true" * (name in case.constants),
+            "true" * (name in case.constants or name in case.values),
         )
         for name in sorted(dict.fromkeys([*case.input_shapes, *case.values]), key=place)
     ]
@@ -100,6 +102,18 @@ def hints_of(rows: Sequence[Row], store: Store, inputs: Upload | None = None) ->
             row.errors["data"] = "It has a value too. Keep one."
     constants = [plain_name(row.name) for row in rows if row.constant]
     return {**hints, "constants": constants} if constants else dict(hints)
+
+
+def with_fed_values(hints: dict[str, Any]) -> dict[str, Any]:
+    """Of an op, for which `values` are constants. One that is not ticked as such is fed, as any other tensor is."""
+    values, ticked = hints.get("values", {}), hints.get("constants", [])
+    fed = {name: DataSpec(constant=value) for name, value in values.items() if name not in ticked}
+    changes = {
+        "values": {name: value for name, value in values.items() if name in ticked},
+        "data": hints.get("data", {}) | fed,
+        "constants": [name for name in ticked if name not in values],
+    }
+    return {key: each for key, each in (hints | changes).items() if each}
 
 
 def _read(column: str, text: str, store: Store, inputs: Upload | None) -> object:

@@ -1,5 +1,6 @@
 """The form for one model."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from opverify.pipeline.core.errors import suggest
@@ -7,6 +8,7 @@ from opverify.pipeline.core.tensors import plain_name
 from opverify.pipeline.core.wildcards import starred
 from opverify.pipeline.report.commands import CHECK, command_for
 from opverify.pipeline.spec.cases import EVERY_SIGNATURE, ModelCase
+from opverify.pipeline.spec.shapes import ANY_RANK, format_shape
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.uploads import format_of_upload
 from opverify.web.submitting.carry import Carried, typed_carry
@@ -14,6 +16,8 @@ from opverify.web.submitting.form import checked
 from opverify.web.submitting.inputs import hints_of, rows_for_a_model, typed_rows
 from opverify.web.submitting.submission import Submission
 from opverify.workers.queue.inspections import ModelInspection, ask_for_inspection, inspection_of
+
+_WITHOUT_SHAPES = (".bin", ".raw", ".txt", ".png", ".jpg", ".jpeg")
 
 
 class ModelSubmission(Submission):
@@ -39,6 +43,7 @@ class ModelSubmission(Submission):
             self._show(inspection_of(self.lab.store, self._questions[0]))
             hints = hints_of(self.rows, self.lab.store, form.file_or_folder("inputs"))
             self._questions += (checked(ModelCase, bare | hints),)
+            self._check_ranks(hints.get("input_shapes", {}))
             self._insist_on_hints()
             self._check_carry()
             return Suite(name=CHECK, cases=(checked(ModelCase, bare | hints | rest),))
@@ -83,13 +88,22 @@ class ModelSubmission(Submission):
         if inspection and inspection.model:
             self.rows = rows_for_a_model(self.rows, inspection.model.inputs)
 
+    def _check_ranks(self, shapes: Mapping[str, Sequence[object]]) -> None:
+        for row in self.rows:
+            typed, own = shapes.get(plain_name(row.name), (ANY_RANK,)), row.found and row.found.shape
+            if own and tuple(typed) != (ANY_RANK,) and len(typed) != len(own):
+                row.errors["shape"] = f'"{row.name}" has {len(own)} axes in the model: {format_shape(own)}.'
+
     def _insist_on_hints(self) -> None:
-        """Unless the graph is cut elsewhere or the data is given, the run could only be `invalid`."""
-        if self.form.upload("inputs") or any(row.has_hints and not row.found for row in self.rows):
+        """Unless the graph is cut elsewhere or a file gives the shapes, the run could only be `invalid`."""
+        file = self.form.upload("inputs")
+        if (file and Path(file.name).suffix.lower() not in _WITHOUT_SHAPES) or any(
+            row.has_hints and not row.found for row in self.rows
+        ):
             return
         for row in self.rows:
             lacks = row.found.lacks if row.found else None
-            if lacks and not (getattr(row, lacks) or row.value or (lacks == "value" and row.data)):
+            if lacks and not (getattr(row, lacks) or row.value or (lacks == "value" and (row.data or file))):
                 row.errors[lacks] = f'Give "{row.name}" a {lacks}: the model does not say.'
 
     @staticmethod

@@ -1,7 +1,10 @@
 """The form for one case of an op."""
 
 import shlex
+from contextlib import suppress
+from pathlib import PurePath
 from textwrap import shorten
+from zipfile import BadZipFile, ZipFile
 
 from werkzeug.datastructures import MultiDict
 
@@ -17,7 +20,7 @@ from opverify.pipeline.spec.op_cases import OpCase, Sweep
 from opverify.pipeline.spec.shapes import bracketed
 from opverify.pipeline.spec.suites import Suite
 from opverify.web.submitting.form import as_in_a_suite, checked
-from opverify.web.submitting.inputs import hints_of, rows_of, typed_rows
+from opverify.web.submitting.inputs import hints_of, rows_of, typed_rows, with_fed_values
 from opverify.web.submitting.submission import Submission
 
 _LONGEST_BRIEF = 120
@@ -34,10 +37,11 @@ class OpSubmission(Submission):
             form.errors[""] = "Give the op's arguments their shapes or values."
         files = {key: upload.reference for key in self.FILES if (upload := form.file_or_folder(key))}
         given = (
-            hints_of(self.rows, self.lab.store, form.file_or_folder("inputs"))
+            with_fed_values(hints_of(self.rows, self.lab.store, form.file_or_folder("inputs")))
             | files
             | {"attrs": self._attributes(), "outputs": form.names("outputs")}
         )
+        self._refuse_data_twice()
         with form.field(""):
             checked(OpCase, least)
             given |= form.checked_fields(OpCase, least, "dtype", "gradient", "name", "draws", "timeout")
@@ -50,6 +54,17 @@ class OpSubmission(Submission):
             return shlex.join(["opverify", "sweep", "--op", entry.sweep])
         assert isinstance(entry, OpCase)
         return command_for(entry, suite)
+
+    def _refuse_data_twice(self) -> None:
+        """An example comes with generated data, which is easy to overlook when a file is added."""
+        if (file := self.form.upload("inputs")) is None:
+            return
+        fed = [row for row in self.rows if row.shape and not row.value]
+        names = [row.name for row in fed] * (len(fed) == 1)
+        with suppress(OSError, BadZipFile), ZipFile(self.lab.store.artifacts.path_of(file.digest)) as archive:
+            names = [PurePath(name).stem for name in archive.namelist()] if file.name.endswith(".npz") else []
+        for row in (row for row in fed if row.data and row.name in names):
+            row.errors.setdefault("data", f'The file gives "{row.name}" its values. Clear this, or take the file away.')
 
     def _attributes(self) -> dict[str, object]:
         attrs: dict[str, object] = {}

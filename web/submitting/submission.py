@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from opverify.pipeline.core.errors import some_of
 from opverify.pipeline.run.plan import read_target
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.targets import parse_target, spelled
@@ -15,8 +16,10 @@ from opverify.pipeline.targets.registry import may_take
 from opverify.web.run_options import RunOptions
 from opverify.web.submitting.form import Form
 from opverify.web.submitting.inputs import Row
+from opverify.workers.protocol.routing import ANY_DEVICE
 from opverify.workers.queue.batches import submit_run
 from opverify.workers.queue.planning import plan_for_the_lab
+from opverify.workers.queue.roster import list_workers
 from opverify.workers.server.lab import Lab
 
 _ANY_SUITE: dict[str, object] = {"cases": [{"sweep": "*"}]}
@@ -40,6 +43,7 @@ class Submission(ABC):
         self._asked = RunOptions.model_validate(asked)
         if self._targets:
             self._changes["targets"] = self._targets
+            self._refuse_what_its_device_lacks()
 
     @abstractmethod
     def read(self) -> Suite | None:
@@ -95,6 +99,17 @@ class Submission(ABC):
         if self.NEEDS_TARGETS and not picked and "more_targets" not in self.form.errors:
             self.form.errors.setdefault("target", "Pick at least one target.")
         return tuple(dict.fromkeys(picked))
+
+    def _refuse_what_its_device_lacks(self) -> None:
+        """A device that is away may come back with any target, so the run then waits for it."""
+        device, label = self._asked.device, self._asked.label
+        known = [member.profile for member in list_workers(self.lab.store)] if device or label else []
+        there = [each for each in known if label in (None, *each.labels) and (not device or each.is_device)]
+        there = [each for each in there if device in (None, ANY_DEVICE, each.name)]
+        if there and (lacking := [text for text in self._targets if not any(each.can_run(text) for each in there)]):
+            where = f'"{device}"' if device not in (None, ANY_DEVICE) else "The place that you chose"
+            problem = f"{where} does not serve {some_of(map(without_hashes, lacking))}. Untick that, or choose another."
+            self.form.errors.setdefault("device" if device else "label", problem)
 
     def _allowed(self, text: str) -> str:
         return read_target(text, lambda path: locate_upload(self.lab.store, self.attached(path)), trusted=False).text

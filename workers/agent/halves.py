@@ -30,13 +30,13 @@ def convert_here(station: Station, job: Job, earlier: Cargo | None = None) -> Ca
             return failed(job, spec, error, "convert")
 
 
-def execute_here(station: Station, job: Job, cargo: Cargo) -> tuple[Cargo, Result]:
+def execute_here(station: Station, job: Job, cargo: Cargo, unit: str | None = None) -> tuple[Cargo, Result]:
     """The result is how the case stands, even if a finding is still to be converted again."""
     (spec,) = job.targets
     with working_on(station, job):
         try:
             cargo = executed(station.executor(target := target_for(job, spec)), job, spec, cargo)
-            runtime = station.children.runtime_of(target)
+            runtime = replace(station.children.runtime_of(target), unit=unit)
             cargo = replace(cargo, files={**cargo.files, **target_files(spec)}, runtime=runtime)
             return cargo, result_of(job, spec, cargo, runtime)
         except Exception as error:  # noqa: BLE001

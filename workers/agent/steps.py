@@ -76,7 +76,8 @@ def _execute(workspace: Workspace, station: Station) -> Iterator[Result]:
         if canary := unpack_canary(workspace.lease.jobs[0], parcel):
             canary.check(station)
         for job in workspace.lease.jobs:
-            cargo, result = execute_here(station, workspace.local_targets(job), _take(workspace, parcel, job))
+            taken = _take(workspace, parcel, job)
+            cargo, result = execute_here(station, workspace.local_targets(job), taken, workspace.lease.unit)
             if workspace.lease.need.holds_back(result):
                 returned.put(_key(job), Shipment(cargo, tuple(workspace.folders)))
             if canary and result.verdict is not Verdict.PASS:  # only a healthy device may say so

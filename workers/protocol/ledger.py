@@ -47,6 +47,7 @@ class Lease(Record):
     jobs: tuple[Job, ...]  # what is still to do
     parcel: str | None = None  # the digest of what the step before has left for this one
     finding: Result | None = None  # to diagnose
+    unit: str | None = None  # the name of the device that holds it
 
 
 class SliceState(Record):

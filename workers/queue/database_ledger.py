@@ -34,7 +34,7 @@ class DatabaseLedger:
             now = database_time(session)
             news = {"sickness": sickness, "seen_at": now, "alive_until": self._lease_end(now)}
             if not session.connection().execute(update(WorkerRow).filter_by(id=worker.id).values(news)).rowcount:
-                row = {"id": worker.id, "name": worker.name, "profile": to_document(worker), **news}
+                row = {"id": worker.id, "name": worker.name, "profile": to_document(worker), "joined_at": now, **news}
                 session.execute(insert_new(session, WorkerRow).values(row))
             drained = session.get(DrainRow, worker.name) is not None
             needs = list(map(read_need, session.scalars(select(BatchRow.need).where(UNFINISHED).distinct())))
@@ -67,6 +67,7 @@ class DatabaseLedger:
         return Lease(
             ticket=Ticket(batch.id, batch.attempt),
             run_id=run_id,
+            unit=worker.name if worker.is_device else None,
             seconds=self._lease_seconds,
             need=need,
             jobs=tuple(all_jobs(batch) if need.step is Step.INSPECT else open_jobs(batch)),

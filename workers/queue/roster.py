@@ -1,13 +1,13 @@
 """The workers that a lab knows, and which of them may be given work."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import lru_cache
 
-from sqlalchemy import ColumnElement, delete, func, select
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, delete, exists, func, select
+from sqlalchemy.orm import Session, aliased
 
 from opverify.pipeline.core.documents import from_document
 from opverify.pipeline.core.errors import NotFound, suggest
@@ -17,6 +17,7 @@ from opverify.pipeline.store.tables import BatchRow, BatchState, DrainRow, Worke
 from opverify.workers.protocol.routing import Need, Profile
 
 _SILENT_ONES_SHOWN = timedelta(days=1)
+_MISSED = timedelta(seconds=15)  # several heartbeats; its batches stay its own until their lease ends
 
 
 class WorkerState(StrEnum):
@@ -49,7 +50,11 @@ class Member:
 def list_workers(store: Store) -> list[Member]:
     """Those that are there, and those that have lately gone silent and not come back under their name."""
     with store.reading() as session:
-        found = members(session, WorkerRow.seen_at > database_time(session) - _SILENT_ONES_SHOWN)
+        now, successor = database_time(session), aliased(WorkerRow)
+        # One that has not been heard since a namesake joined was killed and started again, or it is back in a moment.
+        is_replaced = exists().where(successor.name == WorkerRow.name, successor.joined_at > WorkerRow.seen_at)
+        found = members(session, WorkerRow.seen_at > now - _SILENT_ONES_SHOWN, ~is_replaced)
+    found = [replace(each, state=WorkerState.SILENT) if now - each.seen_at > _MISSED else each for each in found]
     latest = {member.profile.name: member for member in sorted(found, key=lambda member: member.seen_at)}
     return [each for each in found if each.state is not WorkerState.SILENT or latest[each.profile.name] is each]
 

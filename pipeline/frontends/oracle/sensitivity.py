@@ -88,7 +88,7 @@ class Sensitivity:
         if any(value.flipped for value in inputs):
             lineage |= self.jumps.meeting_of_flips(kernel, inputs)
         if kind.jumps:
-            outputs = self.jumps.apply(kernel, inputs)
+            outputs = [self._with_rounding_beside(kernel, inputs, each) for each in self.jumps.apply(kernel, inputs)]
             lineage |= Lineage(picked=kind.picks, computed=not FORMATS.keys().isdisjoint(kernel.output_dtypes))
         elif kernel.adds_no_error:
             outputs = self._move(kernel, inputs)
@@ -106,6 +106,17 @@ class Sensitivity:
             outputs = self._parts.traced(kernel, inputs, outputs)
         outputs = [replace(value, constant=constant, lineage=lineage | value.lineage) for value in outputs]
         return [self._held(kernel.name, *pair) for pair in zip(outputs, kernel.output_dtypes, strict=True)]
+
+    def _with_rounding_beside(self, kernel: Kernel, inputs: list[Value], jumped: Value) -> Value:
+        """A fake quantiser may add its range's lower end to a multiple of its step, which leaves a little of a zero."""
+        if not kernel.kind.beside:
+            return jumped
+        size = kernel.kind.beside([value.oracle for value in inputs], jumped.oracle, kernel.attrs)
+        reach = np.full(jumped.oracle.shape, size * format_of(kernel.output_dtypes[0], "float32").roundoff)
+        copies = jumped.noisy or [jumped.oracle] * self._runs
+        return replace(
+            jumped, noisy=[np.asarray(each + self._noise.either_way(reach)) for each in copies], settled=False
+        )
 
     def _move(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
         oracle = kernel.widest([value.oracle for value in inputs])

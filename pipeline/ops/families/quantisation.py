@@ -1,7 +1,13 @@
 """Fake quantisation: floats rounded to the levels of an integer type."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
+import numpy as np
+
+from opverify.pipeline.core.tensors import Array
 from opverify.pipeline.ops import domains as d
 from opverify.pipeline.ops import edges as e
 from opverify.pipeline.ops import kinds as k
@@ -22,8 +28,17 @@ SYMMETRIC = (
     call((3, 37), -2, 2, range_given=True, num_bits=16),
 )
 
+
+def lower_end(inputs: Sequence[Array], output: Array, attrs: Mapping[str, Any]) -> float:
+    """Its size, once the range has been moved to hold zero."""
+    low, high = map(np.asarray, inputs[1:] or (attrs["min"], attrs["max"]))
+    return float(np.max(np.minimum(high, 0) - low, initial=0))
+
+
 quantiser = partial(Op, dtypes=d.FLOAT32, kind=k.QUANTISES)
-fake_quantiser = partial(quantiser, domain=RANGES, edges=BEYOND_THE_RANGE, gradient=True)
+fake_quantiser = partial(
+    quantiser, domain=RANGES, edges=BEYOND_THE_RANGE, gradient=True, kind=replace(k.QUANTISES, beside=lower_end)
+)
 
 OPS = (
     fake_quantiser(

@@ -119,7 +119,7 @@ OPS = unchained(
         *(call((19,), out_type=dtype) for dtype in ("int32", "int64", "float64")),
         call(Drawn((19,), DECIMALS)),
         domain=NUMBERS,
-        edges=[e.one_of("16777217", "-0", "1e-30", "3.4e38", dtype="string")],
+        edges=[e.one_of("16777217", "-0", "0.000000001", "123456789012", dtype="string")],
     ),
     Op(
         "AsString",

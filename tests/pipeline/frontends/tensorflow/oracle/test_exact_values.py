@@ -217,6 +217,10 @@ class TestBetweenOutcomes:
         assert {mixed.verdict(np.float32(each) @ w) for each in floors} <= {"pass", "inconclusive"}
         assert mixed.verdict(np.float32([*floors[0][:-1], [4, 4, 4, 3]]) @ w) == "mismatch"
 
+    def test_a_fake_quantiser_may_leave_its_rounding_of_a_zero_but_no_part_of_a_step(self, subject):
+        zeros = subject(lambda x: tf.quantization.fake_quant_with_min_max_args(x, -2, 3.1), x=np.float32([0.001, 0]))
+        assert [zeros.verdict(np.float32([each, 0])) for each in (-1.2e-7, 0.002)] == ["pass", "imprecise"]
+
     def test_a_count_of_flips_may_be_any_whole_number_in_their_range(self, subject):
         x = np.log(np.float32([[3] * 40, [9] * 40, [1] * 40]))
         count = subject(lambda x: tf.reduce_sum(tf.cast(tf.exp(x) >= 3, tf.float32), 1), x=x)
