@@ -13,7 +13,7 @@ RUN --mount=type=bind,target=/source,rw \
 USER opverify
 
 FROM base AS lab
-RUN --mount=type=bind,target=/source,rw pip install --constraint /source/constraints.txt "/source[all]"
+RUN --mount=type=bind,target=/source,rw pip install --constraint /source/constraints.txt "/source[all,s3]"
 USER opverify
 EXPOSE 8000
 CMD ["serve", "--host", "0.0.0.0"]

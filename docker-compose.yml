@@ -18,6 +18,8 @@ x-lab: &lab
     <<: *broker
     OPVERIFY_DATABASE_URL: postgresql://opverify:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/opverify
     OPVERIFY_KEEP_DAYS: ${OPVERIFY_KEEP_DAYS:-}
+    OPVERIFY_QUOTA_GB: ${OPVERIFY_QUOTA_GB:-}
+    OPVERIFY_QUOTA_RESULTS: ${OPVERIFY_QUOTA_RESULTS:-}
   volumes: [home:/var/lib/opverify]
   networks: [database, workers]
   depends_on:

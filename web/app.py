@@ -6,7 +6,7 @@ from importlib import import_module
 
 from flask import Blueprint, Flask
 
-from opverify.web import api, errors, formatting, once, pages, passwords, security, sessions, worker_api
+from opverify.web import api, errors, formatting, once, pages, passwords, provider, security, sessions, worker_api
 from opverify.web.context import LAB, may
 from opverify.workers.server.lab import Lab
 
@@ -18,6 +18,7 @@ def create_app(lab: Lab, *, hosts: Sequence[str], sign_in_key: str) -> Flask:
     app.add_template_global(may)
     sessions.install(app, lab.settings.home, sign_in_key)
     security.install(app, hosts)
+    provider.install(app, lab.settings)
     once.install(app)
     passwords.limiter.init_app(app)
     errors.install(app)

@@ -23,7 +23,8 @@ class PlacementOptions(Spec):
 
 
 class RunOptions(PlacementOptions):
-    priority: Literal["interactive", "background"] = "interactive"
+    priority: Literal["interactive", "background"] | None = None
+    """By default a run of over 1,000 results is `background`, and so lets smaller ones overtake it."""
     diagnose: bool = False
     layers: bool = False
     diagnose_seconds: Seconds = DEFAULT_SECONDS
@@ -34,8 +35,8 @@ class RunOptions(PlacementOptions):
     """The run may start no history. Its standing then names the targets and findings that have none."""
 
     @property
-    def urgency(self) -> Priority:
-        return Priority[self.priority.upper()]
+    def urgency(self) -> Priority | None:
+        return Priority[self.priority.upper()] if self.priority else None
 
     @property
     def diagnosis(self) -> DiagnosisRequest | None:

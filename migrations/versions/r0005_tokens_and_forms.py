@@ -1,4 +1,6 @@
-"""Results name their unit, and tokens expire. A lab remembers its first admin, and the forms that it was sent."""
+"""Results name their unit, tokens expire, and a provider may know a user. A lab has a key, and more of a memory."""
+
+import secrets
 
 import sqlalchemy as sa
 from alembic import op
@@ -13,6 +15,12 @@ def upgrade() -> None:
     op.add_column("tokens", sa.Column("prefix", sa.Text()))
     op.add_column("tokens", sa.Column("expires_at", sa.DateTime(timezone=True)))
     op.add_column("tokens", sa.Column("last_used_at", sa.DateTime(timezone=True)))
+    op.add_column("users", sa.Column("subject", sa.String(64)))
+    op.create_index("ix_users_subject", "users", ["subject"], unique=True)
+    lab_key = op.create_table(
+        "lab_key", sa.Column("key", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("key", name="pk_lab_key")
+    )
+    op.bulk_insert(lab_key, [{"key": secrets.token_hex(8)}])
     op.create_table(
         "milestones",
         sa.Column("name", sa.Text(), nullable=False),

@@ -140,7 +140,7 @@ lab_options = section(
     click.option(
         "--priority",
         type=click.Choice(["interactive", "background"], case_sensitive=False),
-        help="Other runs overtake a background run.",
+        help="Other runs overtake a background run. By default, one of over 1,000 results is one.",
     ),
 )
 

@@ -20,12 +20,13 @@ def user() -> None:
 @user.command()
 @click.argument("name")
 @click.option("--role", type=ROLES, default="member", show_default=True)
-def add(name: str, role: str) -> None:
+@click.option("--single-sign-on", is_flag=True, help="No password: they sign in through the lab's provider.")
+def add(name: str, role: str, single_sign_on: bool) -> None:
     """Add an account. Its password is asked for, or read from standard input."""
     from opverify.pipeline.store.roles import Role
     from opverify.pipeline.store.users import add_user
 
-    added = add_user(command_store(), name, Role(role), _password())
+    added = add_user(command_store(), name, Role(role), None if single_sign_on else _password())
     say(f'Added "{added.name}", with the role {added.role}.')
 
 

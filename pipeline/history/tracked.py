@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple
+from datetime import datetime
 from functools import lru_cache
 
 from sqlalchemy import ColumnElement, exists, func, insert, or_, select
@@ -16,6 +17,8 @@ from opverify.pipeline.history.series import Point
 from opverify.pipeline.history.tracking import Fix, Sighting, Tracked
 from opverify.pipeline.store.database import database_time
 from opverify.pipeline.store.history_tables import FixRow, RegressionRow, SightingRow, TriageRow
+from opverify.pipeline.store.kinds import RegressionState, TriageAction
+from opverify.pipeline.store.rules import revision_behind
 from opverify.pipeline.store.tables import ResultRow
 
 _HISTORY_LOCK = int.from_bytes(b"history")
@@ -61,6 +64,7 @@ class TrackedRegressions:
                 row.closed_by_id, row.closed_at = tracked.closed_by.id, now
         session.add_all(self._rows.values())
         session.flush()
+        self._accept_by_stored_rules(now)
         if sightings := [
             {"regression_id": self._rows[each.regression].id, "result_id": each.point.id, "news": each.news}
             for each in events
@@ -73,6 +77,19 @@ class TrackedRegressions:
                 for (bad, good), found in zip(fixes, self._differences(fixes), strict=True)
             ]
             session.connection().execute(insert(FixRow).values(run_id=run_id), rows)
+
+    def _accept_by_stored_rules(self, now: datetime) -> None:
+        """Someone has signed such a rule for the whole lab. One in a suite or a flag speaks only for its own run."""
+        excused = {each: each.excused_in.id for each in self._rows if each.excused_in and each.state.is_live}
+        results = results_by_id(self._session, set(excused.values()))
+        for tracked, result_id in excused.items():
+            rules = [revision_behind(self._session, output) for output in results[result_id].outputs if output.rule]
+            if rules and all(rules) and (rule := rules[0]):
+                row = self._rows[tracked]
+                tracked.state = row.state = RegressionState.ACCEPTED
+                row.closed_at = now
+                signed = {"author": rule.author, "reason": rule.reason, "rule_id": rule.rule_id, "created_at": now}
+                self._session.add(TriageRow(regression_id=row.id, action=TriageAction.ACCEPTED, **signed))
 
     def _differences(self, pairs: Iterable[tuple[Point, Point]]) -> list[str]:
         ids = [(before.id, after.id) for before, after in pairs]

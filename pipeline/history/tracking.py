@@ -38,6 +38,7 @@ class Tracked:
     was_flaky: bool = False
     is_triaged: bool = False
     closed_by: Point | None = None
+    excused_in: Point | None = None  # it passes there, but only by another tolerance rule
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,10 @@ class Tracker:
 
     def _follow(self, regression: Tracked, now: Point, earlier: Sequence[Point]) -> Iterator[Sighting | Fix]:
         flip = regression.flip
-        if (shows := flip.shows_in(now)) is None or (not shows and now.run_id <= flip.bad.run_id):
+        shows = flip.shows_in(now)
+        if shows is None and flip.kind in _FAILURES and now.passes and now.run_id > flip.bad.run_id:
+            regression.excused_in = now
+        if shows is None or (not shows and now.run_id <= flip.bad.run_id):
             return
         streak = _streak(flip, [now, *earlier])
         last_bad = next((each for each in earlier if flip.shows_in(each)), flip.bad)

@@ -132,7 +132,7 @@ def _judged_draws(
     for place, (graph, label, step) in enumerate(calls):
         row = [widths.minding(replace(each, draw=label, step=step or None)) for each in next(judged[graph.signature])]
         if graph.nodes <= _FEW_NODES and any(each.verdict.is_finding for each in row):
-            row = [replace(each, message=_with_inputs(each, variant.draws[place].inputs)) for each in row]
+            row = [_with_inputs(each, variant.draws[place].inputs) for each in row]
         row = [each for each in row if _counts(each, graph)]
         rows.append(
             [replace(each, output=f"{graph.signature}/{each.output}") for each in row]
@@ -152,13 +152,17 @@ def _counts(comparison: Comparison, graph: FrozenGraph) -> bool:
     return not is_state or (comparison.verdict is Verdict.MISMATCH and not comparison.quantised)
 
 
-def _with_inputs(comparison: Comparison, inputs: Tensors) -> str:
+def _with_inputs(comparison: Comparison, inputs: Tensors) -> Comparison:
     """For an element-wise graph, the inputs at the wrong place tell the whole story."""
     metrics = comparison.metrics
     if not comparison.verdict.is_finding or not metrics or not metrics.worst or len(inputs) > _MOST_INPUTS_SHOWN:
-        return comparison.message
+        return comparison
     if not inputs or any(values.shape != comparison.shape for values in inputs.values()):
-        return comparison.message
-    worst = metrics.worst[0]
-    there = ", ".join(f"{name} = {spelled(values[worst.index])}" for name, values in inputs.items())
-    return comparison.message.replace(f"got {worst.actual}", f"got {worst.actual} ({there})", 1)
+        return comparison
+    worst = tuple(
+        replace(each, inputs=", ".join(f"{name} = {spelled(values[each.index])}" for name, values in inputs.items()))
+        for each in metrics.worst
+    )
+    got = f"got {worst[0].actual}"
+    message = comparison.message.replace(got, f"{got} ({worst[0].inputs})", 1)
+    return replace(comparison, message=message, metrics=replace(metrics, worst=worst))

@@ -17,6 +17,7 @@ class WrongElement:
     expected: str  # text keeps NaN, complex numbers and all 64 bits of an integer
     actual: str
     units: float | None  # None where no budget measures it: integers, NaN and infinities
+    inputs: str | None = None  # at that index, such as "x = 1.5, y = 0", where a small graph's all have its shape
 
 
 @dataclass(frozen=True, slots=True)

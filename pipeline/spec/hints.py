@@ -61,4 +61,6 @@ def data_text(data: DataSpec) -> str:
     given = json.loads(data.model_dump_json(exclude_defaults=True))
     if len(given) == 1 and (kind := next(iter(given))) in _RANGES:
         return f"{kind}:{','.join(value_text(end).removesuffix('.0') for end in given[kind])}"
+    if any(isinstance(each, str) for each in given.get("choice", ())):  # PyYAML would leave "1e-30" unquoted
+        return json.dumps(given, ensure_ascii=False)
     return yaml.safe_dump(given, default_flow_style=True, width=math.inf).strip()

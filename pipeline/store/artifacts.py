@@ -6,7 +6,8 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,14 +34,21 @@ class Artifact:
     size: int
 
 
+@dataclass(frozen=True)
+class Listed(Artifact):
+    written: float
+
+
 class Artifacts:
     """An artifact is there whole or not at all, and is checked whenever it is taken out."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def put(self, source: IO[bytes], digest: str | None = None) -> Artifact:
-        """With a digest, only if the content has it."""
+    def put(
+        self, source: IO[bytes], digest: str | None = None, admit: Callable[[Artifact], None] | None = None
+    ) -> Artifact:
+        """With a digest, only if the content has it. `admit` may refuse it too, by raising."""
         try:
             incoming = self.folder / "incoming"
             incoming.mkdir(parents=True, exist_ok=True)
@@ -52,16 +60,22 @@ class Artifacts:
                     os.fsync(file.fileno())
                 if digest not in (None, artifact.digest):
                     raise Unavailable(f"The file {str(digest)[:12]} was damaged on its way: its hash differs.")
-                path = self._path(artifact.digest)
-                path.parent.mkdir(exist_ok=True)
-                partial.replace(path)  # also over a copy that is there, which mends a damaged one
+                if admit:
+                    admit(artifact)
+                self._keep(partial, artifact)
         except OSError as error:
             kind = DiskFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else Unavailable
             raise kind(f"Cannot store a file in {self.folder}: {error.strerror}.") from None
         return artifact
 
     def has(self, digest: str) -> bool:
-        return self._path(digest).is_file()
+        return self.size_of(digest) is not None
+
+    def size_of(self, digest: str) -> int | None:
+        try:
+            return self._path(digest).stat().st_size
+        except (FileNotFoundError, NotADirectoryError):
+            return None
 
     def path_of(self, digest: str) -> Path:
         """For streaming it to someone who checks the hash."""
@@ -83,11 +97,12 @@ class Artifacts:
             destination.unlink()
             raise MissingFile(f"The stored file {digest[:12]} is damaged: its hash differs. Upload it again.")
 
-    def listing(self) -> Iterator[tuple[str, os.stat_result]]:
+    def listing(self) -> Iterator[Listed]:
         for path in self.folder.glob("??/*"):
             with suppress(FileNotFoundError):
                 if DIGEST.fullmatch(path.name):
-                    yield path.name, path.stat()
+                    status = path.stat()
+                    yield Listed(path.name, status.st_size, status.st_mtime)
 
     def remove(self, digest: str) -> None:
         self._path(digest).unlink(missing_ok=True)
@@ -103,11 +118,16 @@ class Artifacts:
         with suppress(OSError):
             os.utime(self._path(digest))
 
-    def trim(self, most_bytes: int) -> None:
+    def trim(self, most_bytes: int, spared_seconds: float = 0) -> None:
         """For a cache: drop what was put or touched longest ago, down to the limit."""
-        for digest, status in sorted(self.listing(), key=lambda entry: -entry[1].st_mtime):
-            if (most_bytes := most_bytes - status.st_size) < 0:
-                self.remove(digest)
+        for file in sorted(self.listing(), key=lambda each: -each.written):
+            if (most_bytes := most_bytes - file.size) < 0 and time.time() - file.written >= spared_seconds:
+                self.remove(file.digest)
+
+    def _keep(self, file: Path, artifact: Artifact) -> None:
+        path = self._path(artifact.digest)
+        path.parent.mkdir(exist_ok=True)
+        file.replace(path)  # also over a copy that is there, which mends a damaged one
 
     def _path(self, digest: str) -> Path:
         if not DIGEST.fullmatch(digest):

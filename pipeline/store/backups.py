@@ -17,7 +17,7 @@ from opverify.pipeline.store import history_tables  # noqa: F401  (it adds its t
 from opverify.pipeline.store.artifacts import Artifacts, MissingFile
 from opverify.pipeline.store.database import Store, open_store
 from opverify.pipeline.store.retention import named_files
-from opverify.pipeline.store.tables import Base, RunRow, WorkerRow
+from opverify.pipeline.store.tables import Base, LabKeyRow, RunRow, WorkerRow
 
 _COMPLETE = "backup-complete"  # written last
 _ROWS_AT_ONCE = 500
@@ -44,7 +44,7 @@ def back_up(store: Store, folder: Path) -> Copied:
             except MissingFile as missing:  # one damaged file must not cost the lab every later backup
                 if digest in named_files(store):  # or else it was pruned meanwhile
                     problems.append(str(missing))
-        copied = [digest for digest, _ in backup.artifacts.listing()]
+        copied = [file.digest for file in backup.artifacts.listing()]
     (folder / _COMPLETE).write_text("".join(f"{digest}\n" for digest in copied))
     return Copied(runs, len(copied), tuple(problems))
 
@@ -64,7 +64,7 @@ def restore_backup(folder: Path, store: Store) -> Copied:
 
 
 def _opened(folder: Path) -> Store:
-    return open_store(Settings(home=folder, database_url=None))
+    return open_store(Settings(home=folder, database_url=None, artifacts_url=None))
 
 
 @contextmanager
@@ -78,7 +78,7 @@ def _opened_as_a_copy(folder: Path, scratch: Path) -> Iterator[Store]:
 
 
 def _tables() -> list[Table]:
-    return [table for table in Base.metadata.sorted_tables if table is not WorkerRow.__table__]
+    return [table for table in Base.metadata.sorted_tables if table not in (WorkerRow.__table__, LabKeyRow.__table__)]
 
 
 def _copy_rows(source: Store, destination: Store) -> int:

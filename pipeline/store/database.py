@@ -1,4 +1,4 @@
-"""The store: one database and one folder of artifacts."""
+"""The store: one database and its artifacts."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -10,13 +10,16 @@ from sqlalchemy import Engine, Insert, exc, func, select
 from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.errors import Unavailable
+from opverify.pipeline.core.limits import GIB
 from opverify.pipeline.core.settings import Settings, prepare_home
 from opverify.pipeline.store.artifacts import Artifacts, DiskFull
+from opverify.pipeline.store.bucket import BucketArtifacts
 from opverify.pipeline.store.columns import UtcTime
 from opverify.pipeline.store.engines import READ_ONLY, connect, database_url, describe
 from opverify.pipeline.store.presence import Presence
+from opverify.pipeline.store.quotas import Quotas
 from opverify.pipeline.store.schema import ensure_current
-from opverify.pipeline.store.tables import Base
+from opverify.pipeline.store.tables import Base, LabKeyRow
 
 # Faults of the surroundings. A broken constraint or statement is our own, and keeps its traceback.
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
@@ -25,8 +28,9 @@ _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.Tim
 class Store:
     """Threads may share one; a forked process opens its own."""
 
-    def __init__(self, engine: Engine, artifacts: Artifacts) -> None:
+    def __init__(self, engine: Engine, artifacts: Artifacts, quotas: Quotas | None = None) -> None:
         self.engine = engine
+        self.quotas = quotas or Quotas()
         self.artifacts = artifacts
         self.home = artifacts.folder.parent
         self.presence = Presence(engine.url, self.home)
@@ -67,7 +71,17 @@ def open_store(settings: Settings) -> Store:
     except Unavailable:
         engine.dispose()
         raise
-    return Store(engine, Artifacts(settings.home / "artifacts"))
+    return Store(engine, _artifacts(settings, engine), Quotas(settings.quota_gb, settings.quota_results))
+
+
+def _artifacts(settings: Settings, engine: Engine) -> Artifacts:
+    folder = settings.home / "artifacts"
+    if settings.artifacts_url is None:
+        return Artifacts(folder)
+    # Pruning removes what the database does not name, so two databases must never share a prefix.
+    with _explained(engine, *_OUTAGES), Session(engine.execution_options(**{READ_ONLY: True})) as session:
+        lab_key = session.scalars(select(LabKeyRow.key)).one()
+    return BucketArtifacts(folder, f"{settings.artifacts_url.rstrip('/')}/{lab_key}", int(settings.cache_gb * GIB))
 
 
 def database_time(session: Session) -> datetime:

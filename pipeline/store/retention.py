@@ -120,9 +120,9 @@ def named_files(store: Store) -> set[str]:
 
 def _remove_unnamed_files(store: Store) -> list[int]:
     settled, named, sizes = time.time() - _SETTLING_SECONDS, named_files(store), []
-    for digest, status in store.artifacts.listing():
-        if digest not in named and status.st_mtime < settled:
-            store.artifacts.remove(digest)
-            sizes.append(status.st_size)
+    for file in store.artifacts.listing():
+        if file.digest not in named and file.written < settled:
+            store.artifacts.remove(file.digest)
+            sizes.append(file.size)
     store.artifacts.remove_partial_files(settled)
     return sizes

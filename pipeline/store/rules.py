@@ -1,5 +1,6 @@
 """Tolerance rules that hold for every run, each with an author, a reason and a history."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from opverify.pipeline.core.documents import from_document, to_document
 from opverify.pipeline.core.errors import InvalidInput, NotFound
+from opverify.pipeline.spec.comparison import Comparison
 from opverify.pipeline.spec.rules import StoredRule, ToleranceRule
 from opverify.pipeline.store.columns import LARGEST_ID
 from opverify.pipeline.store.database import Store, database_time
@@ -42,6 +44,12 @@ def list_rules(store: Store, *, retired_too: bool = False) -> list[Revision]:
     with store.reading() as session:
         rows = session.scalars(query.order_by(RuleRow.id))
         return [_revision(row) for row in rows if retired_too or not row.retired]
+
+
+def revision_behind(session: Session, output: Comparison) -> RuleRevisionRow | None:
+    """The stored rule that judged it, if one did."""
+    named = re.match(r"rule [^(]*\(stored rule (\d{1,18}), revision (\d{1,9}), by ", output.judged_by)
+    return session.get(RuleRevisionRow, (int(named[1]), int(named[2]))) if named else None
 
 
 def rule_history(store: Store, rule_id: int) -> list[Revision]:

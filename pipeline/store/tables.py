@@ -251,7 +251,8 @@ class UserRow(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     role: Mapped[Role]
-    password_hash: Mapped[str]
+    password_hash: Mapped[str]  # empty for an account that signs in only through the provider
+    subject: Mapped[str | None] = mapped_column(String(64), index=True, unique=True)  # whom the provider knows it as
     session_key: Mapped[str] = mapped_column(unique=True)
     created_at: Mapped[datetime]
 
@@ -278,6 +279,14 @@ class MilestoneRow(Base):
     __tablename__ = "milestones"
 
     name: Mapped[str] = mapped_column(primary_key=True)
+
+
+class LabKeyRow(Base):
+    """One row, which tells this database's files in a bucket from another's. No backup holds it."""
+
+    __tablename__ = "lab_key"
+
+    key: Mapped[str] = mapped_column(primary_key=True)
 
 
 class SentFormRow(Base):

@@ -14,6 +14,7 @@ from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.source_formats import format_in, onnx_models_among
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.jobs import Case
+from opverify.pipeline.store.artifacts import Artifact
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.references import Upload, plain_file_name
 from opverify.pipeline.store.tables import UploadRow
@@ -21,10 +22,17 @@ from opverify.pipeline.store.tables import UploadRow
 
 def save_upload(store: Store, source: IO[bytes], name: str, uploaded_by: str) -> Upload:
     name = plain_file_name(name)
-    artifact = store.artifacts.put(source)
-    if artifact.size == 0:
-        raise InvalidInput(f'"{name}" is empty. Check the file and send it again.')
+
+    def admit(artifact: Artifact) -> None:
+        """Before the file is kept, so that refused ones do not fill the disk."""
+        if artifact.size == 0:
+            raise InvalidInput(f'"{name}" is empty. Check the file and send it again.')
+        with store.reading() as session:
+            store.quotas.admit_upload(session, uploaded_by, name, artifact)
+
+    artifact = store.artifacts.put(source, admit=admit)
     with store.writing() as session:
+        store.quotas.admit_upload(session, uploaded_by, name, artifact)
         row = {"digest": artifact.digest, "size": artifact.size, "uploaded_by": uploaded_by}
         now = database_time(session)
         session.execute(insert_new(session, UploadRow).values(**row, uploaded_at=now))

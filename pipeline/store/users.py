@@ -1,5 +1,6 @@
 """Accounts. Only a salted scrypt hash of each password is kept."""
 
+import hashlib
 import re
 import secrets
 import unicodedata
@@ -30,13 +31,16 @@ class User:
     name: str
     role: Role
     created_at: datetime
+    has_password: bool
     session_key: str = field(repr=False)  # what a session holds; a new one ends them all
 
 
-def add_user(store: Store, name: str, role: Role, password: str) -> User:
+def add_user(store: Store, name: str, role: Role, password: str | None) -> User:
+    """Without a password, the account waits for whoever the provider calls by this name."""
     with about("name"):
         _check_name(name := user_name(name))
-    account = {"name": name, "role": _of_a_user(role), "password_hash": _hashed(password), "session_key": _new_key()}
+    hashed = "" if password is None else _hashed(password)
+    account = {"name": name, "role": _of_a_user(role), "password_hash": hashed, "session_key": _new_key()}
     with store.writing() as session, about("name"):
         new = insert_new(session, UserRow).values(**account, created_at=database_time(session))
         if (row := session.scalar(new.returning(UserRow))) is None:
@@ -99,8 +103,27 @@ def user_with_password(store: Store, name: str, password: str) -> User | None:
     with store.reading() as session:
         row = session.get(UserRow, user_name(name))
     # An unknown name takes as long as a wrong password, so that the time tells no names.
-    matches = check_password_hash(row.password_hash if row else _hash_of_nobody(), _normal(password))
+    matches = check_password_hash((row and row.password_hash) or _hash_of_nobody(), _normal(password))
     return _user(row) if row and matches else None
+
+
+def user_of_provider(store: Store, subject: str, name: str, role_if_new: Role | None) -> User:
+    """The name counts only at the first sign-in, since a provider may later give it to someone else."""
+    digest = hashlib.sha256(subject.encode()).hexdigest()
+    with store.writing() as session:
+        if row := session.scalar(select(UserRow).filter_by(subject=digest)):
+            return _user(row)
+        _check_name(name := user_name(name))
+        if role_if_new:
+            account = {"name": name, "role": role_if_new, "password_hash": "", "session_key": _new_key()}
+            session.execute(insert_new(session, UserRow).values(**account, created_at=database_time(session)))
+        if (row := session.get(UserRow, name, with_for_update=True)) is None:
+            raise InvalidInput(f'This lab has no account "{name}". One of its admins can add it.')
+        if row.password_hash or row.subject not in (None, digest):
+            whose = "signs in with its password" if row.password_hash else "is that of someone else at the provider"
+            raise InvalidInput(f'The account "{name}" {whose}. An admin can remove it, and add it for you.')
+        row.subject = digest
+        return _user(row)
 
 
 def user_of_session(store: Store, session_key: str) -> User | None:
@@ -159,4 +182,4 @@ def _new_key() -> str:
 
 
 def _user(row: UserRow) -> User:
-    return User(row.name, row.role, row.created_at, row.session_key)
+    return User(row.name, row.role, row.created_at, bool(row.password_hash), row.session_key)

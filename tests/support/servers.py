@@ -1,4 +1,4 @@
-"""Real Redis and PostgreSQL servers on free loopback ports, for root and for ordinary users."""
+"""Real servers on free loopback ports, for root and for ordinary users."""
 
 import os
 import pwd
@@ -7,11 +7,13 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import psutil
 import psycopg
 import redis
@@ -46,6 +48,7 @@ class Server:
 
     stop_signal = signal.SIGTERM
     account = {}
+    environment = None
 
     def __init__(self, folder, host=HOST):
         self.folder, self.host, self.port, self._process = folder, host, free_port(), None
@@ -58,7 +61,7 @@ class Server:
         log = self.folder / "server.log"
         with log.open("ab") as output:
             self._process = subprocess.Popen(
-                self.command(), cwd=self.folder, stdout=output, stderr=output, **self.account
+                self.command(), cwd=self.folder, stdout=output, stderr=output, env=self.environment, **self.account
             )
         wait_until(lambda: self._process.poll() is not None or self.answers(), type(self).__name__)
         assert self._process.poll() is None, log.read_text()
@@ -153,6 +156,31 @@ class PgBouncer(Server):
         return [shutil.which("pgbouncer") or "/usr/sbin/pgbouncer", "pool.ini"]
 
     answers = Redis.answers
+
+
+class Minio(Server):
+    """S3, with the empty bucket "lab". A client needs the `variables`."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.endpoint, secret = f"http://{HOST}:{self.port}", secrets.token_hex(8)
+        quiet = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "HOME": str(folder)}
+        self.environment = {"MINIO_ROOT_USER": "opverify", "MINIO_ROOT_PASSWORD": secret, **quiet}
+        self.variables = {
+            "AWS_ENDPOINT_URL": self.endpoint,
+            "AWS_ACCESS_KEY_ID": "opverify",
+            "AWS_SECRET_ACCESS_KEY": secret,
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        (folder / "data" / "lab").mkdir(parents=True)
+
+    def command(self):
+        program = shutil.which("minio") or shutil.which("minio", path=Path(sys.executable).parent)
+        assert program, "The tests need minio on the PATH; `make test` installs it."
+        return [program, "server", "--quiet", "--address", f"{HOST}:{self.port}", "data"]
+
+    def answers(self):
+        return Redis.answers(self) and httpx.get(f"{self.endpoint}/minio/health/cluster").is_success
 
 
 @contextmanager

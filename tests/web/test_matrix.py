@@ -78,4 +78,7 @@ def test_a_cell_opens_its_cases_whatever_their_names(viewer, store):
 def test_the_matrix_is_filtered_by_target(api, store):
     Nights(store).run(a_result("pass", "a", "mnn"), a_result("pass", "b", "xla"))
     matrix = api.get("/api/v1/matrix?target=MN").json
-    assert ([each["target"] for each in matrix["columns"]], "b" in [row["subject"] for row in matrix["rows"]]) == (["mnn"], False)
+    assert ([each["target"] for each in matrix["columns"]], "b" in [row["subject"] for row in matrix["rows"]]) == (
+        ["mnn"],
+        False,
+    )

@@ -1,6 +1,8 @@
 """The OpenAPI document, and Schemathesis against it. FUZZ_EXAMPLES=100 makes a long run, on both databases."""
 
 import copy
+import html
+import json
 import os
 import re
 from dataclasses import dataclass
@@ -18,6 +20,7 @@ from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.tokens import create_token
 from opverify.pipeline.store.users import add_user
 from opverify.web.api import frame
+from opverify.web.api.examples import BODIES
 from opverify.web.passwords import limiter
 from tests.support.history import Nights, a_result
 from tests.support.lab import TANH_GRAPH, op_suite
@@ -119,6 +122,24 @@ def test_the_reference_page_shows_every_route_and_each_of_its_links_leads_to_a_s
     page = viewer.get("/settings/api").text
     assert all(f"<code>{path}</code>" in page for path in api.get("/api/v1/openapi.json").json["paths"])
     assert set(re.findall(r'href="#([^"]+)"', page)) <= set(re.findall(r' id="([^"]+)"', page))
+
+
+@pytest.mark.usefixtures("bodies")
+def test_each_route_that_takes_json_shows_a_body_that_it_takes(app, api, viewer, admins_token):
+    admin, page = a_program(app, admins_token), html.unescape(viewer.get("/settings/api").text)
+    model = api.post("/api/v1/uploads?name=m.pbtxt", data=TANH_GRAPH).json["path"]
+    refusals = {}
+    for path, methods in api.get("/api/v1/openapi.json").json["paths"].items():
+        for method, entry in methods.items():
+            if content := entry.get("requestBody", {}).get("content", {}).get("application/json"):
+                assert json.dumps(BODIES[entry["operationId"]]) in page
+                body = json.loads(json.dumps(content["example"]).replace("upload:SHA256/net.pb", model))
+                url = re.sub(r"\{\w+\}", "1", path.replace("{name}", "smoke" if "suites" in path else "ada"))
+                if (answer := admin.open(url, method=method, json=body)).status_code >= 400:
+                    refusals[entry["operationId"]] = answer.json["error"]["message"]
+    # These are about what this lab holds, and not about the body's form.
+    lacking = "There is no|is closed|current password|keeps its name|does not have its case|no such"
+    assert {name: why for name, why in refusals.items() if not re.search(lacking, why)} == {}
 
 
 @pytest.mark.parametrize("store_settings", DATABASES, indirect=True)

@@ -12,6 +12,8 @@ LEAST_ROLES = {
     "anyone": """
         GET /healthz
         GET POST /sign-in
+        GET /sign-in/provider
+        GET /sign-in/callback
         POST /sign-out
         GET /static/{filename}
     """,
@@ -86,6 +88,8 @@ LEAST_ROLES = {
         GET POST /regressions/triage
         POST /results/{result_id}/diagnose
         POST /results/{result_id}/fix
+        POST /results/{result_id}/diagnose/cancel
+        POST /results/{result_id}/fix/cancel
         GET POST /rules/new
         POST /rules/{rule_id}
         POST /rules/{rule_id}/retire
@@ -111,6 +115,8 @@ LEAST_ROLES = {
         POST /api/v1/regressions/known
         POST /api/v1/results/{result_id}/diagnosis
         POST /api/v1/results/{result_id}/fix
+        POST /api/v1/results/{result_id}/diagnosis/cancel
+        POST /api/v1/results/{result_id}/fix/cancel
         POST /api/v1/rules
         PUT /api/v1/rules/{rule_id}
         POST /api/v1/rules/{rule_id}/retire

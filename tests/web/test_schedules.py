@@ -93,3 +93,10 @@ def test_the_buttons_pause_run_and_remove(api, member, viewer):
     assert "still going" in member.send("/schedules/1/run").text
     member.send("/schedules/1/remove")
     assert "No schedules" in member.get("/schedules").text
+
+
+@pytest.mark.parametrize(("op", "status"), [("Nosuch", 400), ("tf.raw_ops.bincount", 201), ("ConvBiasActivation", 201)])
+def test_a_schedule_is_refused_whose_op_does_not_exist(api, op, status):
+    suite = {"targets": ["xla"], "cases": [{"op": op, "input_shapes": {"x": [4]}}]}
+    answer = api.post("/api/v1/schedules", json={"name": "n", "cron": "@daily", "suite": suite})
+    assert (answer.status_code, "There is no op" in answer.text) == (status, status == 400)

@@ -12,7 +12,7 @@ from opverify.pipeline.ops.layers import layer_cases
 from opverify.pipeline.run.inspection import Inspected
 from opverify.pipeline.run.plan import plan_suite
 from opverify.pipeline.spec.cases import ModelCase
-from opverify.pipeline.spec.diagnoses import Diagnosis, Fault, Layer
+from opverify.pipeline.spec.diagnoses import Diagnosis, DiagnosisRequest, Fault, Layer
 from opverify.pipeline.spec.fixes import FixSearch
 from opverify.pipeline.spec.op_cases import Sweep
 from opverify.pipeline.spec.suites import Suite
@@ -30,7 +30,7 @@ from opverify.workers.agent.slot import Slot
 from opverify.workers.protocol.routing import ANY_DEVICE, Placement, Step
 from opverify.workers.queue.batches import submit_run
 from opverify.workers.queue.coordinator import MOST_LOSSES, Coordinator
-from opverify.workers.queue.diagnoses import ask_for_diagnosis, diagnosis_of, fix_of
+from opverify.workers.queue.diagnoses import ask_for_diagnosis, cancel_diagnosis, diagnosis_of, fix_of
 from opverify.workers.queue.inspections import ask_for_inspection, find_inspection
 from tests.support.fixes import fixed
 from tests.support.stores import a_job, a_ledger, a_plan, a_worker, results_of
@@ -250,3 +250,31 @@ def test_what_only_a_command_has_gets_the_command_that_diagnoses_it(store, entry
     assert fix_of(store, 1).command == f"opverify run suite.yaml --target {target} --seed 5 --fix fixes"
     with pytest.raises(InvalidInput, match="made on the command line"):
         ask_for_diagnosis(store, 1, "bob")
+
+
+@pytest.mark.parametrize("fix", [False, True])
+def test_a_cancelled_search_loses_its_lease_and_can_be_asked_for_again(store, fix):
+    a_finding(store, ledger := a_ledger(store))
+    state_of = fix_of if fix else diagnosis_of
+    ask_for_diagnosis(store, 1, "ann", fix=fix)
+    lease = ledger.claim("worker", None)
+    cancel_diagnosis(store, 1, "bob", fix=not fix)
+    assert state_of(store, 1).errand.state == "running"
+
+    cancel_diagnosis(store, 1, "bob", fix=fix)
+    assert not ledger.report(lease.ticket, results_of(lease.jobs, Verdict.MISMATCH, diagnosis=FOUND))
+    after = state_of(store, 1)
+    assert (after.errand.reason, after.can_ask) == ("It was cancelled by bob.", True)
+    assert find_result(store, 1).diagnosis is None
+
+
+def test_a_run_ends_with_its_finding_when_the_diagnosis_that_it_asked_for_is_cancelled(store):
+    ledger = a_ledger(store)
+    submit_run(store, a_plan([a_job()]).with_diagnosis(DiagnosisRequest()), "ann")
+    lease = ledger.claim("worker", None)
+    ledger.report(lease.ticket, results_of(lease.jobs, Verdict.MISMATCH))
+    assert diagnosis_of(store, 1).in_its_run.state == "queued"
+    cancel_diagnosis(store, 1, "bob")
+    result = find_result(store, 1)
+    assert (result.verdict, list_runs(store, 1)[0].state) == ("mismatch", "finished")
+    assert "It was not diagnosed. It was cancelled by bob." in result.notes

@@ -14,6 +14,7 @@ from spectree.model_adapter.pydantic_adapter import PydanticModelAdapter
 from spectree.plugins.flask_plugin import FlaskPlugin
 
 from opverify.pipeline.spec.schema import SpecSchemas
+from opverify.web.api.examples import BODIES
 from opverify.web.errors import ErrorAnswer
 
 PLAIN: dict[type, JsonSchemaValue] = {
@@ -79,6 +80,8 @@ def _complete(entry: dict[str, Any]) -> None:
     entry["responses"]["default"] = failure | {"description": "A failure"}
     if takes:
         entry["requestBody"] = {"required": True, "content": _content(takes)}
+    if example := BODIES.get(entry["operationId"]):
+        entry["requestBody"]["content"]["application/json"]["example"] = example
     if gives:
         answer["content"] = _content(gives)
     for schema in (parameter["schema"] for parameter in entry["parameters"]):

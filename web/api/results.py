@@ -8,7 +8,14 @@ from opverify.web.api.frame import ApiRoutes, set_location
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import current_lab, current_user
 from opverify.web.run_options import Seconds
-from opverify.workers.queue.diagnoses import ResultDiagnosis, ResultFix, ask_for_diagnosis, diagnosis_of, fix_of
+from opverify.workers.queue.diagnoses import (
+    ResultDiagnosis,
+    ResultFix,
+    ask_for_diagnosis,
+    cancel_diagnosis,
+    diagnosis_of,
+    fix_of,
+)
 
 routes = ApiRoutes("results")
 
@@ -53,6 +60,13 @@ def diagnose(result_id: int, body: NewDiagnosis) -> ResultDiagnosis:
     return diagnosis_of(current_lab().store, result_id)
 
 
+@routes.operation("POST", "/results/<int:result_id>/diagnosis/cancel", "cancel_diagnosis", Role.MEMBER)
+def stop_diagnosing(result_id: int) -> ResultDiagnosis:
+    """Cancel a result's diagnosis, if one is under way."""
+    cancel_diagnosis(current_lab().store, result_id, current_user())
+    return diagnosis(result_id)
+
+
 @routes.operation("GET", "/results/<int:result_id>/fix", "get_fix", Role.VIEWER)
 def fix(result_id: int) -> ResultFix:
     """A result's fix or what was tried, and how far a request for one has come."""
@@ -69,3 +83,10 @@ def find_fix(result_id: int, body: NewFix) -> ResultFix:
     current_lab().wake()
     set_location("api_results.fix", result_id=result_id)
     return fix_of(current_lab().store, result_id)
+
+
+@routes.operation("POST", "/results/<int:result_id>/fix/cancel", "cancel_fix", Role.MEMBER)
+def stop_fixing(result_id: int) -> ResultFix:
+    """Cancel the search for a result's fix, if one is under way."""
+    cancel_diagnosis(current_lab().store, result_id, current_user(), fix=True)
+    return fix(result_id)

@@ -5,15 +5,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.errors import InvalidInput, about
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.store import users
+from opverify.pipeline.store.quotas import stored_bytes, waiting_results
 from opverify.pipeline.store.roles import Role
 from opverify.web.api.frame import ApiRoutes
 from opverify.web.api.paging import Page, Paging
 from opverify.web.context import Caller, current_caller, current_lab
 from opverify.web.passwords import change_own_password, limits_guesses
+from opverify.web.provider import has_provider
 
 routes = ApiRoutes("users")
 
@@ -28,17 +30,30 @@ class User(Record):
     name: str
     role: Role
     created_at: datetime
+    has_password: bool
+    stored_bytes: int
+    """Of the uploads that they were the first to send."""
+    waiting_results: int
 
     @classmethod
     def of(cls, user: users.User) -> Self:
-        return cls(name=user.name, role=user.role, created_at=user.created_at)
+        with current_lab().store.reading() as session:
+            return cls(
+                name=user.name,
+                role=user.role,
+                created_at=user.created_at,
+                has_password=user.has_password,
+                stored_bytes=stored_bytes(session, user.name),
+                waiting_results=waiting_results(session, user.name),
+            )
 
 
 class NewUser(Spec):
     name: str
     """Letters, digits and . _ @ + -, in any letter case."""
     role: UserRole = "member"
-    password: Password
+    password: Password | None = None
+    """Without one, they sign in through the lab's OpenID Connect provider."""
 
 
 class UserChange(Spec):
@@ -81,6 +96,9 @@ def index(query: Paging) -> Page[User]:
 @routes.operation("POST", "/users", "add_user", Role.ADMIN, status=201)
 def add(body: NewUser) -> User:
     """Add an account."""
+    with about("password"):
+        if body.password is None and not has_provider():
+            raise InvalidInput("This lab has no single sign-on, so an account needs a password.")
     return User.of(users.add_user(current_lab().store, body.name, Role(body.role), body.password))
 
 

@@ -19,7 +19,7 @@ from opverify.web.access import needs
 from opverify.web.charts import Chart, Reading, chart_of, cost_charts
 from opverify.web.context import current_lab, current_user
 from opverify.web.submitting.inputs import rows_of
-from opverify.workers.queue.diagnoses import ask_for_diagnosis, diagnosis_of, fix_of
+from opverify.workers.queue.diagnoses import ask_for_diagnosis, cancel_diagnosis, diagnosis_of, fix_of
 
 routes = Blueprint("results", __name__)
 
@@ -60,6 +60,14 @@ def show(result_id: int) -> ResponseReturnValue:
 def diagnose(result_id: int, fix: bool = False) -> ResponseReturnValue:
     ask_for_diagnosis(current_lab().store, result_id, current_user(), fix=fix)
     current_lab().wake()
+    return redirect(url_for(".show", result_id=result_id, _anchor="fix" if fix else None), 303)
+
+
+@routes.post("/results/<int:result_id>/diagnose/cancel")
+@routes.post("/results/<int:result_id>/fix/cancel", defaults={"fix": True}, endpoint="cancel_fix")
+@needs(Role.MEMBER)
+def cancel(result_id: int, fix: bool = False) -> ResponseReturnValue:
+    cancel_diagnosis(current_lab().store, result_id, current_user(), fix=fix)
     return redirect(url_for(".show", result_id=result_id, _anchor="fix" if fix else None), 303)
 
 

@@ -19,7 +19,9 @@ routes.context_processor(lambda: {"roles": USER_ROLES, "shortest_password": SHOR
 @routes.get("/password")
 @needs(Role.VIEWER)
 def password_page() -> ResponseReturnValue:
-    return render_template("settings/password.html")
+    caller = current_caller()
+    by_provider = caller.has_account and not find_user(current_lab().store, caller.name).has_password
+    return render_template("settings/password.html", by_provider=by_provider)
 
 
 @routes.post("/password")
@@ -48,7 +50,7 @@ def index() -> ResponseReturnValue:
 @needs(Role.ADMIN)
 def add() -> ResponseReturnValue:
     try:
-        added = api.add(read_form(api.NewUser, password=request.form.get("password", "")))
+        added = api.add(read_form(api.NewUser, password=request.form.get("password") or None))
     except InvalidInput as problem:
         return _list(problem), 400
     return _done(added, "is added")

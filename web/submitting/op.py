@@ -13,6 +13,7 @@ from opverify.pipeline.core.source_formats import TENSORFLOW
 from opverify.pipeline.ops.cases import cases_of
 from opverify.pipeline.ops.identity import content_digest
 from opverify.pipeline.ops.index import find_op
+from opverify.pipeline.ops.names import refuse_unknown_op
 from opverify.pipeline.report.commands import command_for
 from opverify.pipeline.spec.cases import Entry
 from opverify.pipeline.spec.hints import value_text
@@ -33,6 +34,9 @@ class OpSubmission(Submission):
     def read(self) -> Suite | None:
         form, self.rows = self.form, typed_rows(self.form)
         least: dict[str, object] = {"op": form.text("op")}
+        with form.field("op"):
+            if form.text("op"):
+                refuse_unknown_op(form.text("op"))
         if not any(row.has_hints for row in self.rows):
             form.errors[""] = "Give the op's arguments their shapes or values."
         files = {key: upload.reference for key in self.FILES if (upload := form.file_or_folder(key))}

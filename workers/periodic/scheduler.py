@@ -14,6 +14,7 @@ from opverify.pipeline.history.cron import known_time_zone
 from opverify.pipeline.history.digest import one_line
 from opverify.pipeline.history.releases import with_latest_looked_up
 from opverify.pipeline.spec.jobs import Plan
+from opverify.pipeline.spec.op_cases import OpCase
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.targets import parse_target
 from opverify.pipeline.store.database import Store, database_time
@@ -47,6 +48,12 @@ def add_schedule(
     with about("targets"):
         for target in schedule.targets:
             canonical_spec(parse_target(target))
+    if isinstance(suite, Suite):
+        from opverify.pipeline.ops.names import refuse_unknown_op  # it loads the catalogue
+
+        with about("suite_text"):
+            for op in dict.fromkeys(case.op for case in suite.cases if type(case) is OpCase and not case.op_libraries):
+                refuse_unknown_op(op)
     total = sum(plan.total for plan in _planned(store, schedule, author)[0])
     save_schedule(store, schedule, author, replace=replace, seen=seen)
     return total

@@ -29,6 +29,7 @@ from opverify.workers.protocol.routing import ANYWHERE, Need, Placement, Priorit
 from opverify.workers.queue.batch_rows import new_batch
 
 RESULTS_PER_BATCH = 100  # some ten seconds of work, where the cases are ops
+MOST_INTERACTIVE_RESULTS = 1000
 _BYTES_PER_RESULT = 10_000  # a model counts as one more small case for each so many bytes of its files
 _LEAST_BATCHES = 32  # of a run's models, so that a few slow ones still spread over a lab
 
@@ -52,13 +53,16 @@ def submit_run(
     store: Store,
     plan: Plan,
     submitted_by: str,
-    priority: Priority = Priority.INTERACTIVE,
+    priority: Priority | None = None,
     placement: Placement = ANYWHERE,
     key: IdempotencyKey | None = None,
     *,
     needs_history: bool = False,
 ) -> int:
     """Once this returns the run is safe: the coordinator sends its batches whenever the broker is there."""
+    if priority is None:
+        is_a_sweep = sum(len(job.targets) for job in plan.jobs) > MOST_INTERACTIVE_RESULTS
+        priority = Priority.BACKGROUND if is_a_sweep else Priority.INTERACTIVE
     queued = NewRun(store, plan, submitted_by, priority, placement)
     try:
         with store.writing() as session:
@@ -66,6 +70,8 @@ def submit_run(
             run.needs_history = needs_history
             if key:
                 run.submission_key, run.submission_digest = key.digests(submitted_by)
+            session.flush()  # a repeated key is no new run, and must not be refused as one
+            store.quotas.admit_results(session, submitted_by, run.total)
             return run.id
     except IntegrityError:
         if key and (earlier := run_with_key(store, submitted_by, key)):
@@ -139,8 +145,7 @@ def by_target(jobs: Iterable[Job]) -> list[Sequence[Job]]:
 
 def _bytes_of(store: Store, job: Job) -> int:
     """A file that is gone is the worker's to report."""
-    digests = filter(store.artifacts.has, uploads_of([job]))
-    return sum(store.artifacts.path_of(digest).stat().st_size for digest in digests)
+    return sum(store.artifacts.size_of(digest) or 0 for digest in uploads_of([job]))
 
 
 def uploads_of(jobs: Iterable[Job]) -> set[str]:

@@ -16,6 +16,7 @@ from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.pairs import jobs_for
 from opverify.pipeline.spec.results import Record, Result
 from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.one_result import result_row
 from opverify.pipeline.store.results import result_at
@@ -25,6 +26,7 @@ from opverify.workers.protocol.routing import ANYWHERE, Need, Placement, Priorit
 from opverify.workers.queue.batch_rows import UNFINISHED, all_jobs, new_batch, read_places
 from opverify.workers.queue.errands import Errand, Work, add_errand, described, latest_errand, under_way
 from opverify.workers.queue.locked_batch import where_it_ran
+from opverify.workers.queue.locked_errand import lock_batch
 
 _NOTHING_TO_FIND = "There is nothing more that a diagnosis of this result could find."
 _NOTHING_TO_FIX = "A fix is sought for a finding or an unsupported case that has none yet, and this is no such result."
@@ -79,7 +81,7 @@ def _asking(store: Store, result_id: int, fix: bool) -> tuple[Result, Asking]:
         row = result_row(session, result_id)
         # The work first: once it is over, the result that is read after it has what it found.
         errand = described(session, asked) if (asked := _errand_for(session, row, fix)) else None
-        in_its_run = _in_its_run(session, row, fix)
+        in_its_run = under_way(session, batch) if (batch := _batch_in_its_run(session, row, fix)) else None
         result = result_at(session, row.run_id, row.position)
         request = _request(result, fix)
         obstacle = _obstacle(session, row, result) if request else None
@@ -114,6 +116,17 @@ def ask_for_diagnosis(
             add_errand(session, batch, asked_by, result_id=result_id, seeks_fix=fix)
 
 
+def cancel_diagnosis(store: Store, result_id: int, cancelled_by: str, *, fix: bool = False) -> None:
+    """Whether it was asked for later or by the result's run. Its worker stops at the next heartbeat."""
+    with store.writing() as session:
+        row = result_row(session, result_id)
+        errand = _errand_for(session, row, fix)
+        asked = session.scalar(select(BatchRow).filter_by(errand_id=errand.id, parent_id=None)) if errand else None
+        for batch in filter(None, (_batch_in_its_run(session, row, fix), asked)):
+            if locked := lock_batch(session, batch.id, UNFINISHED):
+                locked.give_up(Verdict.SKIPPED, f"It was cancelled by {cancelled_by}.")
+
+
 def _request(result: Result, fix: bool) -> DiagnosisRequest | None:
     if not fix:
         return still_to_ask(result)
@@ -130,12 +143,12 @@ def _errand_for(session: Session, row: ResultRow, fix: bool) -> ErrandRow | None
     return latest_errand(session, (ErrandRow.result_id == row.id) & of_its_kind)
 
 
-def _in_its_run(session: Session, row: ResultRow, fix: bool) -> Work | None:
+def _batch_in_its_run(session: Session, row: ResultRow, fix: bool) -> BatchRow | None:
     holding = select(BatchRow).where(BatchRow.run_id == row.run_id, UNFINISHED, BatchRow.jobs.contains(row.case_id))
     for batch in session.scalars(holding):
         if read_need(batch.need).step is Step.DIAGNOSE and row.position in read_places(batch).values():
             request = all_jobs(batch)[0].diagnosis
-            return under_way(session, batch) if request and request.fix == fix else None
+            return batch if request and request.fix == fix else None
     return None
 
 

@@ -1,5 +1,6 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.history.baselines import list_baselines, pin_baseline
 from opverify.pipeline.history.covering import shortfall
 from opverify.pipeline.history.known import with_known_issues
+from opverify.pipeline.history.regressions import find_regression
 from opverify.pipeline.history.standing import standing_of
 from opverify.pipeline.history.triage import accept, acknowledge, chosen_regressions, mark_known
 from opverify.pipeline.judge.budget import Lineage, measured_budget
@@ -17,7 +19,7 @@ from opverify.pipeline.judge.judge import compare
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule, tolerance_for
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.store.results import read_results
-from opverify.pipeline.store.rules import list_rules
+from opverify.pipeline.store.rules import active_rules, add_rule, list_rules
 from tests.support.history import Nights, a_result
 from tests.support.stores import a_job, a_plan
 
@@ -206,3 +208,20 @@ def test_a_suite_cannot_pose_as_a_known_regression(nights):
     lookalike = KnownIssue(reason=triaged.reason, link=triaged.link)
     nights.run(a_result("crash", "other", known_issue=lookalike), a_result("mismatch", known_issue=triaged))
     assert [each.known_issue for each in read_results(nights.store, nights.last)] == [lookalike, triaged]
+
+
+def test_a_regression_that_passes_by_a_stored_rule_is_accepted_in_the_name_of_its_author(nights):
+    nights.each("pass", "mismatch")
+    add_rule(nights.store, ToleranceRule(atol=1), author="ada", reason="It is coarse.")
+    excused, output = a_result("pass", units=1000, rule="atol 1"), Expectation("y", np.float32([1]))
+    nights.run(excused)
+    assert nights.states() == [("broke", "open")]
+
+    stored = tolerance_for(output, active_rules(nights.store))
+    judged = replace(excused.outputs[0], judged_by=compare(output, output.values, stored).judged_by)
+    assert nights.run(excused.model_copy(update={"outputs": (judged,)})) == []
+    assert nights.states() == [("broke", "accepted")]
+    with nights.store.reading() as session:
+        (signed,) = find_regression(session, 1).triage
+    assert (signed.author, signed.reason, signed.rule_id) == ("ada", "It is coarse.", 1)
+    assert nights.run("crash") == ["broke"]

@@ -13,7 +13,7 @@ def test_a_mapping_means_what_it_does_in_a_suite():
 
 @pytest.mark.parametrize(
     "data",
-    [{"uniform": (1e-9, 2)}, {"normal": (0, 1e-5), "special": (float("inf"), 0)}, {"choice": ("no", "1", 1)}],
+    [{"uniform": (1e-9, 2)}, {"normal": (0, 1e-5), "special": (float("inf"), 0)}, {"choice": ("no", "1", "1e-30", 1)}],
     ids=str,
 )
 def test_data_survives_being_written_as_a_hint(data):

@@ -13,6 +13,7 @@ from tensorflow.python.framework import op_def_registry
 from opverify.pipeline.core.errors import InvalidInput, suggest
 from opverify.pipeline.core.tensors import DTYPES
 from opverify.pipeline.frontends.tensorflow.op_cases.patterns import PATTERNS
+from opverify.pipeline.ops.names import plain_op_name
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def signature_of(op: str, libraries: Sequence[Path] = ()) -> Signature:
     """For an op of the `libraries` or of tf.raw_ops, or a catalogue pattern, named in any letter case."""
     custom = _custom_ops(libraries)
     names = custom | dict.fromkeys(_names())
-    plain = op.strip().removeprefix("tf.").removeprefix("raw_ops.")
+    plain = plain_op_name(op)
     name = plain if plain in names else next((name for name in names if name.casefold() == plain.casefold()), None)
     if name is None:
         where = "tf.raw_ops or in the case's op_libraries" if libraries else "tf.raw_ops"
