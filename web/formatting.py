@@ -11,6 +11,7 @@ from opverify.pipeline.core.printable import printable
 from opverify.pipeline.report import details
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import storable
+from opverify.pipeline.store.references import without_hashes
 from opverify.pipeline.store.tallies import findings_in
 
 _THINNEST_SHARE = 0.01  # one failure among thousands still shows in a bar
@@ -19,7 +20,9 @@ _THINNEST_SHARE = 0.01  # one failure among thousands still shows in a bar
 def install(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.finalize = _printable
-    app.jinja_env.globals.update(details=details, url_with=url_with, result_url=result_url)
+    app.jinja_env.globals.update(
+        details=details, url_with=url_with, result_url=result_url, without_hashes=without_hashes
+    )
     app.url_defaults(_spell_out_surrogates)
     app.jinja_env.filters.update(
         sign=details.SIGNS.get,

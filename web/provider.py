@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from flask import Flask, Response, current_app
+from flask import Flask, Response, abort, current_app
 
 from opverify.pipeline.core.errors import InvalidInput, Unavailable
 from opverify.pipeline.core.settings import Settings
@@ -66,6 +66,8 @@ def _client() -> Iterator[Any]:
     from joserfc.errors import JoseError
     from requests import RequestException
 
+    if not has_provider():
+        abort(404, "This lab has no single sign-on.")
     try:
         yield current_app.extensions[_CLIENT]
     except (AuthlibBaseError, JoseError) as error:

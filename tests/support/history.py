@@ -109,7 +109,7 @@ def negator(folder):
 
 
 @contextmanager
-def webhook():
+def webhook(tls=None):
     """It keeps what it accepts in `received`, and answers with `status`."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -119,13 +119,16 @@ def webhook():
                 server.received.append(body)
             self.send_response(server.status)
             self.end_headers()
+            self.wfile.write(b"ok")  # as Slack answers
 
         def log_message(self, *_):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.status, server.received = 200, []
-        server.url = f"json://127.0.0.1:{server.server_port}/secret-path"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.url = f"{'jsons' if tls else 'json'}://127.0.0.1:{server.server_port}/secret-path"
         threading.Thread(target=server.serve_forever, args=(0.05,)).start()
         try:
             yield server

@@ -6,6 +6,7 @@ import secrets
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -41,6 +42,23 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def certify(folder, name=f"IP:{HOST}"):
+    """Writes server.pem and server.key for that name, and returns the certificate of their authority."""
+    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    authority = "-subj /CN=ca -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign"
+    own = "-subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key"
+    for words in (authority, f"{own} -addext subjectAltName={name} -addext basicConstraints=CA:FALSE"):
+        subprocess.run([*new.split(), *words.split()], cwd=folder, check=True, capture_output=True)
+    return folder / "ca.pem"
+
+
+def tls_for(folder):
+    """For a server in this process, after `certify`."""
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(folder / "server.pem", folder / "server.key")
+    return context
 
 
 class Server:
@@ -154,6 +172,24 @@ class PgBouncer(Server):
 
     def command(self):
         return [shutil.which("pgbouncer") or "/usr/sbin/pgbouncer", "pool.ini"]
+
+    answers = Redis.answers
+
+
+class Nginx(Server):
+    """A TLS proxy with the given `location` block."""
+
+    def __init__(self, folder, location):
+        super().__init__(folder)
+        self.ca, self.url = certify(folder), f"https://{HOST}:{self.port}"
+        folder.chmod(0o755)
+        scratch = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        tls = f"listen {HOST}:{self.port} ssl; ssl_certificate server.pem; ssl_certificate_key server.key;"
+        http = f"access_log off; {scratch} server {{ {tls}\n{location} }}"
+        (folder / "nginx.conf").write_text(f"daemon off; pid nginx.pid; events {{}} http {{ {http} }}")
+
+    def command(self):
+        return [shutil.which("nginx") or "/usr/sbin/nginx", "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
 
     answers = Redis.answers
 

@@ -77,8 +77,5 @@ def test_a_cell_opens_its_cases_whatever_their_names(viewer, store):
 
 def test_the_matrix_is_filtered_by_target(api, store):
     Nights(store).run(a_result("pass", "a", "mnn"), a_result("pass", "b", "xla"))
-    matrix = api.get("/api/v1/matrix?target=MN").json
-    assert ([each["target"] for each in matrix["columns"]], "b" in [row["subject"] for row in matrix["rows"]]) == (
-        ["mnn"],
-        False,
-    )
+    for query, targets in (("", ["mnn", "xla"]), ("?target=MN", ["mnn"])):
+        assert [each["target"] for each in api.get(f"/api/v1/matrix{query}").json["columns"]] == targets

@@ -1,7 +1,6 @@
 """Both connections to the broker go where our setting says, and over TLS only to a server that proves its name."""
 
 import os
-import subprocess
 from contextlib import closing
 from urllib.parse import quote
 
@@ -11,7 +10,7 @@ import redis
 from opverify.pipeline.core.errors import InvalidInput, Unavailable
 from opverify.workers.protocol.broker import Broker
 from tests.support.lab import op_suite, running_lab
-from tests.support.servers import HOST, Redis, running
+from tests.support.servers import HOST, Redis, certify, running
 
 PASSWORD = "semi;colon"
 
@@ -21,12 +20,7 @@ class TlsRedis(Redis):
 
     def __init__(self, folder, name):
         super().__init__(folder)
-        self.ca = folder / "ca.pem"
-        new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-        authority = "-subj /CN=ca -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign"
-        own = "-subj /CN=redis -keyout redis.key -out redis.pem -CA ca.pem -CAkey ca.key"
-        for words in (authority, f"{own} -addext subjectAltName={name} -addext basicConstraints=CA:FALSE"):
-            subprocess.run([*new.split(), *words.split()], cwd=folder, check=True, capture_output=True)
+        self.ca = certify(folder, name)
 
     @property
     def url(self):
@@ -36,7 +30,7 @@ class TlsRedis(Redis):
         return redis.Redis.from_url(self.url, ssl_cert_reqs="none")
 
     def command(self):
-        tls = f"--tls-port {self.port} --tls-cert-file redis.pem --tls-key-file redis.key --tls-auth-clients no"
+        tls = f"--tls-port {self.port} --tls-cert-file server.pem --tls-key-file server.key --tls-auth-clients no"
         return [*super().command(), "--port", "0", "--requirepass", PASSWORD, *tls.split()]
 
     def was_given_the_password(self):

@@ -6,7 +6,6 @@ from flask.typing import ResponseReturnValue
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.history.faults import fault_targets
 from opverify.pipeline.spec.diagnoses import FaultState
-from opverify.pipeline.store.references import without_hashes
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.api import faults as api
@@ -21,7 +20,7 @@ routes = Blueprint("faults", __name__, url_prefix="/faults")
 def index() -> ResponseReturnValue:
     query = read_query(api.FaultsQuery)
     with current_lab().store.reading() as session:
-        choices = {"targets": fault_targets(session), "states": list(FaultState), "without_hashes": without_hashes}
+        choices = {"targets": fault_targets(session), "states": list(FaultState)}
     return render_template("faults/index.html", query=query, found=api.index(query), **choices)
 
 
@@ -51,5 +50,4 @@ def _page(fault_id: int, problem: InvalidInput | None = None) -> str:
         typed=request.form if problem else {"state": fault.state, "link": fault.link},
         problem=problem,
         states=list(FaultState),
-        without_hashes=without_hashes,
     )

@@ -13,7 +13,6 @@ from opverify.pipeline.spec.hints import value_text
 from opverify.pipeline.spec.op_cases import OpCase
 from opverify.pipeline.spec.verdicts import WRONG_VALUES
 from opverify.pipeline.store.one_result import PastResult, RecordedResult, find_result, history_around
-from opverify.pipeline.store.references import without_hashes
 from opverify.pipeline.store.roles import Role
 from opverify.web.access import needs
 from opverify.web.charts import Chart, Reading, chart_of, cost_charts
@@ -50,7 +49,6 @@ def show(result_id: int) -> ResponseReturnValue:
         fixes=fixes,
         chosen_layer=request.args.get("layer", 0, int) - 1,
         rule_url=_rule_url(result),
-        without_hashes=without_hashes,
     )
 
 

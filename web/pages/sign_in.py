@@ -9,7 +9,7 @@ from opverify.web.access import ANYONE, identify, needs
 from opverify.web.context import current_lab
 from opverify.web.passwords import checked_user, limits_guesses
 from opverify.web.pending import OWN_PAGE, carried_form
-from opverify.web.provider import has_provider, to_the_provider, user_back_from_the_provider
+from opverify.web.provider import to_the_provider, user_back_from_the_provider
 from opverify.web.sessions import begin_session, begin_session_by_link, end_session
 
 routes = Blueprint("access", __name__)
@@ -45,8 +45,6 @@ def sign_in() -> ResponseReturnValue:
 @routes.get("/sign-in/provider")
 @needs(ANYONE)
 def through_the_provider() -> ResponseReturnValue:
-    if not has_provider():
-        return redirect(url_for(".sign_in_page"))
     session["next"] = request.args.get("next", "")[:_LONGEST_ADDRESS]
     return to_the_provider(url_for(".back_from_the_provider", _external=True))
 
@@ -54,8 +52,6 @@ def through_the_provider() -> ResponseReturnValue:
 @routes.get("/sign-in/callback")
 @needs(ANYONE)
 def back_from_the_provider() -> ResponseReturnValue:
-    if not has_provider():
-        return redirect(url_for(".sign_in_page"))
     try:
         user = user_back_from_the_provider()
     except InvalidInput as refusal:
