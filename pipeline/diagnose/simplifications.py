@@ -18,6 +18,7 @@ from opverify.pipeline.layers.surveying import inner_values
 Guess: TypeAlias = tuple[str, Recipe]  # with a label that is the same whatever else has changed
 
 ANY_OP = _OF_THE_OPERAND, _OF_THE_RESULT = "negated operand", "negated result"
+_OF_THE_WIDE_OPERAND = "negated operand past 32 bits"
 
 _PLAIN_OPS: tuple[PlainOp, ...] = get_args(PlainOp)
 
@@ -38,6 +39,10 @@ class _Guesses:
         for way in (self._other_sources, self._passed_over, self._other_readers) if is_plain else ():
             yield from (guess for node in reversed(self._ops.values()) if len(self._ops) > 1 for guess in way(node))
         ops = sorted(node.op for node in self._ops.values())
+        # First, since a narrower dtype would turn a lack of int64 into any fault that the op has at int32.
+        if is_plain and len(ops) == 1 and self._is_plainer("negation", node := self._recipe.ops[0]):
+            for operand in [each for each in node.inputs if _is_past_32_bits(self._recipe.inputs.get(each))][:1]:
+                yield _OF_THE_WIDE_OPERAND, _giving(*self._added(self._recipe, "negation", node, [operand]))
         for trait, ways in groupby(without_each_trait(self._recipe), key=lambda each: each[0]):
             yield from ((f"{ops} without {trait}, way {number}", each) for number, (_, each) in enumerate(ways))
         if not is_plain:
@@ -145,6 +150,10 @@ class _Guesses:
     @cached_property
     def _values(self) -> Tensors:
         return inner_values(self._recipe, self._used)
+
+
+def _is_past_32_bits(values: Array | None) -> bool:
+    return values is not None and values.dtype == np.int64 and bool((values != values.astype(np.int32)).any())
 
 
 def _named(replaced: Node) -> str:

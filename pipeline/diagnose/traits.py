@@ -12,8 +12,8 @@ from opverify.pipeline.frontends.registry import format_of
 from opverify.pipeline.layers.slices import Recipe
 
 _TINY, _LARGE, _LARGE_INTEGER = 1e-4, 50, 1 << 15
-_NON_FINITE, _HUGE, _SMALL = "NaN or infinity", "large values", "tiny values"
-_OF_THE_DATA, _EMPTY = (_NON_FINITE, _HUGE, _SMALL), ("an empty input", "an empty constant")
+_NAN, _INFINITE, _HUGE, _SMALL = "NaN", "infinity", "large values", "tiny values"
+_OF_THE_DATA, _EMPTY = (_INFINITE, _NAN, _HUGE, _SMALL), ("an empty input", "an empty constant")
 
 
 def without_each_trait(recipe: Recipe) -> Iterator[tuple[str, Recipe]]:
@@ -67,8 +67,8 @@ def _unusual(trait: str, values: Array) -> Array:
     if "float" not in dtype_name(values.dtype):
         return np.zeros(values.shape, bool)
     size = np.abs(values.astype("float64"))
-    is_finite = np.isfinite(size)
-    places = {_NON_FINITE: ~is_finite, _HUGE: is_finite & (size > _LARGE), _SMALL: (size > 0) & (size < _TINY)}
+    is_huge, is_small = np.isfinite(size) & (size > _LARGE), (size > 0) & (size < _TINY)
+    places = {_NAN: np.isnan(size), _INFINITE: np.isinf(size), _HUGE: is_huge, _SMALL: is_small}
     return np.asarray(places[trait])
 
 

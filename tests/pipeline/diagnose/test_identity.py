@@ -76,7 +76,7 @@ def test_two_faults_of_one_op_differ_by_the_values_that_they_need(diagnosed):
     data = {"tiny": {"log_uniform": [1e-12, 1e-9]}, "NaN": {"special": [float("nan")]}}
     cases = [{"op": "Tanh", "name": name, "input_shapes": {"x": [37]}, "data": {"x": data[name]}} for name in data]
     rows = rows_of(*(diagnosed(case, "mnn") for case in cases))
-    assert rows == {"Tanh with NaN or infinity: wrong values": 1, "Tanh with tiny values: wrong values": 1}
+    assert rows == {"Tanh with NaN: wrong values": 1, "Tanh with tiny values: wrong values": 1}
 
 
 def test_a_fault_of_a_pass_is_one_row_beside_any_ops_and_a_model_keeps_its_own_in_the_reproducer(diagnosed, tmp_path):
@@ -111,3 +111,15 @@ def test_the_reproducer_of_a_random_op_goes_by_its_distribution(diagnosed):
 def test_a_transposition_that_a_fault_does_not_need_is_no_condition_of_it(diagnosed):
     case = {"op": "BatchMatMulV2", "dtype": "int32", "input_shapes": {"x": [2, 9, 5], "y": [2, 9, 4]}}
     assert rows_of(diagnosed(case | {"attrs": {"adj_x": True}}, "mnn")) == {"BatchMatMulV2 with int32: wrong values": 1}
+
+
+def test_an_op_that_is_wrong_at_two_widths_for_two_reasons_has_a_row_for_each(diagnosed):
+    def divided(dtype, least):
+        data = {"x": {"integers": [least, 2 * least - 1]}, "y": {"choice": [1]}}
+        case = {"op": "TruncateDiv", "name": dtype, "dtype": dtype, "input_shapes": {"x": [9], "y": [9]}, "data": data}
+        return diagnosed(case, "openvino")
+
+    assert rows_of(divided("int32", 2**29), divided("int64", 2**40)) == {
+        "TruncateDiv with int32, large values: wrong values": 1,
+        "Neg with int64, large values: wrong values": 1,
+    }
