@@ -15,9 +15,8 @@ import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from tests.support.faults import LEASE_SECONDS, Storm, undisturbed_results
+from tests.support.faults import LEASE_SECONDS, Storm, stormy_lab, undisturbed_results
 from tests.support.lab import running_lab
-from tests.support.servers import PostgreSQL, Redis, running
 
 OPS = (
     "A[bcs]*",
@@ -37,17 +36,11 @@ SUITE = {"targets": ["mnn"], "cases": [{"sweep": op, "cases": 8} for op in OPS]}
 
 
 def distributed(folder, undisturbed, count, results):
-    with running(Redis) as redis, running(PostgreSQL) as postgresql:
-        services = {"database_url": postgresql.new_database(), "broker_url": redis.url}
-        with running_lab(folder, lease_seconds=LEASE_SECONDS, **services) as lab:
-            storm = Storm(lab)
-            storm.add_services(redis, postgresql)
-            storm.add_worker("the CPU worker on the database", "--name", "near")
-            storm.add_worker("the CPU worker over HTTP", "--name", "far", environment=lab.elsewhere("far"))
-            storm.add_worker("the device", "--device", "board", "--target", "mnn", environment=lab.elsewhere("board"))
-            faults = list(itertools.islice(itertools.cycle(storm.faults), count))
-            random.Random(0).shuffle(faults)
-            return storm.rage(faults, SUITE, undisturbed, ["", "device=any"], results)
+    with stormy_lab(folder) as (lab, storm):
+        storm.add_worker("the CPU worker over HTTP", "--name", "far", environment=lab.elsewhere("far"))
+        faults = list(itertools.islice(itertools.cycle(storm.faults), count))
+        random.Random(0).shuffle(faults)
+        return storm.rage(faults, SUITE, undisturbed, ["", "device=any"], results)
 
 
 def embedded(folder, undisturbed, count):
@@ -90,7 +83,7 @@ def main():
         undisturbed = undisturbed_results(folder / "undisturbed", SUITE)
         print(f"Each run is a sweep of {len(undisturbed)} cases on MNN.", flush=True)
         unharmed = [
-            measure("Redis and PostgreSQL", folder / "lab", distributed, undisturbed, options.faults, options.results),
+            measure("Redis, PostgreSQL, S3", folder / "lab", distributed, undisturbed, options.faults, options.results),
             measure("The embedded server", folder / "embedded", embedded, undisturbed, options.embedded_kills),
         ]
     sys.exit(0 if all(unharmed) else 1)

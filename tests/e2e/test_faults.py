@@ -1,7 +1,6 @@
 """The short form of benchmarks/faults.py."""
 
-from tests.support.faults import LEASE_SECONDS, Storm, Tally, undisturbed_results
-from tests.support.lab import running_lab
+from tests.support.faults import Tally, stormy_lab, undisturbed_results
 
 SUITE = {
     "targets": ["mnn"],
@@ -9,17 +8,12 @@ SUITE = {
 }
 
 
-def test_no_fault_loses_doubles_or_changes_a_result(tmp_path, postgresql, redis_server):
+def test_no_fault_loses_doubles_or_changes_a_result(tmp_path):
     undisturbed = undisturbed_results(tmp_path / "undisturbed", SUITE)
-    services = {"database_url": postgresql.new_database(), "broker_url": redis_server.url}
-    with running_lab(tmp_path, lease_seconds=LEASE_SECONDS, **services) as lab:
-        storm = Storm(lab)
-        storm.add_services(redis_server, postgresql)
-        storm.add_worker("the CPU worker")
-        storm.add_worker("the device", "--device", "stormy", "--target", "mnn", environment=lab.elsewhere("device"))
+    with stormy_lab(tmp_path) as (_, storm):
         tally = storm.rage(storm.faults, SUITE, undisturbed, ["", "device=any"], results=len(undisturbed))
     assert (tally.lost, tally.doubled, tally.differing) == ([], [], [])
-    assert tally.faults.total() == 8
+    assert tally.faults.total() == 10
     assert tally.verdicts["pass"] > len(undisturbed)
 
 

@@ -4,12 +4,14 @@ import json
 import signal
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from tests.support.lab import RunningLab
-from tests.support.servers import free_port
+import psutil
+
+from tests.support.lab import RunningLab, running_lab
+from tests.support.servers import Minio, Nginx, PostgreSQL, Redis, free_port, running
 
 LEASE_SECONDS = 5
 
@@ -44,6 +46,27 @@ def undisturbed_results(folder, suite):
     return {result["case"]: result for result in json.loads((folder / "report.json").read_text())["results"]}
 
 
+@contextmanager
+def stormy_lab(folder):
+    """On PostgreSQL, Redis and S3, with a CPU worker that shares no folder with the server, and a device behind TLS."""
+    with ExitStack() as stack:
+        redis, postgresql, s3 = (stack.enter_context(running(kind)) for kind in (Redis, PostgreSQL, Minio))
+        services = {"database_url": postgresql.new_database(), "broker_url": redis.url, "artifacts_url": "s3://lab"}
+        lab = stack.enter_context(running_lab(folder, lease_seconds=LEASE_SECONDS, **services))
+        lab.environment |= s3.variables
+        storm = Storm(lab)
+        location = f"location / {{ proxy_pass {lab.url}; client_max_body_size 0; }}"
+        proxy = stack.enter_context(running(Nginx, location=location))
+        stack.callback(proxy.stop, signal.SIGKILL)  # it may be suspended
+        storm.add_services(redis, postgresql, s3)
+        storm.add_route("the device's network", proxy)
+        near = lab.environment | {"OPVERIFY_HOME": str(folder / "near")}
+        storm.add_worker("the CPU worker on the database", "--name", "near", environment=near)
+        board = lab.elsewhere("board", server_url=proxy.url) | {"SSL_CERT_FILE": str(proxy.ca)}
+        storm.add_worker("the device", "--device", "stormy", "--target", "mnn", environment=board)
+        yield lab, storm
+
+
 class Storm:
     """It keeps runs in the lab's queue for as long as it has faults to cause, so that each one hits work."""
 
@@ -59,7 +82,12 @@ class Storm:
         self.faults[f"kill {name}"] = partial(self._restart, name, signal.SIGKILL)
         self.faults[f"freeze {name}"] = partial(self._freeze, name)
 
-    def add_services(self, redis, postgresql):
+    def add_route(self, name, proxy):
+        """Nothing is refused while it is cut: whoever goes that way just hears no more."""
+        self.faults[f"cut {name}"] = partial(self._suspend, psutil.Process(proxy.pid))
+
+    def add_services(self, redis, postgresql, s3):
+        self.faults["kill S3"] = lambda: (s3.stop(signal.SIGKILL), s3.start())
         self.faults["flush Redis"] = lambda: redis.client().flushall()
         self.faults["kill Redis"] = lambda: (redis.stop(signal.SIGKILL), redis.start())
         self.faults["crash PostgreSQL"] = lambda: (postgresql.stop(signal.SIGQUIT), postgresql.start())
@@ -111,16 +139,18 @@ class Storm:
 
     def _restart(self, name, signal_number):
         worker, start = self._workers[name]
-        self._frozen.pop(worker, None)
+        self._frozen.pop(worker.process, None)
         worker.end(signal_number)
         self._workers[name] = (start(), start)
 
     def _freeze(self, name):
-        worker, _ = self._workers[name]
-        worker.process.suspend()
-        self._frozen[worker] = time.monotonic() + LEASE_SECONDS + 2
+        self._suspend(self._workers[name][0].process)
+
+    def _suspend(self, process):
+        process.suspend()
+        self._frozen[process] = time.monotonic() + LEASE_SECONDS + 2
 
     def _thaw(self):
-        for worker in [worker for worker, until in self._frozen.items() if until < time.monotonic()]:
-            worker.process.resume()
-            del self._frozen[worker]
+        for process in [each for each, until in self._frozen.items() if until < time.monotonic()]:
+            process.resume()
+            del self._frozen[process]

@@ -60,13 +60,13 @@ class RunningLab:
     def __init__(self, folder, settings):
         self._folder, self._commands = folder, []
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("OPVERIFY_")}
-        self._environment = inherited | _variables({"home": folder / "home"} | settings)
-        self.home = Path(self._environment["OPVERIFY_HOME"])
+        self.environment = inherited | _variables({"home": folder / "home"} | settings)
+        self.home = Path(self.environment["OPVERIFY_HOME"])
         self.token = self.command("token", "create", "ci").stdout.removesuffix("\n")
 
     def command(self, *arguments, status=0, cwd=None, typed=None, **settings):
         """Run one to its end, as the operator would on the server."""
-        environment = self._environment | _variables(settings)
+        environment = self.environment | _variables(settings)
         done = subprocess.run(
             [OPVERIFY, *arguments], input=typed, env=environment, cwd=cwd, capture_output=True, text=True
         )
@@ -76,7 +76,7 @@ class RunningLab:
 
     def start(self, *arguments, program=(OPVERIFY,), environment=None):
         log = self._folder / f"{len(self._commands)}.log"
-        self._commands.append(Command([*program, *arguments], environment or self._environment, log))
+        self._commands.append(Command([*program, *arguments], environment or self.environment, log))
         return self._commands[-1]
 
     def serve(self, *arguments):
@@ -97,7 +97,8 @@ class RunningLab:
     def elsewhere(self, name, **settings):
         """The environment of another host: a home of its own, and of the lab only the broker, the URL and a token."""
         theirs = {"home": self._folder / f"home-of-{name}", "server_url": self.url, "token": self.worker_token}
-        inherited = {key: value for key, value in self._environment.items() if key != "OPVERIFY_DATABASE_URL"}
+        servers_own = ("OPVERIFY_DATABASE_URL", "OPVERIFY_ARTIFACTS_URL", "AWS_")
+        inherited = {key: value for key, value in self.environment.items() if not key.startswith(servers_own)}
         return inherited | _variables(theirs | settings)
 
     def workers(self):

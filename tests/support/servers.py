@@ -182,11 +182,12 @@ class Nginx(Server):
     def __init__(self, folder, location):
         super().__init__(folder)
         self.ca, self.url = certify(folder), f"https://{HOST}:{self.port}"
-        folder.chmod(0o755)
         scratch = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
         tls = f"listen {HOST}:{self.port} ssl; ssl_certificate server.pem; ssl_certificate_key server.key;"
         http = f"access_log off; {scratch} server {{ {tls}\n{location} }}"
-        (folder / "nginx.conf").write_text(f"daemon off; pid nginx.pid; events {{}} http {{ {http} }}")
+        (folder / "nginx.conf").write_text(
+            f"daemon off; master_process off; pid nginx.pid; events {{}} http {{ {http} }}"
+        )
 
     def command(self):
         return [shutil.which("nginx") or "/usr/sbin/nginx", "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]

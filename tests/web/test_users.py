@@ -1,8 +1,9 @@
 import pytest
 
+from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.store.roles import Role
 from opverify.pipeline.store.tokens import create_token
-from opverify.pipeline.store.users import list_users, user_with_password
+from opverify.pipeline.store.users import change_user, list_users, user_of_provider, user_with_password
 from tests.support.web import ON_BOTH_DATABASES, PASSWORD, a_program, refusal, signed_in
 
 NEW = "another long password"
@@ -18,7 +19,7 @@ def test_an_admin_adds_changes_and_removes_an_account(admin_api, store):
     added = admin_api.post("/api/v1/users", json={"name": "Ada", "password": PASSWORD})
     assert (added.status_code, added.json["name"], added.json["role"]) == (201, "ada", "member")
     assert admin_api.get("/api/v1/users").json["items"] == [added.json]
-    assert set(added.json) == {"name", "role", "created_at"}
+    assert set(added.json) == {"name", "role", "created_at", "has_password", "stored_bytes", "waiting_results"}
     assert "already" in refusal(admin_api.post("/api/v1/users", json={"name": "ADA", "password": NEW}))[1]
     assert admin_api.patch("/api/v1/users/ada", json={"role": "viewer"}).json["role"] == "viewer"
     assert user_with_password(store, "ada", PASSWORD)
@@ -35,6 +36,7 @@ def test_an_admin_adds_changes_and_removes_an_account(admin_api, store):
         ({"name": "a/b"}, "letters, digits"),
         ({"name": "Operator"}, "sign-in link"),
         ({"role": "worker"}, "not allowed"),
+        ({"password": None}, "no single sign-on"),
         ({"password": "hunter2"}, "10 to 200"),
         ({"password": "hunter2" * 40}, "10 to 200"),
     ],
@@ -82,3 +84,13 @@ def test_a_token_of_the_lab_cannot_pose_as_the_account_of_its_name(app, member, 
 def test_neither_passwords_nor_tokens_are_kept_in_the_clear(member, token, store_settings):
     kept = b"".join(path.read_bytes() for path in store_settings.home.glob("opverify.db*"))
     assert (b"scrypt:" in kept, PASSWORD.encode() in kept, token.encode() in kept) == (True, False, False)
+
+
+def test_the_providers_user_gets_the_usual_role_once_and_keeps_the_account_under_a_new_address(store):
+    assert user_of_provider(store, "id 1", "Ada@example.com", Role.VIEWER).role is Role.VIEWER
+    change_user(store, "ada@example.com", role=Role.MEMBER)
+    again = user_of_provider(store, "id 1", "lovelace@example.com", Role.VIEWER)
+    assert (again.name, again.role) == ("ada@example.com", Role.MEMBER)
+    assert user_with_password(store, "ada@example.com", "") is None
+    with pytest.raises(InvalidInput, match="someone else"):
+        user_of_provider(store, "id 2", "ada@example.com", Role.VIEWER)
