@@ -11,6 +11,7 @@ from opverify.pipeline.judge.budget import Budget, Lineage, widened
 _SLACK = 2  # flips that add up can combine in ways that no single flipped run shows
 _USUAL, _FEW_VALUES = 1.15, 3  # how much further than the furthest tried cascade another may go, in root mean square
 _STEADY = 1e-5
+_ENOUGH_VALUES = 100  # in fewer, such as a classifier's scores, the size of an error does not tell flips from a fault
 _JUMP = 8  # a gap this many times as wide as all the others is no accident of which runs were tried
 
 
@@ -69,12 +70,14 @@ def error_of_a_cascade(budget: Budget, actual: Array) -> float | None:
 
     In a quantised network one flip sets off thousands. Which ones is chance, but how far they go is not.
     """
-    return _error_if_like_the_tried(budget, actual) if budget.lineage.cascades else None
+    return _error_if_like_the_tried(budget, actual, _FEW_VALUES) if budget.lineage.cascades else None
 
 
 def may_be_other_flips(budget: Budget, actual: Array) -> bool:
     """Where many flips add up, the tried runs show few of their sums. What none of them moves must be right."""
-    if not budget.lineage.mixes_flips or budget.flips is None or not _error_if_like_the_tried(budget, actual):
+    if not budget.lineage.mixes_flips or budget.flips is None or actual.size < _ENOUGH_VALUES:
+        return False
+    if not _error_if_like_the_tried(budget, actual, for_few_values=0):
         return False
     if np.array_equal(budget.flips, np.rint(budget.flips)):  # a count, whose every outcome is known
         return False
@@ -82,13 +85,13 @@ def may_be_other_flips(budget: Budget, actual: Array) -> bool:
     return bool(np.allclose(actual.ravel()[is_steady], budget.oracle[is_steady], _STEADY, budget.scale.typical))
 
 
-def _error_if_like_the_tried(budget: Budget, actual: Array) -> float | None:
+def _error_if_like_the_tried(budget: Budget, actual: Array, for_few_values: float) -> float | None:
     if budget.lineage.picked or budget.flips is None or budget.flips.dtype.kind == "b":
         return None
     oracle = widened(budget.oracle)
     with np.errstate(all="ignore"):
         own, tried = np.abs(actual.ravel() - oracle), np.abs(budget.flips - oracle)
-        usual = np.linalg.norm(tried, axis=1).max() * (_USUAL + _FEW_VALUES / oracle.size**0.5)
+        usual = np.linalg.norm(tried, axis=1).max() * (_USUAL + for_few_values / oracle.size**0.5)
         is_alike = np.linalg.norm(own) <= usual and own.max() <= _SLACK * tried.max()
         return float(np.linalg.norm(own) / np.linalg.norm(oracle)) if is_alike else None
 
