@@ -112,11 +112,12 @@ class Sensitivity:
         if not kernel.kind.beside:
             return jumped
         size = kernel.kind.beside([value.oracle for value in inputs], jumped.oracle, kernel.attrs)
-        reach = np.full(jumped.oracle.shape, size * format_of(kernel.output_dtypes[0], "float32").roundoff)
+        reach = np.where(jumped.oracle == 0, size * format_of(kernel.output_dtypes[0], "float32").roundoff, 0)
+        if not reach.any():
+            return jumped
         copies = jumped.noisy or [jumped.oracle] * self._runs
-        return replace(
-            jumped, noisy=[np.asarray(each + self._noise.either_way(reach)) for each in copies], settled=False
-        )
+        noisy = [np.asarray(each + self._noise.either_way(reach)) for each in copies]
+        return replace(jumped, noisy=noisy, settled=collapsed(np.asarray(jumped.settled & (reach == 0))))
 
     def _move(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
         oracle = kernel.widest([value.oracle for value in inputs])
