@@ -47,6 +47,7 @@ def verify(
     json: File | None = None,
     junit: File | None = None,
     html: File | None = None,
+    markdown: File | None = None,
     fail_on: Literal["finding", "regression"] = "finding",
     start_history: bool = False,
     diagnose: bool = False,
