@@ -18,6 +18,7 @@ from opverify.pipeline.history.regressions import find_regression, series_around
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.results import Record
 from opverify.pipeline.spec.rules import ToleranceRule
+from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.roles import Role
 from opverify.web.api.frame import ApiRoutes
 from opverify.web.api.paging import Page, Paging
@@ -97,9 +98,7 @@ def show(regression_id: int) -> RegressionDetail:
 @routes.operation("POST", "/regressions/acknowledge", "acknowledge_regressions", Role.MEMBER)
 def acknowledge(body: RegressionAcknowledgement) -> TriageOutcome:
     """Say that someone has seen to regressions. They stay open, and still fail runs."""
-    chosen = triage.chosen_regressions(
-        store := current_lab().store, body.ids, with_groups=body.group, untriaged=body.untriaged
-    )
+    chosen = _chosen(store := current_lab().store, body)
     triage.acknowledge(store, chosen, author=current_user(), reason=body.reason)
     return TriageOutcome(regression_ids=[each.id for each in chosen])
 
@@ -107,9 +106,7 @@ def acknowledge(body: RegressionAcknowledgement) -> TriageOutcome:
 @routes.operation("POST", "/regressions/known", "mark_regressions_known", Role.MEMBER)
 def known(body: RegressionLink) -> TriageOutcome:
     """Mark regressions as a known issue. They stay open until they are fixed, but fail no run."""
-    chosen = triage.chosen_regressions(
-        store := current_lab().store, body.ids, with_groups=body.group, untriaged=body.untriaged
-    )
+    chosen = _chosen(store := current_lab().store, body)
     triage.mark_known(store, chosen, body.link, author=current_user(), reason=body.reason)
     return TriageOutcome(regression_ids=[each.id for each in chosen])
 
@@ -117,8 +114,10 @@ def known(body: RegressionLink) -> TriageOutcome:
 @routes.operation("POST", "/regressions/accept", "accept_regressions", Role.MEMBER)
 def accept(body: RegressionAcceptance) -> TriageOutcome:
     """Close regressions as the new normal."""
-    chosen = triage.chosen_regressions(
-        store := current_lab().store, body.ids, with_groups=body.group, untriaged=body.untriaged
-    )
+    chosen = _chosen(store := current_lab().store, body)
     rules = triage.accept(store, chosen, body.rule, author=current_user(), reason=body.reason)
     return TriageOutcome(regression_ids=[each.id for each in chosen], rule_ids=list(rules.values()))
+
+
+def _chosen(store: Store, choice: Choice) -> list[Regression]:
+    return triage.chosen_regressions(store, choice.ids, with_groups=choice.group, untriaged=choice.untriaged)

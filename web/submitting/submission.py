@@ -104,8 +104,7 @@ class Submission(ABC):
         """A device that is away may come back with any target, so the run then waits for it."""
         device, label = self._asked.device, self._asked.label
         known = [member.profile for member in list_workers(self.lab.store)] if device or label else []
-        there = [each for each in known if label in (None, *each.labels) and (not device or each.is_device)]
-        there = [each for each in there if device in (None, ANY_DEVICE, each.name)]
+        there = list(filter(self._asked.placement.admits, known))
         if there and (lacking := [text for text in self._targets if not any(each.can_run(text) for each in there)]):
             where = f'"{device}"' if device not in (None, ANY_DEVICE) else "The place that you chose"
             problem = f"{where} does not serve {some_of(map(without_hashes, lacking))}. Untick that, or choose another."

@@ -61,8 +61,7 @@ def submit_run(
 ) -> int:
     """Once this returns the run is safe: the coordinator sends its batches whenever the broker is there."""
     if priority is None:
-        is_a_sweep = sum(len(job.targets) for job in plan.jobs) > MOST_INTERACTIVE_RESULTS
-        priority = Priority.BACKGROUND if is_a_sweep else Priority.INTERACTIVE
+        priority = Priority.BACKGROUND if plan.total > MOST_INTERACTIVE_RESULTS else Priority.INTERACTIVE
     queued = NewRun(store, plan, submitted_by, priority, placement)
     try:
         with store.writing() as session:
