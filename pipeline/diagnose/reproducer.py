@@ -27,6 +27,7 @@ from opverify.pipeline.judge.distribution import goes_by_its_distribution, wides
 from opverify.pipeline.run.prepared import Draw, Variant
 from opverify.pipeline.sandbox import installers
 from opverify.pipeline.sandbox.environment import QUIET_SETTINGS, silence_usage_reports
+from opverify.pipeline.sandbox.heap import poisoned_heap
 from opverify.pipeline.spec.comparison import Comparison
 from opverify.pipeline.spec.diagnoses import Fault
 from opverify.pipeline.spec.jobs import Job
@@ -292,7 +293,7 @@ def _code_of(models: Collection[_Model], isolated: bool) -> dict[str, Any]:
     helpers = [{"inputs": pair, "outputs": pair_outputs}[role] for role in paired]
     helpers += [with_channels_moved] if any(model.moves_channels for model in models) else []
     steps = (step.func for model in models for step in model.script.steps)
-    imports, (vendors, others) = copy_of(steps, [*helpers, silence_usage_reports])
+    imports, (vendors, others) = copy_of(steps, [*helpers, silence_usage_reports, poisoned_heap])
     imports += ["import tempfile", "from pathlib import Path", *(["import multiprocessing"] if isolated else [])]
     imports += ["from collections import namedtuple"] if paired else []
     ordered = sorted(set(imports) - {"import numpy as np"}, key=lambda line: (line.startswith("from"), line))

@@ -21,7 +21,6 @@ from opverify.pipeline.sandbox import wire
 from opverify.pipeline.sandbox.processes import adopt_orphans
 
 _PR_SET_PDEATHSIG = 1
-_M_PERTURB = -6
 _LIBC = ctypes.CDLL(None)
 _LOG_TAIL = 16_000
 
@@ -121,16 +120,3 @@ def off_the_clock() -> Iterator[None]:
     finally:
         if _owner := owner:
             _owner.send_bytes(wire.START_THE_CLOCK)
-
-
-@contextlib.contextmanager
-def poisoned_heap() -> Iterator[None]:
-    """Have glibc fill new and freed memory, so that what a runtime should not read cannot hold a right answer."""
-    if not hasattr(_LIBC, "mallopt"):
-        yield
-        return
-    _LIBC.mallopt(_M_PERTURB, 0x3E)  # as floats, new memory is -24 and freed memory 0.19: neither passes for zero
-    try:
-        yield
-    finally:
-        _LIBC.mallopt(_M_PERTURB, 0)

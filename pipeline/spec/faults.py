@@ -24,7 +24,7 @@ class Sighting:
     def key(self) -> str:
         """The same in every run, home and release of the target."""
         own = self.identity
-        left_out = {"stage", "cause", "signal"} if is_gross_when_run(own.stage, own.cause) else None
+        left_out = {"stage", "cause", "signal"} if is_gross_when_run(own.stage, own.cause) else {"signal"}
         facts = self.result.canonical_target + own.model_dump_json(exclude_defaults=True, exclude=left_out)
         return hashlib.sha256(facts.encode()).hexdigest()[:_DIGITS_IN_KEY]
 

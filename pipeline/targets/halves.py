@@ -18,7 +18,8 @@ from opverify.pipeline.core.precision import Precision
 from opverify.pipeline.core.shelves import Shelver
 from opverify.pipeline.core.structure import Structure
 from opverify.pipeline.core.tensors import Tensors, numpy_dtype
-from opverify.pipeline.sandbox.child import each_on_its_own_clock, poisoned_heap
+from opverify.pipeline.sandbox.child import each_on_its_own_clock
+from opverify.pipeline.sandbox.heap import poisoned_heap
 from opverify.pipeline.spec.timing import Timing
 from opverify.pipeline.targets.base import Artifact, Declaration, Loaded, Target, coarsest
 from opverify.pipeline.targets.calling import Caller, returned

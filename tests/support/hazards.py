@@ -18,7 +18,8 @@ import numpy as np
 from opverify.pipeline.core.errors import Unavailable, Unsupported
 from opverify.pipeline.core.lazy import Lazy
 from opverify.pipeline.core.tensors import Array
-from opverify.pipeline.sandbox.child import each_on_its_own_clock, poisoned_heap, reset_the_clock
+from opverify.pipeline.sandbox.child import each_on_its_own_clock, reset_the_clock
+from opverify.pipeline.sandbox.heap import poisoned_heap
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
 
 _poisoned = False

@@ -70,7 +70,7 @@ class Jumps:
         oracle = run([value.oracle for value in inputs])
         noisy = in_each(run, inputs, [None if i in jumping else v.noisy for i, v in enumerate(inputs)])
         if kernel.kind.scales_first:
-            inputs = [_scaled_inside(inputs[0]), *inputs[1:]]
+            inputs = [_scaled_inside(inputs[0], oracle[0]), *inputs[1:]]
         pushed = [
             self._pushed(value, dtype) if place in jumping and dtype in FORMATS else value.flipped
             for place, (value, dtype) in enumerate(zip(inputs, kernel.input_dtypes, strict=True))
@@ -171,11 +171,12 @@ def _up_to_the_wrap(remainder: Value, divisor: Array) -> Value:
     return replace(remainder, flipped=[np.asarray(each) for each in np.where(wraps, moved, copies)])
 
 
-def _scaled_inside(operand: Value) -> Value:
-    """Short numbers stay exact, so that a wrong rule for ties still shows."""
+def _scaled_inside(operand: Value, stepped: Array) -> Value:
+    """Short numbers stay exact, so that a wrong rule for ties still shows. A step of 6/255 has no true tie."""
     if operand.settled is False:
         return operand
-    return replace(operand, settled=collapsed(operand.settled & fits(operand.oracle, FLOAT16)))
+    is_short = fits(operand.oracle, FLOAT16) & (stepped.dtype.kind != "f" or fits(stepped, FLOAT16))
+    return replace(operand, settled=collapsed(operand.settled & is_short))
 
 
 def _reads_many_places(kernel: Kernel) -> bool:

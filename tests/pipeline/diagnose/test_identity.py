@@ -123,3 +123,14 @@ def test_an_op_that_is_wrong_at_two_widths_for_two_reasons_has_a_row_for_each(di
         "TruncateDiv with int32, large values: wrong values": 1,
         "Neg with int64, large values: wrong values": 1,
     }
+
+
+def test_a_reproducer_fills_new_memory_as_the_run_did_so_that_it_cannot_pass_by_luck(diagnosed):
+    result = diagnosed({"op": "FloorDiv", "dtype": "int32", "input_shapes": {"x": [9], "y": [9]}}, "onnxruntime")
+    script = """if True:
+        import numpy as np, reproduce
+        reproduce.load = lambda: lambda _: np.empty(20_000, np.float32)
+        print(set(reproduce.run({}).round().tolist()))
+    """
+    told = subprocess.run([sys.executable, "-c", script], cwd=result.reproducers[0], capture_output=True, text=True)
+    assert told.stdout.strip() == "{-24.0}", told.stderr

@@ -197,6 +197,10 @@ class TestBetweenOutcomes:
         assert [odd.verdict(np.float32(each) * 6 / 255) for each in steps] == ["pass", "pass", "mismatch"]
         assert (whole.verdict([3, 10]), whole.verdict([2, 10])) == ("pass", "mismatch")
 
+    def test_a_short_number_between_two_steps_that_are_rounded_themselves_may_go_either_way(self, subject):
+        tie = subject(lambda x: tf.quantization.fake_quant_with_min_max_args(x, 0, 6), x=np.float32([1]))
+        assert [tie.verdict(np.float32([step]) * 6 / 255) for step in (42, 43, 44)] == ["pass", "pass", "mismatch"]
+
     def test_a_row_that_is_picked_on_a_tie_is_one_of_the_rows(self, subject):
         table = np.float32([[1.5, 10.25], [5.5, 20.25], [9.5, 40.25]])
         x = np.float32([[0.7, 0.70000005, 0.7], [0.1, 0.2, 0.9]])
