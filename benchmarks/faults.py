@@ -1,22 +1,24 @@
 """Does the lab lose, double or change a result while its parts keep failing?
 
-    python -m benchmarks.faults [--faults 100] [--results 10000] [--embedded-kills 5]
+    python -m benchmarks.faults [--faults 1000] [--results 30] [--embedded-kills 5]
 
-Everything runs on loopback, in processes that this one starts.
+Everything runs in processes that this one starts, with a network and small disks of their own.
 """
 
 import argparse
 import itertools
 import os
 import random
+import subprocess
 import sys
 import tempfile
 import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from tests.support.faults import LEASE_SECONDS, Storm, stormy_lab, undisturbed_results
+from tests.support.faults import DISKS, LEASE_SECONDS, Storm, stormy_lab, undisturbed_results
 from tests.support.lab import running_lab
+from tests.support.namespaces import with_small_disks
 
 OPS = (
     "A[bcs]*",
@@ -46,11 +48,11 @@ def distributed(folder, undisturbed, count, results):
 def embedded(folder, undisturbed, count):
     with running_lab(folder, lease_seconds=LEASE_SECONDS) as lab:
         storm = Storm(lab, "--workers", "1")
-        return storm.rage(list(storm.faults) * count, SUITE, undisturbed, [""], count * 200)
+        return storm.rage(list(storm.faults) * count, SUITE, undisturbed, [""], 200)
 
 
 def measure(title, folder, scenario, *arguments):
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     start = time.monotonic()
     with (folder / "all.log").open("w") as log, redirect_stdout(log):
         tally = scenario(folder, *arguments)
@@ -72,20 +74,23 @@ def measure(title, folder, scenario, *arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=100)
-    parser.add_argument("--results", type=int, default=10_000, help="at least this many")
+    parser.add_argument("--faults", type=int, default=1000)
+    parser.add_argument("--results", type=int, default=30, help="for each fault")
     parser.add_argument("--embedded-kills", type=int, default=5)
-    parser.add_argument("--keep", type=Path, help="a new folder for the logs and homes")
+    parser.add_argument("--keep", type=Path, help="a new folder for the logs")
+    parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = options.keep or Path(scratch)
-        folder.mkdir(exist_ok=True)
-        undisturbed = undisturbed_results(folder / "undisturbed", SUITE)
-        print(f"Each run is a sweep of {len(undisturbed)} cases on MNN.", flush=True)
-        unharmed = [
-            measure("Redis, PostgreSQL, S3", folder / "lab", distributed, undisturbed, options.faults, options.results),
-            measure("The embedded server", folder / "embedded", embedded, undisturbed, options.embedded_kills),
-        ]
+    if not (folder := options.inside):
+        with tempfile.TemporaryDirectory() as scratch:
+            (lab := (options.keep or Path(scratch)).absolute() / "lab").mkdir(parents=True)
+            again = [sys.executable, "-m", "benchmarks.faults", *sys.argv[1:], "--inside", lab.parent]
+            sys.exit(subprocess.run([*with_small_disks(lab, DISKS), *again], check=False).returncode)
+    undisturbed = undisturbed_results(folder / "undisturbed", SUITE)
+    print(f"Each run is a sweep of {len(undisturbed)} cases on MNN.", flush=True)
+    unharmed = [
+        measure("Redis, PostgreSQL, S3", folder / "lab", distributed, undisturbed, options.faults, options.results),
+        measure("The embedded server", folder / "embedded", embedded, undisturbed, options.embedded_kills),
+    ]
     sys.exit(0 if all(unharmed) else 1)
 
 

@@ -20,7 +20,7 @@ def create_app(lab: Lab, *, hosts: Sequence[str], sign_in_key: str) -> Flask:
     security.install(app, hosts)
     provider.install(app, lab.settings)
     once.install(app)
-    passwords.limiter.init_app(app)
+    passwords.install(app, lab.settings.broker_url)
     errors.install(app)
     formatting.install(app)
     for routes in (worker_api.routes, *_topics()):

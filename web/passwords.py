@@ -1,6 +1,6 @@
 """Checking a password, only so many times."""
 
-from flask import Response, g, request
+from flask import Flask, Response, g, request
 from flask_limiter import Limiter
 
 from opverify.pipeline.core.errors import InvalidInput, about
@@ -8,6 +8,8 @@ from opverify.pipeline.store.users import User, change_user, user_name, user_wit
 from opverify.web.access import View
 from opverify.web.context import current_caller, current_lab
 from opverify.web.sessions import begin_session
+
+_BROKER_SECONDS = 2
 
 
 def _address() -> str:
@@ -19,7 +21,7 @@ def _account() -> str:
     return f"user {name[:64]}"  # never empty, for which the limiter would log an error
 
 
-limiter = Limiter(_address, storage_uri="memory://", strategy="moving-window", headers_enabled=True)
+limiter = Limiter(_address, strategy="moving-window", headers_enabled=True, in_memory_fallback_enabled=True)
 
 # The last is wide, so that a stranger at one address cannot lock a user out.
 _LIMITS = (
@@ -27,6 +29,13 @@ _LIMITS = (
     ("30 per 5 minutes", "address", _address),
     ("100 per hour", "account", _account),
 )
+
+
+def install(app: Flask, broker_url: str | None) -> None:
+    """Guesses are counted in the broker, for all of the lab's processes together, and in each while that is away."""
+    waits = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), _BROKER_SECONDS)
+    app.config.update(RATELIMIT_STORAGE_URI=broker_url or "memory://", RATELIMIT_STORAGE_OPTIONS=waits)
+    limiter.init_app(app)
 
 
 def limits_guesses(view: View) -> View:

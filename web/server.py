@@ -3,14 +3,17 @@
 import asyncio
 import gc
 import ipaddress
+import resource
 import secrets
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 
 import psutil
 import uvicorn
 
 from opverify.pipeline.core.errors import InvalidInput, Unavailable
+from opverify.pipeline.store.database import Store
 from opverify.pipeline.store.users import has_had_an_admin
 from opverify.web.app import create_app
 from opverify.web.streaming import Streaming
@@ -33,21 +36,28 @@ class _Server(uvicorn.Server):
 
 
 class WebServer:
-    """It listens from the moment that it is made, and answers once it runs."""
+    """It listens from the moment that it is made, and answers once it runs. Several processes may run one."""
 
-    def __init__(self, lab: Lab, host: str, port: int, more_hosts: Sequence[str], proxies: Sequence[str] = ()) -> None:
+    def __init__(self, host: str, port: int, more_hosts: Sequence[str], proxies: Sequence[str] = ()) -> None:
         """`proxies` are the addresses or networks, besides loopback, whose X-Forwarded-For and -Proto count."""
-        believed = [*_LOOPBACK_ADDRESSES, *map(_network, proxies)]
+        self._believed = [*_LOOPBACK_ADDRESSES, *map(_network, proxies)]
         self._listener = _listen(host, port)
         address, port = self._listener.getsockname()[:2]
         everywhere = ipaddress.ip_address(address).is_unspecified
         name = socket.gethostname() if everywhere else host
-        key = secrets.token_urlsafe(32)
+        self._key = secrets.token_urlsafe(32)
         self.url = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
-        self.sign_in_link = f"{self.url}/sign-in" + ("" if has_had_an_admin(lab.store) else f"?key={key}")
-        hosts = [name, address, "localhost", *_LOOPBACK_ADDRESSES, *more_hosts]
-        app = create_app(lab, hosts=hosts + (_own_addresses() if everywhere else []), sign_in_key=key)
+        self._hosts = [name, address, "localhost", *_LOOPBACK_ADDRESSES, *more_hosts]
+        self._hosts += _own_addresses() if everywhere else []
+
+    def sign_in_link(self, store: Store) -> str:
+        return f"{self.url}/sign-in" + ("" if has_had_an_admin(store) else f"?key={self._key}")
+
+    def prepare(self, lab: Lab) -> None:
+        app = create_app(lab, hosts=self._hosts, sign_in_key=self._key)
         gc.freeze()  # or every few large pages would wait for a collection that walks all our modules
+        with suppress(ValueError):  # each worker keeps a connection open, and the usual limit is 1,024
+            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
         config = uvicorn.Config(
             Streaming(app),
             lifespan="off",
@@ -55,13 +65,13 @@ class WebServer:
             log_config=None,
             access_log=False,
             server_header=False,
-            forwarded_allow_ips=believed,
+            forwarded_allow_ips=self._believed,
             timeout_keep_alive=_IDLE_SECONDS,
         )
         self._server = _Server(config)
 
     def run(self) -> None:
-        """Until KeyboardInterrupt."""
+        """Once it is prepared, and until KeyboardInterrupt."""
         self._server.run([self._listener])
 
 

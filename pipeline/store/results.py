@@ -1,6 +1,6 @@
 """Writing and reading the results of a run."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from sqlalchemy import select, tuple_, update
 from sqlalchemy.orm import Session
@@ -13,20 +13,23 @@ from opverify.pipeline.store.faults import note_faults, with_faults
 from opverify.pipeline.store.pair_digests import pair_digest
 from opverify.pipeline.store.processors import with_other_processors
 from opverify.pipeline.store.series_columns import largest_finite, series_columns
-from opverify.pipeline.store.tables import ResultRow, RunRow
+from opverify.pipeline.store.tables import ResultRow
 from opverify.pipeline.store.units import with_other_units
 
 _READ_AT_ONCE = 200
 OF_LAYERS = ("fidelity", "layers")  # most of the size of a result that has them
 
 
-def add_results(session: Session, run: RunRow, placed: Iterable[tuple[int, Result]]) -> None:
-    """Insert results at their positions in the report, each case and target once. The caller has locked the run."""
-    shared, placed = {"run_id": run.id, "recorded_at": database_time(session)}, list(placed)
-    if rows := [{**shared, "position": position, **_columns(result)} for position, result in placed]:
-        added = session.connection().execute(insert_new(session, ResultRow).returning(ResultRow.position), rows)
-        run.done += len(positions := added.scalars().all())
-        note_faults(session, run.id, (pair for pair in placed if pair[1].diagnosis and pair[0] in positions))
+def add_results(session: Session, run_id: int, placed: Sequence[tuple[int, Result]]) -> int:
+    """Insert results at their positions in the report, each case and target once. Returns how many were new."""
+    if not placed:
+        return 0
+    shared = {"run_id": run_id, "recorded_at": database_time(session)}
+    rows = [{**shared, "position": position, **_columns(result)} for position, result in placed]
+    added = session.connection().execute(insert_new(session, ResultRow).returning(ResultRow.position), rows)
+    positions = added.scalars().all()
+    note_faults(session, run_id, (pair for pair in placed if pair[1].diagnosis and pair[0] in positions))
+    return len(positions)
 
 
 def result_at(session: Session, run_id: int, position: int) -> Result:

@@ -50,7 +50,7 @@ def record_results(
     with store.writing() as session:
         run = lock_run(session, run_id)
         positions = map(position_of, arrived) if position_of else itertools.count(run.done)
-        add_results(session, run, zip(positions, arrived, strict=False))
+        run.done += add_results(session, run_id, list(zip(positions, arrived, strict=False)))
 
 
 def finish_run(store: Store, run_id: int, cancelled: bool = False) -> None:
@@ -67,8 +67,8 @@ def add_run(session: Session, plan: Plan, state: RunState, submitted_by: str | N
 
 
 def lock_run(session: Session, run_id: int) -> RunRow:
-    """Whoever locks batches as well locks their run first, so that no two transactions wait for each other."""
-    return session.get_one(RunRow, run_id, with_for_update={"key_share": True})
+    """After any of its batches and as late as can be, since all its workers take turns here."""
+    return session.get_one(RunRow, run_id, with_for_update={"key_share": True}, populate_existing=True)
 
 
 def end_run(session: Session, run: RunRow, state: RunState) -> None:

@@ -85,7 +85,7 @@ class BatchRow(Base):
     worker_id: Mapped[str | None]
     worker: Mapped[str | None]
     lease_until: Mapped[datetime | None]
-    sent_at: Mapped[datetime | None]  # when its message last reached the broker
+    sent_at: Mapped[datetime | None]  # when its message was last sent
     problem: Mapped[str | None]  # why nobody can take it
     unserved_since: Mapped[datetime | None]
     parcel: Mapped[str | None] = mapped_column(String(64))  # the artifact that the step before has left

@@ -2,17 +2,9 @@
 
 from playwright.sync_api import expect
 
+from tests.support.browser import fill, press
 from tests.support.lab import running_lab
 from tests.support.web import PASSWORD
-
-
-def fill(page, **by_label):
-    for label, text in by_label.items():
-        page.get_by_label(label.replace("_", " "), exact=True).fill(text)
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def test_the_link_gives_way_to_accounts_whose_tokens_open_the_api(page, tmp_path):

@@ -1,6 +1,7 @@
 """The short form of benchmarks/faults.py."""
 
-from tests.support.faults import Tally, stormy_lab, undisturbed_results
+from tests.support.faults import DISKS, Tally, stormy_lab, undisturbed_results
+from tests.support.namespaces import in_namespaces
 
 SUITE = {
     "targets": ["mnn"],
@@ -9,11 +10,15 @@ SUITE = {
 
 
 def test_no_fault_loses_doubles_or_changes_a_result(tmp_path):
-    undisturbed = undisturbed_results(tmp_path / "undisturbed", SUITE)
-    with stormy_lab(tmp_path) as (_, storm):
-        tally = storm.rage(storm.faults, SUITE, undisturbed, ["", "device=any"], results=len(undisturbed))
+    in_namespaces(in_a_storm, tmp_path, DISKS)
+
+
+def in_a_storm(folder):
+    undisturbed = undisturbed_results(folder / "undisturbed", SUITE)
+    with stormy_lab(folder) as (_, storm):
+        tally = storm.rage(storm.faults, SUITE, undisturbed, ["", "device=any"], results=12)
     assert (tally.lost, tally.doubled, tally.differing) == ([], [], [])
-    assert tally.faults.total() == 10
+    assert tally.faults.total() == 13
     assert tally.verdicts["pass"] > len(undisturbed)
 
 

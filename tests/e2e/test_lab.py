@@ -5,6 +5,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 
 from opverify.pipeline.core.limits import UPLOAD_BYTES
@@ -81,3 +82,30 @@ def test_a_run_is_accepted_without_redis_and_a_stopped_worker_hands_it_back(tmp_
         lab.command("token", "revoke", "workers")
         assert (last.process.wait(60), "has been revoked" in last.output) == (3, True)
         assert "Traceback" not in server.output + stopped.output + last.output
+
+
+def test_a_server_of_several_processes_replaces_one_that_dies_and_counts_guesses_for_all(
+    tmp_path, postgresql, redis_server
+):
+    def guess():
+        form = {"name": "ada", "password": "not her password"}
+        return httpx.post(f"{lab.url}/sign-in", data=form, headers={"Origin": lab.url}, timeout=60).status_code
+
+    def serving():
+        return [each for each in server.process.children() if "spawn_main" in str(each.cmdline())]
+
+    with running_lab(tmp_path, database_url=postgresql.new_database(), broker_url=redis_server.url) as lab:
+        assert "needs an admin" in lab.command("serve", "--processes", "2", status=2).stderr
+        lab.add_admin()
+        assert "no local workers" in lab.command("serve", "--processes", "2", "--workers", "1", status=2).stderr
+        server = lab.serve("--processes", "2")
+        assert 429 not in [guess() for _ in range(5)]
+        for each in (first := serving()):
+            each.kill()
+        assert guess() == 429
+        assert len(first) == len(set(serving()) - set(first)) == 2
+
+        redis_server.stop()
+        assert guess() in (200, 400, 401, 403)
+        assert server.end(signal.SIGTERM) == 0
+        assert "Traceback" not in server.output

@@ -27,3 +27,12 @@ def page():
         tab.on("console", lambda message: "Content Security Policy" in message.text and complaints.append(message.text))
         yield tab
     assert complaints == []
+
+
+def fill(page, **by_label):
+    for label, text in by_label.items():
+        page.get_by_label(label.replace("_", " "), exact=True).fill(text)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()

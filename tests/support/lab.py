@@ -62,6 +62,7 @@ class RunningLab:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("OPVERIFY_")}
         self.environment = inherited | _variables({"home": folder / "home"} | settings)
         self.home = Path(self.environment["OPVERIFY_HOME"])
+        self.database_url = settings.get("database_url")
         self.token = self.command("token", "create", "ci").stdout.removesuffix("\n")
 
     def command(self, *arguments, status=0, cwd=None, typed=None, **settings):
@@ -102,7 +103,14 @@ class RunningLab:
         return inherited | _variables(theirs | settings)
 
     def workers(self):
-        return {worker["name"]: worker for worker in self.request("GET", "/api/v1/workers")[1]["items"]}
+        found, page = {}, {"next": "/api/v1/workers?per_page=500"}
+        while page["next"]:
+            page = self.request("GET", page["next"])[1]
+            found |= {worker["name"]: worker for worker in page["items"]}
+        return found
+
+    def add_admin(self, name="ada", password="a long enough password"):
+        self.command("user", "add", name, "--role", "admin", typed=f"{password}\n")
 
     def request(self, method, path, body=None, headers=()):
         connection = HTTPConnection(urlsplit(self.url).netloc, timeout=60)

@@ -84,6 +84,10 @@ class Server:
         wait_until(lambda: self._process.poll() is not None or self.answers(), type(self).__name__)
         assert self._process.poll() is None, log.read_text()
 
+    def revive(self):
+        if self._process.poll() is not None:
+            self.start()
+
     def stop(self, signal_number=None):
         if self._process:
             self._process.send_signal(signal_number or self.stop_signal)
@@ -221,9 +225,9 @@ class Minio(Server):
 
 
 @contextmanager
-def running(kind, **where):
+def running(kind, under=None, **where):
     # Not under pytest's folder, which only its owner may enter.
-    with tempfile.TemporaryDirectory(prefix="opverify-test-") as folder:
+    with tempfile.TemporaryDirectory(prefix="opverify-test-", dir=under) as folder:
         server = kind(Path(folder), **where)
         try:
             server.start()

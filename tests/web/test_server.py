@@ -21,7 +21,8 @@ MIB = 1 << 20
 @pytest.fixture
 def server(store, store_settings, monkeypatch):
     monkeypatch.setattr(streaming, "SILENT_SECONDS", 2)
-    web = WebServer(Lab(store_settings, store, 0), "127.0.0.1", 0, ())
+    web = WebServer("127.0.0.1", 0, ())
+    web.prepare(Lab(store_settings, store, 0))
     thread = threading.Thread(target=web.run)
     thread.start()
     yield web
@@ -86,6 +87,6 @@ def test_only_a_known_proxy_is_believed_about_tls(server, address, is_believed):
     assert ("Secure" in answer.headers["Set-Cookie"]) == is_believed
 
 
-def test_a_proxy_is_named_by_its_address(store, store_settings):
+def test_a_proxy_is_named_by_its_address():
     with pytest.raises(InvalidInput, match="no address or network"):
-        WebServer(Lab(store_settings, store, 0), "127.0.0.1", 0, (), proxies=["nginx"])
+        WebServer("127.0.0.1", 0, (), proxies=["nginx"])

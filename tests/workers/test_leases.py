@@ -2,13 +2,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from opverify.pipeline.core.settings import Settings
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.verdicts import Verdict
+from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.runs import find_run
+from opverify.workers.protocol.ledger import heartbeat_seconds
 from opverify.workers.queue.batches import RESULTS_PER_BATCH, split, submit_run
 from opverify.workers.queue.coordinator import MOST_LOSSES, Coordinator
-from tests.support.stores import a_job, a_ledger, a_plan, results_of
+from opverify.workers.queue.locked_batch import LockedBatch
+from tests.support.stores import a_job, a_ledger, a_plan, a_worker, results_of
 
 JOBS = [a_job("first", ["mnn", "xla"]), a_job("second", ["mnn", "xla"])]
 
@@ -134,3 +138,21 @@ def test_a_coordinator_that_has_just_started_lets_workers_be_heard_first(store, 
     lease = lapsing.claim("worker", None)
     Coordinator(store, None, 600, grace_seconds=600).step()
     assert ledger.report(lease.ticket, ())
+
+
+def test_one_batch_is_recorded_while_another_of_its_run_is_locked(postgresql, tmp_path):
+    with open_store(Settings(home=tmp_path, database_url=postgresql.new_database())) as store:
+        run_id, ledger = submit_run(store, a_plan(model_jobs(2)), "ci"), a_ledger(store)
+        slow, quick = ledger.claim("worker", None), ledger.claim("worker", None)
+        with ThreadPoolExecutor(1) as pool, store.writing() as session:
+            batch = LockedBatch.lock(session, slow.ticket.batch_id)
+            assert pool.submit(ledger.report, quick.ticket, results_of(quick.jobs)).result(timeout=30)
+            batch.record(results_of(slow.jobs))
+        run = find_run(store, run_id)
+    assert (run.state, run.done) == ("finished", 2)
+
+
+def test_workers_of_a_large_lab_are_heard_less_often_but_four_times_in_a_lease(store):
+    ledger = a_ledger(store, *map(a_worker, "abc"))
+    assert ledger.check_in(a_worker("d"), None).workers == 4
+    assert [heartbeat_seconds(60, workers) for workers in (4, 250, 5000)] == [2, 5, 15]

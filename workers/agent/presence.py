@@ -37,6 +37,7 @@ class Presence:
         self.failed_canary: Sick | None = None
         self.queues: frozenset[str] = frozenset()  # to take messages from
         self.heartbeat_seconds = heartbeat_seconds(settings.lease_seconds)
+        self.workers_in_the_lab = 0
         self._standing: str | None = None
         self._checking_in = threading.Lock()
 
@@ -57,7 +58,8 @@ class Presence:
             except Refused as refusal:
                 self.refusal = refusal
                 return False
-            self.heartbeat_seconds = heartbeat_seconds(orders.lease_seconds)
+            self.heartbeat_seconds = heartbeat_seconds(orders.lease_seconds, orders.workers)
+            self.workers_in_the_lab = orders.workers
             standing = "drained" if orders.drained else sickness and f"quarantined, since {sickness}"
             # A queue is kept after its work has run out, so that more of the same starts at once.
             self.queues = frozenset() if standing else self.queues.union(orders.queues)

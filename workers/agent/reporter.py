@@ -17,11 +17,13 @@ log = logging.getLogger(__name__)
 class Reporter:
     """Leaving its block waits until every result is recorded, the lease is lost, or the worker is stopping."""
 
-    def __init__(self, ledger: Ledger, lease: Lease, stopping: threading.Event, on_lost: Callable[[], None]) -> None:
+    def __init__(
+        self, ledger: Ledger, lease: Lease, stopping: threading.Event, on_lost: Callable[[], None], workers: int = 0
+    ) -> None:
         self._ledger, self._lease, self._stopping, self._on_lost = ledger, lease, stopping, on_lost
         self._unsent: list[Result] = []  # only `add` appends, and only the thread removes
         self._sent, self._total = 0, len(pairs_of(lease.jobs))
-        self._heartbeat_seconds = heartbeat_seconds(lease.seconds)
+        self._heartbeat_seconds = heartbeat_seconds(lease.seconds, workers)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_reporting, name=f"reporter-{lease.ticket.batch_id}")
         self.ids = {"run": lease.run_id, "batch": lease.ticket.batch_id}  # for the log

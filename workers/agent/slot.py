@@ -36,7 +36,8 @@ class Slot:
         with self._presence.device():
             if self._stopping.is_set() or (lease := self._ledger.claim(self._presence.profile.id, batch_id)) is None:
                 return False
-            with Reporter(self._ledger, lease, self._stopping, on_lost=self.end_children) as reporter:
+            workers = self._presence.workers_in_the_lab
+            with Reporter(self._ledger, lease, self._stopping, self.end_children, workers) as reporter:
                 log.info("Took a batch to %s, attempt %d.", lease.need.step, lease.ticket.attempt, extra=reporter.ids)
                 last_call = self._run(lease, reporter)
         if reporter.lost:

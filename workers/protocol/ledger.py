@@ -18,6 +18,8 @@ PROTOCOL = 2
 OLDEST_PROTOCOL = 2
 PROTOCOL_HEADER = "Opverify-Protocol"
 
+_HEARTBEATS_A_SECOND = 50
+
 
 class Refused(OpverifyError):
     """The lab will not have this worker, and asking again is no use."""
@@ -29,6 +31,7 @@ class Orders(Record):
     queues: tuple[str, ...]  # those that have work which it could do
     drained: bool
     lease_seconds: float
+    workers: int = 0  # in the whole lab
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,6 @@ class Ledger(Protocol):
         """Have a device of the finding's class execute a deposited parcel. Ask again until it is over."""
 
 
-def heartbeat_seconds(lease_seconds: float) -> float:
-    """Often, since the answer is how a worker hears that it should stop."""
-    return min(lease_seconds / 4, 2)
+def heartbeat_seconds(lease_seconds: float, workers: int = 0) -> float:
+    """Often, since the answer is how a worker hears that it should stop; in a large lab, less so."""
+    return min(lease_seconds / 4, max(2, workers / _HEARTBEATS_A_SECOND))

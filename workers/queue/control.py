@@ -20,7 +20,7 @@ from opverify.pipeline.store.rules import active_rules
 from opverify.pipeline.store.runs import Run, find_run, lock_run
 from opverify.pipeline.store.tables import BatchRow, BatchState, RunRow
 from opverify.workers.protocol.routing import Placement, Priority
-from opverify.workers.queue.batch_rows import all_jobs, read_progress, whole_jobs
+from opverify.workers.queue.batch_rows import UNFINISHED, all_jobs, read_progress, whole_jobs
 from opverify.workers.queue.batches import IdempotencyKey, submit_run
 from opverify.workers.queue.locked_batch import LockedBatch
 
@@ -57,13 +57,15 @@ def searches_of(store: Store, run_id: int) -> list[Step]:
 def cancel_run(store: Store, run_id: int, cancelled_by: str) -> None:
     """What is left becomes `skipped`. Its workers find their leases gone at their next heartbeat, and stop."""
     _lab_run(store, run_id)
-    unfinished = select(BatchRow).where(BatchRow.run_id == run_id, BatchRow.state != BatchState.DONE)
-    with store.writing() as session:
-        if (run := lock_run(session, run_id)).state.is_over:
-            return
-        run.cancelled_by = cancelled_by
-        for row in session.scalars(unfinished.order_by(BatchRow.id).with_for_update()).all():
-            LockedBatch(session, run, row).give_up(Verdict.SKIPPED, "The run was cancelled.")
+    unfinished = select(BatchRow).where(BatchRow.run_id == run_id, UNFINISHED).order_by(BatchRow.id)
+    while True:  # a batch may have been split up or diagnosed while this waited for its lock
+        with store.writing() as session:
+            rows = session.scalars(unfinished.with_for_update()).all()
+            if (run := lock_run(session, run_id)).state.is_over or (run.cancelled_by and not rows):
+                return
+            run.cancelled_by = cancelled_by
+            for row in rows:
+                LockedBatch(session, run_id, row).give_up(Verdict.SKIPPED, "The run was cancelled.")
 
 
 def retry_run(store: Store, run_id: int, submitted_by: str, key: IdempotencyKey | None = None) -> int:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from sqlalchemy import ColumnElement, func, select, tuple_, update
+from sqlalchemy import ColumnElement, func, select, update
 
+from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.tables import BatchRow, BatchState
@@ -128,20 +129,23 @@ class Coordinator:
                 self._change_waiting(overdue & (BatchRow.need == need) & (BatchRow.priority == priority), sent_at=None)
 
     def _send_waiting(self, broker: "Broker", served: set[str]) -> bool:
-        unsent = select(BatchRow.id, BatchRow.attempt, BatchRow.need, BatchRow.priority).where(
+        """They count as sent beforehand, so that no other coordinator sends them too."""
+        if not served:
+            return False
+        unsent = select(BatchRow.id, BatchRow.need, BatchRow.priority).where(
             _QUEUED, BatchRow.sent_at.is_(None), BatchRow.need.in_(served)
         )
-        with self._store.reading() as session:
-            batches = session.execute(unsent.order_by(BatchRow.priority, BatchRow.id).limit(_SENT_AT_ONCE)).all()
-            now = database_time(session)
-        sent = []
-        try:
-            for batch_id, attempt, need, priority in batches:
+        unsent = unsent.order_by(BatchRow.priority, BatchRow.id).limit(_SENT_AT_ONCE).with_for_update(skip_locked=True)
+        with self._store.writing() as session:
+            if batches := session.execute(unsent).all():
+                chosen = update(BatchRow).where(BatchRow.id.in_([each.id for each in batches]))
+                session.connection().execute(chosen.values(sent_at=database_time(session)))
+        for place, (batch_id, need, priority) in enumerate(batches):
+            try:
                 broker.send(batch_id, read_need(need).queue, priority)
-                sent.append((batch_id, attempt))
-        finally:
-            if sent:
-                self._change_waiting(tuple_(BatchRow.id, BatchRow.attempt).in_(sent), sent_at=now)
+            except Unavailable:
+                self._change_waiting(BatchRow.id.in_([each.id for each in batches[place:]]), sent_at=None)
+                raise
         return len(batches) == _SENT_AT_ONCE
 
     def _ids(self, *conditions: ColumnElement[bool]) -> Sequence[int]:

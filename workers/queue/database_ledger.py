@@ -22,7 +22,7 @@ from opverify.workers.queue.batch_rows import UNFINISHED, all_jobs, new_batch, o
 from opverify.workers.queue.batches import uploads_of
 from opverify.workers.queue.locked_batch import finding_of
 from opverify.workers.queue.locked_errand import LockedErrand, lock_batch, run_served_by, subject_of
-from opverify.workers.queue.roster import members, ready_ones
+from opverify.workers.queue.roster import count_alive, members, ready_ones
 
 
 class DatabaseLedger:
@@ -38,10 +38,11 @@ class DatabaseLedger:
                 session.execute(insert_new(session, WorkerRow).values(row))
             drained = session.get(DrainRow, worker.name) is not None
             needs = list(map(read_need, session.scalars(select(BatchRow.need).where(UNFINISHED).distinct())))
+            workers = count_alive(session, now)
         # A device is told of work that is still being converted, so that it listens by the time that it comes.
         needs += [need.then(Step.EXECUTE) for need in needs if need.step is Step.CONVERT]
         queues = {need.queue for need in needs if need.is_met_by(worker)}
-        return Orders(queues=tuple(queues), drained=drained, lease_seconds=self._lease_seconds)
+        return Orders(queues=tuple(queues), drained=drained, lease_seconds=self._lease_seconds, workers=workers)
 
     def check_out(self, worker_id: str) -> None:
         with self._store.writing() as session:
@@ -61,7 +62,6 @@ class DatabaseLedger:
             finding = finding_of(session, batch)
             if batch.errand_id and need.step is Step.DIAGNOSE:
                 finding = subject_of(session, batch.errand_id)
-        with self._store.writing() as session:  # apart, since a run is never locked after a batch
             started = update(RunRow).where(RunRow.id == batch.run_id, RunRow.state == RunState.QUEUED)
             session.execute(started.values(state=RunState.RUNNING))
         return Lease(
@@ -77,7 +77,7 @@ class DatabaseLedger:
 
     def report(self, ticket: Ticket, results: Sequence[Result], progress: Progress | None = None) -> bool:
         with self._store.writing() as session:
-            if not results:  # a heartbeat need not wait for the run
+            if not results:
                 until, told = self._lease_end(database_time(session)), progress and json.dumps(vars(progress))
                 renew = update(BatchRow).where(*_held(ticket)).values(lease_until=until, progress=told)
                 return bool(session.connection().execute(renew).rowcount)
@@ -165,7 +165,7 @@ _WAITING = (
 
 
 def _named(session: Session, worker: Profile | None, batch_id: int) -> BatchRow | None:
-    # The row is waited for: the coordinator may hold it to note that the message was sent.
+    # The row is waited for: the coordinator may hold it to note something of it.
     batch = session.scalar(_WAITING.where(BatchRow.id == batch_id).with_for_update())
     if batch and not (worker and read_need(batch.need).is_met_by(worker)):
         batch.sent_at = None  # its message is used up

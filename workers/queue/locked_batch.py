@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, select, update
 from sqlalchemy.orm import Session, undefer
 
 from opverify.pipeline.core.documents import from_document, to_document
@@ -18,6 +18,7 @@ from opverify.pipeline.store.runs import end_run, lock_run
 from opverify.pipeline.store.tables import BatchRow, BatchState, ResultRow, RunRow, RunState, WorkerRow
 from opverify.workers.protocol.routing import ANY_DEVICE, ANYWHERE, Need, Placement, Profile, Step, read_need
 from opverify.workers.queue.batch_rows import (
+    UNFINISHED,
     all_jobs,
     new_batch,
     open_jobs,
@@ -33,18 +34,17 @@ from opverify.workers.queue.roster import members
 
 
 class LockedBatch:
-    def __init__(self, session: Session, run: RunRow, row: BatchRow) -> None:
-        self._session, self._run, self.row = session, run, row
+    """Its run is locked only at the end, so that the batches of one run are recorded side by side."""
+
+    def __init__(self, session: Session, run_id: int, row: BatchRow) -> None:
+        self._session, self._run_id, self.row = session, run_id, row
 
     @classmethod
     def lock(cls, session: Session, batch_id: int, *conditions: ColumnElement[bool]) -> Self | None:
-        """With its run, if it has one and still meets the conditions."""
-        if (run_id := session.scalar(select(BatchRow.run_id).where(BatchRow.id == batch_id, *conditions))) is None:
-            return None
-        run = lock_run(session, run_id)
-        query = select(BatchRow).where(BatchRow.id == batch_id, *conditions).options(undefer(BatchRow.places))
-        row = session.scalar(query.with_for_update().execution_options(populate_existing=True))
-        return cls(session, run, row) if row else None
+        """If it is of a run and still meets the conditions."""
+        query = select(BatchRow).where(BatchRow.id == batch_id, BatchRow.run_id.is_not(None), *conditions)
+        row = session.scalar(query.options(undefer(BatchRow.places)).with_for_update())
+        return cls(session, row.run_id, row) if row and row.run_id else None
 
     @property
     def need(self) -> Need:
@@ -58,15 +58,18 @@ class LockedBatch:
             return
         final = results if self.need.step is Step.DIAGNOSE else self._not_held_back(results)
         fresh = [(places.pop(pair), result) for result in final if (pair := (result.case, result.target)) in places]
+        added = 0
         if self.need.step is Step.DIAGNOSE:
-            add_gains(self._session, self._run.id, *fresh[0])
+            add_gains(self._session, self._run_id, *fresh[0])
         else:
-            add_results(self._session, self._run, fresh)
+            added = add_results(self._session, self._run_id, fresh)
             if self.row.diagnose_at and self.row.state is BatchState.LEASED:
                 self.row.diagnose_at = to_document(where_it_ran(self._session, self.row))
         write_places(self.row, places)
         if fresh:
             self.row.losses = 0  # whatever killed earlier workers, it was not in the way
+        if added:
+            self._session.execute(update(RunRow).filter_by(id=self._run_id).values(done=RunRow.done + added))
         if not places:
             self.close()
 
@@ -99,20 +102,21 @@ class LockedBatch:
         self.close()
 
     def add_sibling(self, batch: BatchRow) -> None:
-        batch.run_id = self._run.id
+        batch.run_id = self._run_id
         self._session.add(batch)
 
     def close(self) -> None:
         slices = select(BatchRow).where(BatchRow.parent_id == self.row.id).order_by(BatchRow.id).with_for_update()
         for batch in (self.row, *(self._session.scalars(slices) if self.need.step is Step.DIAGNOSE else ())):
             batch.state, batch.lease_until = BatchState.DONE, None
-        unfinished = select(BatchRow.id).where(BatchRow.run_id == self._run.id, BatchRow.state != BatchState.DONE)
-        if self._run.state.is_over or self._session.scalar(unfinished.limit(1)) is not None:
+        run = lock_run(self._session, self._run_id)  # of two last batches, the later then sees that it is the last
+        unfinished = select(BatchRow.id).where(BatchRow.run_id == run.id, UNFINISHED)
+        if run.state.is_over or self._session.scalar(unfinished.limit(1)) is not None:
             return
-        if self._run.cancelled_by:
-            end_run(self._session, self._run, RunState.CANCELLED)
+        if run.cancelled_by:
+            end_run(self._session, run, RunState.CANCELLED)
         elif not self._queue_diagnoses():
-            end_run(self._session, self._run, RunState.FINISHED)
+            end_run(self._session, run, RunState.FINISHED)
 
     def _not_held_back(self, results: Sequence[Result]) -> list[Result]:
         """A finding waits for its second conversion. If that comes to nothing, the finding stands as it was."""
@@ -130,14 +134,14 @@ class LockedBatch:
 
     def _queue_diagnoses(self) -> bool:
         """When every result is in, as in a local run, so that one of many alike can stand in for the rest."""
-        asking = select(BatchRow).where(BatchRow.run_id == self._run.id, BatchRow.diagnose_at.is_not(None))
+        asking = select(BatchRow).where(BatchRow.run_id == self._run_id, BatchRow.diagnose_at.is_not(None))
         jobs: dict[Pair, tuple[Job, Placement]] = {}
         for batch in self._session.scalars(asking.order_by(BatchRow.id)).all():
             place, batch.diagnose_at = from_document(Placement, batch.diagnose_at or ""), None
             jobs |= {(job.name, target.text): (job, place) for job in all_jobs(batch) for target in job.targets}
         if not jobs:
             return False
-        stored = select(ResultRow.position, ResultRow.document).where(ResultRow.run_id == self._run.id)
+        stored = select(ResultRow.position, ResultRow.document).where(ResultRow.run_id == self._run_id)
         if not any(job.diagnosis and job.diagnosis.layers for job, _ in jobs.values()):
             stored = stored.where(ResultRow.verdict != Verdict.PASS)
         rows = self._session.execute(stored.order_by(ResultRow.position))
@@ -147,7 +151,7 @@ class LockedBatch:
         for position, (job, result) in zip(wanted, assigned(asked), strict=True):
             place = jobs[pair := (result.case, result.target)][1]
             if result is not wanted[position]:
-                add_gains(self._session, self._run.id, position, result)
+                add_gains(self._session, self._run_id, position, result)
             if job:
                 (job,) = jobs_for([job], {pair})
                 if place.device and place.device_class and result.environment.device:  # its batch may have moved on

@@ -23,7 +23,7 @@ class LockedErrand:
 
     @classmethod
     def lock(cls, session: Session, batch_id: int, *conditions: ColumnElement[bool]) -> Self | None:
-        """The errand is locked first, as a run is."""
+        """The errand is locked first, so that a diagnosis and its slice never wait for each other."""
         chosen = (BatchRow.id == batch_id, *conditions)
         if (errand_id := session.scalar(select(BatchRow.errand_id).where(*chosen))) is None:
             return None

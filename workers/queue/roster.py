@@ -1,5 +1,6 @@
 """The workers that a lab knows, and which of them may be given work."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -14,10 +15,11 @@ from opverify.pipeline.core.errors import NotFound, suggest
 from opverify.pipeline.store.columns import moment
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.tables import BatchRow, BatchState, DrainRow, WorkerRow
+from opverify.workers.protocol.ledger import heartbeat_seconds
 from opverify.workers.protocol.routing import Need, Profile
 
 _SILENT_ONES_SHOWN = timedelta(days=1)
-_MISSED = timedelta(seconds=15)  # several heartbeats; its batches stay its own until their lease ends
+_LEAST_SILENCE_SECONDS, _MISSED_HEARTBEATS = 15, 3  # its batches stay its own until their lease ends
 
 
 class WorkerState(StrEnum):
@@ -33,7 +35,7 @@ class Member:
     state: WorkerState
     sickness: str | None
     seen_at: datetime
-    batches: int  # that it holds
+    batches: int = 0  # that it holds; only `list_workers` counts them
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -54,20 +56,28 @@ def list_workers(store: Store) -> list[Member]:
         # One that has not been heard since a namesake joined was killed and started again, or it is back in a moment.
         is_replaced = exists().where(successor.name == WorkerRow.name, successor.joined_at > WorkerRow.seen_at)
         found = members(session, WorkerRow.seen_at > now - _SILENT_ONES_SHOWN, ~is_replaced)
-    found = [replace(each, state=WorkerState.SILENT) if now - each.seen_at > _MISSED else each for each in found]
+        leased = select(BatchRow.worker_id, func.count()).filter_by(state=BatchState.LEASED)
+        held = dict(session.execute(leased.group_by(BatchRow.worker_id)).all())
+        found = [replace(each, batches=held.get(each.profile.id, 0)) for each in found]
+        pace = heartbeat_seconds(math.inf, count_alive(session, now))
+    since = now - timedelta(seconds=max(_LEAST_SILENCE_SECONDS, _MISSED_HEARTBEATS * pace))
+    found = [replace(each, state=WorkerState.SILENT) if each.seen_at < since else each for each in found]
     latest = {member.profile.name: member for member in sorted(found, key=lambda member: member.seen_at)}
     return [each for each in found if each.state is not WorkerState.SILENT or latest[each.profile.name] is each]
 
 
 def members(session: Session, *conditions: ColumnElement[bool]) -> list[Member]:
-    held = select(func.count()).where(BatchRow.state == BatchState.LEASED, BatchRow.worker_id == WorkerRow.id)
-    query = select(WorkerRow, DrainRow.name.is_not(None), held.scalar_subquery()).where(*conditions)
-    rows = session.execute(query.outerjoin(DrainRow, DrainRow.name == WorkerRow.name).order_by(WorkerRow.name)).all()
-    now = database_time(session)
+    is_alive, is_drained = WorkerRow.alive_until >= database_time(session), DrainRow.name.is_not(None)
+    query = select(WorkerRow.profile, WorkerRow.sickness, WorkerRow.seen_at, is_alive, is_drained).where(*conditions)
+    rows = session.execute(query.outerjoin(DrainRow, DrainRow.name == WorkerRow.name).order_by(WorkerRow.name))
     return [
-        Member(_profile(row.profile), _state(row, drained, now), row.sickness, row.seen_at, batches)
-        for row, drained, batches in rows
+        Member(_profile(profile), _state(alive, drained, sickness), sickness, seen_at)
+        for profile, sickness, seen_at, alive, drained in rows
     ]
+
+
+def count_alive(session: Session, now: datetime) -> int:
+    return session.execute(select(func.count()).where(WorkerRow.alive_until >= now)).scalar_one()
 
 
 def ready_ones(workers: Sequence[Member]) -> list[Profile]:
@@ -95,14 +105,14 @@ def set_drained(store: Store, name: str, drained: bool) -> None:
         )
 
 
-def _state(row: WorkerRow, drained: bool, now: datetime) -> WorkerState:
-    if row.alive_until < now:
+def _state(alive: bool, drained: bool, sickness: str | None) -> WorkerState:
+    if not alive:
         return WorkerState.SILENT
     if drained:
         return WorkerState.DRAINED
-    return WorkerState.QUARANTINED if row.sickness else WorkerState.READY
+    return WorkerState.QUARANTINED if sickness else WorkerState.READY
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=1 << 14)
 def _profile(document: str) -> Profile:
     return from_document(Profile, document)
