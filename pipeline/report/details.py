@@ -1,6 +1,7 @@
 """How reports and pages word the parts of a result."""
 
 from collections.abc import Sequence
+from decimal import ROUND_UP, Context
 
 from opverify.pipeline.spec.comparison import Comparison
 from opverify.pipeline.spec.costs import Cost, Figure
@@ -79,12 +80,16 @@ def figures(comparison: Comparison) -> list[tuple[str, str]]:
         ("Signal to noise", metrics.snr_db, "{:.1f} dB"),
         ("Top-1 agreement", metrics.top1_agreement, "{:.1%}"),
         ("Top-5 agreement", metrics.top5_agreement, "{:.1%}"),
-        # In full, since a value that was rounded down would not pass.
-        ("Smallest passing atol", metrics.passing_atol, "{}"),
-        ("Smallest passing rtol", metrics.passing_rtol, "{}"),
+        ("Smallest passing atol", _rounded_up(metrics.passing_atol), "{:.3g}"),
+        ("Smallest passing rtol", _rounded_up(metrics.passing_rtol), "{:.3g}"),
     )
     shown += [(label, form.format(value)) for label, value, form in measured if value is not None]
     return shown + [("Nearer the oracle than the reference", "yes")] * metrics.nearer_than_tensorflow
+
+
+def _rounded_up(tolerance: float | None) -> float | None:
+    """Rounded down, it would not pass."""
+    return tolerance and float(Context(prec=3, rounding=ROUND_UP).create_decimal(repr(tolerance)))
 
 
 def joined_nodes(found: Fault | Refusal | LayerFidelity) -> str:

@@ -36,7 +36,8 @@ def test_a_killed_worker_turns_silent_and_stands_once_after_its_restart(page, la
     page.goto(f"{lab.url}/workers")
     expect(row := page.get_by_role("row", name="rack")).to_contain_text("ready")
     with store.writing() as session:
-        session.execute(update(WorkerRow).values(seen_at=database_time(session) - timedelta(seconds=20)))
+        then = database_time(session) - timedelta(seconds=20)
+        session.execute(update(WorkerRow).values(joined_at=then, seen_at=then))
     expect(row).to_contain_text("silent", timeout=30_000)
     ledger.check_in(killed.model_copy(update={"id": "restarted"}), None)
     expect(row).to_have_text([re.compile("ready")], timeout=30_000)
@@ -71,4 +72,4 @@ def test_triage_from_home_takes_its_own_cases_and_no_page_has_a_long_figure(page
 
     for path in ("", "runs/2", "results/1", "results/4", "diff?after=2", "trends", "regressions", "regressions/1"):
         page.goto(f"{lab.url}/{path}")
-        assert not re.findall(r"\d\.\d{6}", page.locator("main").text_content()), path
+        assert not re.findall(r"\d\.\d{6}", page.locator("main").inner_text()), path

@@ -8,6 +8,7 @@ import junitparser
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from opverify.pipeline.report import details
 from opverify.pipeline.report.html import report_html
 from opverify.pipeline.report.json_report import report_json, report_schema
 from opverify.pipeline.report.junit import report_junit
@@ -312,3 +313,9 @@ def test_html_shows_a_fix_with_its_reasons_as_text(show):
     )
     expect(page.get_by_text("Way 6")).to_be_hidden()
     assert page.locator("script, img").count() == 0
+
+
+def test_the_smallest_passing_tolerance_is_short_and_never_rounded_down():
+    metrics = Metrics(4, 0, 0, passing_atol=9.5312e-07, passing_rtol=0.1)
+    shown = dict(details.figures(Comparison("y", Verdict.PASS, "", "float32", (4,), "the budget", metrics)))
+    assert (shown["Smallest passing atol"], shown["Smallest passing rtol"]) == ("9.54e-07", "0.1")
