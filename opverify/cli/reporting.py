@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from opverify.cli.signals import cancel_on_signals, hold_signals
 from opverify.cli.writing import prints_a_file, write_text
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.printable import printable
@@ -43,7 +44,9 @@ def begin_reports(plan: Plan, flags: Mapping[str, Any]) -> None:
 
 def report_and_exit(plan: Plan, results: Iterable[Result], standing: "Standing", flags: Mapping[str, Any]) -> NoReturn:
     """`results` is read several times."""
+    hold_signals()
     status, lines = conclude(plan, results, standing, flags)
+    cancel_on_signals(once=False)  # a pager may keep the rest waiting
     console = new_console(stderr=prints_a_file())
     print_results(console, results, plan.named_targets, layers=bool(flags.get("layers")))
     for line in lines:

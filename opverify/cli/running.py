@@ -11,7 +11,7 @@ from opverify.cli.head_start import head_start_for
 from opverify.cli.progress import follow_diagnosis, follow_results
 from opverify.cli.reporting import begin_reports, needs_history, report_and_exit
 from opverify.cli.selection import planned, seeded
-from opverify.cli.service import interrupt_on_signals
+from opverify.cli.signals import cancel_on_signals
 from opverify.cli.targets_file import spelled_targets_file
 from opverify.cli.writing import check_output_files
 from opverify.pipeline.core.errors import InvalidInput
@@ -80,8 +80,8 @@ class Runs(ExitStack):
         self._settings = read_settings()
         self._verifier: Verifier | None = None
         self.is_cancelled = False
-        if cancels:
-            interrupt_on_signals()
+        if cancels:  # a lab may be out of reach, so there a second Ctrl-C ends the wait for it
+            cancel_on_signals(once=flags.get("server") is None)
 
     def verified(self, suite: Suite, adjust: Callable[[Plan], Plan]) -> tuple[Plan, Spool, "Standing"]:
         verify = self._here if self._flags.get("server") is None else self._by_a_lab
@@ -112,12 +112,12 @@ class Runs(ExitStack):
             try:
                 follow_results(run, plan.total)
                 follow_diagnosis(run)
+                return plan, run.finish(), standing_of(store, run.id)
             except KeyboardInterrupt:
-                self.is_cancelled = True
+                self.is_cancelled, results = True, run.finish(confirms=False)
                 if not self._cancels:
-                    run.finish()
                     raise
-            return plan, run.finish(), standing_of(store, run.id)
+                return plan, results, standing_of(store, run.id)
 
 
 def diagnosis_of(flags: Mapping[str, Any]) -> DiagnosisRequest | None:

@@ -14,6 +14,6 @@ def command_store() -> "Store":
     from opverify.pipeline.history.killed import close_killed_runs
     from opverify.pipeline.store.database import open_store
 
-    store = click.get_current_context().with_resource(open_store(read_settings()))
+    store = click.get_current_context().with_resource(open_store(read_settings(), may_be_read_only=True))
     close_killed_runs(store)
     return store

@@ -60,8 +60,11 @@ class LocalRun:
             self._record()
             yield result
 
-    def finish(self) -> Spool:
-        """Every result, in the plan's order. Those that were not reached are `skipped`, and the run is cancelled."""
+    def finish(self, confirms: bool = True) -> Spool:
+        """Every result, in the plan's order. Those that were not reached are `skipped`, and the run is cancelled.
+
+        If it is interrupted, call it again. Unless it `confirms`, no suspected regression is run again.
+        """
         for result in list(self._held.values()):
             self._add(result.excused("The run was cancelled before this was diagnosed."))
         missed = list(self._results.missing())
@@ -69,7 +72,7 @@ class LocalRun:
             self._add(Result.of(job, target, Verdict.SKIPPED, "The run was cancelled."))
         self._record()
         finish_run(self._store, self.id, cancelled=bool(missed))
-        conclude_here(self._store, self.id, self._plan.jobs, self._verify)
+        conclude_here(self._store, self.id, self._plan.jobs, self._verify if confirms else lambda _: ())
         self._put_in_context()
         return self._results
 

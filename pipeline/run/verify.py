@@ -95,6 +95,7 @@ class Verifier:
         self._closed.set()
         for station in self.stations:
             station.children.interrupt()
+            station.machine.interrupt()
         if self._owns_zygotes:
             self._zygotes.close()
         for thread in self._threads:

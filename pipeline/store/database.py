@@ -60,10 +60,11 @@ class Store:
         self.close()
 
 
-def open_store(settings: Settings) -> Store:
+def open_store(settings: Settings, *, may_be_read_only: bool = False) -> Store:
     """Create the home and the database if need be, and migrate the database."""
     url = database_url(settings)
-    prepare_home(settings.home)
+    if not (may_be_read_only and settings.home.is_dir()):
+        prepare_home(settings.home)
     engine = connect(url, settings.lease_seconds)
     try:
         with _explained(engine, exc.DBAPIError, sqlite3.Error, OSError):
@@ -110,6 +111,8 @@ def _explained(engine: Engine, *faults: type[Exception]) -> Iterator[None]:
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".")
         if "disk is full" in cause or "No space left" in cause:
             raise DiskFull(f"The disk of the database {describe(engine.url)} is full. Free some space.") from None
+        if "readonly database" in cause:
+            raise Unavailable(f"The database {describe(engine.url)} is read-only, and this would change it.") from None
         way_out = (
             "Check the file and its disk, or set OPVERIFY_HOME to another folder."
             if engine.dialect.name == "sqlite"

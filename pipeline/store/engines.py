@@ -1,6 +1,9 @@
 """Connecting to SQLite and PostgreSQL with the settings that make concurrent use safe."""
 
+import os
 import sqlite3
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
@@ -52,7 +55,12 @@ def _sqlite(url: URL) -> Engine:
     if sqlite3.sqlite_version_info < _LEAST_SQLITE:
         found = f"This Python has SQLite {sqlite3.sqlite_version}, and opverify needs 3.35 or later."
         raise Unavailable(f"{found} Use a newer Python build, or set OPVERIFY_DATABASE_URL to PostgreSQL.")
-    engine = create_engine(url, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, hide_parameters=True)
+    file = Path(str(url.database)).absolute()
+    # SQLite makes two files beside a database even to read it, unless it is told that nobody writes.
+    is_still = file.exists() and not os.access(file.parent, os.W_OK) and not Path(f"{file}-wal").exists()
+    address = file.as_uri() + "?mode=ro&immutable=1" * is_still
+    opened = partial(sqlite3.connect, address, timeout=_SQLITE_WAIT_SECONDS, uri=True, check_same_thread=False)
+    engine = create_engine(url, creator=opened, hide_parameters=True)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
