@@ -1,6 +1,7 @@
 """Have the reference load on another core while a command imports the rest, and plans its suite."""
 
-from contextlib import closing
+import hashlib
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,8 +21,26 @@ def head_start(source: Path | str) -> "Zygotes | None":
     context = click.get_current_context()
     if __name__ not in context.meta and context.params.get("server") is None:
         context.meta[__name__] = zygotes = context.with_resource(closing(Zygotes()))
-        preload_reference(zygotes, format_in(source.expanduser()) if isinstance(source, Path) else source)
+        if not _has_run_before(context, source):
+            preload_reference(zygotes, format_in(source.expanduser()) if isinstance(source, Path) else source)
     return context.meta.get(__name__)
+
+
+def _has_run_before(context: click.Context, source: Path | str) -> bool:
+    """Then the cache probably has its references. It is only a guess: one that is needed loads a little later."""
+    from opverify.pipeline.core.home import cache_folder, home_folder
+
+    def remember() -> None:
+        with suppress(OSError):
+            mark.touch()
+
+    with suppress(OSError, ValueError):
+        changed = source.expanduser().stat().st_mtime_ns if isinstance(source, Path) else None
+        facts = ascii((Path.cwd(), context.command_path, context.params, source, changed))
+        mark = cache_folder(home_folder()) / f"asked-{hashlib.sha256(facts.encode()).hexdigest()}"
+        context.call_on_close(remember)
+        return mark.exists()
+    return False
 
 
 def head_start_for(suite: "Suite", folder: Path) -> "Zygotes | None":

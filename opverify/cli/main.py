@@ -1,5 +1,7 @@
 """The `opverify` command. Commands import what is heavy when they run, so that --help is quick."""
 
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -43,6 +45,7 @@ _SECTIONS = {
     "Upkeep": (migrate, prune, backup, restore),
 }
 _COMMANDS = [command for commands in _SECTIONS.values() for command in commands]
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at Python's 700, collecting is a fifth of a short command's time
 
 
 class _Opverify(click.Group):
@@ -60,6 +63,8 @@ class _Opverify(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         show_installations()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)  # or the interpreter walks every module's objects once more as it ends
         try:
             return super().invoke(ctx)
         except OpverifyError as error:

@@ -6,17 +6,17 @@ import tempfile
 from pathlib import Path
 from typing import Literal
 
-from platformdirs import user_data_path
 from pydantic import Field, HttpUrl, PositiveFloat, PositiveInt, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from opverify.pipeline.core.errors import InvalidInput, Unavailable
+from opverify.pipeline.core.home import home_folder
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="OPVERIFY_", env_ignore_empty=True, frozen=True)
 
-    home: Path = Field(default_factory=lambda: user_data_path("opverify"))
+    home: Path = Field(default_factory=home_folder)
     database_url: str | None = None
     artifacts_url: str | None = None
     broker_url: str | None = None

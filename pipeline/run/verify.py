@@ -8,6 +8,7 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Self, TypeVar
 
+from opverify.pipeline.core.home import cache_folder
 from opverify.pipeline.core.limits import GIB
 from opverify.pipeline.core.precision import PRECISIONS
 from opverify.pipeline.core.settings import Settings, core_count, prepare_home
@@ -73,7 +74,7 @@ class Verifier:
         prepare_home(settings.home)
         self.settings = settings
         self._zygotes, self._owns_zygotes = zygotes or Zygotes(), not shared
-        self._cache = Cache(settings.home / "cache", int(settings.cache_gb * GIB))
+        self._cache = Cache(cache_folder(settings.home), int(settings.cache_gb * GIB))
         self.stations = [
             Station(Children(self._zygotes, settings), self._cache, MachineLock(settings.home))
             for _ in range(slots or core_count())
