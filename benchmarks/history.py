@@ -80,8 +80,9 @@ def repeat_the_first_night(store: Store, nights: int, *, whole_documents: bool =
         "SET LOCAL maintenance_work_mem = '512MB'",
         "ALTER TABLE results DROP CONSTRAINT fk_results_run_id",
         *(f"DROP INDEX {index.name}" for index in ResultRow.__table__.indexes),
+        "CREATE TEMPORARY TABLE first ON COMMIT DROP AS SELECT * FROM results ORDER BY id",
         f"""INSERT INTO results ({", ".join(columns)}) SELECT copy.* FROM generate_series(2, :nights) AS night, LATERAL
-            (SELECT {", ".join(made_up.get(name, name) for name in columns)} FROM results OFFSET 0) AS copy""",
+            (SELECT {", ".join(made_up.get(name, name) for name in columns)} FROM first OFFSET 0) AS copy""",
         "ALTER TABLE results ADD CONSTRAINT fk_results_run_id FOREIGN KEY (run_id) REFERENCES runs ON DELETE CASCADE",
     )
     with store.engine.begin() as connection:

@@ -194,9 +194,10 @@ class History:
 def copy(store: Store, table, nights: str, **made_up: str) -> None:
     """All of its rows, for each of the nights "FIRST, LAST"."""
     columns = [column.name for column in table.__table__.columns if column.name != "id"]
-    copies = f"SELECT {', '.join(made_up.get(name, name) for name in columns)} FROM {table.__tablename__}"
+    copies = f"SELECT {', '.join(made_up.get(name, name) for name in columns)} FROM first"
     each = f"generate_series({nights}) AS night, LATERAL ({copies} OFFSET 0) AS copy"
     with store.engine.begin() as connection:
+        connection.execute(text(f"CREATE TEMPORARY TABLE first ON COMMIT DROP AS SELECT * FROM {table.__tablename__}"))
         connection.execute(text(f"INSERT INTO {table.__tablename__} ({', '.join(columns)}) SELECT copy.* FROM {each}"))
 
 

@@ -46,16 +46,19 @@ T = TypeVar("T")
 
 # For a lazy `Sequence` and the kind of its items: a note of where it is kept, or else the items.
 SetAside: TypeAlias = Callable[[Sequence[Any], Any], dict[str, Any] | Sequence[Any]]
-Fetch: TypeAlias = Callable[[dict[str, Any], Any], Sequence[Any]]  # the way back from such a note
+PutAway: TypeAlias = Callable[[bytes], dict[str, Any] | None]  # likewise for bytes; None leaves them where they are
+Fetch: TypeAlias = Callable[[dict[str, Any], Any], Any]  # the way back from such a note
 
 
 class Unreadable(Unavailable):
     """The text continues a sentence: "The parcel ..."."""
 
 
-def encode(value: object, kind: Any, set_aside: SetAside = lambda items, _: tuple(items)) -> bytes:
+def encode(
+    value: object, kind: Any, set_aside: SetAside = lambda items, _: tuple(items), put_away: PutAway = lambda _: None
+) -> bytes:
     """Raises TypeError if the value is not of that kind."""
-    out = _Out(set_aside)
+    out = _Out(set_aside, put_away)
     text = json.dumps(_form_of(kind).write(value, out), separators=(",", ":")).encode()
     checksum = zlib.crc32(text)
     for part in out.parts:
@@ -84,8 +87,8 @@ def decode(data: bytes, kind: Any, fetch: Fetch | None = None) -> Any:
 
 
 class _Out:
-    def __init__(self, set_aside: SetAside) -> None:
-        self._set_aside = set_aside
+    def __init__(self, set_aside: SetAside, put_away: PutAway) -> None:
+        self._set_aside, self._put_away = set_aside, put_away
         self._aside: dict[tuple[int, object], tuple[object, Any]] = {}
         self.parts: list[memoryview] = []
         self._size = 0
@@ -103,6 +106,11 @@ class _Out:
         if (id(items), kind) not in self._aside:
             self._aside[id(items), kind] = items, self._set_aside(items, kind)
         return self._aside[id(items), kind][1]
+
+    def here_or_away(self, content: bytes) -> Any:
+        if (key := (id(content), None)) not in self._aside:
+            self._aside[key] = content, self._put_away(content) or self.place(content)
+        return self._aside[key][1]
 
 
 class _In(NamedTuple):
@@ -248,6 +256,12 @@ def _sequence(kind: Any) -> _Form:
     return _Form(write, read)
 
 
+def _read_bytes(value: Any, raw: _In) -> Any:
+    if raw.fetch and isinstance(value, dict):
+        return raw.fetch(value, bytes)
+    return raw.take(_only(list, value), bytes, bytes)
+
+
 def _write_array(value: Any, out: _Out) -> Any:
     name = dtype_name(_only(_ARRAYS, value).dtype)
     if name == "string":
@@ -262,7 +276,9 @@ def _flat(values: Any) -> Any:
 def _read_array(value: Any, raw: _In) -> Any:
     name, shape, content = _only(list, value)
     if name == "string":
-        return np.array(_form_of(list[bytes | str]).read(content, raw), object).reshape(shape)
+        texts = _form_of(list[bytes | str]).read(content, raw)
+        texts = [bytes(each) if isinstance(each, memoryview) else each for each in texts]
+        return np.array(texts, object).reshape(shape)
     return raw.take(content, (name, *shape), lambda part: np.frombuffer(part, numpy_dtype(name)).reshape(shape).copy())
 
 
@@ -273,9 +289,6 @@ _SIMPLE: Mapping[Any, _Form] = {
     int: _Form.plain(partial(_number, operator.index), None, int),
     float: _Form.plain(partial(_number, float), None, float),
     Path: _Form.plain(lambda value: str(_only((Path, str), value)), Path),
-    bytes: _Form(
-        lambda value, out: out.place(_only((bytes, bytearray, memoryview), value)),
-        lambda value, raw: raw.take(_only(list, value), bytes, bytes),
-    ),
+    bytes: _Form(lambda value, out: out.here_or_away(_only((bytes, bytearray, memoryview), value)), _read_bytes),
     np.ndarray: _Form(_write_array, _read_array),
 }

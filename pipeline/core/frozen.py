@@ -47,7 +47,7 @@ class Unfed:
 class FrozenGraph:
     """What a converter gets: no variables, nothing unused, and fixed input shapes unless its target takes open ones."""
 
-    data: bytes  # serialised in its `format`: TensorFlow's is a GraphDef
+    data: bytes  # serialised in its `format`: TensorFlow's is a GraphDef. A large one may be a view of a file
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     nodes: int = 0

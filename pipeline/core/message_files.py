@@ -11,7 +11,8 @@ from typing import IO
 
 from opverify.pipeline.core.codec import Unreadable
 from opverify.pipeline.core.limits import UNPACKED_BYTES
-from opverify.pipeline.core.shelves import Message, NamelessFile
+from opverify.pipeline.core.nameless import NamelessFile
+from opverify.pipeline.core.shelves import Message
 
 _MAGIC = b"opv\x02"  # to a reader that knows no shelves, the codec's next version
 _NUMBER = struct.Struct("<Q")
@@ -33,8 +34,8 @@ def write_message(message: Message, stream: IO[bytes]) -> None:
 def _pieces(message: Message) -> Iterator[bytes]:
     yield from (_NUMBER.pack(len(message.files)), _NUMBER.pack(len(message.data)), message.data)
     for file in message.files:
-        yield _NUMBER.pack(size := file.size)
-        yield from (file.read(start, min(start + _PIECE_BYTES, size)) for start in range(0, size, _PIECE_BYTES))
+        yield _NUMBER.pack(file.size)
+        yield from file.pieces()
 
 
 def read_message(stream: IO[bytes]) -> Message:

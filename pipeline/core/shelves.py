@@ -1,76 +1,18 @@
-"""Long sequences that lie in a file, and come into memory an item at a time.
+"""Long sequences that lie in a file, and come into memory an item at a time. This needs nothing but NumPy."""
 
-The files have no name. They pass between processes as descriptors, and the system frees each when the last that holds
-it lets go, however that process ends. Like the codec, this needs nothing but NumPy.
-"""
-
-import os
-import tempfile
-import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from opverify.pipeline.core import nameless
 from opverify.pipeline.core.codec import decode, encode
-from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.core.lazy import Lazy
+from opverify.pipeline.core.nameless import NamelessFile, file_behind
 
 T = TypeVar("T")
 
 _FEW = 8  # so many items are not even measured, and an op case pays nothing
 _SMALL_BYTES = 1 << 20
-
-_folder: ContextVar[Path | None] = ContextVar("folder", default=None)
-
-
-@contextmanager
-def shelving_in(folder: Path | None) -> Iterator[None]:
-    """Have new shelves lie on that folder's disk. The temporary folder, which is the default, may be memory."""
-    token = _folder.set(folder)
-    try:
-        yield
-    finally:
-        _folder.reset(token)
-
-
-class NamelessFile:
-    """It owns its descriptor."""
-
-    def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
-        weakref.finalize(self, os.close, descriptor)
-
-    @classmethod
-    def new(cls) -> "NamelessFile":
-        with _disk_errors_reported(), tempfile.TemporaryFile(dir=_folder.get()) as file:
-            return cls(os.dup(file.fileno()))
-
-    @property
-    def size(self) -> int:
-        return os.fstat(self.descriptor).st_size
-
-    def append(self, data: bytes) -> None:
-        with _disk_errors_reported(), open(self.descriptor, "ab", closefd=False) as file:
-            file.write(data)
-
-    def read(self, start: int, end: int) -> bytes:
-        """Not through a map, whose pages would count as the process's memory."""
-        data = os.pread(self.descriptor, end - start, start)
-        return data + self.read(start + len(data), end) if 0 < len(data) < end - start else data
-
-
-@contextmanager
-def _disk_errors_reported() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Unavailable(
-            f"Cannot keep the samples and their outputs in {_folder.get() or tempfile.gettempdir()}: {error.strerror}. "
-            "Make room there, or give fewer samples."
-        ) from None
 
 
 class Shelf(Lazy[T]):
@@ -125,7 +67,7 @@ def shelved(items: Iterable[T], kind: Any) -> Sequence[T]:
 
 
 class Message(NamedTuple):
-    """A value as the codec writes it, and beside it the files of its shelves."""
+    """A value as the codec writes it, and beside it the files of its shelves and of its large bytes."""
 
     data: bytes
     files: tuple[NamelessFile, ...] = ()
@@ -141,10 +83,26 @@ class Message(NamedTuple):
             files.append(shelf.file)
             return {"file": len(files) - 1, "bounds": shelf.bounds}
 
-        return cls(encode(value, kind, set_aside), tuple(files))
+        def put_away(content: bytes) -> dict[str, Any] | None:
+            if len(content) < nameless.LARGE_BYTES:
+                return None
+            files.append(file_behind(content) or NamelessFile.holding([content]))
+            return {"file": len(files) - 1}
 
-    def value(self, kind: Any) -> Any:
-        return decode(self.data, kind, lambda note, kind: Shelf(kind, self.files[note["file"]], note["bounds"]))
+        return cls(encode(value, kind, set_aside, put_away), tuple(files))
+
+    def value(self, kind: Any, *, in_memory: bool = False) -> Any:
+        """Large bytes stay views of their files, for whoever only passes them on, unless they are wanted in memory."""
+
+        @cache
+        def content_of(file: NamelessFile) -> bytes:
+            return file.read(0, file.size) if in_memory else file.view()
+
+        def fetch(note: dict[str, Any], kind: Any) -> Any:
+            file = self.files[note["file"]]
+            return Shelf(kind, file, note["bounds"]) if "bounds" in note else content_of(file)
+
+        return decode(self.data, kind, fetch)
 
     @property
     def size(self) -> int:

@@ -10,6 +10,7 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Tensors: TypeAlias = Mapping[str, Array]
 Shape: TypeAlias = tuple[int, ...]
 
+LARGE_WEIGHTS = 1 << 20  # values in one constant, from which on no needless copy of it is made
 DTYPES = (
     *("float32", "float16", "float64", "bfloat16", "complex64", "complex128", "bool", "string"),
     *("int32", "int64", "int8", "uint8", "int16", "uint16", "uint32", "uint64"),

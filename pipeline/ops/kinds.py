@@ -16,6 +16,7 @@ class Kind:
 
     terms: Terms | None = None  # how many are added up for each output element
     beside: Terms | None = None  # a size that it rounds on the way to each result, however small that result is
+    bilinear: bool = False  # each of its terms is a product of its first two operands, if both are floats
     elementwise: bool = False  # each result is of the operands at its own place, so other places' flips miss it
     order_free: bool = False
     arithmetic: bool = False  # its error is relative; other kernels may have a small absolute one near zero
@@ -80,7 +81,7 @@ def by_equation(inputs: Sequence[Array], output: Array, attrs: Mapping[str, Any]
 
 
 def per_channel(operand: int, axis: int) -> Kind:
-    return Kind(lambda inputs, output, attrs: inputs[operand].size / max(int(inputs[operand].shape[axis]), 1))
+    return Kind(lambda inputs, *_: inputs[operand].size / max(int(inputs[operand].shape[axis]), 1), bilinear=True)
 
 
 def jumps_in(*operands: int) -> Kind:
@@ -102,7 +103,7 @@ AVERAGES = Kind(reduced)
 COMBINES = Kind(reduced, order_free=True, arithmetic=True)
 SUM = replace(COMBINES, exact_on_whole_numbers=True, plain_loop="sum")
 MEAN = replace(COMBINES, plain_loop="mean")
-PRODUCT = Kind(contracted, arithmetic=True, exact_on_whole_numbers=True)
+PRODUCT = Kind(contracted, bilinear=True, arithmetic=True, exact_on_whole_numbers=True)
 NORM = Kind(reduced, order_free=True)
 MOVES = Kind(moves=True)
 COPIES = Kind(moves=True, copies=True)

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.core.message_files import read_message, write_message
-from opverify.pipeline.core.shelves import Message, shelving_in
+from opverify.pipeline.core.nameless import shelving_in
+from opverify.pipeline.core.shelves import Message
 
 Entry = TypeVar("Entry")
 

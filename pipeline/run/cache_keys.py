@@ -11,6 +11,7 @@ from pathlib import Path
 from opverify.pipeline.core.codec import encode
 from opverify.pipeline.core.frozen import FrozenGraph
 from opverify.pipeline.core.host import installed_versions, processor
+from opverify.pipeline.core.nameless import digest_of
 from opverify.pipeline.core.tensors import Tensors
 from opverify.pipeline.run.plan import located
 from opverify.pipeline.spec.jobs import Job, runs_user_code
@@ -36,7 +37,7 @@ def conversion_key(target: Target, graph: FrozenGraph, samples: Sequence[Tensors
     if not target.conversion_repeats or graph.op_libraries or any(isinstance(each, Path) for each in options.values()):
         return None
     contents = chain([graph.data, graph.taps], (encode(each, Tensors) for each in samples) if target.calibrates else ())
-    hashes = [hashlib.sha256(content).hexdigest() for content in contents]
+    hashes = list(map(digest_of, contents))
     packages, modules = target.converter_packages_for(graph.format), target.converter_modules_for(graph.format)
     makers = _makers(graph.format, packages, modules)
     return _digest(type(target), options, graph.inputs, graph.outputs, graph.wide, hashes, makers)

@@ -16,7 +16,8 @@ from typing import NoReturn, TypeVar
 
 from opverify.pipeline.core.errors import OpverifyError, Unavailable
 from opverify.pipeline.core.lazy import Lazy
-from opverify.pipeline.core.shelves import Message, shelving_in
+from opverify.pipeline.core.nameless import shelving_in
+from opverify.pipeline.core.shelves import Message
 from opverify.pipeline.sandbox import wire
 from opverify.pipeline.sandbox.processes import adopt_orphans
 

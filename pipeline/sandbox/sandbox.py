@@ -16,7 +16,8 @@ from typing import TypeVar, TypeVarTuple
 
 from opverify.pipeline.core.causes import Cause
 from opverify.pipeline.core.errors import OpverifyError, Unavailable
-from opverify.pipeline.core.shelves import Message, shelving_in
+from opverify.pipeline.core.nameless import shelving_in
+from opverify.pipeline.core.shelves import Message
 from opverify.pipeline.sandbox import wire
 from opverify.pipeline.sandbox.child import read_log
 from opverify.pipeline.sandbox.forkserver import ForkServer
@@ -97,7 +98,7 @@ class Sandbox:
                 self._ask(request, timeout, remembered=True)
 
     def _ask(self, request: wire.Request, timeout: float, remembered: bool) -> Message:
-        if self._child is None or self._child.is_spent():
+        if self._child is None or self._child.has_died():
             self.renew()
             self._child = _Child(self._server, self._modules, self._log.fileno(), self._shelves)
         self._log.truncate(0)
@@ -107,7 +108,10 @@ class Sandbox:
         try:
             self._child.calls.send_bytes(request.names)
             wire.send(self._child.calls, request.arguments)
-            return self._reply(self._child, timeout)
+            reply = self._reply(self._child, timeout)
+            if self._child.has_grown():  # now, so that the next stage has its memory
+                self.renew()
+            return reply
         except (EOFError, OSError):
             raise _cause_of_death(self.renew()) from None
         except BaseException:
@@ -184,9 +188,12 @@ class _Child:
         # Resident memory, since a cap on address space breaks runtimes that reserve far more than they use.
         return resident_bytes(self.pid)
 
-    def is_spent(self) -> bool:
+    def has_died(self) -> bool:
         """An idle child has nothing to say, so something to read means that it has died."""
-        return self.has_answered(0) or resident_bytes(self.pid, with_files=False) - self._first_memory > _GROWTH_BYTES
+        return self.has_answered(0)
+
+    def has_grown(self) -> bool:
+        return resident_bytes(self.pid, with_files=False) - self._first_memory > _GROWTH_BYTES
 
 
 def _cause_of_death(code: int | None) -> OpverifyError:

@@ -15,7 +15,8 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple, get_type_hints
 
 from opverify.pipeline.core.errors import Failure
-from opverify.pipeline.core.shelves import Message, NamelessFile
+from opverify.pipeline.core.nameless import NamelessFile
+from opverify.pipeline.core.shelves import Message
 
 # Sent by a child around a wait that is not its target's doing.
 STOP_THE_CLOCK, START_THE_CLOCK = b"stop", b"start"
@@ -40,7 +41,7 @@ def request_for(function: Callable[..., object], arguments: Sequence[object]) ->
 
 def read_request(request: Request) -> tuple[Callable[..., object], tuple[object, ...]]:
     function, *classes = (name and resolve_name(name) for name in json.loads(request.names))
-    return function, request.arguments.value(_arguments_of(function, *classes))
+    return function, request.arguments.value(_arguments_of(function, *classes), in_memory=True)
 
 
 def answer_for(function: Callable[..., object] | None, value: object, failure: Failure | None = None) -> Message:

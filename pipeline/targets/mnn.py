@@ -222,7 +222,7 @@ class Mnn(Emulable, QuantisingTarget):
 
 
 def _source(graph: FrozenGraph) -> Files:
-    return replace(graph, data=graph.data + graph.taps).files
+    return replace(graph, data=b"".join((graph.data, graph.taps))).files if graph.taps else graph.files
 
 
 def _fed(model: mnn.Model, place: int, port: Port, values: Array) -> Array:

@@ -8,7 +8,8 @@ from typing import Literal, Self, TypeVar
 
 from opverify.pipeline.core.codec import Unreadable
 from opverify.pipeline.core.message_files import read_member, write_member
-from opverify.pipeline.core.shelves import Message, shelving_in
+from opverify.pipeline.core.nameless import shelving_in
+from opverify.pipeline.core.shelves import Message
 from opverify.pipeline.run.cargo import Cargo
 from opverify.pipeline.spec.jobs import Job
 from opverify.pipeline.spec.targets import TargetSpec

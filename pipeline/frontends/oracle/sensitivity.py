@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from opverify.pipeline.core import tensors
 from opverify.pipeline.core.precision import (
     FLOAT16,
     FORMATS,
@@ -140,6 +141,8 @@ class Sensitivity:
             inputs = [
                 below_the_maximum(inputs[0], kernel.axes([inputs[0].oracle]), kernel.input_dtypes[0] == "float32")
             ]
+        if _has_large_weights(kernel, inputs):  # widened once, and not in each run
+            inputs = [inputs[0], replace(inputs[1], oracle=inputs[1].oracle.astype(np.float64)), *inputs[2:]]
         arrays = [value.oracle for value in inputs]
         oracle = run(arrays)
         if kernel.lacks_float64:
@@ -167,11 +170,14 @@ class Sensitivity:
 
     def _noisy_run(self, kernel: Kernel, run: Run, inputs: list[Value], index: int, terms: float) -> list[Any] | None:
         """Noise on an op's inputs stands in for rounding inside it. None if that leaves the op's domain."""
-        fed = []
+        fed, has_large_weights = list[Any](), _has_large_weights(kernel, inputs)
         for place, (value, dtype) in enumerate(zip(inputs, kernel.input_dtypes, strict=True)):
             values = value.noisy[index] if value.noisy else value.oracle
             if kernel.kind.keeps_dtype or (kernel.kind.power and place == 1 and is_whole(value.oracle)):
                 values = value.oracle  # with noise, a whole power of a negative base would be NaN
+            elif has_large_weights and place == 1:  # a term errs as much if its other factor gets their noise
+                held_as = format_of(dtype, self._precision)
+                fed[0] = self._noise.rounded(fed[0], held_as, _gain(terms, held_as))
             elif dtype in FORMATS:
                 held_as = format_of(dtype, self._precision)
                 if value.noisy is None or terms > held_as.terms:
@@ -206,6 +212,12 @@ class Sensitivity:
                 overflow = f'"{name}" reaches {float(largest):.3g}, beyond the range of float16'
                 value = replace(value, lineage=replace(value.lineage, overflow=overflow))
         return value
+
+
+def _has_large_weights(kernel: Kernel, inputs: list[Value]) -> bool:
+    if not kernel.kind.bilinear or list(kernel.input_dtypes[:2]) != ["float32", "float32"]:
+        return False
+    return inputs[1].constant and inputs[1].noisy is None and inputs[1].oracle.size >= tensors.LARGE_WEIGHTS
 
 
 def _without_noise(value: Value) -> Value:

@@ -63,7 +63,7 @@ class _Reference(Reference, base.Reference):
         return Roles(self, self._uses, port)
 
     def layers(self, precision: Precision, weights: Sequence[Levels]) -> Layers:
-        return Layers(Program(self.graph_def), self.subgraph, precision, weights)
+        return Layers(Program(self.graph_def, weights=self.weights), self.subgraph, precision, weights)
 
     def oracle(self, constants: Collection[str] = ()) -> Expectations:
         return Expectations(Subject(self, constants))

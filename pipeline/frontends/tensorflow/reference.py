@@ -14,6 +14,7 @@ from opverify.pipeline.core.tensors import Array, Shape, Tensors, numpy_dtype
 from opverify.pipeline.frontends.base import Rejected
 from opverify.pipeline.frontends.tensorflow.graphs.cut import Subgraph, plain_shape
 from opverify.pipeline.frontends.tensorflow.graphs.nodes import every_node, op_def
+from opverify.pipeline.frontends.tensorflow.graphs.weights import LargeWeights
 from opverify.pipeline.frontends.tensorflow.layout import runnable_on_cpu
 
 # A NaN from these can vanish in a ReLU or an ArgMax, and runtimes then differ through no fault of theirs.
@@ -31,9 +32,11 @@ class Reference:
         self.subgraph = subgraph
         self._seeds = [node for node in subgraph.graph_def.node if node.name in seeds and node.op == "Const"]
         self.graph_def = runnable_on_cpu(subgraph.graph_def)
+        large = LargeWeights(self.graph_def)
         try:
+            self.weights = large.arrays()
             with tf.Graph().as_default() as self.graph:
-                tf.import_graph_def(self.graph_def, name="")
+                tf.import_graph_def(large.as_inputs(), name="")
         except (ValueError, TypeError, tf.errors.OpError) as error:
             raise InvalidInput(f"TensorFlow cannot load the graph: {_cause(str(error))}") from None
         self._session = tf.compat.v1.Session(graph=self.graph, config=_CONFIG)
@@ -76,8 +79,9 @@ class Reference:
         return np.asarray(self._fetch([tensor], feeds)[0])
 
     def _fetch(self, tensors: Sequence[str], feeds: Tensors) -> list[object]:
+        weights = {f"{name}:0": values for name, values in self.weights.items()}
         try:
-            return list(self._session.run(tensors, feeds))
+            return list(self._session.run(tensors, {**weights, **feeds}))
         except (ValueError, tf.errors.OpError) as error:
             text = getattr(error, "message", str(error))
             node = getattr(error, "node_def", None)

@@ -93,6 +93,7 @@ OPS = (
             call([], Drawn((6,), d.whole(1, 9))),
         ],
         d.INTEGERS,
+        chains=False,  # its values are sizes, which must agree
     ),
     copy("Identity", "input", *RANKS),
     copy("Snapshot", "input", *FEW_RANKS, gradient=False),

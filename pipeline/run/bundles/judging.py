@@ -15,8 +15,8 @@ from opverify.pipeline.core.codec import Unreadable
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.limits import GIB, UNPACKED_BYTES
 from opverify.pipeline.core.message_files import is_past_the_limit, read_member, read_message
+from opverify.pipeline.core.nameless import shelving_in
 from opverify.pipeline.core.settings import read_settings
-from opverify.pipeline.core.shelves import shelving_in
 from opverify.pipeline.data.files import os_errors_reported
 from opverify.pipeline.run.bundles import from_0_1_0
 from opverify.pipeline.run.bundles.kept import PLAN, Kept, KeptJob, task_name

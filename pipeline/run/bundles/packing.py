@@ -11,7 +11,8 @@ from pathlib import Path
 from opverify.pipeline.core.codec import encode
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.message_files import write_member, write_message
-from opverify.pipeline.core.shelves import Message, shelving_in
+from opverify.pipeline.core.nameless import shelving_in
+from opverify.pipeline.core.shelves import Message
 from opverify.pipeline.data.files import os_errors_reported
 from opverify.pipeline.run.bundles.kept import PLAN, Kept, KeptJob, task_name
 from opverify.pipeline.run.bundles.runner import IDENTITY, TASKS, Task

@@ -12,7 +12,8 @@ from opverify.pipeline.core.codec import decode
 from opverify.pipeline.core.errors import OpverifyError, Unavailable
 from opverify.pipeline.core.limits import GIB
 from opverify.pipeline.core.message_files import read_member, write_member
-from opverify.pipeline.core.shelves import Message, shelving_in
+from opverify.pipeline.core.nameless import shelving_in
+from opverify.pipeline.core.shelves import Message
 from opverify.pipeline.run.executors import InChild
 from opverify.pipeline.sandbox.forkserver import ForkServer
 from opverify.pipeline.sandbox.past import FRESH

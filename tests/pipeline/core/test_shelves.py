@@ -1,3 +1,4 @@
+import hashlib
 import io
 import os
 import resource
@@ -11,7 +12,8 @@ from opverify.pipeline.core.codec import Unreadable, decode, encode
 from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.core.lazy import Lazy
 from opverify.pipeline.core.message_files import read_message, write_message
-from opverify.pipeline.core.shelves import Message, Shelf, shelved, shelving_in
+from opverify.pipeline.core.nameless import LARGE_BYTES, digest_of, shelving_in
+from opverify.pipeline.core.shelves import Message, Shelf, shelved
 from opverify.pipeline.core.tensors import Array
 
 ITEM_BYTES = 1 << 17
@@ -83,3 +85,18 @@ def test_a_disk_without_room_is_named(tmp_path):
             shelved(items(20), Array)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_large_bytes_pass_through_an_owner_in_one_file_that_it_never_reads():
+    weights = bytes(range(256)) * (LARGE_BYTES // 256)
+    message = Message.of([weights, b"small", weights], list[bytes])
+    tracemalloc.start()
+    try:
+        onward = Message.of(passing := message.value(list[bytes]), list[bytes])
+        assert digest_of(passing[0]) == hashlib.sha256(weights).hexdigest()
+        assert tracemalloc.get_traced_memory()[1] < LARGE_BYTES / 8
+    finally:
+        tracemalloc.stop()
+    assert (onward.files, len(message.files)) == (message.files, 1)
+    arrived = read_message(io.BytesIO(stored(passing, list[bytes]))).value(list[bytes], in_memory=True)
+    assert ([type(each) for each in arrived], arrived == [weights, b"small", weights]) == ([bytes] * 3, True)

@@ -20,14 +20,14 @@ from opverify.pipeline.frontends.tensorflow.graphs.nodes import (
     full_name,
     originals_of,
 )
+from opverify.pipeline.frontends.tensorflow.graphs.weights import LargeWeights
 
 
 def freeze(
     subgraph: Subgraph, shapes: Mapping[str, Shape], constants: Tensors, outputs: Sequence[Tensors]
 ) -> FrozenGraph:
     """Give the inputs these shapes, and put in the values of those that are `constants`."""
-    graph_def = GraphDef()
-    graph_def.CopyFrom(subgraph.graph_def)
+    graph_def = (large := LargeWeights(subgraph.graph_def)).left_out()
     graph_def.versions.producer = max(graph_def.versions.producer, LAST_PRODUCER_WITH_VAGUE_SHAPES + 1)
     ports = {port.node: port for port in subgraph.inputs}
     for node in graph_def.node:
@@ -40,9 +40,8 @@ def freeze(
         replace(port, shape=common_shape([each[port.name].shape for each in outputs])) for port in subgraph.outputs
     ]
     taps, tapped = _taps(graph_def, shaped)
-    data = graph_def.SerializeToString(deterministic=True)
     return FrozenGraph(
-        data,
+        large.put_back(graph_def),
         tuple(fed),
         tapped,
         len(graph_def.node),

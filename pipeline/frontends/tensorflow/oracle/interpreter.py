@@ -39,10 +39,11 @@ Iteration: TypeAlias = tuple[tuple[str, int], ...]  # of each TensorFlow 1 loop 
 
 
 class Program(program.Program):
-    def __init__(self, graph_def: GraphDef, constants: Collection[str] = ()) -> None:
-        """`constants` are the placeholders that the converter gets as constants."""
+    def __init__(self, graph_def: GraphDef, constants: Collection[str] = (), weights: Tensors | None = None) -> None:
+        """`constants` are the placeholders that the converter gets as constants. `weights` have been read already."""
         self._constants = constants
         self.main = _Body(graph_def.node)
+        self.main.prepared |= weights or {}
         self.functions = {
             name: _Body(
                 function.node_def,

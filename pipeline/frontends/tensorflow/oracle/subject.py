@@ -32,7 +32,7 @@ class Subject(expectations.Subject):
 
     @cached_property
     def program(self) -> Program:
-        return Program(self._reference.graph_def, self._constants)
+        return Program(self._reference.graph_def, self._constants, self._reference.weights)
 
     @property
     def may_be_random(self) -> bool:

@@ -1,0 +1,59 @@
+"""Large weights take another way through the reference and between processes, to the same end."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import tensorflow as tf
+
+from opverify.pipeline.core import tensors
+from opverify.pipeline.core.nameless import LARGE_BYTES
+from opverify.pipeline.diagnose.diagnosis import diagnose_all
+from opverify.pipeline.spec.diagnoses import DiagnosisRequest
+from tests.support.onnx_sources import onnx_model
+from tests.support.verifying import job_of, normal, through_half, write_graph
+
+X, WEIGHTS = normal(4, 512), normal(512, 96, seed=1, scale=0.05)
+
+
+@pytest.fixture(params=["tensorflow", "onnx"])
+def product(request, subject, onnx_subject):
+    text = "g (float[4,512] x) => (float[4,96] y) { h = MatMul(x, w) y = Tanh(h) }"
+    if request.param == "onnx":
+        return lambda: onnx_subject(onnx_model(text, w=WEIGHTS), x=X)
+    return lambda: subject(lambda x: tf.tanh(x @ WEIGHTS), x=X)
+
+
+def test_they_give_the_same_graph_reference_and_budget_as_small_ones(product, monkeypatch):
+    small = product()
+    monkeypatch.setattr(tensors, "LARGE_WEIGHTS", WEIGHTS.size)
+    large = product()
+    graphs = [each.prepared.variants[0].graph for each in (small, large)]
+    parse = (onnx.ModelProto if graphs[0].format == "onnx" else tf.compat.v1.GraphDef).FromString
+    assert parse(graphs[0].data) == parse(graphs[1].data)
+    assert np.array_equal(small.expected, large.expected)
+    budgets = [each.expectation.budget.own for each in (small, large)]
+    assert not np.array_equal(*budgets)
+    assert budgets[1].mean() == pytest.approx(budgets[0].mean(), rel=0.15)
+    assert large.verdict(np.tanh(X @ WEIGHTS)) == "pass"
+    assert large.verdict(np.tanh(X @ through_half(WEIGHTS))).is_finding
+
+
+def test_a_fault_beside_them_is_named_reproduced_and_mended(warm_verifier, tmp_path):
+    weights = normal(LARGE_BYTES // 4096, 1024, scale=0.01)
+
+    def network(x, counts):
+        return {"scores": x @ weights, "halves": tf.raw_ops.FloorDiv(x=counts, y=2)}
+
+    model = write_graph(tmp_path / "large.pb", network, x=(1, len(weights)), counts=np.zeros(9, "int32"))
+    case = {"model": model, "draws": 1, "data": {"counts": {"integers": [-9, 9]}}}
+    request = DiagnosisRequest(fix=True, fix_folder=tmp_path / "fixed")
+    job = job_of(case, ["onnxruntime"]).model_copy(update={"diagnosis": request})
+    (result,) = diagnose_all(warm_verifier, [(job, *warm_verifier.verify([job]))], lambda _: None)
+    assert [(each.output, each.verdict) for each in result.outputs] == [("scores", "pass"), ("halves", "mismatch")]
+    assert result.diagnosis.faults[0].ops == ("FloorDiv",)
+    assert subprocess.run([sys.executable, "reproduce.py"], cwd=result.reproducers[0]).returncode == 1
+    assert Path(result.fix.file).stat().st_size > LARGE_BYTES
