@@ -1,22 +1,27 @@
-"""List in docs/findings.md the faults that random graphs have found, each once its reproducer has failed again.
+"""List in docs/findings.md the faults that random graphs have found, each once it has shown again.
 
 opverify explore --graphs 2000 --seed 0 --json first.json
 python -m benchmarks.findings first.json [MORE.json]...
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
+import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from os import cpu_count
+from functools import partial
 from pathlib import Path
 
+from opverify.pipeline.ops.graphs.moves import moves
 from opverify.pipeline.spec.faults import Sighting, sightings_in, title_of
 from opverify.pipeline.spec.results import Result
+from opverify.pipeline.spec.verdicts import Verdict
+from tests.support.lab import OPVERIFY
 
 _PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
 _GENERATED = re.compile(r"(?s)(?<=<!-- benchmarks.findings -->\n).*(?=<!-- end -->)")
@@ -31,11 +36,30 @@ class Row:
 
     @property
     def graph(self) -> str:
-        """As the command that repeats it has it."""
-        suite = re.search(r"\{.*\}", self.example.result.again or "")
-        assert suite
-        (case,) = json.loads(suite[0])["cases"]
+        case = case_of(self.example.result)
         return f"`{', '.join(case['graph'])}`, {case['number']}, {self.example.result.seed}"
+
+
+def case_of(result: Result) -> dict:
+    """As the command that repeats it has it."""
+    suite = re.search(r"\{.*\}", result.again or "")
+    assert suite
+    (case,) = json.loads(suite[0])["cases"]
+    return case
+
+
+def still_found(results: Sequence[Result]) -> Iterator[tuple[str, str]]:
+    """The cases and targets. A report may be older than a mended mistake of opverify's own."""
+    alike: dict[tuple[str, int], dict[str, dict]] = defaultdict(dict)
+    for result in (each for each in results if set(case_of(each)["graph"]) <= moves().keys()):
+        alike[result.target, result.seed][result.case] = case_of(result)
+    for (target, seed), cases in alike.items():
+        with tempfile.TemporaryDirectory() as home:
+            suite = json.dumps({"name": "explore", "seed": seed, "targets": [target], "cases": [*cases.values()]})
+            words, variables = [OPVERIFY, "run", "-", "--json", "-"], os.environ | {"OPVERIFY_HOME": home}
+            report = subprocess.run(words, input=suite, env=variables, capture_output=True, text=True, check=False)
+        again = zip(cases, json.loads(report.stdout)["results"], strict=True)
+        yield from ((case, target) for case, each in again if Verdict(each["verdict"]).is_finding)
 
 
 def fails_by_itself(sighting: Sighting) -> bool:
@@ -47,9 +71,13 @@ def fails_by_itself(sighting: Sighting) -> bool:
     return done.returncode == 1 and (not has_outputs or bool(_PRINTS_A_DIFFERENCE.search(done.stdout + done.stderr)))
 
 
-def confirmed(sightings: Sequence[Sighting]) -> Row | None:
-    shortest_first = sorted(sightings, key=lambda each: len(each.result.again or ""))
-    example = next(filter(fails_by_itself, shortest_first[:_MOST_TRIES]), None)
+def shortest(sightings: Sequence[Sighting]) -> list[Sighting]:
+    return sorted(sightings, key=lambda each: len(each.result.again or ""))[:_MOST_TRIES]
+
+
+def confirmed(sightings: Sequence[Sighting], found: Set[tuple[str, str]]) -> Row | None:
+    repeated = (each for each in shortest(sightings) if (each.result.case, each.result.target) in found)
+    example = next(filter(fails_by_itself, repeated), None)
     return example and Row(example, len(sightings))
 
 
@@ -58,16 +86,17 @@ def section(results: Sequence[Result]) -> Iterator[str]:
     # One with a doubt may only be an op that the target lacks, over which its converter stumbles.
     for sighting in (each for result in results for each in sightings_in(result) if not each.fault.doubt):
         by_key[sighting.key].append(sighting)
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        rows = list(filter(None, pool.map(confirmed, by_key.values())))
+    found = set(still_found([each.result for sightings in by_key.values() for each in shortest(sightings)]))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        rows = list(filter(None, pool.map(partial(confirmed, found=found), by_key.values())))
     several = [row for row in rows if row.example.identity.ops[1:]]
     verdicts = Counter(result.verdict for result in results)
     findings = sum(count for verdict, count in verdicts.items() if verdict.is_finding)
     devices = ", ".join(sorted({each.environment.device for each in results if each.environment.device}))
     graphs = len({each.case for each in results})
     yield f"{graphs:,} graphs gave {len(results):,} results and {findings:,} findings, on {devices}."
-    yield f"Those reduce to **{len(rows)} faults, {len(several)} of them of several ops**, whose reproducers failed"
-    yield f"when they were run. Left out, since theirs did not: {len(by_key) - len(rows)}."
+    yield f"Those reduce to **{len(rows)} faults, {len(several)} of them of several ops**, which showed again, both in"
+    yield f"opverify and in their reproducers. Left out, since they did not: {len(by_key) - len(rows)}."
     for target in sorted({row.example.result.target for row in rows}):
         own = [row for row in rows if row.example.result.target == target]
         yield f"\n### `{target}` {own[0].example.result.runtime_version}\n"
