@@ -156,6 +156,8 @@ class History:
         nightly, per_night = f"2, {self.nights - 3}", self.cases * len(TARGETS)
         copy(store, TallyRow, nightly, run_id="night", version="'1.' || night / 10")
         copy(store, FaultSightingRow, nightly, run_id="night", result_id=f"result_id + (night - 1) * {per_night}")
+        with store.engine.begin() as connection:
+            connection.execute(text(f"UPDATE fault_releases SET findings = findings * {self.nights - 3}"))
         self.record(store, self.night("2", changed=True))
         self.record(store, self.night("3", changed=True, pin="3.4.0"))
         copy(store, RegressionRow, f"1, {self.nights // 20}", state="'fixed'")  # as earlier nights would have left

@@ -32,6 +32,18 @@ def upgrade() -> None:
         sa.Column("rank", ID, nullable=False),
         sa.Column("has_a_fix", sa.Boolean, nullable=False),
     )
+    op.create_index("ix_fault_sightings_latest", "fault_sightings", ["fault_id", "run_id"])
+    op.create_index("ix_fault_sightings_smallest", "fault_sightings", ["fault_id", "rank", "result_id"])
+    op.create_index("ix_fault_sightings_mended", "fault_sightings", ["has_a_fix", "fault_id", "rank"])
+    op.create_table(
+        "fault_releases",
+        sa.Column("fault_id", ID, sa.ForeignKey("faults.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("digest", sa.String(32), primary_key=True),
+        sa.Column("version", sa.Text),
+        sa.Column("device", sa.Text),
+        sa.Column("findings", sa.Integer, nullable=False),
+        sa.Column("first_result", ID, nullable=False),
+    )
     op.create_table(
         "fault_triage",
         sa.Column("id", ID, primary_key=True),

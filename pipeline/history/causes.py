@@ -67,8 +67,10 @@ def browse_regressions(
     session: Session, wanted: RegressionFilter, *, skip: int, limit: int
 ) -> tuple[list[Regression], int]:
     """One page with the newest first, and how many there are."""
-    ids = regression_numbers(session, wanted)
-    return read_regressions(session, RegressionRow.id.in_(ids[skip : skip + limit]))[::-1], len(ids)
+    matching = _matching(session, wanted, RegressionRow.id)
+    ids = session.scalars(matching.order_by(RegressionRow.id.desc()).offset(skip).limit(limit)).all()
+    total = session.execute(select(func.count()).select_from(matching.subquery())).scalar_one()
+    return read_regressions(session, RegressionRow.id.in_(ids))[::-1], total
 
 
 def regression_numbers(session: Session, wanted: RegressionFilter) -> list[int]:

@@ -21,7 +21,7 @@ from opverify.pipeline.spec.verdicts import FINDINGS, Verdict
 from opverify.pipeline.store.columns import LARGEST_ID, contains
 from opverify.pipeline.store.database import Store, database_time
 from opverify.pipeline.store.faults import IS_MENDED
-from opverify.pipeline.store.history_tables import FaultRow, FaultSightingRow, FaultTriageRow
+from opverify.pipeline.store.history_tables import FaultReleaseRow, FaultRow, FaultSightingRow, FaultTriageRow
 from opverify.pipeline.store.series_columns import series_of
 from opverify.pipeline.store.tables import ResultRow
 
@@ -120,10 +120,9 @@ def browse_faults(
     session: Session, *which: ColumnElement[bool], skip: int = 0, limit: int | None = None
 ) -> tuple[list[FaultSummary], int]:
     """One page with the newest first, and how many there are."""
-    own = select(FaultSightingRow).where(FaultSightingRow.fault_id == FaultRow.id).correlate(FaultRow)
-    figures = (
-        own.with_only_columns(each).scalar_subquery() for each in (func.count(), func.max(FaultSightingRow.run_id))
-    )
+    counted = select(func.sum(FaultReleaseRow.findings)).where(FaultReleaseRow.fault_id == FaultRow.id)
+    last_seen = select(func.max(FaultSightingRow.run_id)).where(FaultSightingRow.fault_id == FaultRow.id)
+    figures = (each.correlate(FaultRow).scalar_subquery() for each in (counted, last_seen))
     query = select(FaultRow, IS_MENDED, *figures).where(*which).order_by(FaultRow.id.desc()).offset(skip).limit(limit)
     found = [
         FaultSummary(
@@ -145,7 +144,7 @@ def fault_targets(session: Session) -> list[str]:
 def find_fault(session: Session, fault_id: int) -> FaultDetail:
     (summary,), _ = browse_faults(session, FaultRow.id == _existing(session, fault_id).id)
     shown = select(ResultRow).join(FaultSightingRow).where(FaultSightingRow.fault_id == fault_id)
-    latest = session.scalars(shown.order_by(ResultRow.id.desc()).limit(_MOST_CASES))
+    latest = session.scalars(shown.order_by(FaultSightingRow.result_id.desc()).limit(_MOST_CASES))
     mended = session.scalar(shown.where(FaultSightingRow.has_a_fix).order_by(FaultSightingRow.rank).limit(1))
     steps = session.scalars(select(FaultTriageRow).filter_by(fault_id=fault_id).order_by(FaultTriageRow.id))
     return FaultDetail(
@@ -160,7 +159,7 @@ def find_fault(session: Session, fault_id: int) -> FaultDetail:
 
 def smallest_case(session: Session, fault: FaultSummary) -> SmallestCase | None:
     shown = select(ResultRow).join(FaultSightingRow).where(FaultSightingRow.fault_id == fault.id)
-    for row in session.scalars(shown.order_by(FaultSightingRow.rank, ResultRow.id).limit(_MOST_CASES)):
+    for row in session.scalars(shown.order_by(FaultSightingRow.rank, FaultSightingRow.result_id).limit(_MOST_CASES)):
         result = from_document(Result, row.document)
         if own := [each for each in sightings_in(result) if each.key == fault.key]:
             return SmallestCase(
@@ -202,11 +201,13 @@ def _case(row: ResultRow) -> FaultCase:
 
 def _releases(session: Session, fault: FaultSummary) -> list[FaultRelease]:
     """In the order in which they were first tried."""
-    sighted = ResultRow.id.in_(select(FaultSightingRow.result_id).filter_by(fault_id=fault.id))
+    sighted = select(FaultReleaseRow.first_result, FaultReleaseRow.version, FaultReleaseRow.device)
+    tried = [(*row, True) for row in session.execute(sighted.filter_by(fault_id=fault.id))]
     nightly = ResultRow.series == series_of(model_case_id(NIGHTLY, nightly_name(fault.id)), fault.target)
     columns = (ResultRow.runtime_version, ResultRow.device, ResultRow.verdict)
-    query = select(*columns).where(sighted | nightly, ResultRow.verdict.in_((Verdict.PASS, *FINDINGS)))
+    query = select(func.min(ResultRow.id), *columns).where(nightly, ResultRow.verdict.in_((Verdict.PASS, *FINDINGS)))
+    tried += [(*row[:3], row.verdict.is_finding) for row in session.execute(query.group_by(*columns))]
     has_it: dict[tuple[str | None, str | None], bool] = {}
-    for version, device, verdict in session.execute(query.group_by(*columns).order_by(func.min(ResultRow.id))):
-        has_it[version, device] = has_it.get((version, device), False) or verdict.is_finding
+    for _, version, device, is_finding in sorted(tried, key=lambda each: each[0]):
+        has_it[version, device] = has_it.get((version, device), False) or is_finding
     return [FaultRelease(version=version, device=device, has_it=has) for (version, device), has in has_it.items()]

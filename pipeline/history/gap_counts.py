@@ -17,6 +17,8 @@ from opverify.pipeline.store.tallies import targets_in, targets_of
 # After that, a case is like one that was always inconclusive. Nobody can mend or triage it, so it must lapse.
 INCONCLUSIVE_IS_NEWS = timedelta(days=7)
 
+_REMEMBERED_RUNS = 365  # of a schedule; every page that warns of gaps reads them
+
 
 def count_no_longer_compared(session: Session, run: RunRow) -> int:
     """The run's results that say nothing on a target, in series whose latest word was a comparison."""
@@ -50,6 +52,7 @@ def lost_targets(session: Session, run_id: int) -> list[str]:
     saved_after = session.get_one(ScheduleRow, scheduled.schedule_id).saved_after_run or 0
     earlier = select(ScheduledRunRow.run_id).filter_by(schedule_id=scheduled.schedule_id)
     earlier = earlier.where(ScheduledRunRow.run_id > saved_after, ScheduledRunRow.run_id < run_id)
+    earlier = earlier.order_by(ScheduledRunRow.run_id.desc()).limit(_REMEMBERED_RUNS)
     return sorted(targets_in(session, earlier) - set(targets_of(session, run_id).values()))
 
 

@@ -192,6 +192,11 @@ class FaultSightingRow(Base):
     """A result shows a fault."""
 
     __tablename__ = "fault_sightings"
+    __table_args__ = (  # a fault that nobody mends is seen every night
+        Index("ix_fault_sightings_latest", "fault_id", "run_id"),
+        Index("ix_fault_sightings_smallest", "fault_id", "rank", "result_id"),
+        Index("ix_fault_sightings_mended", "has_a_fix", "fault_id", "rank"),
+    )
 
     fault_id: Mapped[int] = _owner("faults", primary_key=True)
     result_id: Mapped[int] = mapped_column(
@@ -200,6 +205,19 @@ class FaultSightingRow(Base):
     run_id: Mapped[int] = _owner("runs")
     rank: Mapped[int] = mapped_column(Id)  # the lowest is the fault's smallest case
     has_a_fix: Mapped[bool]
+
+
+class FaultReleaseRow(Base):
+    """A fault's sightings on one release and device, counted."""
+
+    __tablename__ = "fault_releases"
+
+    fault_id: Mapped[int] = mapped_column(Id, ForeignKey("faults.id", ondelete="CASCADE"), primary_key=True)
+    digest: Mapped[str] = mapped_column(String(32), primary_key=True)  # of the next two
+    version: Mapped[str | None]
+    device: Mapped[str | None]
+    findings: Mapped[int]
+    first_result: Mapped[int] = mapped_column(Id)  # only to put them in order
 
 
 class FaultTriageRow(Base):
