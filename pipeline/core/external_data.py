@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from opverify.pipeline.core.errors import InvalidInput
-from opverify.pipeline.core.limits import MODEL_BYTES
+from opverify.pipeline.core.limits import MODEL_BYTES, UNPACKED_BYTES
 from opverify.pipeline.core.source_formats import ONNX_OPENING
 
 # An entry of TensorProto.external_data with the key "location", up to its value's length of one or two bytes.
@@ -30,16 +30,18 @@ def external_data_of(model: Path) -> list[Path]:
         if not ONNX_OPENING.match(head := file.read(3)) and not (head and model.suffix.lower() == ".onnx"):
             return []
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            refuse_above_the_limit(size := len(data), model)
+            refuse_above_the_limit(size := len(data), 0, model)
             named = dict.fromkeys(file_at(location, model) for location in _locations_in(data))
     files = [file for file in named if file and file != model and os.path.isfile(file)]  # noqa: PTH113  (never raises)
-    refuse_above_the_limit(size + sum(file.stat().st_size for file in files), model)
+    refuse_above_the_limit(size, sum(file.stat().st_size for file in files), model)
     return files
 
 
-def refuse_above_the_limit(size: int, model: Path) -> None:
+def refuse_above_the_limit(size: int, external: int, model: Path) -> None:
     if size > MODEL_BYTES:
-        raise InvalidInput(f'"{model}" is larger, with its weights, than the limit of 2 GiB. Verify it in parts.')
+        raise InvalidInput(f'"{model}" is larger than the limit of 2 GiB. Save its weights as external data.')
+    if size + external > UNPACKED_BYTES:
+        raise InvalidInput(f'"{model}" is larger, with its weights, than the limit of 8 GiB. Verify it in parts.')
 
 
 def _locations_in(data: mmap.mmap) -> Iterator[str]:

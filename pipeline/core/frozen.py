@@ -5,6 +5,8 @@ from typing import Self
 
 from opverify.pipeline.core.tensors import Shape
 
+WEIGHTS_FILE = "model.onnx.data"
+
 
 @dataclass(frozen=True)
 class Port:
@@ -67,6 +69,7 @@ class FrozenGraph:
     wide: tuple[str, ...] = ()  # the nodes that a narrow conversion is to leave in float32
     # To find those in a converted file: each node that the inputs reach, with its results and the nodes that it reads.
     wiring: tuple[tuple[str, tuple[str, ...], tuple[str, ...]], ...] = ()
+    weights: bytes = b""  # ONNX's external data, where `data` would be more than a protocol buffer can hold
 
     @property
     def has_open_sizes(self) -> bool:
@@ -75,7 +78,8 @@ class FrozenGraph:
     @property
     def files(self) -> dict[str, bytes]:
         """As a converter takes it."""
-        return {"model.onnx" if self.format == "onnx" else "model.pb": self.data}
+        apart = {WEIGHTS_FILE: self.weights} if self.weights else {}
+        return {"model.onnx" if self.format == "onnx" else "model.pb": self.data, **apart}
 
     def with_state_inside(self) -> Self:
         """As it looks to a model that keeps its variables to itself."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from opverify.pipeline.core.errors import InvalidInput, suggest
-from opverify.pipeline.core.frozen import FrozenGraph, Port
+from opverify.pipeline.core.frozen import WEIGHTS_FILE, FrozenGraph, Port
 from opverify.pipeline.core.limits import SUITE_BYTES
 from opverify.pipeline.core.source_formats import ONNX
 from opverify.pipeline.core.tensors import Array, Shape, Tensors, plain_name, stays_inside
@@ -115,6 +115,8 @@ def write_mnn_folder(
             (file := Path(f"{folder}/{name}.txt")).parent.mkdir(parents=True, exist_ok=True)
             write_text(file, values)
         (folder / ("test.onnx" if is_onnx else MODEL)).write_bytes(graph.data)
+        if graph.weights:
+            (folder / WEIGHTS_FILE).write_bytes(graph.weights)
         (folder / MANIFEST).write_text(json.dumps(listing, indent=4) + "\n", encoding="utf-8")
 
 

@@ -36,7 +36,10 @@ def conversion_key(target: Target, graph: FrozenGraph, samples: Sequence[Tensors
     options = {key: value for key, value in vars(target).items() if key != "build"}
     if not target.conversion_repeats or graph.op_libraries or any(isinstance(each, Path) for each in options.values()):
         return None
-    contents = chain([graph.data, graph.taps], (encode(each, Tensors) for each in samples) if target.calibrates else ())
+    contents = chain(
+        [graph.data, graph.taps, graph.weights],
+        (encode(each, Tensors) for each in samples) if target.calibrates else (),
+    )
     hashes = list(map(digest_of, contents))
     packages, modules = target.converter_packages_for(graph.format), target.converter_modules_for(graph.format)
     makers = _makers(graph.format, packages, modules)

@@ -31,4 +31,6 @@ def in_the_place_of(graph: FrozenGraph, path: Path, sample: Tensors) -> FrozenGr
     with opened.reference() as reference:
         trial = Trial("", inputs, reference.run(inputs)[0])
     frozen = opened.freeze([trial], (), {name: port.shape or () for name, port in own.items() if port})
-    return replace(graph, data=frozen.data, nodes=frozen.nodes, has_functions=frozen.has_functions)
+    return replace(
+        graph, data=frozen.data, weights=frozen.weights, nodes=frozen.nodes, has_functions=frozen.has_functions
+    )

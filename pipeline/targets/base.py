@@ -294,6 +294,11 @@ class Target(ABC):
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
         """`samples` are the case's inputs, for a converter that calibrates."""
 
+    @property
+    def takes_weights_apart(self) -> bool:
+        """Whether `convert` takes an ONNX graph that has a second file."""
+        return self.is_supplied or not self.runs_here
+
     def described(self, artifact: Artifact) -> Artifact:
         """What `convert` gave, with whatever an inspection must know of it."""
         return artifact

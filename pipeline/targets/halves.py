@@ -70,6 +70,9 @@ def declare(target: Target) -> Declaration:
 
 
 def convert(target: Target, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
+    if graph.weights and not target.takes_weights_apart:
+        takers = "onnxruntime at float32, and openvino, take larger ones"
+        raise Unsupported(f"opverify gives this target an ONNX model of at most 2 GiB; {takers}.")
     # A supplied file is only read here, and its runtime may be on another host.
     elsewhere = (*target.compiler_packages, *(target.runtime_packages if target.is_supplied else ()))
     _require(target, [each for each in target.converter_packages_for(graph.format) if each not in elsewhere])

@@ -97,6 +97,10 @@ class OnnxRuntime(Emulable, QuantisingTarget):
     def widens(self) -> bool:
         return self.precision != "float32" and not self.model
 
+    @property
+    def takes_weights_apart(self) -> bool:
+        return self.precision == "float32" or self.is_supplied
+
     def remedies(self, format: str) -> Sequence[Remedy]:
         levels = [*_LEVELS]
         lower = [_at_the_level(each) for each in reversed(levels[: levels.index(self.optimize)])]

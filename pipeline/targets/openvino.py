@@ -93,6 +93,10 @@ class OpenVino(QuantisingTarget):
         return "fixed" if self._is_an_npu else super().calling  # its compiler takes only fixed sizes
 
     @property
+    def takes_weights_apart(self) -> bool:
+        return True
+
+    @property
     def _is_an_npu(self) -> bool:
         return self.device.upper().partition(".")[0] == "NPU"
 

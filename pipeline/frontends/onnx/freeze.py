@@ -1,20 +1,17 @@
 """From a subgraph and its data to what a converter gets."""
 
-import itertools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, helper, numpy_helper
 
-from opverify.pipeline.core import tensors
 from opverify.pipeline.core.frozen import FrozenGraph
-from opverify.pipeline.core.nameless import NamelessFile
 from opverify.pipeline.core.tensors import Shape, Tensors, common_shape, dtype_name, shapes_agree
 from opverify.pipeline.frontends.base import Trial
-from opverify.pipeline.frontends.onnx.cut import Subgraph, frame_of
+from opverify.pipeline.frontends.onnx.cut import Subgraph
 from opverify.pipeline.frontends.onnx.flow import is_quantised
 from opverify.pipeline.frontends.onnx.types import code_of, give_shapes, inferred_types, shape_of
+from opverify.pipeline.frontends.onnx.weights import serialised, without_large_weights
 
 FORMAT = "onnx"
 
@@ -40,7 +37,7 @@ def freeze(
     subgraph: Subgraph, shapes: Mapping[str, Shape], constants: Tensors, outputs: Sequence[Tensors]
 ) -> FrozenGraph:
     """Give the inputs these shapes, and put in the values of those that are `constants`."""
-    model, large = _without_large_weights(subgraph.model)
+    model, large = without_large_weights(subgraph.model)
     graph = model.graph
     give_shapes(graph, shapes)
     for place in reversed(range(len(graph.input))):
@@ -55,18 +52,6 @@ def freeze(
             sizes = None if shape is None else [None] * len(shape)
             described.type.CopyFrom(helper.make_tensor_type_proto(code_of(shaped[-1].dtype), sizes))
     fed = tuple(replace(port, shape=shapes[port.name]) for port in subgraph.inputs if port.name not in constants)
-    data = model.SerializeToString(deterministic=True)
-    if large:  # messages that follow one another are read as one, so no copy of them all is made
-        rest = (ModelProto(graph={"initializer": [each]}).SerializeToString(deterministic=True) for each in large)
-        data = NamelessFile.holding(itertools.chain([data], rest)).view()
-    quantised = is_quantised(subgraph.model if large else model)
-    return FrozenGraph(data, fed, tuple(shaped), len(graph.node), format=FORMAT, fake_quantised=quantised)
-
-
-def _without_large_weights(source: ModelProto) -> tuple[ModelProto, list[TensorProto]]:
-    """A copy, and those."""
-    model, weights = frame_of(source), source.graph.initializer
-    rest = {field.name: value for field, value in source.graph.ListFields() if field.name != "initializer"}
-    model.graph.MergeFrom(GraphProto(**rest))
-    model.graph.initializer.extend(each for each in weights if math.prod(each.dims) < tensors.LARGE_WEIGHTS)
-    return model, [each for each in weights if math.prod(each.dims) >= tensors.LARGE_WEIGHTS]
+    quantised, nodes = is_quantised(subgraph.model if large else model), len(graph.node)
+    data, weights = serialised(model, large)
+    return FrozenGraph(data, fed, tuple(shaped), nodes, format=FORMAT, fake_quantised=quantised, weights=weights)

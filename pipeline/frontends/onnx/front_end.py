@@ -22,6 +22,7 @@ from opverify.pipeline.frontends.onnx.rewrites import applying
 from opverify.pipeline.frontends.onnx.substitutes import PLAIN_OPS, plain_node, substitutes_for
 from opverify.pipeline.frontends.onnx.tidying import tidy
 from opverify.pipeline.frontends.onnx.traits import without_each_trait
+from opverify.pipeline.frontends.onnx.weights import parsed
 from opverify.pipeline.spec.cases import EVERY_SIGNATURE, ModelCase
 from opverify.pipeline.spec.jobs import Case
 from opverify.pipeline.spec.op_cases import RandomCase
@@ -108,7 +109,7 @@ class _FrontEnd(base.FrontEnd):
         raise InvalidInput("Random graphs are made of TensorFlow's ops.")
 
     def thaw(self, graph: FrozenGraph) -> _Graph:
-        model = ModelProto.FromString(graph.data)
+        model = parsed(graph)
         return _Graph(model, Subgraph(graph.inputs, graph.outputs, model=model))
 
     def assemble(
@@ -135,7 +136,7 @@ class _FrontEnd(base.FrontEnd):
         return plain_node(op, name, inputs, order)
 
     def edits_for(self, graph: FrozenGraph, nodes: Collection[str]) -> list[Edit]:
-        return applying.edits_for(graph, nodes)
+        return [] if graph.weights else applying.edits_for(graph, nodes)  # an edited model is one message
 
     def edited(self, graph: FrozenGraph, edits: Sequence[Edit]) -> tuple[FrozenGraph, list[Edit]]:
         return applying.edited(graph, edits)

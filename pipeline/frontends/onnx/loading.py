@@ -77,7 +77,7 @@ def _from_folder(folder: Path, called: Path) -> onnx.ModelProto:
 def _from_file(path: Path, called: Path) -> onnx.ModelProto:
     if reason := _foreign(path):
         raise InvalidInput(f'"{called}" {reason}')
-    refuse_above_the_limit(size := path.stat().st_size, called)
+    refuse_above_the_limit(size := path.stat().st_size, 0, called)
     try:
         model = onnx.load_model_from_string(path.read_bytes())
     except DecodeError:
@@ -92,7 +92,7 @@ def _from_file(path: Path, called: Path) -> onnx.ModelProto:
             stretches.append(_Stretch.of(tensor, path, called))
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
-    refuse_above_the_limit(size + sum(each.length for each in stretches), called)
+    refuse_above_the_limit(size, sum(each.length for each in stretches), called)
     for each in stretches:
         each.read(called)
     return model

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.external_data import external_data_of
 from opverify.pipeline.core.flow import Role, Value
+from opverify.pipeline.core.limits import MODEL_BYTES
 from opverify.pipeline.core.onnx_flow import FlowReader
 from opverify.pipeline.targets.base import Slot
 from opverify.pipeline.targets.files.flow import Entry
@@ -23,6 +25,8 @@ def self_contained(path: Path) -> bytes:
     if is_the_runtimes_own:
         data = path.read_bytes()
     else:
+        if path.is_file() and sum(each.stat().st_size for each in (path, *external_data_of(path))) > MODEL_BYTES:
+            raise InvalidInput(f"{path} is past the limit of 2 GiB for a converted file. Give it as the source.")
         take_out_zip_maps((model := load_model(path)).graph)
         data = model.SerializeToString()
     if b"EPContext" in data:  # wherever the node is, and in either format

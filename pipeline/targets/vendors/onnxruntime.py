@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -197,6 +198,16 @@ def starts(provider: str, provider_options: Mapping[str, str]) -> bool:
     return provider in session.get_providers()
 
 
+def as_a_session_takes(files: Files) -> bytes | str:
+    """It finds external data only beside a file, and maps it, so each model has a folder of its own."""
+    if len(files) == 1:
+        return files["model.onnx"]
+    folder = Path(tempfile.mkdtemp(dir=Path.cwd()))
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return str(folder / "model.onnx")
+
+
 class Model:
     def __init__(
         self,
@@ -216,12 +227,12 @@ class Model:
             setattr(settings, name, value)
         for name, value in config.items():
             settings.add_session_config_entry(name, value)
-        self.session = self.started(files["model.onnx"], settings, provider, provider_options)
+        self.session = self.started(as_a_session_takes(files), settings, provider, provider_options)
         self.session.disable_fallback()
         self.takes, self.gives = self.session.get_inputs(), self.session.get_outputs()
         self.inputs, self.outputs = list(map(slot, self.takes)), list(map(slot, self.gives))
 
-    def started(self, model: bytes, settings: Any, provider: str, provider_options: Mapping[str, str]) -> Any:
+    def started(self, model: bytes | str, settings: Any, provider: str, provider_options: Mapping[str, str]) -> Any:
         import onnxruntime as ort
 
         chosen = [(providers()[provider], provider_options)]

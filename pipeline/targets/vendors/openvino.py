@@ -43,7 +43,8 @@ def convert(files: Files, outputs: Sequence[str], compress_to_fp16: bool, named:
 
 
 def convert_onnx(files: Files, compress_to_fp16: bool) -> Files:
-    Path("model.onnx").write_bytes(files["model.onnx"])
+    for name, content in files.items():
+        Path(name).write_bytes(content)
     frontend = frontends().load_by_framework("onnx")
     return saved(frontend.convert(frontend.load("model.onnx")), compress_to_fp16)
 

@@ -60,7 +60,7 @@ def npus() -> list[Any]:
 
 
 class OnTheNpu(Model):
-    def started(self, model: bytes, settings: Any, provider: str, provider_options: Mapping[str, str]) -> Any:
+    def started(self, model: bytes | str, settings: Any, provider: str, provider_options: Mapping[str, str]) -> Any:
         """`provider_options` describe the chip to emulate."""
         import onnxruntime as ort
         import onnxruntime_qnn as plugin

@@ -9,9 +9,12 @@ import onnx
 import pytest
 import tensorflow as tf
 
-from opverify.pipeline.core import tensors
+from opverify.pipeline.core import limits, tensors
 from opverify.pipeline.core.nameless import LARGE_BYTES
 from opverify.pipeline.diagnose.diagnosis import diagnose_all
+from opverify.pipeline.frontends.onnx.weights import parsed
+from opverify.pipeline.run.cargo import Cargo
+from opverify.pipeline.run.verify import verified
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from tests.support.onnx_sources import onnx_model
 from tests.support.verifying import job_of, normal, through_half, write_graph
@@ -40,6 +43,21 @@ def test_they_give_the_same_graph_reference_and_budget_as_small_ones(product, mo
     assert budgets[1].mean() == pytest.approx(budgets[0].mean(), rel=0.15)
     assert large.verdict(np.tanh(X @ WEIGHTS)) == "pass"
     assert large.verdict(np.tanh(X @ through_half(WEIGHTS))).is_finding
+
+
+def test_an_onnx_model_past_one_message_keeps_them_apart(warm_verifier, onnx_subject, monkeypatch, tmp_path):
+    monkeypatch.setattr(tensors, "LARGE_WEIGHTS", WEIGHTS.size)
+    monkeypatch.setattr(limits, "MODEL_BYTES", WEIGHTS.nbytes)
+    text = "g (float[4,512] x) => (float[4,96] y) { a = MatMul(x, w) b = MatMul(x, v) y = Sub(a, b) }"
+    prepared = onnx_subject(model := onnx_model(text, w=WEIGHTS, v=WEIGHTS[::-1]), x=X).prepared
+    graph, job = (
+        prepared.variants[0].graph,
+        job_of({"model": next(tmp_path.glob("*.onnx"))}, ["onnxruntime", "openvino", "mnn"]),
+    )
+    assert (len(graph.data) < 1000, parsed(graph).graph.initializer) == (True, model.graph.initializer)
+    results = [verified(warm_verifier.stations[0], job, spec, Cargo.of(prepared)) for spec in job.targets]
+    assert [each.verdict for each in results] == ["pass", "pass", "unsupported"]
+    assert "at most 2 GiB" in results[-1].message
 
 
 def test_a_fault_beside_them_is_named_reproduced_and_mended(warm_verifier, tmp_path):

@@ -143,12 +143,12 @@ def test_data_outside_the_models_folder_is_neither_read_nor_sent(tmp_path, locat
 
 def test_more_than_the_limit_is_refused_before_any_data_is_read(tmp_path):
     point_to(tensor := (model := dense()).graph.initializer[0], "absent")
-    tensor.dims[:] = [1 << 15, 1 << 14]
+    tensor.dims[:] = [1 << 16, 1 << 15]
     (path := tmp_path / "net.onnx").write_bytes(model.SerializeToString())
-    assert "limit of 2 GiB" in refusal(path)
+    assert "limit of 8 GiB" in refusal(path)
     with (tmp_path / "absent").open("wb") as sparse:
-        sparse.truncate(1 << 31)
-    with pytest.raises(InvalidInput, match="limit of 2 GiB"):
+        sparse.truncate(1 << 33)
+    with pytest.raises(InvalidInput, match="limit of 8 GiB"):
         files_of(path)  # so that it is neither hashed nor sent
-    with pytest.raises(InvalidInput, match="limit of 2 GiB"):
+    with pytest.raises(InvalidInput, match="limit of 8 GiB"):
         hash_sources([tmp_path])
