@@ -7,9 +7,10 @@ import click
 import pytest
 
 from opverify.cli.main import main
+from scripts import command_reference
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted(path for pattern in ("*.md", "docs/*.md", "examples/*.md") for path in ROOT.glob(pattern))
+PAGES = sorted(path for pattern in ("*.md", "docs/**/*.md", "examples/*.md") for path in ROOT.glob(pattern))
 FENCED = re.compile(r"^ *```.*?^ *```", re.DOTALL | re.MULTILINE)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -61,7 +62,12 @@ def test_every_command_line_names_a_real_command_and_real_flags(page):
 
 def test_every_page_is_reached_from_another():
     linked = {name for page in PAGES for name in re.findall(r"([\w-]+\.md)[#)]", prose_of(page))}
-    assert {page.name for page in ROOT.glob("docs/*.md")} - linked == set()
+    assert {page.name for page in ROOT.glob("docs/**/*.md")} - linked == set()
+
+
+def test_the_reference_of_commands_is_what_their_help_says():
+    written = command_reference.PAGE.read_text(encoding="utf-8")
+    assert written == command_reference.reference(), "Run: python -m scripts.command_reference"
 
 
 def test_mistakes_in_a_page_are_seen(tmp_path):

@@ -1,4 +1,4 @@
-"""Write the two small networks that suite.yaml, beside this file, verifies."""
+"""Write the two small networks that suite.yaml verifies, and the samples that the guides use, beside this file."""
 
 import os
 from pathlib import Path
@@ -19,9 +19,10 @@ def classifier() -> keras.Model:
     for channels in (32, 64):
         x = layers.ReLU(6)(layers.BatchNormalization(momentum=0)(x))
         x = layers.Conv2D(channels, 1)(layers.DepthwiseConv2D(3, strides=2, padding="same")(x))
-    scores = layers.Dense(10, activation="softmax", name="scores")(layers.GlobalAveragePooling2D()(x))
+    x = layers.BatchNormalization(momentum=0)(layers.GlobalAveragePooling2D()(x))
+    scores = layers.Dense(10, activation="softmax", name="scores")(x)
     model = keras.Model(image, scores)
-    model(np.random.default_rng(0).normal(size=(8, 32, 32, 3)), training=True)
+    model(np.random.default_rng(0).normal(size=(64, 32, 32, 3)), training=True)
     return model
 
 
@@ -36,6 +37,16 @@ def segmenter() -> keras.Model:
     return keras.Model(image, layers.Conv2D(2, 1, name="mask")(layers.Add(name="merge")([fine, x])), name="segmenter")
 
 
+def write_samples(folder: Path) -> None:
+    """They stand in for a data set. Each is labelled with the class that the classifier gives it."""
+    folder.mkdir(exist_ok=True)
+    images = np.random.default_rng(1).normal(size=(80, 1, 32, 32, 3)).astype(np.float32)
+    for number, image in enumerate(images):
+        np.save(folder / f"{number}.npy", image)
+    np.savetxt(folder.with_name("labels.txt"), np.argmax(classifier()(images[:, 0]), axis=1), "%d")
+
+
 if __name__ == "__main__":
     for build in (classifier, segmenter):
         build().save(Path(__file__).with_name(f"{build.__name__}.keras"))
+    write_samples(Path(__file__).with_name("samples"))

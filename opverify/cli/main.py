@@ -37,21 +37,21 @@ from opverify.cli.worker import worker
 from opverify.cli.workers import workers
 from opverify.pipeline.core.errors import InvalidInput, OpverifyError
 
-_SECTIONS = {
+SECTIONS = {
     "Verify": (check, run, sweep, explore, compare, bisect, tune, bundle),
     "Look things up": (inspect, export, ops, targets, schema),
     "History": (runs, diff, regressions, faults, baseline, rules, digest),
     "Lab": (serve, worker, workers, schedule, cancel, retry, user, token),
     "Upkeep": (migrate, prune, backup, restore),
 }
-_COMMANDS = [command for commands in _SECTIONS.values() for command in commands]
+_COMMANDS = [command for commands in SECTIONS.values() for command in commands]
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at Python's 700, collecting is a fifth of a short command's time
 
 
 class _Opverify(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.commands))
-        for heading, commands in _SECTIONS.items():
+        for heading, commands in SECTIONS.items():
             with formatter.section(heading):
                 formatter.write_dl([(f"{each.name:{width}}", each.get_short_help_str(64)) for each in commands])
 
