@@ -11,7 +11,7 @@ from opverify.cli.head_start import head_start_for
 from opverify.cli.progress import follow_diagnosis, follow_results
 from opverify.cli.reporting import begin_reports, needs_history, report_and_exit
 from opverify.cli.selection import planned, seeded
-from opverify.cli.signals import cancel_on_signals
+from opverify.cli.signals import cancel_on_signals, hold_signals
 from opverify.cli.targets_file import spelled_targets_file
 from opverify.cli.writing import check_output_files
 from opverify.pipeline.core.errors import InvalidInput
@@ -81,7 +81,15 @@ class Runs(ExitStack):
         self._verifier: Verifier | None = None
         self.is_cancelled = False
         if cancels:  # a lab may be out of reach, so there a second Ctrl-C ends the wait for it
-            cancel_on_signals(once=flags.get("server") is None)
+            cancel_on_signals(once=flags.get("server") is None, note=self._note_a_signal)
+
+    def __exit__(self, *error: Any) -> bool | None:
+        if self._cancels:
+            hold_signals()
+        return super().__exit__(*error)
+
+    def _note_a_signal(self) -> None:
+        self.is_cancelled = True  # a run that is complete swallows the KeyboardInterrupt, but no other may follow
 
     def verified(self, suite: Suite, adjust: Callable[[Plan], Plan]) -> tuple[Plan, Spool, "Standing"]:
         verify = self._here if self._flags.get("server") is None else self._by_a_lab
@@ -92,7 +100,7 @@ class Runs(ExitStack):
         from opverify.pipeline.history.standing import Standing
 
         plan, results, standing = verified_by_a_lab(suite, self._folder, self._flags, adjust, self._settings)
-        self.is_cancelled = standing is None
+        self.is_cancelled |= standing is None
         return plan, results, standing or Standing()
 
     def _here(self, suite: Suite, adjust: Callable[[Plan], Plan]) -> tuple[Plan, Spool, "Standing"]:

@@ -9,10 +9,11 @@ from functools import partial
 import click
 
 
-def cancel_on_signals(*, once: bool) -> None:
-    """They raise KeyboardInterrupt until the command ends; with `once`, only the first does."""
+def cancel_on_signals(*, once: bool, note: Callable[[], None] = lambda: None) -> None:
+    """They call `note` and raise KeyboardInterrupt until the command ends; with `once`, only the first does."""
 
     def cancel() -> None:
+        note()
         if once:
             _handle(_say_that_it_ends)
         raise KeyboardInterrupt

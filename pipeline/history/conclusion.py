@@ -18,12 +18,12 @@ from opverify.pipeline.store.tallies import write_tallies
 
 
 def conclude_here(
-    store: Store, run_id: int, jobs: Sequence[Job], verify: Callable[[Sequence[Job]], Iterable[Result]]
+    store: Store, run_id: int, jobs: Sequence[Job], verify: Callable[[Sequence[Job]], Iterable[Result]] | None
 ) -> None:
-    """For a run that this process has carried out and ended."""
+    """For a run that this process has carried out and ended. Without `verify`, no suspect is run again."""
     review_run(store, run_id)
     try:
-        if pairs := suspects(store, run_id):
+        if verify and (pairs := suspects(store, run_id)):
             plan = rerun_plan(run_id, jobs, pairs)
             rerun_id, results = start_run(store, plan), []
             with store.writing() as session:

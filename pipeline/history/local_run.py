@@ -72,7 +72,7 @@ class LocalRun:
             self._add(Result.of(job, target, Verdict.SKIPPED, "The run was cancelled."))
         self._record()
         finish_run(self._store, self.id, cancelled=bool(missed))
-        conclude_here(self._store, self.id, self._plan.jobs, self._verify if confirms else lambda _: ())
+        conclude_here(self._store, self.id, self._plan.jobs, self._verify if confirms else None)
         self._put_in_context()
         return self._results
 

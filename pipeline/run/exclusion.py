@@ -22,27 +22,28 @@ class MachineLock:
     """Each user has its own, since a lock belongs to an open file."""
 
     def __init__(self, folder: Path) -> None:
-        self._machine = (folder / "machine.lock").open("a")
-        self._turn = (folder / "turn.lock").open("a")  # without a queue, steady work would keep a timing out for ever
         self._interrupted = threading.Event()
+        self._machine = _LockFile(folder / "machine.lock", self._interrupted)
+        # Without a queue, steady work would keep a timing out for ever.
+        self._turn = _LockFile(folder / "turn.lock", self._interrupted)
 
     @contextmanager
     def shared(self) -> Iterator[None]:
-        with self._holding(self._turn, fcntl.LOCK_EX):
-            self._take(self._machine, fcntl.LOCK_SH)
+        with self._turn.held():
+            self._machine.take(fcntl.LOCK_SH)
         try:
             yield
         finally:
-            fcntl.flock(self._machine, fcntl.LOCK_UN)
+            self._machine.release()
 
     @contextmanager
     def alone(self) -> Iterator[None]:
         """Inside `shared`."""
-        fcntl.flock(self._machine, fcntl.LOCK_UN)
-        with self._holding(self._turn, fcntl.LOCK_EX):
-            with self._holding(self._machine, fcntl.LOCK_EX):
+        self._machine.release()
+        with self._turn.held():
+            with self._machine.held():
                 yield
-            self._take(self._machine, fcntl.LOCK_SH)
+            self._machine.take(fcntl.LOCK_SH)
 
     def interrupt(self) -> None:
         """From any thread: end the wait that is under way, and later ones."""
@@ -52,29 +53,48 @@ class MachineLock:
         self._machine.close()
         self._turn.close()
 
+
+class _LockFile:
+    """Holders that are suspended use no processor. They are left with the old file, and all others lock a new one."""
+
+    def __init__(self, path: Path, interrupted: threading.Event) -> None:
+        self._path, self._file, self._interrupted = path, path.open("a"), interrupted
+
     @contextmanager
-    def _holding(self, file: IO[str], kind: int) -> Iterator[None]:
-        self._take(file, kind)
+    def held(self) -> Iterator[None]:
+        self.take(fcntl.LOCK_EX)
         try:
             yield
         finally:
-            fcntl.flock(file, fcntl.LOCK_UN)
+            self.release()
 
-    def _take(self, file: IO[str], kind: int) -> None:
-        """Or go on without it, if those who hold it are suspended, and so use no processor."""
+    def take(self, kind: int) -> None:
         silent_until: float | None = time.monotonic() + _SILENT_SECONDS
         while True:
+            if self._is_replaced():
+                self._file.close()
+                self._file = self._path.open("a")
             with suppress(BlockingIOError):
-                return fcntl.flock(file, kind | fcntl.LOCK_NB)
-            if (holders := _holders_of(file)) and all(map(_is_suspended, holders)):
-                return None
-            if silent_until and time.monotonic() > silent_until and holders != {os.getpid()}:
+                return fcntl.flock(self._file, kind | fcntl.LOCK_NB)
+            holders = _holders_of(self._file)
+            if holders and all(map(_is_suspended, holders)) and not self._is_replaced():
+                self._path.unlink(missing_ok=True)
+            elif silent_until and time.monotonic() > silent_until and holders != {os.getpid()}:
                 others = ", ".join(map(str, sorted(holders - {os.getpid()})))
                 who = f"another opverify (process {others})" if others else "another opverify"
                 log.warning("Waiting for %s: while a case is timed, nothing else runs in this home.", who)
                 silent_until = None
             if self._interrupted.wait(_PAUSE_SECONDS):
                 raise Unavailable("The wait for a quiet machine was ended.")
+
+    def release(self) -> None:
+        fcntl.flock(self._file, fcntl.LOCK_UN)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _is_replaced(self) -> bool:
+        return os.fstat(self._file.fileno()).st_nlink == 0
 
 
 def _holders_of(file: IO[str]) -> set[int]:

@@ -110,12 +110,12 @@ def each_on_its_own_clock(items: Sequence[T]) -> Sequence[T]:
 
 
 @contextlib.contextmanager
-def off_the_clock() -> Iterator[None]:
-    """Hold the deadline during a wait that says nothing about the target, such as a transfer."""
+def off_the_clock(waits_for: str = "") -> Iterator[None]:
+    """Hold the deadline during a wait that says nothing about the target. If it lasts, the user is told what for."""
     global _owner
     owner, _owner = _owner, None  # so that an inner use leaves the clock alone
     if owner:
-        owner.send_bytes(wire.STOP_THE_CLOCK)
+        owner.send_bytes(wire.STOP_THE_CLOCK + waits_for.encode())
     try:
         yield
     finally:

@@ -2,6 +2,7 @@
 
 import fcntl
 import itertools
+import logging
 import os
 import select
 import signal
@@ -10,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
@@ -24,7 +26,9 @@ from opverify.pipeline.sandbox.forkserver import ForkServer
 from opverify.pipeline.sandbox.past import FRESH, Past
 from opverify.pipeline.sandbox.processes import descendants, died_of, resident_bytes, signal_name, written_bytes
 
-_POLL_SECONDS = 0.05
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS, _SILENT_SECONDS = 0.05, 10
 _POLLS_PER_SEARCH = 5  # looking for a child's own processes means reading the machine's whole list
 _GROWTH_BYTES = 400 << 20  # runtimes leak and cache; a child that has grown by this much is replaced
 _LOG_BYTES = 64 << 20
@@ -136,6 +140,7 @@ class Sandbox:
 
     def _reply(self, child: "_Child", timeout: float) -> Message:
         left, running, now, watch = timeout, True, time.monotonic(), self._watch(child)
+        awaited, since = "", now
         while not self._interrupted:
             has_answered = child.has_answered(min(_POLL_SECONDS, timeout))
             before, now = now, time.monotonic()
@@ -143,10 +148,14 @@ class Sandbox:
             if not has_answered:
                 if left < 0:
                     raise DeadlinePassed(f"did not finish in {timeout:g} s")
+                if awaited and now - since > _SILENT_SECONDS:
+                    _say_once(awaited)
             elif (message := wire.receive(child.calls)).data == wire.RESET_THE_CLOCK:
                 left = timeout
-            elif message.data in (wire.STOP_THE_CLOCK, wire.START_THE_CLOCK):
-                running = message.data == wire.START_THE_CLOCK
+            elif message.data == wire.START_THE_CLOCK:
+                running, awaited = True, ""
+            elif message.data.startswith(wire.STOP_THE_CLOCK):
+                running, awaited, since = False, message.data.removeprefix(wire.STOP_THE_CLOCK).decode(), now
             else:
                 return message
             next(watch)
@@ -194,6 +203,11 @@ class _Child:
 
     def has_grown(self) -> bool:
         return resident_bytes(self.pid, with_files=False) - self._first_memory > _GROWTH_BYTES
+
+
+@cache
+def _say_once(awaited: str) -> None:
+    logger.warning("Waiting for %s.", awaited)
 
 
 def _cause_of_death(code: int | None) -> OpverifyError:

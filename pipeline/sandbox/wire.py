@@ -18,7 +18,7 @@ from opverify.pipeline.core.errors import Failure
 from opverify.pipeline.core.nameless import NamelessFile
 from opverify.pipeline.core.shelves import Message
 
-# Sent by a child around a wait that is not its target's doing.
+# Sent by a child around a wait that is not its target's doing. The first may go on to say what for.
 STOP_THE_CLOCK, START_THE_CLOCK = b"stop", b"start"
 RESET_THE_CLOCK = b"reset"  # it has finished one of many like steps
 _FILE = b"file"  # a descriptor follows, for the next message

@@ -1,5 +1,6 @@
 """The store: one database and its artifacts."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,7 +64,7 @@ class Store:
 def open_store(settings: Settings, *, may_be_read_only: bool = False) -> Store:
     """Create the home and the database if need be, and migrate the database."""
     url = database_url(settings)
-    if not (may_be_read_only and settings.home.is_dir()):
+    if not (may_be_read_only and os.access(f"{settings.home}/", os.X_OK)):
         prepare_home(settings.home)
     engine = connect(url, settings.lease_seconds)
     try:

@@ -57,7 +57,7 @@ def _sqlite(url: URL) -> Engine:
         raise Unavailable(f"{found} Use a newer Python build, or set OPVERIFY_DATABASE_URL to PostgreSQL.")
     file = Path(str(url.database)).absolute()
     # SQLite makes two files beside a database even to read it, unless it is told that nobody writes.
-    is_still = file.exists() and not os.access(file.parent, os.W_OK) and not Path(f"{file}-wal").exists()
+    is_still = os.access(file, os.R_OK) and not os.access(file.parent, os.W_OK) and not Path(f"{file}-wal").exists()
     address = file.as_uri() + "?mode=ro&immutable=1" * is_still
     opened = partial(sqlite3.connect, address, timeout=_SQLITE_WAIT_SECONDS, uri=True, check_same_thread=False)
     engine = create_engine(url, creator=opened, hide_parameters=True)

@@ -92,3 +92,12 @@ def on_a_read_only_disk(folder):
     assert json.loads(opverify("runs", "show", "1", "--json", "-").stdout)["counts"]["pass"] == 1
     refused = opverify("runs", "forget", "1")
     assert (refused.returncode, "is read-only" in refused.stderr) == (3, True)
+
+
+def test_a_home_that_may_not_be_entered_is_named(tmp_path):
+    assert opverify(*NEGATOR).returncode == 0
+    (tmp_path / "home").chmod(0)
+    # In a namespace that maps no user, even root has no privilege.
+    refused = subprocess.run(["unshare", "--user", OPVERIFY, "runs"], capture_output=True, text=True)
+    (tmp_path / "home").chmod(0o700)
+    assert (refused.returncode, "Permission denied. Set OPVERIFY_HOME" in " ".join(refused.stderr.split())) == (3, True)

@@ -18,7 +18,7 @@ import numpy as np
 from opverify.pipeline.core.errors import Unavailable, Unsupported
 from opverify.pipeline.core.lazy import Lazy
 from opverify.pipeline.core.tensors import Array
-from opverify.pipeline.sandbox.child import each_on_its_own_clock, reset_the_clock
+from opverify.pipeline.sandbox.child import each_on_its_own_clock, off_the_clock, reset_the_clock
 from opverify.pipeline.sandbox.heap import poisoned_heap
 from opverify.pipeline.targets.base import Artifact, Loaded, Target
 
@@ -167,3 +167,8 @@ class Slow(Target):
 
     def load(self, artifact):
         return Loaded(lambda inputs: time.sleep(0.1) or {"y": inputs["x"] * 2}, "float32")
+
+
+def wait_for(what: str, seconds: float) -> None:
+    with off_the_clock(what):
+        time.sleep(seconds)

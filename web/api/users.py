@@ -90,7 +90,8 @@ def own_password(body: PasswordChange) -> None:
 @routes.operation("GET", "/users", "list_users", Role.ADMIN)
 def index(query: Paging) -> Page[User]:
     """The accounts, by name."""
-    return query.cut([User.of(user) for user in users.list_users(current_lab().store)])
+    page = query.cut(users.list_users(current_lab().store))
+    return query.answer([User.of(user) for user in page.items], page.total)
 
 
 @routes.operation("POST", "/users", "add_user", Role.ADMIN, status=201)

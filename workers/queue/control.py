@@ -58,12 +58,15 @@ def cancel_run(store: Store, run_id: int, cancelled_by: str) -> None:
     """What is left becomes `skipped`. Its workers find their leases gone at their next heartbeat, and stop."""
     _lab_run(store, run_id)
     unfinished = select(BatchRow).where(BatchRow.run_id == run_id, UNFINISHED).order_by(BatchRow.id)
-    while True:  # a batch may have been split up or diagnosed while this waited for its lock
+    with store.writing() as session:  # first, so that no worker goes on to lock batches for their diagnoses
+        if (run := lock_run(session, run_id)).state.is_over:
+            return
+        run.cancelled_by = cancelled_by
+    while True:
         with store.writing() as session:
-            rows = session.scalars(unfinished.with_for_update()).all()
-            if (run := lock_run(session, run_id)).state.is_over or (run.cancelled_by and not rows):
+            session.execute(unfinished.with_for_update())  # while this waits, a batch may be split up or make slices
+            if not (rows := session.scalars(unfinished.with_for_update()).all()):
                 return
-            run.cancelled_by = cancelled_by
             for row in rows:
                 LockedBatch(session, run_id, row).give_up(Verdict.SKIPPED, "The run was cancelled.")
 

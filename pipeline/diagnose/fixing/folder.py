@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from opverify.pipeline.core.frozen import WEIGHTS_FILE
 from opverify.pipeline.core.printable import printable
 from opverify.pipeline.data.files import os_errors_reported
 from opverify.pipeline.diagnose.fixing.workshop import Tried, with_options
@@ -38,7 +39,8 @@ class Handover:
     def files(self) -> Mapping[str, bytes]:
         """The one to ship is the first."""
         converted = self.tried.artifact.files if self.tried.artifact and self.runs_a_file else {}
-        return {**converted, self.source: self.tried.variant.graph.data}
+        (_, source), *weights = self.tried.variant.graph.files.items()
+        return {**converted, self.source: source, **dict(weights)}
 
     def spec_in(self, folder: Path) -> TargetSpec:
         file, remedies = str(folder / next(iter(self.files))), self.tried.cure.remedies
@@ -47,6 +49,8 @@ class Handover:
         if not self.runs_a_file:
             return with_options(self.spec, options | {REWRITTEN: file})
         spent = {key: "" for key in ("calibration",) if key in options_of(self.spec.name)}
+        if WEIGHTS_FILE in self.files and self.files[next(iter(self.files))] == self.files[self.source]:
+            return with_options(self.spec, options)  # the source itself, which is too large for `model=`
         return with_options(self.spec, options | spent | {"model": file})
 
     def spelled_in(self, folder: Path) -> str:

@@ -18,6 +18,7 @@ from opverify.pipeline.core.precision import (
     FORMATS,
     QUANTISED_SNR,
     FloatFormat,
+    FloatPrecision,
     Precision,
     float_precision,
     format_of,
@@ -141,7 +142,7 @@ class Sensitivity:
             inputs = [
                 below_the_maximum(inputs[0], kernel.axes([inputs[0].oracle]), kernel.input_dtypes[0] == "float32")
             ]
-        if _has_large_weights(kernel, inputs):  # widened once, and not in each run
+        if _has_large_weights(kernel, inputs, self._precision):  # widened once, and not in each run
             inputs = [inputs[0], replace(inputs[1], oracle=inputs[1].oracle.astype(np.float64)), *inputs[2:]]
         arrays = [value.oracle for value in inputs]
         oracle = run(arrays)
@@ -170,7 +171,7 @@ class Sensitivity:
 
     def _noisy_run(self, kernel: Kernel, run: Run, inputs: list[Value], index: int, terms: float) -> list[Any] | None:
         """Noise on an op's inputs stands in for rounding inside it. None if that leaves the op's domain."""
-        fed, has_large_weights = list[Any](), _has_large_weights(kernel, inputs)
+        fed, has_large_weights = list[Any](), _has_large_weights(kernel, inputs, self._precision)
         for place, (value, dtype) in enumerate(zip(inputs, kernel.input_dtypes, strict=True)):
             values = value.noisy[index] if value.noisy else value.oracle
             if kernel.kind.keeps_dtype or (kernel.kind.power and place == 1 and is_whole(value.oracle)):
@@ -214,7 +215,9 @@ class Sensitivity:
         return value
 
 
-def _has_large_weights(kernel: Kernel, inputs: list[Value]) -> bool:
+def _has_large_weights(kernel: Kernel, inputs: list[Value], precision: FloatPrecision) -> bool:
+    if format_of("float32", precision) is FLOAT16:  # where small weights underflow, their own error counts
+        return False
     if not kernel.kind.bilinear or list(kernel.input_dtypes[:2]) != ["float32", "float32"]:
         return False
     return inputs[1].constant and inputs[1].noisy is None and inputs[1].oracle.size >= tensors.LARGE_WEIGHTS

@@ -44,7 +44,7 @@ _POOLING = ("Sum", "Mean", "Max", "EuclideanNorm")
 
 class Uses:
     def __init__(self, reference: Reference) -> None:
-        self._graph = reference.graph
+        self._graph, self._large_weights = reference.graph, reference.weights
         self._library = functions_by_name(reference.graph_def)
         self._bodies: dict[Any, list[Any]] = {}  # by the node that calls them
         self._callers: dict[Any, Any] = {}
@@ -143,9 +143,12 @@ class Uses:
                     self._passed |= {body.inputs[index].ref(): outer for body in bodies}
         return self._bodies[node]
 
+    def _is_constant(self, node: Any) -> bool:
+        return node.type == "Const" or (node.graph is self._graph and node.name in self._large_weights)
+
     def _body(self, function: FunctionDef, passed: list[Any], is_loop: bool) -> Any:
         # A loop may change the shapes that it starts with.
-        shapes = [each.shape if not is_loop or self.source(each).op.type == "Const" else None for each in passed]
+        shapes = [each.shape if not is_loop or self._is_constant(self.source(each).op) else None for each in passed]
         with self._graph.as_default():
             try:
                 return function_def_to_graph(function, input_shapes=shapes)

@@ -118,10 +118,11 @@ class Variants:
     def _frozen(self, variant: _Variant) -> Variant:
         graphs = (entry.frozen(self._case, self._calls, self._one_of_several) for _, entry in variant.entries.values())
         first = next(graphs)
-        if not self._one_of_several and len(first.data) * len(variant.entries) > GRAPHS_BYTES:
+        size = sum(map(len, first.files.values()))
+        if not self._one_of_several and len(variant.entries) > 1 and size * len(variant.entries) > GRAPHS_BYTES:
             raise InvalidInput(
                 f"The target needs fixed sizes, and these steps have {len(variant.entries)}. A graph of "
-                f"{len(first.data) >> 20:,} MiB for each is past the limit of {GRAPHS_BYTES // GIB} GiB in all. "
+                f"{size >> 20:,} MiB for each is past the limit of {GRAPHS_BYTES // GIB} GiB in all. "
                 "Give fewer --steps, and the sizes of the first with --input-shape."
             )
         calibration = tuple(entry.calibration.items() for _, entry in variant.entries.values())

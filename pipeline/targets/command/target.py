@@ -177,7 +177,7 @@ class Command(Target):
         with ExitStack() as held:
             if self.recipe.exclusive or (self.recipe.exclusive is None and self.recipe.board):
                 self.lock.parent.mkdir(parents=True, exist_ok=True)
-                with off_the_clock():
+                with off_the_clock(f'the device of "{self.label}", which another case or command is using'):
                     fcntl.flock(held.enter_context(self.lock.open("a")), fcntl.LOCK_EX)
             if self.recipe.health:
                 self.ask("health", self.recipe.health)

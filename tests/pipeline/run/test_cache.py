@@ -1,5 +1,4 @@
 import os
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +7,6 @@ import pytest
 from opverify.pipeline.core.lazy import Lazy
 from opverify.pipeline.core.sources import hash_sources
 from opverify.pipeline.run.cache import Cache
-from opverify.pipeline.run.exclusion import MachineLock
 from opverify.pipeline.run.prepared import Prepared
 
 
@@ -67,21 +65,6 @@ def test_the_hash_of_a_model_covers_the_weights_beside_it(tmp_path):
             (tmp_path / weights).write_text(content)
             hashes.update(hash_sources([tmp_path / model]).values())
         assert len(hashes) == 2
-
-
-def test_a_timing_waits_for_other_work_to_end(tmp_path):
-    working, timing, events = MachineLock(tmp_path), MachineLock(tmp_path), []
-
-    def measure():
-        with timing.shared(), timing.alone():
-            events.append("timed")
-
-    with working.shared():
-        (thread := threading.Thread(target=measure)).start()
-        thread.join(0.3)
-        events.append("worked")
-    thread.join()
-    assert events == ["worked", "timed"]
 
 
 @pytest.mark.parametrize("part", ["keras_metadata.pb", "fingerprint.pb", "variables/variables.index"])

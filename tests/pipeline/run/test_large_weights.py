@@ -17,7 +17,7 @@ from opverify.pipeline.run.cargo import Cargo
 from opverify.pipeline.run.verify import verified
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from tests.support.onnx_sources import onnx_model
-from tests.support.verifying import job_of, normal, through_half, write_graph
+from tests.support.verifying import job_of, normal, prepare_here, through_half, write_graph
 
 X, WEIGHTS = normal(4, 512), normal(512, 96, seed=1, scale=0.05)
 
@@ -43,6 +43,27 @@ def test_they_give_the_same_graph_reference_and_budget_as_small_ones(product, mo
     assert budgets[1].mean() == pytest.approx(budgets[0].mean(), rel=0.15)
     assert large.verdict(np.tanh(X @ WEIGHTS)) == "pass"
     assert large.verdict(np.tanh(X @ through_half(WEIGHTS))).is_finding
+
+
+def test_at_float16_those_that_underflow_keep_their_own_error(subject, monkeypatch):
+    def budget():
+        return subject(lambda x: x @ (WEIGHTS / 1e4), "float16", x=X * 1000).expectation.budget.own.mean()
+
+    small = budget()
+    monkeypatch.setattr(tensors, "LARGE_WEIGHTS", WEIGHTS.size)
+    assert budget() == pytest.approx(small, rel=0.15)
+
+
+def test_ids_cover_a_large_table_that_is_read_in_a_loop(monkeypatch, tmp_path):
+    def decoder(ids):
+        table = tf.constant(WEIGHTS)
+        step = lambda at, total: (at + 1, total + tf.gather(table, ids))  # noqa: E731
+        return tf.while_loop(lambda at, _: at < 2, step, (0, tf.zeros((200, 96))))[1]
+
+    monkeypatch.setattr(tensors, "LARGE_WEIGHTS", WEIGHTS.size)
+    model = write_graph(tmp_path / "decoder.pb", decoder, ids=np.zeros(200, "int32"))
+    ids = prepare_here({"model": model}).variants[0].draws[0].inputs["ids"]
+    assert 400 < ids.max() < len(WEIGHTS)
 
 
 def test_an_onnx_model_past_one_message_keeps_them_apart(warm_verifier, onnx_subject, monkeypatch, tmp_path):

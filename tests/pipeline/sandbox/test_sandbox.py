@@ -122,3 +122,10 @@ def test_a_killed_owner_leaves_no_process_and_no_file(tmp_path, how):
         owner.send_signal(how)
     wait_until(lambda: not any(map(is_alive, family)), "the end of every child")
     assert list(scratch.iterdir()) == []
+
+
+def test_a_long_wait_that_is_not_the_targets_doing_is_named_once(sandbox, monkeypatch, caplog):
+    sandbox.call(hazards.wait_for, "a moment", 0.1, timeout=60)
+    monkeypatch.setattr("opverify.pipeline.sandbox.sandbox._SILENT_SECONDS", 0)
+    sandbox.call(hazards.wait_for, "the board", 1.0, timeout=60)
+    assert caplog.messages == ["Waiting for the board."]
