@@ -83,6 +83,11 @@ class Jumps:
         outputs = self.with_flips(kernel, kernel.own, inputs, pushed, outputs)
         if self._least_snr and kernel.kind.ranks and pushed[0] is not inputs[0].flipped:
             outputs[-1] = _near_ranks(kernel, inputs, outputs[-1], self._least_snr, 2 * self._runs)
+        elif kernel.kind.ranks and pushed[0] is not inputs[0].flipped and _has_a_crowded_rank(outputs[-1]):
+            reason = f'several of the scores that "{kernel.name}" ranks are so close that rounding decides their order'
+            outputs[-1] = replace(
+                outputs[-1], lineage=outputs[-1].lineage | Lineage(unspecified=reason, undecided=True)
+            )
         if kernel.kind.wraps and not any(value.flipped for value in inputs):
             outputs = [_up_to_the_wrap(outputs[0], inputs[1].oracle)]
         if kernel.kind.rounds_first and kernel.output_dtypes[0] in ("float16", "bfloat16"):
@@ -192,6 +197,12 @@ def reach_of_quantisation(values: Array, least_snr: float) -> Array:
     """Its steps are as large for small values as for the others."""
     finite = np.where(np.isfinite(values), values, 0).astype(np.float64)
     return np.asarray(10 ** (-least_snr / 20) * np.maximum(np.abs(finite - finite.mean()), finite.std()))
+
+
+def _has_a_crowded_rank(indices: Value) -> bool:
+    """Pushes find both orders of two close scores, but only a sample of the orders of more."""
+    outcomes = np.sort([indices.oracle, *(indices.flipped or ())], axis=0)
+    return bool(np.any(np.count_nonzero(np.diff(outcomes, axis=0), axis=0) > 1))
 
 
 def _near_ranks(kernel: Kernel, inputs: Sequence[Value], indices: Value, least_snr: float, count: int) -> Value:

@@ -48,3 +48,14 @@ def test_numbers_that_float16_cannot_tell_apart_may_be_equal_there_and_no_others
         "mismatch",
     )
     assert narrow.verdict([False, True, True, False]) == narrow.verdict([False, False, False, False]) == "mismatch"
+
+
+@pytest.mark.parametrize("rank", [lambda scores: tf.math.top_k(scores, 9).indices, lambda scores: tf.argmax(scores, 1)])
+def test_no_order_of_many_equal_scores_that_were_rounded_is_blamed_but_a_wrong_sure_rank_is(subject, rank):
+    x = np.ones((40, 16), np.float32)
+    x[0] = np.arange(16)
+    ranked, honest = subject(lambda x: rank(tf.exp(x)), x=x), np.exp(x.astype(float))
+    honest = honest + 1e-7 * normal(40, 16, seed=1)
+    assert ranked.verdict(rank(honest)) == "inconclusive"
+    honest[0] *= -1
+    assert ranked.verdict(rank(honest)) == "mismatch"
