@@ -5,22 +5,22 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # Without compiled bytecode, TensorFlow takes twice as long to import.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraints constraints.txt
 
-.PHONY: demo quick test benchmark lint format constraints
+.PHONY: demo quick test benchmark lint format constraints compiled
 
-demo: $(VENV)/.runtimes
+demo: $(VENV)/.runtimes compiled
 	$(BIN)/python examples/demo/make_models.py
 	$(BIN)/opverify run examples/demo/suite.yaml --fix build/fixed --html build/demo.html
 	@echo "To see this run in the web app: $(BIN)/opverify serve"
 
-quick: $(VENV)/.development
+quick: $(VENV)/.development compiled
 	scripts/install-test-programs
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -k 'not postgresql' @tests/quick.txt
 
-test: $(VENV)/.development
+test: $(VENV)/.development compiled
 	scripts/install-test-programs
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-benchmark: $(VENV)/.benchmarks
+benchmark: $(VENV)/.benchmarks compiled
 	scripts/install-test-programs
 	$(BIN)/python -m benchmarks.speed
 
@@ -37,6 +37,10 @@ format: $(VENV)/.development
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
 		pyproject.toml --output-file constraints.txt
+
+# Under PYTHONDONTWRITEBYTECODE, which containers often set, each process would compile the source again.
+compiled: | $(BIN)/uv
+	$(BIN)/python -m compileall -q opverify pipeline workers web migrations tests/support
 
 $(BIN)/uv:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "opverify needs Python 3.11 or later: make PYTHON=python3.11")'

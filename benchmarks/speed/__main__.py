@@ -1,16 +1,19 @@
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
+import onnx
 
+from benchmarks.speed.growing import GROWING
 from benchmarks.speed.measuring import CORES, Measured, baseline, opverify
 from benchmarks.speed.models import write_models, write_suite
 from opverify.pipeline.core.host import processor
 from opverify.pipeline.targets.registry import RUNTIMES
-from tests.support.lab import running_lab
+from tests.support.lab import OPVERIFY, running_lab
 from tests.support.servers import PostgreSQL, Redis, running
 
 _SOME = 500
@@ -22,13 +25,13 @@ def script(folder: Path) -> None:
     models = write_models(folder, 2000)
     each = baseline("bare_loop", [("mnn", model) for model in models[:_ONE_AT_A_TIME]]) / _ONE_AT_A_TIME
     ours = opverify("run", write_suite(models, ["mnn"])).ms_per_result
-    _say(f"{1000 * each / ours:.0f} times a script for each model", "at least 200", f"{each:.2f} s, {ours:.1f} ms")
+    _say(f"{1000 * each / ours:.0f} times a script for each model", "at least 300", f"{each:.2f} s, {ours:.1f} ms")
 
 
 def bare(folder: Path) -> None:
     models = write_models(folder, _SOME)
     loop = baseline("bare_loop", [(",".join(RUNTIMES), *models)])
-    _compare("of the bare loop's time", "at most 0.75", opverify("run", write_suite(models, RUNTIMES)).seconds, loop)
+    _compare("of the bare loop's time", "at most 0.6", opverify("run", write_suite(models, RUNTIMES)).seconds, loop)
 
 
 def polygraphy(folder: Path) -> None:
@@ -83,7 +86,27 @@ def single(folder: Path) -> None:
             for _ in range(3)
         ]
         ours, theirs = map(statistics.median, zip(*pairs, strict=True))
-        _compare(f"of the script's time for one model on {runtime}", "at most 1.2", ours, theirs)
+        _compare(f"of the script's time for one model on {runtime}", "at most 0.8", ours, theirs)
+
+
+def again(folder: Path) -> None:
+    """As after a change to a conversion: only the converted file is new."""
+    [model], home = write_models(folder, 1), {"OPVERIFY_HOME": f"{folder}/home"}
+    subprocess.run(
+        [OPVERIFY, "export", model, folder / "out", "--target", "onnxruntime"], check=True, capture_output=True
+    )
+    [file], pairs = folder.glob("out/**/*.onnx"), []
+    for number in range(4):
+        file.write_bytes(file.read_bytes() + onnx.ModelProto(model_version=number).SerializeToString())
+        ours = opverify("check", model, "--target", f"onnxruntime:model={file}", environment=home)
+        pairs.append((ours.seconds, baseline("bare_loop", [("onnxruntime", model)])))
+    _compare("of the script's time for a new file", "under 0.25", *map(statistics.median, zip(*pairs[1:], strict=True)))
+
+
+def growth(folder: Path) -> None:
+    for what, (count, arguments) in GROWING.items():
+        few, many = (opverify("check", *arguments(folder, count * times)).seconds for times in (1, 10))
+        _compare(f"times the time for {count * 10:,} {what} as for {count:,}", "at most 11", many, few)
 
 
 def scale(folder: Path) -> None:
@@ -108,7 +131,10 @@ def catalogue(folder: Path) -> None:
     _say_memory(measured)
 
 
-_PARTS = {part.__name__: part for part in (script, bare, polygraphy, repeat, lab, cores, single, scale, catalogue)}
+_PARTS = {
+    part.__name__: part
+    for part in (script, bare, polygraphy, repeat, lab, cores, single, again, growth, scale, catalogue)
+}
 
 
 def _say(figure: str, aim: str, detail: str) -> None:

@@ -1,6 +1,7 @@
 """Have the reference load on another core while a command imports the rest, and plans its suite."""
 
 import hashlib
+import re
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,8 @@ import click
 if TYPE_CHECKING:
     from opverify.pipeline.sandbox.zygotes import Zygotes
     from opverify.pipeline.spec.suites import Suite
+
+_CONVERTED_FILE = re.compile(r"(?<=model=)[^,']*")
 
 
 def head_start(source: Path | str) -> "Zygotes | None":
@@ -36,7 +39,8 @@ def _has_run_before(context: click.Context, source: Path | str) -> bool:
 
     with suppress(OSError, ValueError):
         changed = source.expanduser().stat().st_mtime_ns if isinstance(source, Path) else None
-        facts = ascii((Path.cwd(), context.command_path, context.params, source, changed))
+        asked = {key: value for key, value in context.params.items() if not key.endswith("_file")}  # of reports
+        facts = _CONVERTED_FILE.sub("", ascii((Path.cwd(), context.command_path, asked, source, changed)))
         mark = cache_folder(home_folder()) / f"asked-{hashlib.sha256(facts.encode()).hexdigest()}"
         context.call_on_close(remember)
         return mark.exists()
