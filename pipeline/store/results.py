@@ -13,7 +13,7 @@ from opverify.pipeline.store.faults import note_faults, with_faults
 from opverify.pipeline.store.pair_digests import pair_digest
 from opverify.pipeline.store.processors import with_other_processors
 from opverify.pipeline.store.series_columns import largest_finite, series_columns
-from opverify.pipeline.store.tables import ResultRow
+from opverify.pipeline.store.tables import DEVICE_CHARACTERS, ResultRow
 from opverify.pipeline.store.units import with_other_units
 
 _READ_AT_ONCE = 200
@@ -73,7 +73,7 @@ def _columns(result: Result) -> dict[str, object]:
         "op": result.op,
         "target": result.target,
         "canonical_target": result.canonical_target,
-        "device": result.environment.device,
+        "device": result.environment.device and result.environment.device[:DEVICE_CHARACTERS],
         "unit": result.environment.unit,
         "runtime_version": result.runtime_version,
         "verdict": result.verdict,

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Engine, inspect, text
 from opverify.pipeline.core.errors import Unavailable
 from opverify.pipeline.store.engines import READ_ONLY, describe
 
-REVISION = "0005"  # the latest migration; stated here so that opening a current database need not import Alembic
+REVISION = "0006"  # the latest migration; stated here so that opening a current database need not import Alembic
 MIGRATIONS = "opverify:migrations"
 
 _MIGRATION_LOCK = int.from_bytes(b"opverify")

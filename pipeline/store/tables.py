@@ -10,6 +10,7 @@ from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.store.columns import AnyText, Choice, Id, UtcTime
 from opverify.pipeline.store.roles import Role
 
+DEVICE_CHARACTERS = 400  # so many fit into an index, however they are spelled
 UNSEEN_RESULTS = 10_000
 
 
@@ -165,7 +166,7 @@ class ResultRow(Base):
         ),
         Index("ix_results_order", "run_id", "position", "id"),
         Index("ix_results_verdict", "run_id", "verdict", "position"),
-        Index("ix_results_series", "series", "run_id"),
+        Index("ix_results_series", "series", "run_id", postgresql_include=["setup", "device"]),  # to count a history
         Index("ix_results_costs", "run_id", "id", sqlite_where=_HAS_COSTS, postgresql_where=_HAS_COSTS),
         # By default PostgreSQL looks at a table again when it has grown by a tenth, and until then plans as if the
         # latest runs, which are read the most, were empty.
@@ -190,7 +191,7 @@ class ResultRow(Base):
     op: Mapped[str | None]
     target: Mapped[str]
     canonical_target: Mapped[str]
-    device: Mapped[str | None]
+    device: Mapped[str | None]  # its first DEVICE_CHARACTERS
     runtime_version: Mapped[str | None]
     verdict: Mapped[Verdict]
     known_issue: Mapped[bool]

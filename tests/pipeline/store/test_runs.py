@@ -95,3 +95,9 @@ def test_results_can_be_read_without_their_layers(store):
     run_id = recorded(store, jobs, results_of(jobs, fidelity=fidelity_of(3)))
     (whole,), (light,) = (read_results(store, run_id, with_layers=each) for each in (True, False))
     assert (len(whole.fidelity.layers), light) == (3, whole.model_copy(update={"fidelity": None}))
+
+
+def test_a_device_whose_name_would_not_fit_an_index_is_recorded_whole(store):
+    name = "".join(chr(0x10000 + number * 7919 % 0xFFFFF) for number in range(2000))
+    results = results_of(jobs := [a_job()], environment=Environment(device=name))
+    assert list(read_results(store, recorded(store, jobs, results))) == results
