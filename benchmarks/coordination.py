@@ -1,6 +1,6 @@
 """How many results a second can a lab carry, and does that grow with its workers and with its server's processes?
 
-    python -m benchmarks.coordination [--devices 1000] [--results 100000] [--processes 1 2] [--workers 1 2]
+    python -m benchmarks.coordination [--devices 1000] [--results 20000] [--processes 1 2] [--workers 1 2]
 
 The server, Redis and PostgreSQL are real. First come real Celery workers, which verify and judge small cases. The
 devices are then threads that speak the real protocol and compute nothing: each batch is claimed, deposited and
@@ -12,6 +12,7 @@ import base64
 import io
 import json
 import os
+import random
 import resource
 import secrets
 import tempfile
@@ -39,6 +40,7 @@ from tests.support.stores import a_job, a_plan, a_worker, results_of
 
 CPU_WORKERS = 8
 PER_REPORT = 50
+STARTING_SECONDS = 15  # hosts do not keep their heartbeats in step
 PARCEL_BYTES = 1 << 20
 METRICS = Metrics(168, 0, 0, (), *[0.123456789012345] * 8)
 DETAILS = {  # as much as a real pass has
@@ -54,9 +56,10 @@ class DurablePostgreSQL(PostgreSQL):
         return [*super().command(), "--fsync=on"]
 
 
-def simulate(lab, redis, profile, folder, over):
+def simulate(ledger, redis, profile, folder, over):
     """Returns how many batches it took."""
-    with closing(HttpLedger(lab.url, lab.worker_token, folder, 0)) as ledger, redis.client() as broker:
+    with closing(ledger), redis.client() as broker:
+        over.wait(random.Random(profile.id).uniform(0, STARTING_SECONDS))
         next_heartbeat, queues, batches = 0, set(), 0
         while not over.is_set():
             if time.monotonic() > next_heartbeat:
@@ -123,7 +126,11 @@ def with_simulated_devices(devices, results, processes):
     profiles += [a_worker(f"cpu-{number}", []) for number in range(CPU_WORKERS)]
     with a_lab("--processes", str(processes)) as (lab, redis, servers), ThreadPoolExecutor(len(profiles)) as pool:
         over, settings = threading.Event(), Settings(home=lab.home, database_url=lab.database_url)
-        workers = [pool.submit(simulate, lab, redis, each, lab.home.parent, over) for each in profiles]
+        ledgers = [HttpLedger(lab.url, lab.worker_token, lab.home.parent, 0) for _ in profiles]
+        workers = [
+            pool.submit(simulate, ledger, redis, profile, lab.home.parent, over)
+            for ledger, profile in zip(ledgers, profiles, strict=True)
+        ]
 
         def none_has_failed():
             assert not any(worker.done() for worker in workers), [w.result() for w in workers if w.done()]
@@ -158,13 +165,13 @@ def with_simulated_devices(devices, results, processes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", type=int, default=1000)
-    parser.add_argument("--results", type=int, default=100_000)
+    parser.add_argument("--results", type=int, default=20_000)
     parser.add_argument("--processes", type=int, nargs="*", default=[1, 2], help="of the server")
     parser.add_argument("--workers", type=int, nargs="*", default=[1, 2], help="real ones")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     for count in options.workers:
-        print(with_real_workers(count, 3000), flush=True)
+        print(with_real_workers(count, 1500), flush=True)
     for processes in options.processes:
         print(with_simulated_devices(options.devices, options.results, processes), flush=True)
     print(f"On {os.cpu_count()} cores.")

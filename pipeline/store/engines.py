@@ -19,7 +19,7 @@ _LEAST_SQLITE = (3, 35)  # for RETURNING
 _SQLITE_WAIT_SECONDS = 30
 _LEAST_IDLE_SECONDS = 10
 _POOLED = "is_pooled"
-_POOL = 15  # one for each of the server's threads, or a busy one would keep connecting anew
+_POOL = 25  # one for each of the server's threads, or a busy one would keep connecting anew
 _POSTGRESQL_DEFAULTS = {"connect_timeout": "10", "keepalives_idle": "30", "tcp_user_timeout": "30000"}
 _SPELLING = "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE or sqlite:////PATH/FILE."
 
@@ -78,7 +78,9 @@ def _sqlite(url: URL) -> Engine:
 
 def _postgresql(url: URL, lease_seconds: float) -> Engine:
     url = url.set(query={**_POSTGRESQL_DEFAULTS, **url.query})
-    engine = create_engine(url, pool_size=_POOL, pool_pre_ping=True, hide_parameters=True, client_encoding="utf8")
+    engine = create_engine(
+        url, pool_size=_POOL, max_overflow=0, pool_pre_ping=True, hide_parameters=True, client_encoding="utf8"
+    )
     idle_milliseconds = int(min(max(lease_seconds, _LEAST_IDLE_SECONDS), 3600) * 1000)
 
     # A worker that is frozen inside a transaction must not keep others from taking over its batch. And compiling takes

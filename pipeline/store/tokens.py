@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 
 from opverify.pipeline.core.errors import InvalidInput, NotFound, suggest
 from opverify.pipeline.store.columns import storable
@@ -19,6 +19,7 @@ LONGEST_NAME, MOST_DAYS = 100, 3650
 _PREFIX = 12
 _LATELY = timedelta(minutes=5)
 _WITH_OWNERS = select(TokenRow, UserRow.role).outerjoin(UserRow).order_by(TokenRow.id)
+_BY_DIGEST = _WITH_OWNERS.where(TokenRow.digest == bindparam("digest"), TokenRow.revoked_at.is_(None))
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,8 @@ def create_token(
 
 
 def valid_token(store: Store, secret: str) -> Token | None:
-    query = _WITH_OWNERS.where(TokenRow.digest == _digest(secret.strip()), TokenRow.revoked_at.is_(None))
     with store.reading() as session:
-        found = session.execute(query).first()
+        found = session.execute(_BY_DIGEST, {"digest": _digest(secret.strip())}).first()
         return token if found and not (token := _token(*found)).has_expired else None
 
 

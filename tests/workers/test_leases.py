@@ -9,9 +9,12 @@ from opverify.pipeline.store.database import open_store
 from opverify.pipeline.store.results import read_results
 from opverify.pipeline.store.runs import find_run
 from opverify.workers.protocol.ledger import heartbeat_seconds
+from opverify.workers.queue import outlook
 from opverify.workers.queue.batches import RESULTS_PER_BATCH, split, submit_run
 from opverify.workers.queue.coordinator import MOST_LOSSES, Coordinator
+from opverify.workers.queue.database_ledger import DatabaseLedger
 from opverify.workers.queue.locked_batch import LockedBatch
+from opverify.workers.queue.roster import set_drained
 from tests.support.stores import a_job, a_ledger, a_plan, a_worker, results_of
 
 JOBS = [a_job("first", ["mnn", "xla"]), a_job("second", ["mnn", "xla"])]
@@ -156,3 +159,19 @@ def test_workers_of_a_large_lab_are_heard_less_often_but_four_times_in_a_lease(s
     ledger = a_ledger(store, *map(a_worker, "abc"))
     assert ledger.check_in(a_worker("d"), None).workers == 4
     assert [heartbeat_seconds(60, workers) for workers in (4, 250, 5000)] == [2, 5, 15]
+
+
+def test_heartbeats_share_their_outlook_for_a_moment_only_in_a_large_lab(store, monkeypatch):
+    def hears_of_a_drain(name):
+        ledger.check_in(a_worker(name), None)
+        set_drained(store, name, True)
+        return ledger.check_in(a_worker(name), None).drained
+
+    monkeypatch.setattr(outlook, "_SHARED_SECONDS", 3600)
+    ledger = DatabaseLedger(store, 3600)
+    assert hears_of_a_drain("early")
+    for number in range(101):
+        ledger.check_in(a_worker(str(number)), None)
+    assert not hears_of_a_drain("late")
+    monkeypatch.setattr(outlook, "_SHARED_SECONDS", 0)
+    assert ledger.check_in(a_worker("late"), None).drained

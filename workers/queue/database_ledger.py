@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import IO
 
-from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, select, update
 from sqlalchemy.orm import Session, undefer
 
 from opverify.pipeline.core.documents import to_document
@@ -15,34 +16,39 @@ from opverify.pipeline.spec.results import Result
 from opverify.pipeline.store.artifacts import MissingFile
 from opverify.pipeline.store.database import Store, database_time, insert_new
 from opverify.pipeline.store.run_files import add_run_files, run_has_file
-from opverify.pipeline.store.tables import BatchRow, BatchState, DrainRow, RunRow, RunState, WorkerRow
+from opverify.pipeline.store.tables import BatchRow, BatchState, RunRow, RunState, WorkerRow
 from opverify.workers.protocol.ledger import Lease, Orders, SliceState, Ticket
 from opverify.workers.protocol.routing import Priority, Profile, Step, read_need
-from opverify.workers.queue.batch_rows import UNFINISHED, all_jobs, new_batch, open_jobs, requeue
+from opverify.workers.queue.batch_rows import all_jobs, new_batch, open_jobs, requeue
 from opverify.workers.queue.batches import uploads_of
 from opverify.workers.queue.locked_batch import finding_of
 from opverify.workers.queue.locked_errand import LockedErrand, lock_batch, run_served_by, subject_of
-from opverify.workers.queue.roster import count_alive, members, ready_ones
+from opverify.workers.queue.outlook import Outlook
+from opverify.workers.queue.roster import members, ready_ones
+
+_HEARD_FROM = update(WorkerRow).where(WorkerRow.id == bindparam("worker"))
 
 
 class DatabaseLedger:
     def __init__(self, store: Store, lease_seconds: float) -> None:
         self._store, self._lease_seconds = store, lease_seconds
+        self._outlook: Outlook | None = None
 
     def check_in(self, worker: Profile, sickness: str | None) -> Orders:
         with self._store.writing() as session:
-            now = database_time(session)
-            news = {"sickness": sickness, "seen_at": now, "alive_until": self._lease_end(now)}
-            if not session.connection().execute(update(WorkerRow).filter_by(id=worker.id).values(news)).rowcount:
+            if not (outlook := self._outlook) or not outlook.can_be_shared:
+                outlook = self._outlook = Outlook.read(session)
+            news = {"sickness": sickness, "seen_at": (now := outlook.now), "alive_until": self._lease_end(now)}
+            if not session.connection().execute(_HEARD_FROM, {"worker": worker.id, **news}).rowcount:
                 row = {"id": worker.id, "name": worker.name, "profile": to_document(worker), "joined_at": now, **news}
                 session.execute(insert_new(session, WorkerRow).values(row))
-            drained = session.get(DrainRow, worker.name) is not None
-            needs = list(map(read_need, session.scalars(select(BatchRow.need).where(UNFINISHED).distinct())))
-            workers = count_alive(session, now)
-        # A device is told of work that is still being converted, so that it listens by the time that it comes.
-        needs += [need.then(Step.EXECUTE) for need in needs if need.step is Step.CONVERT]
-        queues = {need.queue for need in needs if need.is_met_by(worker)}
-        return Orders(queues=tuple(queues), drained=drained, lease_seconds=self._lease_seconds, workers=workers)
+                outlook = replace(outlook, workers=outlook.workers + 1)
+        return Orders(
+            queues=tuple({need.queue for need in outlook.needs if need.is_met_by(worker)}),
+            drained=worker.name in outlook.drained,
+            lease_seconds=self._lease_seconds,
+            workers=outlook.workers,
+        )
 
     def check_out(self, worker_id: str) -> None:
         with self._store.writing() as session:
