@@ -18,13 +18,15 @@ _CONVERTED_FILE = re.compile(r"(?<=model=)[^,']*")
 def head_start(source: Path | str) -> "Zygotes | None":
     """`source` is a model, or a format. It gives the same each time; None for a command that leaves all to a lab."""
     from opverify.pipeline.core.source_formats import format_in
-    from opverify.pipeline.run.preloading import preload_reference
+    from opverify.pipeline.run.preloading import preload_reference, preload_targets
     from opverify.pipeline.sandbox.zygotes import Zygotes
 
     context = click.get_current_context()
     if __name__ not in context.meta and context.params.get("server") is None:
         context.meta[__name__] = zygotes = context.with_resource(closing(Zygotes()))
-        if not _has_run_before(context, source):
+        if _has_run_before(context, source):
+            preload_targets(zygotes)
+        else:
             preload_reference(zygotes, format_in(source.expanduser()) if isinstance(source, Path) else source)
     return context.meta.get(__name__)
 

@@ -11,7 +11,7 @@ from opverify.pipeline.core.errors import InvalidInput, OpverifyError, Unavailab
 from opverify.pipeline.core.host import installed_versions
 from opverify.pipeline.core.limits import GIB
 from opverify.pipeline.core.settings import Settings
-from opverify.pipeline.run.preloading import reference_modules
+from opverify.pipeline.run.preloading import preload_reference, reference_modules
 from opverify.pipeline.sandbox.forkserver import OURS, Interpreter
 from opverify.pipeline.sandbox.installing import installed
 from opverify.pipeline.sandbox.pinned import Environment
@@ -53,6 +53,8 @@ class Children:
             raise InvalidInput(f"The reference {error} on this case.") from None
 
     def converter(self, target: Target, format: str) -> Sandbox:
+        if target.is_supplied and not self._zygotes.server_for(reference_modules(format)).has_started:
+            return self._sandbox(f"{target.name}'s reader", ())  # for a float32 file, the reference need not load
         if target.converts_beside_us:
             return self._sandbox(f"{target.name}'s converter from {format}", target.converter_modules_for(format))
         return self.compiler(target)
@@ -96,6 +98,10 @@ class Children:
         if not (target.build.python or target.environment) and (target.name, OURS) not in self._sandboxes:
             self._zygotes.server_for(target.modules).preload((halves.__name__, *target.modules))
             self.runtime(target)
+
+    def warm_up_the_reference(self, format: str) -> None:
+        if not self._zygotes.server_for(reference_modules(format)).has_started and find_spec(format):
+            preload_reference(self._zygotes, format)
 
     def renew(self) -> None:
         for sandbox in self._sandboxes.values():

@@ -11,3 +11,8 @@ def reference_modules(format: str) -> tuple[str, ...]:
 
 def preload_reference(zygotes: Zygotes, format: str) -> None:
     zygotes.server_for(modules := reference_modules(format)).preload(modules)
+
+
+def preload_targets(zygotes: Zygotes) -> None:
+    """Our own side of the runtimes."""
+    zygotes.server_for(()).preload(("opverify.pipeline.targets.registry",))

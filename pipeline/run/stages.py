@@ -37,6 +37,8 @@ def declare(station: Station, job: Job, target: Target) -> Declaration:
         if target.is_supplied:  # a user's file is read only in a child
             converter = station.children.converter(target, job.format)
             declared = converter.call(halves.declare, target, timeout=LONG_SECONDS)
+            if declared.precisions:  # its rounding will be held against the source's
+                station.children.warm_up_the_reference(job.format)
         else:
             declared = target.declaration()
     except OpverifyError:  # converting or loading it will say what is wrong

@@ -41,6 +41,10 @@ class ForkServer:
         self._closed = False
         self._zygote: _Zygote | None = None
 
+    @property
+    def has_started(self) -> bool:
+        return self._zygote is not None
+
     def preload(self, modules: tuple[str, ...]) -> None:
         """Have later children start with these imported. It returns at once."""
         with self._control() as zygote:

@@ -279,6 +279,24 @@ def test_help_loads_nothing_heavy():
     assert {"numpy", "pydantic", "sqlalchemy", "flask", "celery", "tensorflow"}.isdisjoint(loaded)
 
 
+@pytest.mark.parametrize(("target", "ending"), [("litert", "tflite"), ("onnxruntime", "onnx"), ("mnn", "mnn")])
+def test_a_repeat_with_another_converted_file_needs_no_tensorflow(target, ending, tmp_path):
+    def check(file, **variables):
+        words = [OPVERIFY, "check", "net.pb", "--target", f"{target}:model={file}"]
+        return subprocess.run(words, env=os.environ | variables, capture_output=True, text=True)
+
+    subprocess.run([OPVERIFY, "export", "net.pb", "out", "--target", target], check=True)
+    assert check(first := Path(f"out/{target}/model.{ending}")).returncode == 0
+    (tmp_path / "spy").mkdir()
+    (tmp_path / "spy/sitecustomize.py").write_text(
+        "import os, sys\n"
+        "sys.addaudithook(lambda event, given: event == 'import' and given[0].startswith('tensorflow') "
+        f"and os.mkdir({str(tmp_path / 'loaded')!r}))"
+    )
+    assert check(first.rename(f"second.{ending}"), PYTHONPATH=str(tmp_path / "spy")).returncode == 0
+    assert not Path("loaded").exists()
+
+
 def test_ctrl_c_ends_every_child_and_reports_the_rest_as_skipped():
     def endless(x):
         return tf.while_loop(lambda y: tf.reduce_all(y == y), lambda y: [tf.sin(y)], [x])[0]

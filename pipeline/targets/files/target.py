@@ -75,7 +75,8 @@ class FileTarget(Target):
                 way_out = "Name one that it has with --signature, or convert it with them all."
                 raise InvalidInput(f'The converted file lacks the signature "{graph.signature}". {way_out}')
             entry = entries[chosen_signature(entries, graph.signature)]
-            rounding = added_rounding(entry.flow, format_of(graph).front_end().thaw(graph).flow())
+            source = format_of(graph).front_end().thaw(graph).flow() if possible_precisions(entry.flow) else {}
+            rounding = added_rounding(entry.flow, source)
             facts = entry.scales, entry.keeps_state, entry.allows_float16, entry.channels_first
             interior = _unless_damaged(entry.interior, Interior())
             contents = Contents(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,9 @@ def keeps_state(data: bytes) -> bool:
 
 def _schema() -> Any:
     """LiteRT's, unless TensorFlow is loaded: a host that only converts may have no LiteRT."""
-    package = "tensorflow.lite.python" if "tensorflow" in sys.modules else "ai_edge_litert"
+    package = (
+        "tensorflow.lite.python" if "tensorflow" in sys.modules or not find_spec("ai_edge_litert") else "ai_edge_litert"
+    )
     return import_module(f"{package}.schema_py_generated")
 
 
