@@ -228,7 +228,8 @@ class FaultFinder:
         except (OSError, InvalidInput) as error:
             self._notes.append(f"The reproducer of {some_of(reported.nodes) or 'it'} could not be written: {error}")
             return faults
-        return [fault.model_copy(update=written) for fault in faults]
+        compared = tuple(port.tensor for port in reduced.variant.graph.outputs)
+        return [fault.model_copy(update={**written, "compared": compared}) for fault in faults]
 
     def _note_unclear(self, nodes: tuple[str, ...], cause: str) -> None:
         if nodes:

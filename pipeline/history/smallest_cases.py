@@ -28,7 +28,7 @@ def smallest_cases(store: Store, folder: Path) -> tuple[ModelCase, ...]:
         with suppress(OSError, zipfile.BadZipFile):
             if case and case.fault.reproducer:
                 copy = _copied(store, case.fault.reproducer, folder / str(number))
-                cases.append(_case_in(copy, nightly_name(number)))
+                cases.append(_case_in(copy, nightly_name(number), case.fault.compared))
     return tuple(cases)
 
 
@@ -40,11 +40,9 @@ def _copied(store: Store, reproducer: str, folder: Path) -> Path:
     return folder
 
 
-def _case_in(folder: Path, name: str) -> ModelCase:
+def _case_in(folder: Path, name: str, outputs: tuple[str, ...]) -> ModelCase:
     """The calls that come before the wrong one are its first samples."""
     (samples := folder / "samples").mkdir()
     for number, call in enumerate([*sorted(folder.glob("call-*.npz")), folder / "inputs.npz"]):
         call.rename(samples / f"{number}.npz")
-    with zipfile.ZipFile(folder / "expected.npz") as expected:
-        outputs = tuple(each.removesuffix(".npy") for each in expected.namelist())
     return ModelCase(name=name, model=(folder / "model.pb").resolve(strict=True), inputs=samples, outputs=outputs)

@@ -89,6 +89,8 @@ class Fault(Spec):
     """Of a fault that was reduced to a slice."""
     elements: int | None = None
     """How many values the inputs and constants of its reproducer hold."""
+    compared: tuple[str, ...] = ()
+    """The tensors of its reproducer's graph that are its outputs."""
     is_plainest: bool = False
     """Whether its reproducer has the very ops of its identity."""
 

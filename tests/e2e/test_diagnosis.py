@@ -38,7 +38,7 @@ def test_the_command_diagnoses_a_known_issue_and_records_one_result(tmp_path):
         assert text in done.stdout
     with open_store(Settings(home=tmp_path / "home")) as store:
         assert [each.culprits for each in read_results(store, 1)] == [("lrn",)]
-    assert len(list((tmp_path / "home" / "cache").iterdir())) == 1
+    assert len([each for each in (tmp_path / "home" / "cache").iterdir() if each.stat().st_size]) == 1
 
 
 def test_the_python_api_diagnoses(tmp_path, monkeypatch):

@@ -19,6 +19,8 @@ from opverify.pipeline.frontends.oracle.values import Copies, Run, Value, in_eac
 from opverify.pipeline.judge.budget import Lineage
 from opverify.pipeline.ops.kinds import ADDS
 
+_MOST_PLACES = 1000  # of a ranking, at which the close scores are counted
+
 
 class Jumps:
     """Those of one run. With `follow`, that flipped copy decides at forks."""
@@ -83,7 +85,7 @@ class Jumps:
         outputs = self.with_flips(kernel, kernel.own, inputs, pushed, outputs)
         if self._least_snr and kernel.kind.ranks and pushed[0] is not inputs[0].flipped:
             outputs[-1] = _near_ranks(kernel, inputs, outputs[-1], self._least_snr, 2 * self._runs)
-        elif kernel.kind.ranks and pushed[0] is not inputs[0].flipped and _has_a_crowded_rank(outputs[-1]):
+        elif kernel.kind.ranks and _has_untried_ranks(kernel, inputs, pushed[0], outputs[-1]):
             reason = f'several of the scores that "{kernel.name}" ranks are so close that rounding decides their order'
             outputs[-1] = replace(
                 outputs[-1], lineage=outputs[-1].lineage | Lineage(unspecified=reason, undecided=True)
@@ -199,10 +201,23 @@ def reach_of_quantisation(values: Array, least_snr: float) -> Array:
     return np.asarray(10 ** (-least_snr / 20) * np.maximum(np.abs(finite - finite.mean()), finite.std()))
 
 
-def _has_a_crowded_rank(indices: Value) -> bool:
+def _has_untried_ranks(kernel: Kernel, inputs: Sequence[Value], pushed: Copies, indices: Value) -> bool:
     """Pushes find both orders of two close scores, but only a sample of the orders of more."""
-    outcomes = np.sort([indices.oracle, *(indices.flipped or ())], axis=0)
-    return bool(np.any(np.count_nonzero(np.diff(outcomes, axis=0), axis=0) > 1))
+    if not (pushed and indices.flipped) or pushed is inputs[0].flipped:
+        return False
+    (axis,), operand = kernel.axes([value.oracle for value in inputs]), inputs[0]
+    reach = np.abs(np.subtract(pushed, operand.flipped or operand.oracle)).max(axis=0)
+    scores, reach = (np.moveaxis(each, axis, -1).reshape(-1, each.shape[axis]) for each in (operand.oracle, reach))
+    shape = indices.oracle.shape if kernel.kind.top_k else np.sum(operand.oracle, axis, keepdims=True).shape
+    runs = [np.moveaxis(each.reshape(shape), axis, -1) for each in (indices.oracle, *indices.flipped)]
+    chosen = np.reshape(runs, (len(runs), len(scores), -1))
+    tried = 1 + np.count_nonzero(np.diff(np.sort(chosen, axis=0), axis=0), axis=0)
+
+    def rivals(row: int, place: int) -> int:
+        own = int(chosen[0, row, place])
+        return np.count_nonzero(np.abs(scores[row] - scores[row, own]) < reach[row] + reach[row, own])
+
+    return any(rivals(row, place) > tried[row, place] for row, place in np.argwhere(tried > 1)[:_MOST_PLACES])
 
 
 def _near_ranks(kernel: Kernel, inputs: Sequence[Value], indices: Value, least_snr: float, count: int) -> Value:
