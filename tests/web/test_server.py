@@ -81,9 +81,9 @@ def test_a_body_without_a_length_arrives_whole_or_is_refused_at_its_limit(server
 
 
 @pytest.mark.parametrize(("address", "is_believed"), [("127.0.0.1", True), ("127.0.0.2", False)])
-def test_only_a_known_proxy_is_believed_about_tls(server, address, is_believed):
+def test_only_a_known_proxy_is_believed_about_tls(server, store, address, is_believed):
     with httpx.Client(transport=httpx.HTTPTransport(local_address=address), trust_env=False) as client:
-        answer = client.get(server.sign_in_link, headers={"X-Forwarded-Proto": "https"})
+        answer = client.get(server.sign_in_link(store), headers={"X-Forwarded-Proto": "https"})
     assert ("Secure" in answer.headers["Set-Cookie"]) == is_believed
 
 

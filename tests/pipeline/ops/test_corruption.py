@@ -67,7 +67,8 @@ def test_a_random_op_passes_on_other_numbers_of_its_distribution_and_on_no_other
     assert not np.array_equal(other, expectation.values)
     assert compare(expectation, other).verdict is Verdict.PASS
 
-    biased = np.where(np.random.default_rng(0).random(other.shape) < 0.1, other.min(), other)
+    rarer_end = min(other.min(), other.max(), key=lambda end: (other == end).sum())
+    biased = np.where(np.random.default_rng(0).random(other.shape) < 0.1, rarer_end, other)
     assert "another distribution" in compare(expectation, biased).message
     in_pairs = other.reshape(-1)[::2].repeat(2).reshape(other.shape)
     assert "not independent" in compare(expectation, in_pairs).message
