@@ -8,6 +8,7 @@ import resource
 import signal
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
@@ -24,10 +25,12 @@ from opverify.pipeline.sandbox.processes import adopt_orphans
 _PR_SET_PDEATHSIG = 1
 _LIBC = ctypes.CDLL(None)
 _LOG_TAIL = 16_000
+_WORTH_A_RESET_SECONDS = 0.03  # each wakes the owner, which looks at its clock less often than this
 
 T = TypeVar("T")
 
 _owner: Connection | None = None
+_clock_started = 0.0
 
 
 def run(calls: Connection, log: int, scratch: Path) -> NoReturn:
@@ -76,6 +79,8 @@ def _detach(log: int) -> None:
 
 def _answer(request: wire.Request) -> Message:
     """The border: whatever a call raises is sent back as a value."""
+    global _clock_started
+    _clock_started = time.monotonic()
     try:
         function, arguments = wire.read_request(request)
         return wire.answer_for(function, function(*arguments))
@@ -95,7 +100,9 @@ def read_log(descriptor: int = 1, most: int = _LOG_TAIL) -> str:
 
 def reset_the_clock() -> None:
     """The deadline is for one of many like steps, so that a long data set is not taken for a hang."""
-    if _owner:
+    global _clock_started
+    if _owner and (now := time.monotonic()) - _clock_started > _WORTH_A_RESET_SECONDS:
+        _clock_started = now
         _owner.send_bytes(wire.RESET_THE_CLOCK)
 
 

@@ -294,6 +294,10 @@ class Target(ABC):
     def convert(self, graph: FrozenGraph, samples: Sequence[Tensors]) -> Artifact:
         """`samples` are the case's inputs, for a converter that calibrates."""
 
+    def hands_on(self, format: str) -> bool:
+        """Whether its artifact is such a graph's own files, which `convert` then need not be given."""
+        return False
+
     @property
     def takes_weights_apart(self) -> bool:
         """Whether `convert` takes an ONNX graph that has a second file."""

@@ -101,6 +101,9 @@ class OnnxRuntime(Emulable, QuantisingTarget):
     def takes_weights_apart(self) -> bool:
         return self.precision == "float32" or self.is_supplied
 
+    def hands_on(self, format: str) -> bool:
+        return format == ONNX and not self.shows_inner_tensors
+
     def remedies(self, format: str) -> Sequence[Remedy]:
         levels = [*_LEVELS]
         lower = [_at_the_level(each) for each in reversed(levels[: levels.index(self.optimize)])]

@@ -12,11 +12,14 @@ from typing import Any
 import onnx
 from google.protobuf.message import DecodeError
 
+from opverify.pipeline.core import tensors
 from opverify.pipeline.core.archives import unpacker_for
 from opverify.pipeline.core.errors import InvalidInput, some_of
 from opverify.pipeline.core.external_data import file_at, refuse_above_the_limit
 from opverify.pipeline.core.source_formats import ONNX_OPENING, names_in_folder, onnx_models_among
+from opverify.pipeline.frontends.onnx.unread import Unread
 
+_UNPACKED = set(map(onnx.TensorProto.DataType.Value, ("DOUBLE", "FLOAT", "FLOAT16", "BFLOAT16", "INT8", "UINT8")))
 _LFS_POINTER = b"version https://git-lfs"
 _FETCH = "is a Git LFS pointer, not the file itself. Fetch that with: git lfs pull"
 _PYTORCH = "is a PyTorch or pickle file, not an ONNX model. Export it with torch.onnx.export."
@@ -31,7 +34,7 @@ _FOREIGN_CONTENT = (
 
 
 def load_model(path: Path) -> onnx.ModelProto:
-    """With its weights inside, so that nothing which gets it reads a file."""
+    """With its weights inside, but for the large ones of a data file that stays where it is."""
     try:
         if path.is_dir():
             return _from_folder(path, path)
@@ -41,7 +44,7 @@ def load_model(path: Path) -> onnx.ModelProto:
             return _from_file(path, path)
         with tempfile.TemporaryDirectory(dir=Path.cwd()) as folder:
             unpack(path, Path(folder))
-            return _from_folder(Path(folder), path)
+            return _from_folder(Path(folder), path, stays=False)
     except OSError as error:
         raise InvalidInput(f'"{error.filename or path}" cannot be read: {error.strerror}.') from None
 
@@ -65,16 +68,16 @@ def take_out_zip_maps(graph: onnx.GraphProto) -> list[str]:
     return [name for node in zip_maps for name in node.output]
 
 
-def _from_folder(folder: Path, called: Path) -> onnx.ModelProto:
+def _from_folder(folder: Path, called: Path, stays: bool = True) -> onnx.ModelProto:
     names = onnx_models_among(names_in_folder(folder))
     if not names:
         raise InvalidInput(f'"{called}" holds no .onnx file. Give the model\'s own file.')
     if names[1:]:
         raise InvalidInput(f'"{called}" holds several models: {some_of(names)}. Give just one, with its data files.')
-    return _from_file(folder / names[0], called / names[0])
+    return _from_file(folder / names[0], called / names[0], stays)
 
 
-def _from_file(path: Path, called: Path) -> onnx.ModelProto:
+def _from_file(path: Path, called: Path, stays: bool = True) -> onnx.ModelProto:
     if reason := _foreign(path):
         raise InvalidInput(f'"{called}" {reason}')
     refuse_above_the_limit(size := path.stat().st_size, 0, called)
@@ -93,8 +96,13 @@ def _from_file(path: Path, called: Path) -> onnx.ModelProto:
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
     refuse_above_the_limit(size, sum(each.length for each in stretches), called)
+    large = {id(each): each for each in model.graph.initializer if stays and _may_stay_unread(each)}
     for each in stretches:
-        each.read(called)
+        unread = each.checked(called)
+        if id(each.tensor) in large:
+            unread.mark(each.tensor)
+        else:
+            each.tensor.raw_data = b"".join(unread.pieces())
     return model
 
 
@@ -128,7 +136,7 @@ class _Stretch:
             ) from None
         return cls(tensor, location, file, offset, length)
 
-    def read(self, called: Path) -> None:
+    def checked(self, called: Path) -> Unread:
         keeps = f'"{called}" keeps weights in "{self.location}", which'
         if not self.file.is_file():
             raise InvalidInput(f"{keeps} is not there. Put that file beside the model, or upload both together.")
@@ -139,9 +147,11 @@ class _Stretch:
                 f'{keeps} has {size:,} bytes, and the tensor "{self.tensor.name}" needs {end:,}. '
                 "It is truncated, or belongs to another export: copy both files again."
             )
-        with self.file.open("rb") as stream:
-            stream.seek(self.offset)
-            self.tensor.raw_data = stream.read(self.length)
+        return Unread(self.file, self.offset, self.length)
+
+
+def _may_stay_unread(tensor: onnx.TensorProto) -> bool:
+    return tensor.data_type in _UNPACKED and math.prod(tensor.dims) >= tensors.LARGE_WEIGHTS
 
 
 def _bytes_of(tensor: onnx.TensorProto) -> int:

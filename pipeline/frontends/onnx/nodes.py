@@ -10,6 +10,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_h
 
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.tensors import Array
+from opverify.pipeline.frontends.onnx.unread import Unread
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 
@@ -121,5 +122,7 @@ def fresh_name(name: str, taken: set[str]) -> str:
 def array_of(tensor: TensorProto) -> Array:
     if tensor.data_type == TensorProto.STRING:
         return np.array(list(tensor.string_data), object).reshape(tensor.dims)
+    if unread := Unread.of(tensor):
+        return unread.array(tensor)
     values: Array = numpy_helper.to_array(tensor)
     return values

@@ -1,5 +1,7 @@
 """Large weights take another way through the reference and between processes, to the same end."""
 
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +18,7 @@ from opverify.pipeline.frontends.onnx.weights import parsed
 from opverify.pipeline.run.cargo import Cargo
 from opverify.pipeline.run.verify import verified
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
+from tests.support.onnx_files import point_to
 from tests.support.onnx_sources import onnx_model
 from tests.support.verifying import job_of, normal, prepare_here, through_half, write_graph
 
@@ -43,6 +46,22 @@ def test_they_give_the_same_graph_reference_and_budget_as_small_ones(product, mo
     assert budgets[1].mean() == pytest.approx(budgets[0].mean(), rel=0.15)
     assert large.verdict(np.tanh(X @ WEIGHTS)) == "pass"
     assert large.verdict(np.tanh(X @ through_half(WEIGHTS))).is_finding
+
+
+@pytest.mark.parametrize("past_one_message", [False, True])
+@pytest.mark.parametrize("packed", [False, True])
+def test_those_in_a_data_file_give_what_they_give_inside_the_model(monkeypatch, tmp_path, packed, past_one_message):
+    model = onnx_model("g (float[4,512] x) => (float[4,96] y) { y = MatMul(x, w) }", w=WEIGHTS)
+    (folder := tmp_path / os.fsdecode(b"not utf-8 \xff")).mkdir()
+    (folder / "net.data").write_bytes(b"odd" + point_to(model.graph.initializer[0], "net.data", offset=3))
+    (folder / "net.onnx").write_bytes(model.SerializeToString())
+    source = Path(shutil.make_archive(tmp_path / "net", "zip", folder)) if packed else folder / "net.onnx"
+    monkeypatch.setattr(tensors, "LARGE_WEIGHTS", WEIGHTS.size)
+    monkeypatch.setattr(limits, "MODEL_BYTES", WEIGHTS.nbytes if past_one_message else limits.MODEL_BYTES)
+    (variant,) = prepare_here({"model": source}).variants
+    assert bool(variant.graph.weights) == past_one_message
+    assert list(parsed(variant.graph).graph.initializer) == [onnx.numpy_helper.from_array(WEIGHTS, "w")]
+    assert np.allclose(variant.draws[0].expected["y"], variant.draws[0].inputs["x"] @ WEIGHTS, atol=1e-5)
 
 
 def test_at_float16_those_that_underflow_keep_their_own_error(subject, monkeypatch):
