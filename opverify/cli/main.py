@@ -45,7 +45,7 @@ SECTIONS = {
     "Upkeep": (migrate, prune, backup, restore),
 }
 _COMMANDS = [command for commands in SECTIONS.values() for command in commands]
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at Python's 700, collecting is a fifth of a short command's time
+_OBJECTS_BETWEEN_COLLECTIONS = 400_000  # more than the imports make: collecting was a fifth of a short command's time
 
 
 class _Opverify(click.Group):

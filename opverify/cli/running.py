@@ -10,7 +10,7 @@ from opverify.cli.flags import spelled_flags
 from opverify.cli.head_start import head_start_for
 from opverify.cli.progress import follow_diagnosis, follow_results
 from opverify.cli.reporting import begin_reports, needs_history, report_and_exit
-from opverify.cli.selection import planned, seeded
+from opverify.cli.selection import chosen_targets, planned, seeded
 from opverify.cli.signals import cancel_on_signals, hold_signals
 from opverify.cli.targets_file import spelled_targets_file
 from opverify.cli.writing import check_output_files
@@ -109,6 +109,7 @@ class Runs(ExitStack):
                 raise InvalidInput(f"--{flag} is for a lab's workers, so it needs --server URL.")
         if self._verifier is None:
             self._verifier = self.enter_context(Verifier(self._settings, zygotes=head_start_for(suite, self._folder)))
+            self._verifier.warm_up(chosen_targets(self._flags))
         from opverify.pipeline.history.local_run import LocalRun
         from opverify.pipeline.history.standing import standing_of
         from opverify.pipeline.store.database import open_store

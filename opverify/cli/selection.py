@@ -14,6 +14,7 @@ from opverify.pipeline.spec.op_cases import STANDARD, Sweep, is_of_the_standard
 from opverify.pipeline.spec.reading import read_suite, validated
 from opverify.pipeline.spec.rules import FROM_FLAGS, ToleranceRule
 from opverify.pipeline.spec.suites import Suite
+from opverify.pipeline.spec.targets import TargetSpec
 from opverify.pipeline.targets.registry import installed_runtimes
 
 _MODEL_SUFFIXES = (".keras", ".h5", ".hdf5", ".pb", ".pbtxt", ".meta", ".onnx", ".ort", ".zip")
@@ -89,10 +90,14 @@ def planned(
         suite,
         locate=beside(folder),
         default_targets=defaults,
-        chosen_targets=[read_target(text, beside(Path())) for text in flags["targets"]],
+        chosen_targets=chosen_targets(flags),
         chosen_rules=tolerance_rules(flags),
         stored_rules=stored,
     )
+
+
+def chosen_targets(flags: Mapping[str, Any]) -> list[TargetSpec]:
+    return [read_target(text, beside(Path())) for text in flags["targets"]]
 
 
 def seeded(suite: Suite, flags: Mapping[str, Any]) -> Suite:

@@ -94,9 +94,10 @@ class Children:
         return {package: version for package, version in found.items() if package in packages}
 
     def warm_up(self, target: Target) -> None:
-        """Have a runtime load on another core while the reference does."""
+        """Have a runtime load on another core while the reference does, or the command itself."""
         if not (target.build.python or target.environment) and (target.name, OURS) not in self._sandboxes:
-            self._zygotes.server_for(target.modules).preload((halves.__name__, *target.modules))
+            readers = target.reader_modules if target.is_supplied and not self._zygotes.has_a_reference else ()
+            self._zygotes.server_for(target.modules).preload((halves.__name__, *target.modules, *readers))
             self.runtime(target)
 
     def warm_up_the_reference(self, format: str) -> None:

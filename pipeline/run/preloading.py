@@ -15,4 +15,4 @@ def preload_reference(zygotes: Zygotes, format: str) -> None:
 
 def preload_targets(zygotes: Zygotes) -> None:
     """Our own side of the runtimes."""
-    zygotes.server_for(()).preload(("opverify.pipeline.targets.registry",))
+    zygotes.server_for(()).preload(("opverify.pipeline.targets.halves",))

@@ -92,6 +92,11 @@ class Verifier:
         """One result for each job and target, as they finish. After `close`, no more come."""
         return self.at_stations(jobs, verify_job)
 
+    def warm_up(self, specs: Iterable[TargetSpec]) -> None:
+        """Before it verifies. It returns at once."""
+        for spec in specs:
+            self.stations[0].children.warm_up(build_target(spec))
+
     def close(self) -> None:
         self._closed.set()
         for station in self.stations:

@@ -24,7 +24,7 @@ from opverify.pipeline.sandbox.processes import adopt_orphans, end_descendants
 from opverify.pipeline.sandbox.wire import hear, tell
 
 # TensorFlow imports these if it can, which takes a third of its time. Whoever needs them can still import them later.
-_NOT_NEEDED_BY = {"tensorflow": ("keras.src.optimizers", "jax")}
+_NOT_NEEDED_BY = {"tensorflow": ("keras.src.optimizers", "jax", "scipy", "h5py")}
 
 
 def main() -> None:

@@ -24,6 +24,11 @@ class Zygotes:
                 server.close()
             return server
 
+    @property
+    def has_a_reference(self) -> bool:
+        with self._lock:
+            return any(framework and server.has_started for (_, framework), server in self._servers.items())
+
     def close(self) -> None:
         """From any thread. It ends every child."""
         if self._closed:  # as when a signal handler interrupts the first call

@@ -182,6 +182,7 @@ class Target(ABC):
     # These are imported before a child is forked, so they must start no thread.
     modules: ClassVar[tuple[str, ...]] = ()
     converter_modules: ClassVar[tuple[str, ...]] = ()  # beside the source's, for one that converts beside us
+    reader_modules: ClassVar[tuple[str, ...]] = ()  # for a file that the user converted
     conversion_repeats: ClassVar[bool] = False  # the graph, the options and those modules decide it, so it is cached
 
     build: Build = field(default=Build(), kw_only=True, metadata=NO_OPTION)

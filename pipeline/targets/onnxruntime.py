@@ -70,6 +70,7 @@ class OnnxRuntime(Emulable, QuantisingTarget):
     converter_packages = ("tf2onnx", "tensorflow")
     modules = ("onnxruntime",)
     converter_modules = ("tf2onnx", "onnx", "onnxruntime")  # the last has the pass to float16
+    reader_modules = ("onnx",)
     conversion_repeats = True
 
     precision: Literal["float32", "float16", "int8-weights", "int8"] = "float32"

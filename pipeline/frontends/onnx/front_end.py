@@ -95,7 +95,7 @@ class _FrontEnd(base.FrontEnd):
         misplaced = [key for key in _ONLY_FOR_TENSORFLOW if getattr(case, key)]
         if misplaced := misplaced + ["signature"] * (case.signature not in (None, EVERY_SIGNATURE)):
             raise InvalidInput(f"`{misplaced[0]}` is for TensorFlow's models, and this is an ONNX file. Leave it out.")
-        tidy(model := load_model(case.model))
+        tidy(model := load_model(case.model, lazily=True))
         scores = take_out_zip_maps(model.graph)
         part = cut(model, [*case.input_shapes, *case.values, *case.data, *case.constants], case.outputs)
         kept = defined_in(part.model.graph)

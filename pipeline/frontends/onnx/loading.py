@@ -33,18 +33,18 @@ _FOREIGN_CONTENT = (
 )
 
 
-def load_model(path: Path) -> onnx.ModelProto:
-    """With its weights inside, but for the large ones of a data file that stays where it is."""
+def load_model(path: Path, lazily: bool = False) -> onnx.ModelProto:
+    """With its weights inside, so that nothing which gets it reads a file. `lazily`, large ones may be `Unread`."""
     try:
         if path.is_dir():
-            return _from_folder(path, path)
+            return _from_folder(path, path, lazily)
         if not path.is_file():
             raise InvalidInput(f'"{path}" is neither a file nor a folder. Give the model\'s own path.')
         if _foreign(path) or not (unpack := unpacker_for(path)):
-            return _from_file(path, path)
+            return _from_file(path, path, lazily)
         with tempfile.TemporaryDirectory(dir=Path.cwd()) as folder:
             unpack(path, Path(folder))
-            return _from_folder(Path(folder), path, stays=False)
+            return _from_folder(Path(folder), path, lazily=False)
     except OSError as error:
         raise InvalidInput(f'"{error.filename or path}" cannot be read: {error.strerror}.') from None
 
@@ -68,16 +68,16 @@ def take_out_zip_maps(graph: onnx.GraphProto) -> list[str]:
     return [name for node in zip_maps for name in node.output]
 
 
-def _from_folder(folder: Path, called: Path, stays: bool = True) -> onnx.ModelProto:
+def _from_folder(folder: Path, called: Path, lazily: bool) -> onnx.ModelProto:
     names = onnx_models_among(names_in_folder(folder))
     if not names:
         raise InvalidInput(f'"{called}" holds no .onnx file. Give the model\'s own file.')
     if names[1:]:
         raise InvalidInput(f'"{called}" holds several models: {some_of(names)}. Give just one, with its data files.')
-    return _from_file(folder / names[0], called / names[0], stays)
+    return _from_file(folder / names[0], called / names[0], lazily)
 
 
-def _from_file(path: Path, called: Path, stays: bool = True) -> onnx.ModelProto:
+def _from_file(path: Path, called: Path, lazily: bool) -> onnx.ModelProto:
     if reason := _foreign(path):
         raise InvalidInput(f'"{called}" {reason}')
     refuse_above_the_limit(size := path.stat().st_size, 0, called)
@@ -96,7 +96,7 @@ def _from_file(path: Path, called: Path, stays: bool = True) -> onnx.ModelProto:
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
     refuse_above_the_limit(size, sum(each.length for each in stretches), called)
-    large = {id(each): each for each in model.graph.initializer if stays and _may_stay_unread(each)}
+    large = {id(each): each for each in model.graph.initializer if lazily and _may_stay_unread(each)}
     for each in stretches:
         unread = each.checked(called)
         if id(each.tensor) in large:

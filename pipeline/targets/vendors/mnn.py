@@ -108,10 +108,11 @@ class Model:
         for name, content in files.items():
             Path(name).write_bytes(content)
         options = {"backend": getattr(expr.Backend, backend), "precision_mode": getattr(expr.PrecisionMode, precision)}
-        if not winograd:
+        if backend == "CPU" or not winograd:  # without a manager, it ignores thread_num and runs four
             config = {"backend": backend, "precision": precision.lower(), "numThread": threads}
             options["runtime_manager"] = manager = nn.create_runtime_manager((config,))
-            manager.set_hint(3, 0)  # WINOGRAD_MEMORY_LEVEL
+            if not winograd:
+                manager.set_hint(3, 0)  # WINOGRAD_MEMORY_LEVEL
         self.load = partial(nn.load_module_from_file, "model.mnn", thread_num=threads, **options)
         self.module = self.load([], [])
         info = self.module.get_info()

@@ -18,6 +18,7 @@ from opverify.pipeline.frontends.onnx.weights import parsed
 from opverify.pipeline.run.cargo import Cargo
 from opverify.pipeline.run.verify import verified
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
+from opverify.pipeline.targets.files.onnx import self_contained
 from tests.support.onnx_files import point_to
 from tests.support.onnx_sources import onnx_model
 from tests.support.verifying import job_of, normal, prepare_here, through_half, write_graph
@@ -62,6 +63,7 @@ def test_those_in_a_data_file_give_what_they_give_inside_the_model(monkeypatch, 
     assert bool(variant.graph.weights) == past_one_message
     assert list(parsed(variant.graph).graph.initializer) == [onnx.numpy_helper.from_array(WEIGHTS, "w")]
     assert np.allclose(variant.draws[0].expected["y"], variant.draws[0].inputs["x"] @ WEIGHTS, atol=1e-5)
+    assert WEIGHTS.tobytes() in self_contained(folder / "net.onnx")  # as a converted file
 
 
 def test_at_float16_those_that_underflow_keep_their_own_error(subject, monkeypatch):

@@ -5,6 +5,7 @@ import itertools
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import tensorflow as tf
 
@@ -17,7 +18,7 @@ from opverify.pipeline.targets import halves
 from opverify.pipeline.targets.mnn import Mnn
 from opverify.pipeline.targets.registry import TARGETS
 from tests.support.planted import can_import
-from tests.support.verifying import write_arrays, write_graph
+from tests.support.verifying import job_of, write_arrays, write_graph
 
 WEIGHTS = np.random.default_rng(0).normal(size=(64, 32)).astype("float32")
 FILES = {"mnn": "m.mnn", "litert": "m.tflite", "onnxruntime": "m.onnx", "openvino": "m.xml"}
@@ -26,6 +27,14 @@ FILES = {"mnn": "m.mnn", "litert": "m.tflite", "onnxruntime": "m.onnx", "openvin
 @pytest.fixture
 def dense(tmp_path):
     return {"model": write_graph(tmp_path / "dense.pb", lambda x: x @ WEIGHTS, x=(4, 64))}
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_mnn_runs_on_as_many_threads_as_it_is_told(dense, tmp_path, threads):
+    with Verifier(Settings(home=tmp_path / "home"), slots=1) as verifier:
+        (result,) = verifier.verify([job_of(dense, [f"mnn:threads={threads}"])])
+        child = psutil.Process(verifier.stations[0].children.runtime(Mnn())._child.pid)
+        assert (result.verdict, child.num_threads()) == ("pass", threads)
 
 
 def test_results_record_what_really_ran(verify_case, dense):
