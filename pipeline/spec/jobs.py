@@ -103,9 +103,8 @@ class Plan(Spec):
     """Those that the user asked for, as typed. Getting no comparison on one of them fails the run."""
 
     def with_diagnosis(self, request: DiagnosisRequest | None) -> Self:
-        return self.model_copy(
-            update={"jobs": tuple(job.model_copy(update={"diagnosis": request}) for job in self.jobs)}
-        )
+        jobs = (job if job.diagnosis == request else job.model_copy(update={"diagnosis": request}) for job in self.jobs)
+        return self.model_copy(update={"jobs": tuple(jobs)})
 
     @property
     def total(self) -> int:
