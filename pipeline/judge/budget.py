@@ -30,6 +30,7 @@ class Lineage:
     narrow_weights: bool = False  # the rounding of weights to float16 is in its budget
     overflow: str | None = None  # where the declared precision runs out of range
     unstable: str | None = None  # where rounding can change a shape
+    counted: str | None = None  # the node that makes whole numbers of floats which quantisation changes
     signless: str | None = None  # where vectors have unspecified signs, which may or may not matter to it
     unspecified: str | None = None  # why the reference's result is only one of several right ones
     undecided: bool = False  # that holds only in places that have more outcomes than were tried

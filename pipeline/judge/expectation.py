@@ -21,6 +21,7 @@ class Expectation:
     constant: bool = False  # it is vacuous only in that the inputs do not change it
     repeats: bool = True  # False if the reference itself gives other values each time
     random_shape: bool = False  # or even another shape
+    sized_by_values: bool = False  # its shape is another for other inputs of the same shapes
     is_a_sample: bool = False  # it does not repeat, since a random op draws its elements, each by itself
     usual_size: float = 0  # of a quantised output's values on other inputs, where it has too few of its own
     forks: tuple["Expectation", ...] = ()  # what it is if rounding changes a shape or a branch upstream

@@ -150,7 +150,14 @@ def _in_the_light_of_forks(
     )
     if lineage.unstable and shapes.size and np.all((shapes.min(0) <= actual.shape) & (actual.shape <= shapes.max(0))):
         return replace(finding, verdict=Verdict.IMPRECISE, message=f"{finding.message}; {lineage.unstable}")
+    if expectation.sized_by_values and lineage.counted and _differs_in_sizes(expectation.values, actual):
+        cause = f'its size follows the data, and quantisation changes what "{lineage.counted}" rounds'
+        return replace(finding, verdict=Verdict.IMPRECISE, message=f"{finding.message}; {cause}")
     return finding
+
+
+def _differs_in_sizes(expected: Array, actual: Array) -> bool:
+    return expected.ndim == actual.ndim and expected.shape != actual.shape
 
 
 def _as_a_cascade(finding: Comparison, share: float) -> Comparison:

@@ -27,6 +27,7 @@ _AHEAD = 32  # parts; more than a converter fuses
 _FUSED = 3  # parts that usually come as one with the next
 _SAMPLE = 2048
 _CANCELLING = 1e-9  # more than float64 loses in a difference of squares
+_UNRELATED_SURELY = 4  # times as many values as unrelated tensors need on average to be too far apart
 _AKIN = 0.5  # unrelated values are further apart
 _MOST_GUESSES, _MOST_IN_VAIN = 32, 6  # for one tensor; and searches, since a retrained model has no sound layer
 
@@ -141,7 +142,8 @@ class _Pairing:
             squares = np.square(samples).sum(axis=-1, keepdims=True)
             apart = (squares + their_squares) * (1 - _CANCELLING) - 2 * samples @ theirs.T
             are_far = (apart > within**2 * squares).all(axis=0) & np.isfinite(apart).all(axis=0)
-        return [view for view, is_far in zip(views, are_far, strict=True) if view.grid or not is_far]
+        near = [view for view, is_far in zip(views, are_far, strict=True) if view.grid or not is_far]
+        return [view for view in near if not _begins_too_far(view, samples, within, squares[:, 0])]
 
     def skipped(self, values: Tensors, tensor: str, view: _View) -> dict[str, _View]:
         """Partners that are further off, on the way to a close one. A fault may fade again within a few layers."""
@@ -181,6 +183,15 @@ class _Pairing:
         sample = _sample(self.known[tensor])
         views = sorted(self._views.get(self.known[tensor].size, []), key=rank)
         return list({view.sample.tobytes(): view for view in views}.values())[:_MOST_GUESSES]
+
+
+def _begins_too_far(view: _View, samples: Array, within: float, squares: Array) -> bool:
+    """Clipping may bring any tensor near. But it makes none larger, so the first few values rule most of them out."""
+    few = int(_UNRELATED_SURELY * within**2 * _SAMPLE)
+    if not view.grid or not view.grid.low <= 0 <= view.grid.high or 2 * few > samples.shape[-1]:
+        return False
+    apart = samples[:, :few].clip(view.grid.low, view.grid.high) - view.sample[:few]
+    return bool((np.einsum("ij,ij->i", apart, apart) > within**2 * squares).all())
 
 
 def _like(view: _View, values: Array) -> Array:

@@ -21,6 +21,7 @@ from opverify.pipeline.judge.width import too_wide
 
 _REPEATS = 8
 _QUANTISED_MEASURES = 8
+_SHAPE_PROBES = 3
 
 
 class Subject(Protocol):
@@ -62,6 +63,7 @@ class Expectations:
         self._without_float64: set[str] = set()
         self._notes: dict[str, str] = {}  # by subject, so that each is said once
         self._quantised: dict[Precision, tuple[int, Mapping[str, Expectation]]] = {}  # how many, and the last
+        self._sized_by_values: set[str] = set()
         self._leftovers: dict[tuple[str, bool], str] = {}
 
     @property
@@ -93,6 +95,15 @@ class Expectations:
                 replace(each, vacuous=self._all_nan(each, trial) or too_wide(each))
                 for each, trial in zip(row, trials, strict=True)
             ]
+            if any(each.budget and each.budget.lineage.counted for each in row):
+                probes, first = itertools.tee(probes)
+                seen = (
+                    *(each.values for each in row),
+                    *(each[name] for each in itertools.islice(first, _SHAPE_PROBES)),
+                )
+                if len({each.shape for each in seen}) > 1:
+                    self._sized_by_values.add(name)
+                row = [replace(each, sized_by_values=name in self._sized_by_values) for each in row]
             # Empty by its shape, rather than because nothing was found in this data.
             if not row[0].values.size and 0 in (self._subject.shape_of(port) or ()):
                 row = [replace(each, constant=True) for each in row]

@@ -48,6 +48,12 @@ class Jumps:
             return Lineage(blends_flips=True, mixes_flips=bool(kernel.kind.terms) and not kernel.adds_no_error)
         return Lineage(blends_flips=flipped > 1 and len(self._flipping) > 1)
 
+    def counting(self, kernel: Kernel, inputs: list[Value]) -> Lineage:
+        """Of a jump that cuts a quantised model's floats to whole numbers, as when a duration becomes a length."""
+        is_a_step = len(inputs) == 1 and not kernel.kind.ranks and not kernel.kind.scales_first
+        counts = self._least_snr and is_a_step and kernel.input_dtypes[0] in FORMATS and not inputs[0].constant
+        return Lineage(counted=kernel.name if counts else None)
+
     def around_steps(self, kernel: Kernel, inputs: list[Value]) -> list[Value]:
         """Integer kernels add a residual to their sums as they are, and leave out the rounding in between."""
         if kernel.kind != ADDS or any(value.constant for value in inputs):

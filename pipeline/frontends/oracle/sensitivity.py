@@ -92,6 +92,7 @@ class Sensitivity:
         if kind.jumps:
             outputs = [self._with_rounding_beside(kernel, inputs, each) for each in self.jumps.apply(kernel, inputs)]
             lineage |= Lineage(picked=kind.picks, computed=not FORMATS.keys().isdisjoint(kernel.output_dtypes))
+            lineage |= self.jumps.counting(kernel, inputs)
         elif kernel.adds_no_error:
             outputs = self._move(kernel, inputs)
         else:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.support.verifying import normal, write_arrays, write_graph
+from opverify.pipeline.judge.judge import compare
+from tests.support.verifying import normal, prepare_here, write_arrays, write_graph
 
 
 def head(x, width, seed=0):
@@ -70,3 +71,26 @@ def test_one_number_that_happens_to_be_near_zero_is_not_blamed(subject):
 def test_a_probability_below_one_step_may_be_zero(subject):
     negative = subject(lambda x: tf.sigmoid(x * 3), "int8", x=np.float32([[-3.0]]))
     assert (negative.verdict([[0.0]]), negative.verdict([[0.5]])) == ("pass", "mismatch")
+
+
+class TestAnotherLength:
+    """A speech model predicts how long each sound lasts."""
+
+    @staticmethod
+    def verdict(tmp_path, function, precision):
+        model = write_graph(tmp_path / "speech.pb", function, x=(12,))
+        (expectation,) = prepare_here({"model": model}, precision).variants[0].draws[0].expectations[precision]
+        return compare(expectation, np.resize(expectation.values, expectation.values.size + 40)).verdict
+
+    @staticmethod
+    def lasting(x):
+        return tf.repeat(tf.tanh(x), tf.cast(tf.math.ceil(tf.exp(x)), "int32"))
+
+    def test_it_is_a_loss_where_quantised_floats_decide_it(self, tmp_path):
+        assert self.verdict(tmp_path, self.lasting, "int8") == "imprecise"
+
+    def test_it_is_wrong_in_float32(self, tmp_path):
+        assert self.verdict(tmp_path, self.lasting, "float32") == "mismatch"
+
+    def test_it_is_wrong_where_what_is_rounded_decides_no_size(self, tmp_path):
+        assert self.verdict(tmp_path, lambda x: tf.math.ceil(tf.exp(x)) * x, "int8") == "mismatch"
