@@ -31,6 +31,8 @@ from opverify.pipeline.targets.base import Artifact
 from opverify.pipeline.targets.registry import converting_anew
 
 _OUT_OF_TIME = "Diagnosis ran out of time, so there may be more to find. Raise --diagnose-seconds."
+_IN_NO_SLICE = "Diagnosis found nothing: no slice of the graph went wrong as the case did."
+_ADDS_UP = "No slice of the graph loses as much alone, so the loss adds up over its layers."
 _AT_FIXED_SIZES: dict[bool | None, list[str]] = {
     True: ["It needs open sizes, and goes away at fixed ones."],
     False: ["It is there at fixed sizes too."],
@@ -54,7 +56,8 @@ class FaultFinder:
         elif self._bench.target.is_supplied:
             self._in_the_file(prepared)
         elif not self._in_slices(prepared) and self._complete:
-            self._notes.append("Diagnosis found nothing: no slice of the graph went wrong as the case did.")
+            is_a_loss = self._result.verdict is Verdict.IMPRECISE and self._result.fidelity
+            self._notes.append(_ADDS_UP if is_a_loss else _IN_NO_SLICE)
             self._as_a_whole(prepared)
         diagnosis = Diagnosis(
             faults=tuple(self._faults),

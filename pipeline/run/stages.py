@@ -107,10 +107,10 @@ def _convert(
     cached: bool,
 ) -> tuple[Conversion, Past]:
     if graph.data and target.hands_on(graph.format):
-        conversion, before = _convert(station, job, target, replace(graph, data=b"", weights=b""), samples, past, False)
-        if isinstance(conversion.answer, Artifact):
-            conversion = replace(conversion, answer=replace(conversion.answer, files=graph.files))
-        return conversion, before
+        hollow, before = _convert(station, job, target, replace(graph, data=b"", weights=b""), samples, past, False)
+        if isinstance(hollow.answer, Failure):
+            return hollow, before
+        return replace(hollow, answer=replace(hollow.answer, files=graph.files)), before
     key = conversion_key(target, graph, samples) if cached else None
     conversion, before = station.cache.get(key, Conversion) if key and past is None else None, FRESH
     if conversion is None:

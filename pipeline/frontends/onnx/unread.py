@@ -1,9 +1,9 @@
 """Large weights that stay in the source's data file. Protocol buffers would copy them at every step.
 
-Only the loader marks a tensor so, and it clears whatever the model itself says of other files.
+A tensor names its file by a token of this process, so that no graph from elsewhere can name one.
 """
 
-import os
+import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,8 @@ from opverify.pipeline.core.tensors import Array
 
 _PIECE_BYTES = 1 << 20
 
+_files: dict[str, Path] = {}
+
 
 class Unread(NamedTuple):
     file: Path
@@ -26,18 +28,18 @@ class Unread(NamedTuple):
     def of(cls, tensor: TensorProto) -> "Unread | None":
         if tensor.data_location != TensorProto.EXTERNAL:
             return None
-        address, offset, length = (entry.value for entry in tensor.external_data)
-        return cls(Path(os.fsdecode(bytes.fromhex(address))), int(offset), int(length))
+        token, offset, length = (entry.value for entry in tensor.external_data)
+        return cls(_files[token], int(offset), int(length))
 
     def mark(self, tensor: TensorProto) -> None:
         tensor.data_location = TensorProto.EXTERNAL
-        # A path need not be UTF-8, as an entry must.
-        for key, value in zip(self._fields, (bytes(self.file.absolute()).hex(), *self[1:]), strict=True):
+        _files[token := secrets.token_hex()] = self.file.absolute()
+        for key, value in zip(self._fields, (token, self.offset, self.length), strict=True):
             tensor.external_data.add(key=key, value=str(value))
 
     def array(self, tensor: TensorProto) -> Array:
-        values = np.fromfile(self.file, np.uint8, self.length, offset=self.offset)
-        return values.view(helper.tensor_dtype_to_np_dtype(tensor.data_type)).reshape(tensor.dims)
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
+        return np.ndarray(tensor.dims, dtype, np.fromfile(self.file, np.uint8, self.length, offset=self.offset))
 
     def pieces(self) -> Iterator[bytes]:
         with self.file.open("rb") as stream:

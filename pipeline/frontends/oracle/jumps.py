@@ -221,7 +221,7 @@ def _has_untried_ranks(kernel: Kernel, inputs: Sequence[Value], pushed: Copies, 
 
     def rivals(row: int, place: int) -> int:
         own = int(chosen[0, row, place])
-        return np.count_nonzero(np.abs(scores[row] - scores[row, own]) < reach[row] + reach[row, own])
+        return int(np.count_nonzero(np.abs(scores[row] - scores[row, own]) < reach[row] + reach[row, own]))
 
     return any(rivals(row, place) > tried[row, place] for row, place in np.argwhere(tried > 1)[:_MOST_PLACES])
 
