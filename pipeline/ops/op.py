@@ -29,6 +29,7 @@ class Op:
     kind: Kind = ROUNDS
     open_sizes: Sequence[Opening] = ()
     chains: bool = True  # False keeps it out of random graphs
+    checks_matrices: bool = True  # False if its kernel aborts on a vector where it wants a matrix
 
     def domain_of(self, argument: str) -> Domain:
         return self.domain if isinstance(self.domain, Domain) else self.domain.get(argument, ANY)

@@ -54,7 +54,7 @@ def gru(batch: int, inputs: int, units: int) -> Call:
 cell = partial(Op, dtypes=d.FLOAT32, domain=CELL_WEIGHTS, outputs=("h",))
 
 OPS = (
-    cell("LSTMBlockCell", f"x {LSTM_STATE}", lstm_calls(), outputs=("cs", "h")),
+    cell("LSTMBlockCell", f"x {LSTM_STATE}", lstm_calls(), outputs=("cs", "h"), checks_matrices=False),
     cell("BlockLSTM", f"seq_len_max x {LSTM_STATE}", lstm_calls(steps=4)),
     cell("GRUBlockCell", "x h_prev w_ru w_c b_ru b_c", [gru(*sizes) for sizes in GRU_SIZES]),
     Op(

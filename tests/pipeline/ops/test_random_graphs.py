@@ -39,6 +39,11 @@ def test_graphs_have_2_to_30_ops_and_give_finite_values_on_data_that_they_were_n
         assert all(np.isfinite(each).all() for draw in variant.draws for each in draw.expected.values()), graph
 
 
+def test_a_kernel_that_would_abort_on_a_vector_is_given_none(verify_case):
+    (result,) = verify_case({"graph": ["LSTMBlockCell", "Tile", "LayerNorm"], "number": 629001}, "xla")
+    assert result.stage != "prepare"
+
+
 @pytest.mark.parametrize("op", ["Log", "Asin", "Acosh", "RealDiv", "FloorMod:int32", "Pow"])
 def test_an_op_with_a_domain_gets_data_inside_it_from_one_that_gives_any(op):
     for number in range(2):

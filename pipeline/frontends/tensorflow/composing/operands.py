@@ -14,6 +14,7 @@ from opverify.pipeline.frontends.tensorflow.op_cases.graph import outputs_of
 from opverify.pipeline.frontends.tensorflow.op_cases.operands import arranged, dtypes_of
 from opverify.pipeline.frontends.tensorflow.op_cases.signature import signature_of
 from opverify.pipeline.ops.graphs.moves import Way
+from opverify.pipeline.ops.index import OPS
 from opverify.pipeline.spec.data import DataSpec
 
 _SIMPLIFIED = (0, 1, 1, -1, 2, 2, 0.5, -0.5, 3, 6)  # converters have rules for operands of these values
@@ -46,6 +47,9 @@ class Caller:
             operands = {each: value if each == name else self._operand(each, old, new) for each in self.dtypes}
         except InvalidInput:
             raise Unfit from None
+        lacks_an_axis = any(len(given.shape) < 2 <= len(self.shape_of(each)) for each, given in operands.items())
+        if lacks_an_axis and not OPS[self._case.op].checks_matrices:
+            raise Unfit
         return self._draft.apply(self._call, operands)
 
     def _call(self, tensors: dict[str, Any]) -> list[Any]:
