@@ -12,6 +12,7 @@ from benchmarks.speed.growing import GROWING
 from benchmarks.speed.measuring import CORES, Measured, baseline, opverify
 from benchmarks.speed.models import write_models, write_suite
 from opverify.pipeline.core.host import processor
+from opverify.pipeline.spec.verdicts import Verdict
 from opverify.pipeline.targets.registry import RUNTIMES
 from tests.support.lab import OPVERIFY, running_lab
 from tests.support.servers import PostgreSQL, Redis, running
@@ -55,7 +56,9 @@ def lab(folder: Path) -> None:
         local = opverify(*arguments, all_pass=False)
         (home := folder / what).mkdir()
         through = _through_a_lab(home, arguments)
-        assert through.verdicts == local.verdicts
+        # A kernel that reads stray memory crashes in one run, and gives wrong values in the next.
+        assert through.verdicts.total() == local.verdicts.total()
+        assert not any(through.verdicts[each] != local.verdicts[each] for each in Verdict if not each.is_finding)
         _compare(f"of the local time for {what} in a lab", "at most 1.25", through.seconds, local.seconds)
 
 
