@@ -97,13 +97,8 @@ class Expectations:
             ]
             if any(each.budget and each.budget.lineage.counted for each in row):
                 probes, first = itertools.tee(probes)
-                seen = (
-                    *(each.values for each in row),
-                    *(each[name] for each in itertools.islice(first, _SHAPE_PROBES)),
-                )
-                if len({each.shape for each in seen}) > 1:
-                    self._sized_by_values.add(name)
-                row = [replace(each, sized_by_values=name in self._sized_by_values) for each in row]
+                is_sized = self._is_sized_by_values(name, row, first)
+                row = [replace(each, sized_by_values=is_sized) for each in row]
             # Empty by its shape, rather than because nothing was found in this data.
             if not row[0].values.size and 0 in (self._subject.shape_of(port) or ()):
                 row = [replace(each, constant=True) for each in row]
@@ -111,6 +106,14 @@ class Expectations:
                 row = in_the_light_of_other_inputs(row, (each[name] for each in probes))
             by_output.append(row)
         return list(zip(*by_output, strict=True))
+
+    def _is_sized_by_values(self, name: str, row: Sequence[Expectation], probes: Iterable[Tensors]) -> bool:
+        """A probe is a run of the reference, so none is made once the answer is known."""
+        probed = (each[name].shape for each in itertools.islice(probes, _SHAPE_PROBES))
+        shapes = itertools.chain((each.values.shape for each in row), probed)
+        if name not in self._sized_by_values and any(shape != row[0].values.shape for shape in shapes):
+            self._sized_by_values.add(name)
+        return name in self._sized_by_values
 
     def _feeds(self, trial: Trial) -> Tensors:
         return {port.node: trial.inputs[port.name] for port in self._ports.inputs}
