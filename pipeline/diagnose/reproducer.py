@@ -27,7 +27,7 @@ from opverify.pipeline.judge.distribution import goes_by_its_distribution, wides
 from opverify.pipeline.run.prepared import Draw, Variant
 from opverify.pipeline.sandbox import installers
 from opverify.pipeline.sandbox.environment import QUIET_SETTINGS, silence_usage_reports
-from opverify.pipeline.sandbox.heap import poisoned_heap
+from opverify.pipeline.sandbox.heap import NO_CACHE, poisoned_heap, restart_with_heap_settings
 from opverify.pipeline.spec.comparison import Comparison
 from opverify.pipeline.spec.diagnoses import Fault
 from opverify.pipeline.spec.jobs import Job
@@ -146,8 +146,9 @@ class Reproducer:
         for name, values in chain(tensors.items(), earlier):
             _write_npz(folder / name, values)
         shared = self._shared(files)
+        code = _code_of(models.values(), isolated=not outcome.execution, emulated=bool(shared["cpu"]))
         for name, facts in (
-            ("reproduce.py", self._for_the_script() | _code_of(models.values(), isolated=not outcome.execution)),
+            ("reproduce.py", self._for_the_script() | code),
             ("README.md", self._for_the_report() | {"calibrates": bool(data)}),
         ):
             text = templates().get_template(f"{name}.jinja").render(shared | facts)
@@ -270,6 +271,7 @@ class Reproducer:
             "headline": _HEADLINES[self.fault.verdict],
             "spec": self.spec.text,
             "qemu": installers,
+            "no_cache": NO_CACHE,
             "pinned": self.target.build.version,
             "is_a_command": isinstance(self.target, Command),
             "versions": self.result.environment.versions,
@@ -288,11 +290,12 @@ class Reproducer:
         }
 
 
-def _code_of(models: Collection[_Model], isolated: bool) -> dict[str, Any]:
+def _code_of(models: Collection[_Model], isolated: bool, emulated: bool) -> dict[str, Any]:
     paired = next(iter(models)).script.paired
-    helpers = [{"inputs": pair, "outputs": pair_outputs}[role] for role in paired]
+    helpers: list[object] = [{"inputs": pair, "outputs": pair_outputs}[role] for role in paired]
     helpers += [with_channels_moved] if any(model.moves_channels for model in models) else []
     steps = (step.func for model in models for step in model.script.steps)
+    helpers += [] if emulated else [restart_with_heap_settings]  # under QEMU, a process cannot start itself again
     imports, (vendors, others) = copy_of(steps, [*helpers, silence_usage_reports, poisoned_heap])
     imports += ["import tempfile", "from pathlib import Path", *(["import multiprocessing"] if isolated else [])]
     imports += ["from collections import namedtuple"] if paired else []

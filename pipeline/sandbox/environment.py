@@ -6,6 +6,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from opverify.pipeline.sandbox.heap import heap_settings
+
 QUIET_SETTINGS = {
     "ORT_DISABLE_TELEMETRY": "1",
     "KERAS_BACKEND": "tensorflow",
@@ -31,7 +33,7 @@ def child_environment(libraries: Sequence[Path] = ()) -> dict[str, str]:
     }
     if libraries:
         harmless["LD_LIBRARY_PATH"] = ":".join(filter(None, (*map(str, libraries), harmless.get("LD_LIBRARY_PATH"))))
-    return harmless | QUIET_SETTINGS
+    return harmless | QUIET_SETTINGS | heap_settings()
 
 
 def silence_usage_reports() -> None:

@@ -2,9 +2,12 @@
 
 import contextlib
 import ctypes
+import os
+import sys
 from collections.abc import Iterator
 
 _M_PERTURB = -6
+NO_CACHE = "glibc.malloc.tcache_count=0"
 
 
 @contextlib.contextmanager
@@ -16,3 +19,14 @@ def poisoned_heap() -> Iterator[None]:
         yield
     finally:
         mallopt(_M_PERTURB, 0)
+
+
+def heap_settings() -> dict[str, str]:
+    """glibc fills no block that comes from its cache of small ones, and reads this only as a process starts."""
+    others = [each for each in os.environ.get("GLIBC_TUNABLES", "").split(":") if each and "tcache_count" not in each]
+    return {"GLIBC_TUNABLES": ":".join([*others, NO_CACHE])}
+
+
+def restart_with_heap_settings() -> None:
+    if sys.platform == "linux" and not heap_settings().items() <= os.environ.items():
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | heap_settings())

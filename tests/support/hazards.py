@@ -80,10 +80,15 @@ def leave_a_file() -> list[str]:
     return found
 
 
-def read_unwritten_memory() -> np.ndarray:
-    np.full(20_000, 7, np.float32)  # freed at once, as an earlier answer would be
+def read_unwritten_memory(values: int) -> np.ndarray:
+    """Not by NumPy, which keeps small blocks to itself."""
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.POINTER(ctypes.c_float)
+    earlier = libc.malloc(4 * values)
+    np.ctypeslib.as_array(earlier, (values,))[:] = 7
+    libc.free(earlier)
     with poisoned_heap():
-        return np.empty(20_000, np.float32)
+        return np.ctypeslib.as_array(libc.malloc(4 * values), (values,))
 
 
 def pid() -> int:

@@ -88,7 +88,8 @@ def test_a_child_that_died_while_idle_is_not_held_against_the_next_call(sandbox)
 
 def test_no_file_and_no_buffer_holds_an_earlier_answer(sandbox):
     assert sandbox.call(hazards.leave_a_file, timeout=60) == sandbox.call(hazards.leave_a_file, timeout=60) == []
-    assert (sandbox.call(hazards.read_unwritten_memory, timeout=60) < -20).all()
+    for values in (20_000, 20):  # glibc keeps small blocks in a cache of their own
+        assert (sandbox.call(hazards.read_unwritten_memory, values, timeout=60) < -20).all()
 
 
 def test_a_child_gets_no_credentials(sandbox, monkeypatch):
