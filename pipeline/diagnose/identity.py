@@ -7,6 +7,7 @@ from opverify.pipeline.diagnose.traits import is_of_the_tensors, traits_of
 from opverify.pipeline.spec.diagnoses import Fault, Identity
 
 _OPEN_SIZES = "open sizes"
+_OF_THE_SHAPE = ("keep_dims", "keepdims", "squeeze_dims")  # beside other ops, these only make the shapes fit
 
 
 def identified(bench: Bench, fault: Fault, reduced: Reduced) -> Fault:
@@ -20,7 +21,7 @@ def identified(bench: Bench, fault: Fault, reduced: Reduced) -> Fault:
     except OutOfTime:
         return fault
     recipe, symptom = plainest.recipe, Symptom.of(plainest.outcome)
-    traits = bench.ask(traits_of, recipe)
+    traits = [each for each in bench.ask(traits_of, recipe) if len(recipe.ops) == 1 or each not in _OF_THE_SHAPE]
     identity = Identity(
         format=recipe.frame.format,
         ops=tuple(sorted(node.op for node in recipe.ops)),

@@ -10,7 +10,7 @@ from opverify.pipeline.diagnose.bench import Bench, Run
 from opverify.pipeline.diagnose.simplifications import ANY_OP, next_guess
 from opverify.pipeline.run.judgement import Outcome
 from opverify.pipeline.spec.comparison import cause_among
-from opverify.pipeline.spec.diagnoses import is_gross_when_run
+from opverify.pipeline.spec.diagnoses import is_gross
 from opverify.pipeline.spec.verdicts import Verdict
 
 
@@ -54,4 +54,4 @@ def _shows_the_same(plainer: Run, run: Run, is_any_op: bool) -> bool:
     ops, own = ([node.op for node in each.recipe.ops] for each in (plainer, run))
     # One op's other symptom may be of another fault. But a kernel that strays in memory dies only now and then.
     may_vary = len(ops) > 1 or is_any_op or (ops == own and any(each.signal for each in symptoms))
-    return len(symptoms) == 1 or (may_vary and all(is_gross_when_run(each.stage, each.cause) for each in symptoms))
+    return len(symptoms) == 1 or (may_vary and all(is_gross(each.stage, each.cause, len(ops)) for each in symptoms))

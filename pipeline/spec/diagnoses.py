@@ -60,9 +60,12 @@ class Identity(Spec):
     signal: str | None = None
 
 
-def is_gross_when_run(stage: str, cause: Cause) -> bool:
-    """These are one symptom: a misread layout gives wrong values, a wrong shape or a failure, as the sizes fall."""
-    return stage != "convert" and cause in (Cause.WRONG_VALUES, Cause.WRONG_SHAPE, Cause.FAILED)
+def is_gross(stage: str, cause: Cause, ops: int) -> bool:
+    """These are one symptom: a misread layout gives wrong values, a wrong shape or a failure, as the sizes fall.
+
+    What one pass of a converter gets wrong among several ops, its next may already reject.
+    """
+    return (stage != "convert" or ops > 1) and cause in (Cause.WRONG_VALUES, Cause.WRONG_SHAPE, Cause.FAILED)
 
 
 class Fault(Spec):

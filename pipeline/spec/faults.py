@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from opverify.pipeline.spec.diagnoses import Fault, Identity, is_gross_when_run
+from opverify.pipeline.spec.diagnoses import Fault, Identity, is_gross
 from opverify.pipeline.spec.findings import likely_cause, urgency
 from opverify.pipeline.spec.op_cases import RANDOM_GRAPH
 from opverify.pipeline.spec.results import Result
@@ -24,7 +24,7 @@ class Sighting:
     def key(self) -> str:
         """The same in every run, home and release of the target."""
         own = self.identity
-        left_out = {"stage", "cause", "signal"} if is_gross_when_run(own.stage, own.cause) else {"signal"}
+        left_out = {"stage", "cause", "signal"} if is_gross(own.stage, own.cause, len(own.ops)) else {"signal"}
         facts = self.result.canonical_target + own.model_dump_json(exclude_defaults=True, exclude=left_out)
         return hashlib.sha256(facts.encode()).hexdigest()[:_DIGITS_IN_KEY]
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from opverify.pipeline.spec.faults import DistinctFaults, title_of
 from tests.support.verifying import write_graph
@@ -134,3 +135,45 @@ def test_a_reproducer_fills_new_memory_as_the_run_did_so_that_it_cannot_pass_by_
     """
     told = subprocess.run([sys.executable, "-c", script], cwd=result.reproducers[0], capture_output=True, text=True)
     assert told.stdout.strip() == "{-24.0}", told.stderr
+
+
+def test_a_read_of_a_small_unwritten_buffer_gives_the_script_what_it_gave_the_run(diagnosed):
+    result = diagnosed({"graph": ["Softmax", "RmsNorm", "Square"], "number": 893280}, "mnn")
+    folder = Path(result.reproducers[0])
+    assert subprocess.run([sys.executable, "reproduce.py"], cwd=folder, capture_output=True).returncode == 1
+    (folder / "actual.npz").replace(folder / "expected.npz")
+    assert subprocess.run([sys.executable, "reproduce.py"], cwd=folder, capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (
+            (["Softmax", "RmsNorm", "Square"], 893280),
+            (["BroadcastTo", "Elu", "Minimum", "Gather:int32", "RmsNorm", "ConcatV2"], 558494),
+        ),
+        (
+            (["IdentityN:int32", "Log", "Reshape", "ArgMax"], 997203),
+            (["Mean", "BroadcastTo", "IdentityN", "BroadcastTo:int32", "DepthwiseConv2dNative", "LeakyRelu"], 141697),
+        ),
+    ],
+    ids=["keep_dims", "a dtype that is only passed on"],
+)
+def test_what_only_makes_several_ops_fit_together_is_no_condition_of_their_fault(diagnosed, one, other):
+    results = [diagnosed({"graph": graph, "number": number}, "mnn") for graph, number in (one, other)]
+    assert list(rows_of(*results).values()) == [2]
+
+
+def test_a_wrong_fusion_is_one_row_whether_the_converter_then_fails_or_writes_it(diagnosed, tmp_path):
+    import tensorflow as tf
+
+    def with_a_bias_that_adds_rows(x):
+        return tf.add(tf.matmul(x, [[0.7]]), [[2.0], [2.0]])
+
+    def with_a_bias_that_adds_an_axis(x):
+        return {"product": (product := tf.matmul(x, [[0.7]])), "y": tf.add(product, [[[2.0]]])}
+
+    ways = (with_a_bias_that_adds_rows, with_a_bias_that_adds_an_axis)
+    models = [write_graph(tmp_path / f"{way.__name__}.pb", way, x=(1, 1)) for way in ways]
+    results = [diagnosed(model, "litert") for model in models]
+    assert ([each.verdict for each in results], list(rows_of(*results).values())) == (["crash", "mismatch"], [2])

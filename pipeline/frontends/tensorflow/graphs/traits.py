@@ -67,6 +67,9 @@ def _retyped(nodes: Sequence[Node], dtype: int, plain: tf.DType) -> Plainer:
         before = argument_types(declared.input_arg, values := attributes(definition))
         for attr in (attr for attr in declared.attr if _may_be_float(attr) and values[attr.name].type == dtype):
             definition.attr[attr.name].type = plain.as_datatype_enum
+        if node.op == "IdentityN":  # it passes on whatever it is given
+            types = definition.attr["T"].list.type
+            types[:] = [plain.as_datatype_enum if each == dtype else each for each in types]
         after = argument_types(declared.input_arg, attributes(definition))
         read |= {tensor for tensor, old, new in zip(node.inputs, before, after, strict=True) if old != new}
     for node in (node for node in nodes if node.purpose == "constant" and f"{node.name}:0" in read):
