@@ -32,7 +32,7 @@ gave outputs that were judged: `pass`, `imprecise` or `mismatch`.
 _OPEN_SIZES = """
 ## Open sizes
 
-The cases with [open sizes](catalogue.md#open-sizes) are counted here, and not above.
+The cases with [open sizes](calls.md#open-sizes) are counted here, and not above.
 """
 
 

@@ -1,4 +1,4 @@
-"""What the author of a target imports. It needs only NumPy; docs/targets.md has an example."""
+"""What the author of a target imports. It needs only NumPy; docs/own-targets.md has an example."""
 
 from opverify.pipeline.core.errors import BadOutputs, TargetFailure, Unavailable, Unsupported
 from opverify.pipeline.core.frozen import FrozenGraph, Port

@@ -7,7 +7,7 @@ import click
 import pytest
 
 from opverify.cli.main import main
-from scripts import command_reference
+from scripts import reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted(path for pattern in ("*.md", "docs/**/*.md", "examples/*.md") for path in ROOT.glob(pattern))
@@ -65,9 +65,9 @@ def test_every_page_is_reached_from_another():
     assert {page.name for page in ROOT.glob("docs/**/*.md")} - linked == set()
 
 
-def test_the_reference_of_commands_is_what_their_help_says():
-    written = command_reference.PAGE.read_text(encoding="utf-8")
-    assert written == command_reference.reference(), "Run: python -m scripts.command_reference"
+def test_the_reference_is_what_the_code_says():
+    written = {page: page.read_text(encoding="utf-8") for page in reference.FOLDER.iterdir()}
+    assert written == reference.pages(), "Run: python -m scripts.reference"
 
 
 def test_mistakes_in_a_page_are_seen(tmp_path):

@@ -1,4 +1,4 @@
-"""A base class for pytest. docs/targets.md shows how to use it."""
+"""A base class for pytest. docs/own-targets.md shows how to use it."""
 
 from opverify.contract.base import Contract
 from opverify.contract.graphs import GRAPHS

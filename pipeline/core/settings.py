@@ -17,26 +17,49 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="OPVERIFY_", env_ignore_empty=True, frozen=True)
 
     home: Path = Field(default_factory=home_folder)
+    """The SQLite database, artifacts and caches. By default `~/.local/share/opverify`."""
     database_url: str | None = None
+    """`postgresql://...`, also through PgBouncer in any mode but `statement`, or `sqlite:////PATH` with SQLite 3.35 or
+    later. By default `opverify.db` in the home.
+    """
     artifacts_url: str | None = None
+    """`s3://BUCKET/PREFIX`. By default `artifacts` in the home."""
     broker_url: str | None = None
+    """`redis://...`, or `rediss://...` for TLS. Each lab needs a Redis database of its own."""
     server_url: str | None = None
+    """A worker goes through this server. Without it, it needs the database and the artifacts."""
     public_url: HttpUrl | None = None
+    """Where people reach the lab, for the link in a digest."""
     token: str | None = Field(default=None, repr=False)
+    """For such a worker, or for `--server`."""
     targets_file: Path | None = None
+    """As `--targets-file`."""
     lease_seconds: PositiveFloat = 60
+    """How long a silent worker keeps its batch."""
     wait_seconds: float = Field(default=6 * 3600, gt=0, le=1e9)
+    """How long work that nobody serves waits before it is `skipped`."""
     keep_days: float | None = Field(default=None, gt=0, le=36_500)
+    """When results are pruned. By default never."""
     log_format: Literal["text", "json"] = "text"
+    """With `json`, one object a line."""
     memory_gb: PositiveFloat = 8
+    """The most resident memory of one child process."""
     cache_gb: float = Field(default=5, ge=0)
+    """The size of the cache of references and conversions; 0 switches it off."""
     quota_gb: PositiveFloat | None = None
+    """For each user: the uploads that they were the first to send, until those are pruned."""
     quota_results: PositiveInt | None = None
+    """For each user: the results that their runs still have to give."""
     oidc_issuer: HttpUrl | None = None
+    """The provider of single sign-on."""
     oidc_client_id: str | None = Field(default=None, validate_default=True)
     oidc_client_secret: str | None = Field(default=None, repr=False)
     oidc_name_claim: str = "email"
+    """The claim that names the account. `email` counts only with `email_verified`. Choose no other that people can set
+    for themselves.
+    """
     oidc_role: Literal["viewer", "member"] | None = None
+    """Anyone whom the provider signs in gets an account with this role, also after it was removed."""
 
     @field_validator("home", "targets_file")
     @classmethod

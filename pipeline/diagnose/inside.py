@@ -1,4 +1,8 @@
-"""Where a supplied file departs from its source, going by its inner tensors."""
+"""Where a supplied file departs from its source, going by its inner tensors.
+
+A stretch is the nodes between a paired tensor and those before it, and is judged on the file's own inputs to it. If the
+stretch after a wrong one is wrong too, the pair between them is not trusted, and they count as one.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace

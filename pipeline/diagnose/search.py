@@ -1,4 +1,13 @@
-"""Find the smallest groups of parts that fail, one after another, until the rest of the graph passes."""
+"""Find the smallest groups of parts that fail, one after another, until the rest of the graph passes.
+
+1. Halve the graph, in the order of its data flow, down to one part that fails.
+2. If a slice fails and neither half does, the cut stopped a fusion: leave parts out until the smallest group remains.
+3. Run the culprit with its neighbours. If that passes, the cut made the fault or a consumer absorbs it: search on.
+4. Take the culprit out, and repeat. Gross faults come before losses of precision. After an imprecise part, every other
+   with its op and attributes is tried, since a long slice can hide its error.
+
+A slice that is unsupported or inconclusive neither blames nor clears.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace

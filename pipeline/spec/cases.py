@@ -38,7 +38,7 @@ class Entry(Spec):
     targets: Targets = ()
     """Replaces the suite's targets."""
     timeout: Annotated[float, Field(gt=0, le=86_400)] = 120
-    """Seconds, for each of convert and execute."""
+    """Seconds for one conversion, for loading, for one call, and for calibrating on one sample."""
     draws: Annotated[int, Field(ge=1, le=1000)] = 3
     """How many sets of inputs are generated for each size."""
     tolerances: tuple[ToleranceRule, ...] = ()
@@ -53,28 +53,27 @@ class GraphCase(Entry):
     """A case with one graph, however that comes to be."""
 
     name: Annotated[str, Field(min_length=1, max_length=500)] | None = None
+    """By default the file's name. Generated data depends on it."""
     input_shapes: InputShapes = {}
     """-1 is any size and "1~10" a range. In a model, naming an inner tensor cuts the graph there."""
     values: dict[TensorName, JsonValue] = {}
     """Fills an input; a scalar unless a shape is known."""
     data: dict[TensorName, DataSpec] = {}
+    """How each input is drawn or read."""
     constants: Annotated[tuple[TensorName, ...], OneOrMany] = ()
     """Inputs that are frozen into the graph instead of fed."""
     inputs: Path | None = None
-    """Real data: a tensor file, a folder of samples, or a test folder of MNN's or ONNX's."""
+    """Real data: a tensor file, or a folder of samples. Inputs that it leaves out are generated."""
     expected: Path | None = None
-    """Outputs for `inputs`, which must agree with the reference's."""
+    """Outputs for `inputs`. If the reference disagrees, the case is invalid."""
     labels: Path | None = None
     """The right answers for `inputs`, by output, to measure accuracy or PSNR with."""
     classes: Path | None = None
     """The names of the model's classes in their order, for `labels` that are names or folders."""
     steps: Annotated[int, Field(ge=1, le=SAMPLES)] | None = None
-    """Calls in one sequence. A model that has state gets several by default, and its samples are one stream."""
+    """Calls in one sequence; 8 by default for a model that has state."""
     carry: dict[TensorName, TensorName] = {}
-    """From an output to the input that gets it in the next step; a "*" stands for the same text in both names.
-
-    `input_shapes` gives that input's first shape.
-    """
+    """From an output to the input that gets it in the next step. A "*" is the same text in both names."""
     rows: RowGroups = ()
     """Outputs whose rows come in any order, or are partly padding."""
     op_libraries: Annotated[tuple[Path, ...], OneOrMany] = ()
@@ -95,6 +94,7 @@ class ModelCase(GraphCase):
     signature: str | None = None
     """Of a SavedModel. "*" is all of them, in one result."""
     tags: Annotated[tuple[str, ...], OneOrMany] = ()
+    """Of a SavedModel's graph."""
     trust_code: bool = False
     """Run the Python that a Keras file holds or names, as in a Lambda layer. Only for local runs."""
     custom_layers: Annotated[tuple[Path, ...], OneOrMany] = ()

@@ -14,9 +14,11 @@ class Images(Spec):
     """Pictures as `(pixel - mean) * scale`, with pixels from 0 to 255, resized to the input's shape."""
 
     path: Path
-    """An image file, or a folder of them."""
+    """A JPEG, PNG, BMP, GIF, TIFF, WebP or PPM file, or a folder of them."""
     scale: FiniteFloat | tuple[FiniteFloat, ...]
+    """One number, or one for each channel in the order fed."""
     mean: FiniteFloat | tuple[FiniteFloat, ...] = 0
+    """Likewise."""
     channels: Literal["rgb", "bgr"] = "rgb"
 
 

@@ -52,11 +52,13 @@ class OpCase(GraphCase):
     dtypes: dict[TensorName, DType] = {}
     """For the arguments whose dtype is not `dtype`."""
     attrs: dict[str, JsonValue] = {}
+    """A branch or a loop's body names a function of `pipeline/frontends/tensorflow/op_cases/functions.py`."""
     outputs: Annotated[tuple[TensorName, ...], OneOrMany] = ()
     """Which of the op's outputs to take; by default all whose values TensorFlow defines."""
     gradient: bool = False
     """Verify the backward graph: it is fed `upstream`, and gives `grad_x` for each float argument `x` that is fed."""
     grid: Grid | None = None
+    """Lists of `values`, `attrs`, `dtype` or `input_shapes`, of which every combination is a case."""
     profile: Profile = "ordinary"
     """What kind of data the case has."""
     input_blind: bool = False

@@ -38,9 +38,10 @@ class Environment(Record):
     unit: str | None = None
     """The name of the lab's device that ran it."""
     precision: str | None = None
+    """What it really computed in."""
     host: str | None = None
     files: dict[str, str] = {}
-    """The SHA-256 of the model and data files."""
+    """The SHA-256 of the model, its data, and the target's own files."""
 
 
 class Elsewhere(Record):
@@ -59,18 +60,21 @@ class Elsewhere(Record):
 class Result(Record):
     case: str
     case_id: str
+    """What the history knows the case by."""
     op: str | None
+    """Null for a model."""
     profile: Profile | None = None
     """For an op: the kind of data."""
     target: str
     """The spec as it was typed."""
     canonical_target: str
+    """Its name and sorted options."""
     seed: int
     setup: dict[str, str] = {}
     """The keys of the case that its id does not hold, such as a model's input shapes."""
     verdict: Verdict
     message: str
-    """One sentence that names the cause."""
+    """One sentence that names the cause. Its wording may change."""
     cause: Cause | None = None
     """The same as a code: of every finding, and of a stage that failed."""
     signal: str | None = None
@@ -78,6 +82,7 @@ class Result(Record):
     stage: Stage | None = None
     """Where it ended."""
     notes: tuple[str, ...] = ()
+    """What else bears on the verdict."""
     outputs: tuple[Comparison, ...] = ()
     """For each output, its worst draw."""
     sizes: tuple[dict[str, tuple[int, ...]], ...] = ()
@@ -95,17 +100,19 @@ class Result(Record):
     layer_costs: tuple[LayerCost, ...] = ()
     """The layer that clips most and the one with the largest share of the loss, at whatever size."""
     repeated: bool | None = None
-    """For a finding: whether another conversion gave it again, in fresh processes. Null if that was not tried."""
+    """Whether another conversion gave a finding again, in fresh processes. Null if that was not tried."""
     elsewhere: Elsewhere | None = None
     """For a finding whose case passes on another processor."""
     other_units: tuple[str, ...] = ()
     """For a finding that only its own unit has: the others of its class, on each of which the case last passed."""
     known_issue: KnownRegression | KnownIssue | None = None
-    """Set on an expected finding, and on a pass where one was expected."""
+    """Set on an expected finding, and on a pass where one was expected. Triage gives it a `regression`."""
     environment: Environment = Environment()
     log: str = ""
+    """What the target printed."""
     seconds: float = 0
     timing: Timing | None = None
+    """With `--timing`."""
     again: str | None = None
     """A command that repeats this result."""
     culprits: tuple[str, ...] = ()
@@ -116,9 +123,11 @@ class Result(Record):
     faults: tuple[FaultNote, ...] = ()
     """The rows that its diagnosis belongs to."""
     layers: tuple[Layer, ...] = ()
+    """With `--layers`."""
     undiagnosed: tuple[str, ...] = ()
     """Those of the notes that say why a diagnosis is missing or incomplete."""
     fix: Fix | None = None
+    """Null if none was found."""
     fix_search: FixSearch | None = None
     """Set if a fix was asked for."""
 

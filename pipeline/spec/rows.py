@@ -27,7 +27,7 @@ class Rows(Spec):
     unordered: bool = False
     """The rows may come in any order."""
     boxes: _Name | None = None
-    """The output by whose overlap unordered rows are matched."""
+    """The output by whose overlap unordered rows are paired. Its first four columns are opposite corners."""
     count: _Name | None = None
     """The input or output that says how many rows are real."""
     mask: _Name | None = None

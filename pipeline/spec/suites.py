@@ -39,8 +39,9 @@ class Suite(Spec):
     name: str | None = None
     """By default the file's name. A model case's history is kept under this name and its own."""
     targets: Targets = ()
-    """The default for the cases; with none, every installed runtime."""
+    """For the cases that have none. `--target` replaces them; by default every installed runtime."""
     seed: Seed = DEFAULT_SEED
+    """For generated data."""
     timing: bool = False
     """Also time conversion, loading and execution."""
     tolerances: tuple[ToleranceRule, ...] = ()

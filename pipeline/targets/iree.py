@@ -45,7 +45,9 @@ class Iree(Target):
 
     device: Literal["cpu", "vulkan", "cuda"] = "cpu"
     architecture: str = "generic"
+    """Such as `host` or `sm_80`. IREE has no description of `sm_90` to `sm_110`, which get the code for `sm_80`."""
     precision: Literal["float32", "tf32"] = "float32"
+    """`tf32` only declares it."""
 
     @property
     def declared_precision(self) -> Precision:

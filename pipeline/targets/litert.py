@@ -79,14 +79,19 @@ class LiteRt(Emulable, QuantisingTarget):
     conversion_repeats = True
 
     precision: Literal["float32", "float16", "int8-weights", "int8"] = "float32"
+    """`float16` narrows the stored weights alone."""
     calibration: Path | None = None
     kernels: Literal["xnnpack", "builtin", "reference"] = "xnnpack"
+    """`builtin` mends `Exp`, `Log` and `Rsqrt` at their limits. The application must set that too."""
     threads: int = 1
     model: Path | None = None
     activations: Literal["int8", "int16"] = "int8"
+    """`int16` beside `precision=int8` is 16x8."""
     layout: Literal["auto", "NHWC", "NCHW"] = "auto"
+    """Of a `model=FILE` made from ONNX, where its shapes do not tell: `NHWC` if its channels were moved."""
     emulate: ArmCpu | None = None
     keep_infinities: bool = False
+    """The converter's. Mends `IsInf`, and padding with an infinity."""
 
     @property
     def declared_precision(self) -> Precision:

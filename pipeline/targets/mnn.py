@@ -59,15 +59,20 @@ class Mnn(Emulable, QuantisingTarget):
     modules = ("_tools", "MNN")
 
     precision: Literal["float32", "float16", "int8"] = "float32"
+    """`float16` computes in float32 on x86-64."""
     weights: Literal["float32", "float16", "int8"] = "float32"
+    """Narrows the stored weights alone."""
     device: Literal["cpu", "opencl", "vulkan", "metal", "cuda"] = "cpu"
     threads: int = 1
     model: Path | None = None
     calibration: Path | None = None
     emulate: ArmCpu | None = None
     winograd: bool = True
+    """Mends imprecise 3x3 convolutions if false. The application must set that too."""
     matmul_to_conv: bool = True
+    """The converter's. Mends `MatMul` with `transpose_a` if false."""
     approximate_gelu: bool = True
+    """The converter's, for an ONNX source: GELU by `Erf` becomes the one by `Tanh`."""
 
     @property
     def declared_precision(self) -> Precision:

@@ -75,16 +75,23 @@ class OnnxRuntime(Emulable, QuantisingTarget):
 
     precision: Literal["float32", "float16", "int8-weights", "int8"] = "float32"
     provider: str = "cpu"
+    """Such as `cuda`. Builds such as `onnxruntime-openvino` count as `onnxruntime`."""
     opset: int = _OPSET
+    """For tf2onnx."""
     optimize: Literal["none", "basic", "all"] = "all"
+    """The application must set that too."""
     threads: int = 1
     model: Path | None = None
     layout: Literal["NHWC", "NCHW"] = "NHWC"
+    """`NCHW` for a file made with tf2onnx's `--inputs-as-nchw`: 4-D inputs are fed channels first."""
     calibration: Path | None = None
     activations: Literal["int8", "int16"] = "int8"
+    """`int16` beside `precision=int8` is 16x8."""
     scales: Literal["channel", "tensor"] = "channel"
+    """Of quantised weights."""
     emulate: ArmCpu | None = None
     tf2onnx_optimize: bool = True
+    """The converter's. Mends a constant that is wrongly fused as a bias if false."""
 
     @property
     def declared_precision(self) -> Precision:

@@ -66,12 +66,16 @@ class OpenVino(QuantisingTarget):
     modules = ("openvino",)
 
     precision: Literal["float32", "float16", "bfloat16", "int8"] = "float32"
+    """`float16` is bfloat16 on a processor that has only that."""
     weights: Literal["float32", "float16", "int8"] = "float32"
+    """Narrows the stored weights alone."""
     device: str = "CPU"
+    """`NPU` computes in float16 and at fixed sizes. `AUTO` and `HETERO` are refused: they may choose the CPU."""
     threads: int = 1
     model: Path | None = None
     calibration: Path | None = None
     snippets: bool = True
+    """Mends attention at open sizes if false. The application must set that too."""
 
     @property
     def declared_precision(self) -> Precision:

@@ -28,7 +28,9 @@ class Pjrt(Target):
     conversion_repeats = True
 
     device: Literal["cpu", "cuda", "tpu"] = "cpu"
+    """It needs JAX's plugin, such as `jax[cuda12]`. `tpu` is judged as bfloat16."""
     precision: Literal["float32", "tf32"] = "float32"
+    """TF32 is off unless it is asked for."""
 
     @property
     def declared_precision(self) -> Precision:

@@ -41,7 +41,9 @@ class Qnn(OnnxRuntime):
     runtime_packages = ("onnxruntime-qnn", "onnxruntime")
 
     precision: Literal["float16", "int8"] = "float16"
+    """The NPU narrows a float32 file itself; `int8` uses ONNX Runtime's quantiser, with its settings for QNN."""
     soc: Literal["sm8450", "sm8550", "sm8650", "sm8750", "sm8850", "sc8380xp"] = "sm8650"
+    """The chip to emulate. Each is a class of device."""
     provider: str = field(default="qnn", metadata=NO_OPTION)
     emulate: None = field(default=None, metadata=NO_OPTION)
     threads: int = field(default=1, metadata=NO_OPTION)

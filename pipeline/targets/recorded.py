@@ -26,9 +26,13 @@ class Recorded(Target):
     runs_here = False
 
     outputs: Path
+    """Tensor files, for the case's `inputs`."""
     precision: Precision = "float32"
+    """What they were computed in."""
     device: str = "recorded"
+    """The class of device in the history."""
     inner: Path | None = None
+    """Inner tensors, to judge each layer by."""
 
     @property
     def declared_precision(self) -> Precision:

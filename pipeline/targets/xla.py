@@ -28,6 +28,7 @@ class Xla(Target):
 
     device: Literal["cpu", "gpu"] = "cpu"
     precision: Literal["float32", "tf32"] = "float32"
+    """TF32 is off unless it is asked for."""
 
     @property
     def declared_precision(self) -> Precision:

@@ -47,10 +47,16 @@ class Akg(Target):
     converter_is_ours = True
 
     feature: Literal["avx", "sse", "avx512"] = "avx"
+    """`avx` needs AVX2, and `avx512` is untried."""
     fuse: bool = True
+    """Element-wise primitives share a kernel, also with a reduction that follows."""
     polyhedral: bool = True
+    """Its scheduler, with its own `Exp` and `Log`. MindSpore never builds without, and some kernels then write nothing.
+    """
     gemm: bool = True
+    """Its assembly kernel for matrix products, which fails at many sizes."""
     threads: int = 1
+    """AKG uses at most half of the logical cores."""
 
     @property
     def declared_precision(self) -> Precision:

@@ -1,24 +1,23 @@
-"""Write docs/commands.md from the commands' own help: python -m scripts.command_reference"""
+"""Every command and flag, from its own help."""
 
 import inspect
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import click
 
 from opverify.cli.main import SECTIONS, main
+from scripts.reference.fields import table
 
-PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 
-
-def reference() -> str:
-    lines, shared = ["# Commands", "", "`python -m scripts.command_reference` writes this page from `--help`."], {}
+def lines() -> Iterator[str]:
+    shared: dict[tuple, str] = {}
     for heading, commands in SECTIONS.items():
-        lines += ["", f"## {heading}"]
+        yield from ("", f"## {heading}")
         for command in commands:
-            lines += _described(click.Context(command, click.Context(main, info_name="opverify"), command.name), shared)
-    return "\n".join([*lines, ""])
+            yield from _described(
+                click.Context(command, click.Context(main, info_name="opverify"), command.name), shared
+            )
 
 
 def _described(context: click.Context, shared: dict[tuple, str]) -> Iterator[str]:
@@ -35,17 +34,8 @@ def _described(context: click.Context, shared: dict[tuple, str]) -> Iterator[str
         if heading and (first := shared.setdefault(tuple(rows), name)) != name:
             elsewhere.setdefault(first, []).append(f"*{re.split('[(,;]', heading)[0].strip()}*")
         else:
-            yield from ("", f"| Flag | {heading or 'Does'} |", "|---|---|")
-            yield from (f"| `{_cell(flag)}` | {_cell(text)} |" for flag, text in rows)
+            yield from table(("Flag", heading or "Does"), ((f"`{flag}`", text) for flag, text in rows))
     for first, headings in elsewhere.items():
         yield from ("", f"As for [`{first}`](#{first.replace(' ', '-')}): {', '.join(headings)}.")
     for inner in getattr(command, "commands", {}).values():
         yield from _described(click.Context(inner, context, inner.name), shared)
-
-
-def _cell(text: str) -> str:
-    return " ".join(text.split()).replace("|", "\\|")
-
-
-if __name__ == "__main__":
-    PAGE.write_text(reference(), encoding="utf-8")
