@@ -26,7 +26,7 @@ _GRAPHS = 200
     type=float,
     default=TIMEOUT,
     metavar="SECONDS",
-    help="For each of convert and execute.",
+    help="For a conversion, for loading, and for each call.",
     show_default=True,
 )
 def explore(graphs: int | None, seconds: float | None, **flags: Any) -> None:

@@ -65,7 +65,7 @@ draws_option = click.option(
     "--draws", type=int, metavar="N", help="Sets of generated inputs for each size.  [default: 3]"
 )
 timeout_option = click.option(
-    "--timeout", type=float, metavar="SECONDS", help="For each of convert and execute.  [default: 120]"
+    "--timeout", type=float, metavar="SECONDS", help="For a conversion, for loading, and for each call.  [default: 120]"
 )
 case_options = section("Options", name_option, draws_option, timeout_option)
 

@@ -8,16 +8,16 @@ class Cause(StrEnum):
     BAD_INPUT = "bad_input"
     UNAVAILABLE = "unavailable"
     DECLINED = "declined"
-    DECLINED_OPEN = "declined_open"  # at open sizes, and fixed ones were not tried
-    UNPROVEN_DEVICE = "unproven_device"
-    FAILED = "failed"
+    DECLINED_OPEN = "declined_open"  # declined at open sizes, and fixed ones were not tried
+    UNPROVEN_DEVICE = "unproven_device"  # nothing shows that it ran on the device, and not on the CPU
+    FAILED = "failed"  # the converter or the runtime died, or raised an error
     OUT_OF_MEMORY = "out_of_memory"
     TIMED_OUT = "timed_out"
-    BAD_OUTPUTS = "bad_outputs"
-    WRONG_INPUTS = "wrong_inputs"
+    BAD_OUTPUTS = "bad_outputs"  # outputs are missing or unreadable
+    WRONG_INPUTS = "wrong_inputs"  # the file needs an input that its source lacks
     # The outputs are wrong.
     WRONG_SHAPE = "wrong_shape"
-    WRONG_SPECIAL = "wrong_special"
+    WRONG_SPECIAL = "wrong_special"  # NaN or infinity, where the other side has none
     WRONG_INTEGERS = "wrong_integers"
     WRONG_VALUES = "wrong_values"
     LOST_PRECISION = "lost_precision"

@@ -31,7 +31,7 @@ class Settings(BaseSettings):
     public_url: HttpUrl | None = None
     """Where people reach the lab, for the link in a digest."""
     token: str | None = Field(default=None, repr=False)
-    """For such a worker, or for `--server`."""
+    """For a worker with `OPVERIFY_SERVER_URL`, or for `--server`."""
     targets_file: Path | None = None
     """As `--targets-file`."""
     lease_seconds: PositiveFloat = 60
@@ -39,7 +39,7 @@ class Settings(BaseSettings):
     wait_seconds: float = Field(default=6 * 3600, gt=0, le=1e9)
     """How long work that nobody serves waits before it is `skipped`."""
     keep_days: float | None = Field(default=None, gt=0, le=36_500)
-    """When results are pruned. By default never."""
+    """Results are pruned after so many days. By default never."""
     log_format: Literal["text", "json"] = "text"
     """With `json`, one object a line."""
     memory_gb: PositiveFloat = 8
@@ -59,7 +59,7 @@ class Settings(BaseSettings):
     for themselves.
     """
     oidc_role: Literal["viewer", "member"] | None = None
-    """Anyone whom the provider signs in gets an account with this role, also after it was removed."""
+    """Anyone whom the provider signs in gets an account with this role, also after an admin has removed it."""
 
     @field_validator("home", "targets_file")
     @classmethod

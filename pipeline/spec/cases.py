@@ -53,7 +53,7 @@ class GraphCase(Entry):
     """A case with one graph, however that comes to be."""
 
     name: Annotated[str, Field(min_length=1, max_length=500)] | None = None
-    """By default the file's name. Generated data depends on it."""
+    """For a model, by default its file's name. Generated data depends on it."""
     input_shapes: InputShapes = {}
     """-1 is any size and "1~10" a range. In a model, naming an inner tensor cuts the graph there."""
     values: dict[TensorName, JsonValue] = {}

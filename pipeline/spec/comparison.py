@@ -78,12 +78,12 @@ class Comparison:
     dtype: str
     shape: tuple[int, ...]
     judged_by: str  # the budget, rule or fallback tolerance
-    metrics: Metrics | None = None  # None when there were no values to compare
+    metrics: Metrics | None = None  # null when there were no values to compare
     draw: str = ""  # the draw or sample that this is about
     step: int | None = None  # of a sequence, from 1
     spread: ErrorSpread | None = None  # only where single elements are wrong
-    # It agrees, but could not have failed: in this draw, or because the output is a constant.
     idle: Literal["draw", "constant"] | None = None
+    """It agrees, but could not have failed: in this draw, or because the output is a constant."""
     rule: str | None = None  # the limits of the rule that judged it, without its origin and reason
     quantised: bool = False  # it was judged by its signal to noise, and not element by element
     remark: str = ""  # of a pass: what differs and does not count, such as padding

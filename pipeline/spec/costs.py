@@ -97,7 +97,7 @@ class Quality:
 class Cost:
     output: str
     samples: int  # that the intervals count as independent: a sequence of steps is one
-    snr_db: Estimate | None = None  # against the source; None for integers, and if there is no error or no signal
+    snr_db: Estimate | None = None  # against the source; null for integers, and if there is no error or no signal
     agreement: Estimate | None = None  # for classes and their scores: the share with the source's best class
     quality: Quality | None = None
 

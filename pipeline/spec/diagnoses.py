@@ -89,7 +89,7 @@ class Fault(Spec):
     whole: Literal["file", "model"] = "file"
     """What is at fault where no node is named: a supplied file, or the model's own conversion."""
     identity: Identity | None = None
-    """Of a fault that was reduced to a slice."""
+    """The ops and conditions that it reduces to, if it was reduced to a slice."""
     elements: int | None = None
     """How many values the inputs and constants of its reproducer hold."""
     compared: tuple[str, ...] = ()

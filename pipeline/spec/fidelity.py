@@ -24,11 +24,10 @@ class LayerFidelity:
     ops: tuple[str, ...]
     head: str  # the node that it is known by
     shape: tuple[int, ...]
-    # Its error on the target's own inputs, as a share of the most that its rounding explains. None where that cannot
-    # be told: it makes a choice, or rounds and clips too much out of sight.
     excess: float | None
-    """Its error over the most that its rounding explains. Over 1 is unfaithful; None if it could not be judged."""
-    snr_db: float | None = None  # of that error, clipping included; None if there is none
+    """Its error on the target's own inputs, over the most that its rounding explains. Over 1 is unfaithful.
+    Null where it makes a choice, or rounds and clips too much out of sight."""
+    snr_db: float | None = None  # of that error, clipping included; null if there is none
     loss_share: float | None = None  # of the outputs' squared error
     loss_share_interval: tuple[float, float] | None = None  # of 95%; one sample gives none
     clipped: float = 0  # the share of the source's values there that lie outside `bounds`

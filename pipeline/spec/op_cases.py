@@ -54,9 +54,11 @@ class OpCase(GraphCase):
     attrs: dict[str, JsonValue] = {}
     """A branch or a loop's body names a function of `pipeline/frontends/tensorflow/op_cases/functions.py`."""
     outputs: Annotated[tuple[TensorName, ...], OneOrMany] = ()
-    """Which of the op's outputs to take; by default all whose values TensorFlow defines."""
+    """Which of the op's outputs to take; by default all whose values TensorFlow defines.
+    A list's are `output_0` and so on."""
     gradient: bool = False
-    """Verify the backward graph: it is fed `upstream`, and gives `grad_x` for each float argument `x` that is fed."""
+    """Verify the backward graph: it is fed `upstream`, or `upstream_NAME` for each of several outputs, and gives
+    `grad_x` for each float argument `x` that is fed."""
     grid: Grid | None = None
     """Lists of `values`, `attrs`, `dtype` or `input_shapes`, of which every combination is a case."""
     profile: Profile = "ordinary"

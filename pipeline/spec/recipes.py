@@ -71,7 +71,7 @@ class Recipe:
     version: Words = ()
     """A command that runs where `run` does, and prints the version."""
     health: Words = ()
-    """Likewise, before a model is executed. If it fails, the result is an `error`."""
+    """A command that runs there before a model is executed. If it fails, the result is an `error`."""
     unsupported: Words = ()
     """Regular expressions for a refusal in the log."""
     environment: dict[str, str] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from opverify.pipeline.spec.op_cases import RANDOM_GRAPH
 from opverify.pipeline.store.history_tables import ReviewRow, ScheduledRunRow
 from opverify.pipeline.store.tables import ResultRow, RunRow
 
-COMES_AGAIN = ResultRow.op.is_distinct_from(RANDOM_GRAPH)
+COMES_AGAIN = ResultRow.op.is_distinct_from(RANDOM_GRAPH)  # a random graph is run once, so it has no series
 _LATEST_RUNS = 2000
 
 

@@ -79,7 +79,7 @@ class OnnxRuntime(Emulable, QuantisingTarget):
     opset: int = _OPSET
     """For tf2onnx."""
     optimize: Literal["none", "basic", "all"] = "all"
-    """The application must set that too."""
+    """Its `graph_optimization_level`, which the application must set too."""
     threads: int = 1
     model: Path | None = None
     layout: Literal["NHWC", "NCHW"] = "NHWC"

@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum
 from itertools import zip_longest
 from types import ModuleType
 
@@ -12,8 +13,9 @@ def meanings(owner: type | ModuleType) -> dict[str, str]:
     source, found = inspect.getsource(owner), {}
     tree = ast.parse(source)
     body = tree.body[0].body if isinstance(owner, type) else tree.body
+    is_record = isinstance(owner, type) and not issubclass(owner, Enum)
     for statement, after in zip_longest(body, body[1:]):
-        if isinstance(statement, ast.AnnAssign if isinstance(owner, type) else ast.Assign):
+        if isinstance(statement, ast.AnnAssign if is_record else ast.Assign):
             name = ast.unparse(getattr(statement, "target", None) or statement.targets[0])
             comment = source.splitlines()[statement.end_lineno - 1].partition("  # ")[2]
             found[name] = after.value.value if isinstance(after, ast.Expr) else comment[:1].upper() + comment[1:]

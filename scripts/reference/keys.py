@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
+from pydantic_core import PydanticUndefined
 
 from opverify.pipeline.core import limits
 from opverify.pipeline.core.causes import Cause
@@ -95,8 +96,9 @@ def of_targets() -> Iterator[str]:
 
 
 def of_the_report() -> Iterator[str]:
-    yield from ("", "A lab's [OpenAPI document](../api.md) has the types of these, and the records within them.")
-    yield from ("", f"A `cause` is one of {code(Cause)}.")
+    yield from ("", "`opverify schema report` prints the types of these, and the records within them.")
+    causes = {name.lower(): (text,) for name, text in meanings(Cause).items()}
+    yield from _described("Causes", Cause, ("`cause`", "Means"), causes)
     for title, kind in _REPORT.items():
         aliases = {name: field.alias for name, field in getattr(kind, "model_fields", {}).items()}
         rows = {aliases.get(name) or name: (text,) for name, text in meanings(kind).items()}
@@ -126,7 +128,7 @@ def _described(title: str, kind: type, headings: tuple[str, ...], rows: dict[str
 
 def _defaults(kind: type) -> dict[str, object]:
     if issubclass(kind, BaseModel):
-        return {name: field.default for name, field in kind.model_fields.items()}
+        return {name: None if field.default_factory else field.default for name, field in kind.model_fields.items()}
     return {field.name: field.default for field in dataclasses.fields(kind)}
 
 
@@ -137,6 +139,8 @@ def _choices(hint: Any) -> tuple[object, ...]:
 
 
 def _values(default: object, choices: tuple[object, ...]) -> str:
+    if default is PydanticUndefined:
+        return f"Required; {code(choices)}" if choices else "Required"
     has_a_default = isinstance(default, str | int | float) and default != ""
     listed = code(dict.fromkeys([*[default] * has_a_default, *choices]))
     return f"None; {listed}" if choices and not has_a_default else listed

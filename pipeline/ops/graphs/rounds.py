@@ -3,7 +3,7 @@
 import math
 
 EXPLORE = "explore"  # the name of each round's run
-TIMEOUT = 30
+TIMEOUT = 30  # short, since a hang is waited for many times while it is reduced
 _FIRST, _MOST = 12, 250
 _FEWEST = 4  # that are worth a round of their own
 
