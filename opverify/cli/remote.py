@@ -52,7 +52,7 @@ def verified_by_a_lab(
         plan = adjust(whole)
         for job in plan.jobs:
             refuse_user_code(job.case)
-        only = [job.name for job in plan.jobs] if len(plan.jobs) < len(whole.jobs) else None
+        only = [job.name for job in plan.outline] if len(plan.jobs) < len(whole.jobs) else None
         sender = _Sender(lab, folder)
         targets = [*map(sender.target, chosen)] or sender.targets(suite.targets)
         if not targets:  # they are sent, since workers may come and go
@@ -135,7 +135,7 @@ class _Sender:
     ) -> Suite:
         self._lab.upload_all({path for job in plan.jobs for path in paths_of(job.case)})
         names = (job.name for job in whole.jobs if isinstance(job.case, ModelCase))
-        wanted, entries = {job.name for job in plan.jobs}, []
+        wanted, entries = {job.name for job in plan.outline}, []
         for entry in suite.cases:
             changes: dict[str, object] = {}
             if isinstance(entry, ModelCase):
@@ -156,7 +156,7 @@ class _Sender:
         return spelled(spec.text.partition(":")[0], {**spec.options, **uploads}) if uploads else spec.text
 
     def standing_as_typed(self, plan: Plan, standing: Standing) -> Standing:
-        specs = {target.text: target for job in plan.jobs for target in job.targets}
+        specs = {target.text: target for job in plan.outline for target in job.targets}
         typed = {self.target(spec): text for text, spec in specs.items()}
 
         def renamed(shown: Iterable[RegressionInRun]) -> tuple[RegressionInRun, ...]:
@@ -167,11 +167,11 @@ class _Sender:
         return standing.model_copy(update={**lists, "targets_without_history": new_targets})
 
     def as_typed(self, plan: Plan, results: Iterable[Result]) -> Spool:
-        spool, jobs = Spool(plan), {job.name: job for job in plan.jobs}
-        specs = {(spec.text, repr(spec.options)): spec for job in plan.jobs for spec in job.targets}
+        spool, names = Spool(plan), {job.name for job in plan.outline}
+        specs = {(spec.text, repr(spec.options)): spec for job in plan.outline for spec in job.targets}
         sent_as = {key: self.target(spec) for key, spec in specs.items()}
         for result in results:
-            job = jobs.get(result.case)
+            job = spool.job_of(result) if result.case in names else None
             for spec in job.targets if job else ():
                 if job and sent_as[spec.text, repr(spec.options)] == result.target:
                     typed = Result.of(job, spec, result.verdict, result.message)

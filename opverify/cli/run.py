@@ -59,7 +59,7 @@ def _with_smallest_cases(built_in: "Suite") -> "Suite":
 
 
 def _only(plan: "Plan", patterns: tuple[str, ...]) -> "Plan":
-    names = [job.name for job in plan.jobs]
+    names = [job.name for job in plan.outline]
     kept: set[str] = set()
     for pattern in patterns:
         matching = {pattern} if pattern in names else {name for name in names if fnmatchcase(name, pattern)}

@@ -136,8 +136,7 @@ def diagnosis_of(flags: Mapping[str, Any]) -> DiagnosisRequest | None:
 
 def with_commands(plan: Plan, command_for: Callable[[Job], str]) -> Plan:
     limits = f"{spelled_flags(LIMITS)} {spelled_targets_file()}".strip()
-    jobs = [job.model_copy(update={"command": f"{command_for(job)} {limits}".strip()}) for job in plan.jobs]
-    return plan.model_copy(update={"jobs": tuple(jobs)})
+    return plan.with_each(lambda job: job.model_copy(update={"command": f"{command_for(job)} {limits}".strip()}))
 
 
 def command(*words: object) -> str:

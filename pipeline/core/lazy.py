@@ -12,20 +12,23 @@ class Lazy(Sequence[T]):
 
     def __init__(self, make: Callable[[Key], T], keys: Sequence[Key]) -> None:
         self._make: Callable[[Any], T] = make
-        self._keys: Sequence[Any] = keys
+        self.sources: Sequence[Any] = keys
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self.sources)
 
     def __iter__(self) -> Iterator[T]:  # Sequence's own would take an IndexError from `make` for the end
-        return (self._make(key) for key in self._keys)
+        return (self._make(key) for key in self.sources)
+
+    def then(self, change: Callable[[T], T]) -> "Lazy[T]":
+        return Lazy(lambda key: change(self._make(key)), self.sources)
 
     @overload
     def __getitem__(self, index: int) -> T: ...
     @overload
     def __getitem__(self, index: slice) -> Sequence[T]: ...
     def __getitem__(self, index: int | slice) -> T | Sequence[T]:
-        return Lazy(self._make, self._keys[index]) if isinstance(index, slice) else self._make(self._keys[index])
+        return Lazy(self._make, self.sources[index]) if isinstance(index, slice) else self._make(self.sources[index])
 
 
 class LazyMapping(Mapping[str, T]):

@@ -38,10 +38,10 @@ def with_known_issues(store: Store, plan: Plan) -> Plan:
             known[case_id] += (issue,)
 
     def expecting(job: Job) -> Job:
-        today = known[job.case_id]
+        today = known.get(job.case_id, ())
         return job if job.known_regressions == today else job.model_copy(update={"known_regressions": today})
 
-    return plan.model_copy(update={"jobs": tuple(map(expecting, plan.jobs))})
+    return plan.with_each(expecting)
 
 
 def expected_regression(result: Result) -> int | None:

@@ -67,11 +67,11 @@ class LocalRun:
         """
         for result in list(self._held.values()):
             self._add(result.excused("The run was cancelled before this was diagnosed."))
-        missed = list(self._results.missing())
-        for job, target in missed:
+        is_cancelled = any(self._results.missing())
+        for job, target in self._results.missing():
             self._add(Result.of(job, target, Verdict.SKIPPED, "The run was cancelled."))
         self._record()
-        finish_run(self._store, self.id, cancelled=bool(missed))
+        finish_run(self._store, self.id, cancelled=is_cancelled)
         conclude_here(self._store, self.id, self._plan.jobs, self._verify if confirms else None)
         self._put_in_context()
         return self._results

@@ -10,11 +10,13 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from opverify.pipeline.core.errors import InvalidInput, suggest
+from opverify.pipeline.core.lazy import Lazy
 from opverify.pipeline.core.limits import SUITE_CASES
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.function_cases import FunctionCase
-from opverify.pipeline.spec.jobs import Case, Job, Plan, refuse_user_code
+from opverify.pipeline.spec.jobs import Case, Job, Plan, Planned, refuse_user_code
 from opverify.pipeline.spec.op_cases import OpCase, Sweep
+from opverify.pipeline.spec.packed import Packed
 from opverify.pipeline.spec.rules import FROM_FLAGS, ToleranceRule
 from opverify.pipeline.spec.suites import Suite
 from opverify.pipeline.spec.targets import TargetSpec, parse_target
@@ -49,7 +51,8 @@ def plan_suite(
     name = suite.name or "suite"
     read_once = cache(lambda text: (read or read_target)(text, locate, trusted))
     defaults_for = cache(default_targets) if callable(default_targets) else lambda _: default_targets
-    jobs, named, names = [], set[str](), _Names()
+    planned, named, names = list[Planned](), set[str](), _Names()
+    shared_targets: dict[tuple[object, ...], tuple[TargetSpec, ...]] = {}
     suite_rules = (*_from("the suite", suite.tolerances), *stored_rules)
     for case in _cases(suite):
         if not trusted:
@@ -64,23 +67,27 @@ def plan_suite(
             raise InvalidInput("No target is named and no runtime is installed. Name one with --target.")
         named.update(targets if asked or chosen_targets else ())
         case_id = _case_id(name, case_name := names.unique(case), case, suite.seed)
-        jobs.append(
-            Job(
-                name=case_name,
-                case_id=case_id,
-                case=found,
-                format=format,
-                targets=tuple(targets.values()),
-                seed=suite.seed,
-                tolerances=(*chosen_rules, *_from("the case", case.tolerances), *suite_rules),
-                known_issues=(*case.known_issues, *suite.known_issues),
-                timing=suite.timing,
-                trusted=trusted,
-            )
-        )
-        if len(jobs) > SUITE_CASES:
+        specs = shared_targets.setdefault((bool(case.targets), *targets), tuple(targets.values()))
+        planned.append(Planned(case_name, specs, case_id, format, Packed.of(found)))
+        if len(planned) > SUITE_CASES:
             raise InvalidInput(f"The suite expands to more than the limit of {SUITE_CASES:,} cases.")
-    return Plan(name=name, jobs=tuple(jobs), named_targets=frozenset(named))
+
+    def job_of(each: Planned) -> Job:
+        case = each.case.unpacked()
+        return Job(
+            name=each.name,
+            case_id=each.case_id,
+            case=case,
+            format=each.format,
+            targets=each.targets,
+            seed=suite.seed,
+            tolerances=(*chosen_rules, *_from("the case", case.tolerances), *suite_rules),
+            known_issues=(*case.known_issues, *suite.known_issues),
+            timing=suite.timing,
+            trusted=trusted,
+        )
+
+    return Plan.model_construct(name=name, jobs=Lazy(job_of, planned), named_targets=frozenset(named))
 
 
 def relocated(job: Job, locate: Locate) -> Job:

@@ -21,18 +21,18 @@ class Spool:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        firsts = itertools.accumulate((len(job.targets) for job in plan.jobs), initial=0)
-        self._jobs = {job.name: (job, first) for job, first in zip(plan.jobs, firsts, strict=False)}
+        self._places = {job.name: place for place, job in enumerate(plan.outline)}
+        self._firsts = array("q", itertools.accumulate((len(job.targets) for job in plan.outline), initial=0))
         self._offsets = array("q", [_MISSING]) * plan.total
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
     def job_of(self, result: Result) -> Job:
-        return self._jobs[result.case][0]
+        return self._plan.jobs[self._places[result.case]]
 
     def position_of(self, result: Result) -> int:
-        job, first = self._jobs[result.case]
-        return first + [target.text for target in job.targets].index(result.target)
+        place = self._places[result.case]
+        return self._firsts[place] + [target.text for target in self._plan.outline[place].targets].index(result.target)
 
     def add(self, result: Result) -> None:
         offset = self._file.seek(0, os.SEEK_END)
@@ -40,8 +40,10 @@ class Spool:
         self._offsets[self.position_of(result)] = offset
 
     def missing(self) -> Iterator[tuple[Job, TargetSpec]]:
-        pairs = ((job, target) for job in self._plan.jobs for target in job.targets)
-        return (pair for pair, offset in zip(pairs, self._offsets, strict=True) if offset == _MISSING)
+        pairs = ((place, target) for place, job in enumerate(self._plan.outline) for target in job.targets)
+        for (place, target), offset in zip(pairs, self._offsets, strict=True):
+            if offset == _MISSING:
+                yield self._plan.jobs[place], target
 
     def __iter__(self) -> Iterator[Result]:
         for offset in self._offsets:

@@ -112,19 +112,19 @@ class Verifier:
 
     def at_stations(self, tasks: Iterable[Task], do: Callable[[Station, Task], Iterator[Result]]) -> Iterator[Result]:
         """Each station works in a thread of its own, so that `close` may come from any other."""
-        waiting: queue.SimpleQueue[Task] = queue.SimpleQueue()
-        for task in tasks:
-            waiting.put(task)
+        waiting, turns = iter(tasks), threading.Lock()
         finished: queue.SimpleQueue[Result | BaseException | None] = queue.SimpleQueue()
 
         def work(station: Station) -> None:
             try:
                 while not self._closed.is_set():
-                    for result in do(station, waiting.get_nowait()):
+                    with turns:
+                        task = next(waiting)
+                    for result in do(station, task):
                         if self._closed.is_set():  # a child that we ended says nothing about its target
                             break
                         finished.put(result)
-            except queue.Empty:
+            except StopIteration:
                 pass
             except Exception as error:  # noqa: BLE001  (raised again in the caller's thread)
                 finished.put(error)

@@ -1,14 +1,17 @@
 """A job: one case with everything decided, as a worker gets it."""
 
-from typing import Self, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Annotated, NamedTuple, Self, TypeAlias
 
 from opverify.pipeline.core.errors import InvalidInput
+from opverify.pipeline.core.lazy import Lazy
 from opverify.pipeline.core.source_formats import TENSORFLOW
 from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.cases import ModelCase
 from opverify.pipeline.spec.diagnoses import DiagnosisRequest
 from opverify.pipeline.spec.function_cases import FunctionCase
 from opverify.pipeline.spec.op_cases import OpCase, RandomCase, StandardCase
+from opverify.pipeline.spec.packed import MayBeLazy, Packed
 from opverify.pipeline.spec.rules import (
     KnownIssue,
     KnownRegression,
@@ -94,18 +97,40 @@ class Job(Spec):
         return scope.covers(case=self.name, op=self.op, target_names=names)
 
 
+class Planned(NamedTuple):
+    """What one job does not share with the others of its suite."""
+
+    name: str
+    targets: tuple[TargetSpec, ...]
+    case_id: str
+    format: str
+    case: Packed[Case]
+
+
 class Plan(Spec):
     """What a run will do."""
 
     name: str
-    jobs: tuple[Job, ...]
+    jobs: Annotated[Sequence[Job], MayBeLazy]
+    """Those of a suite are made from its `Planned` cases, each time that they are asked for."""
     named_targets: frozenset[str] = frozenset()
     """Those that the user asked for, as typed. Getting no comparison on one of them fails the run."""
 
+    def with_each(self, change: Callable[[Job], Job]) -> Self:
+        """`change` keeps a job's name and targets. It may be called later, again, and in any thread."""
+        jobs = self.jobs.then(change) if isinstance(self.jobs, Lazy) else tuple(map(change, self.jobs))
+        return self.model_copy(update={"jobs": jobs})
+
     def with_diagnosis(self, request: DiagnosisRequest | None) -> Self:
-        jobs = (job if job.diagnosis == request else job.model_copy(update={"diagnosis": request}) for job in self.jobs)
-        return self.model_copy(update={"jobs": tuple(jobs)})
+        return self.with_each(
+            lambda job: job if job.diagnosis == request else job.model_copy(update={"diagnosis": request})
+        )
+
+    @property
+    def outline(self) -> Sequence[Job | Planned]:
+        """For the names and targets alone, which need no job to be made."""
+        return self.jobs.sources if isinstance(self.jobs, Lazy) else self.jobs
 
     @property
     def total(self) -> int:
-        return sum(len(job.targets) for job in self.jobs)
+        return sum(len(job.targets) for job in self.outline)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar, cast
@@ -12,6 +13,7 @@ from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.core.limits import SUITE_BYTES, SUITE_CASES, SUITE_NESTING
 from opverify.pipeline.core.tensors import plain_name
 from opverify.pipeline.spec.documents import TOO_DEEP, Place, Unquoted, describe, line_of, load_document
+from opverify.pipeline.spec.packed import packed
 from opverify.pipeline.spec.problems import Problem, problems_in
 from opverify.pipeline.spec.slots import Slot, slot_of
 from opverify.pipeline.spec.suites import Suite
@@ -21,6 +23,7 @@ M = TypeVar("M", bound=BaseModel)
 IGNORED_KEYS = re.compile(r"^(x-|\$schema$)")  # a home for YAML anchors, and editors' link to the schema
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _MOST_PROBLEMS = 5
+_FEW_CASES = 200
 _EXAMPLE = 'A suite is a mapping with a list of cases, such as {"cases": [{"model": "net.pb"}]}.'
 _TOO_LARGE = f"is past the limit of {SUITE_BYTES >> 20} MiB for a suite. Split it, or put large tensors in files."
 
@@ -55,9 +58,18 @@ def parse_suite(text: str, source: str) -> Suite:
     wanted = {key: value for key, value in document.items() if not IGNORED_KEYS.match(key)}
     data = _typed_mapping(wanted, Suite, source, text)
     try:
-        return Suite.model_validate(data)
+        return _long_suite(data) or Suite.model_validate(data)
     except ValidationError as error:
         raise _refusal(problems_in(error, data, slot_of(Suite)), source, text) from None
+
+
+def _long_suite(data: dict[str, object]) -> Suite | None:
+    """Packed, case by case. None also if it has a problem, whose place only the whole tells."""
+    if isinstance(cases := data.get("cases"), list) and len(cases) > _FEW_CASES:
+        with suppress(ValidationError):
+            entries = packed(Suite.model_validate({"cases": [case]}).cases[0] for case in cases)
+            return Suite.model_validate(data | {"cases": cases[:1]}).model_copy(update={"cases": entries})
+    return None
 
 
 def parse_mapping(text: str, model_class: type[BaseModel], source: str) -> dict[str, object]:

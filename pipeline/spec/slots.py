@@ -1,5 +1,6 @@
 """What a spec expects at each place, read off its type annotations."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -51,7 +52,7 @@ def _allow(slot: Slot, annotation: object) -> None:
     elif origin in (Union, UnionType):
         for choice in arguments:
             _allow(slot, choice)
-    elif origin in (tuple, list, dict):
+    elif origin in (tuple, list, Sequence, dict):
         slot.each = slot.each or Slot()
         slot.keyed_by_tensor = origin is dict and arguments[0] == TensorName
         for item in arguments[1:] if origin is dict else arguments:

@@ -1,5 +1,6 @@
 """A suite: cases, and what they share."""
 
+from collections.abc import Sequence
 from typing import Annotated, TypeAlias
 
 from pydantic import Discriminator, Field, Tag
@@ -9,6 +10,7 @@ from opverify.pipeline.spec.base import Spec
 from opverify.pipeline.spec.cases import ModelCase, Targets
 from opverify.pipeline.spec.function_cases import FunctionCase
 from opverify.pipeline.spec.op_cases import OpCase, RandomGraph, Sweep
+from opverify.pipeline.spec.packed import MayBeLazy
 from opverify.pipeline.spec.rules import KnownIssue, ToleranceRule
 
 DEFAULT_SEED = 0
@@ -46,4 +48,4 @@ class Suite(Spec):
     """Also time conversion, loading and execution."""
     tolerances: tuple[ToleranceRule, ...] = ()
     known_issues: tuple[KnownIssue, ...] = ()
-    cases: Annotated[tuple[SuiteEntry, ...], Field(min_length=1, max_length=SUITE_CASES)]
+    cases: Annotated[Sequence[SuiteEntry], MayBeLazy, Field(min_length=1, max_length=SUITE_CASES)]

@@ -93,7 +93,7 @@ def defaults(query: DefaultTargetsQuery) -> DefaultTargets:
 
 
 def _selected(plan: Plan, names: set[str]) -> Plan:
-    known = [job.name for job in plan.jobs]
+    known = [job.name for job in plan.outline]
     for name in names.difference(known):
         raise InvalidInput(f'The suite has no case "{name}" on this server. {suggest(name, known)}')
     return plan.model_copy(update={"jobs": tuple(job for job in plan.jobs if job.name in names)})

@@ -92,15 +92,16 @@ class NewRun:
 
     def __init__(self, store: Store, plan: Plan, submitted_by: str, priority: Priority, placement: Placement) -> None:
         self._plan, self._submitted_by, self._placement = plan, submitted_by, placement
-        positions = {pair: position for position, pair in enumerate(pairs_of(plan.jobs))}
-        by_format: list[Sequence[Job]] = [[job for job in plan.jobs if job.format == each] for each in FORMATS]
-        step, groups = (Step.VERIFY, by_format) if placement == ANYWHERE else (Step.CONVERT, by_target(plan.jobs))
+        every = tuple(plan.jobs)
+        positions = {pair: position for position, pair in enumerate(pairs_of(every))}
+        by_format: list[Sequence[Job]] = [[job for job in every if job.format == each] for each in FORMATS]
+        step, groups = (Step.VERIFY, by_format) if placement == ANYWHERE else (Step.CONVERT, by_target(every))
         self._batches = [
             new_batch(Need.of(step, jobs, placement), priority, jobs, positions)
             for group in groups
             for jobs in split(group, partial(_bytes_of, store))
         ]
-        self._uploads = uploads_of(plan.jobs)
+        self._uploads = uploads_of(every)
 
     def add_to(self, session: Session) -> RunRow:
         run = add_run(session, self._plan, RunState.QUEUED, self._submitted_by)

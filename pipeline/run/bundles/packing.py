@@ -34,7 +34,7 @@ _PIPELINE = Path(__file__).parents[2]
 
 def pack(plan: Plan, file: Path, station: Station, home: Path, on_job: Callable[[], object]) -> int:
     """Return how many conversions the bundle holds."""
-    for spec in {spec.text: spec for job in plan.jobs for spec in job.targets}.values():
+    for spec in {spec.text: spec for job in plan.outline for spec in job.targets}.values():
         if not build_target(spec).runs_here:
             raise InvalidInput(f"{spec.text} runs nothing, so it cannot go in a bundle.")
         if build_target(spec).emulated_cpu:
