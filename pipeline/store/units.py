@@ -33,5 +33,5 @@ def _passing_units(session: Session, finding: Result) -> tuple[str, ...]:
         **alike, device=finding.environment.device, runtime_version=finding.runtime_version
     )
     query = query.where(ResultRow.unit != finding.environment.unit, ResultRow.verdict.in_((Verdict.PASS, *FINDINGS)))
-    last = dict(reversed(session.execute(query.order_by(ResultRow.run_id.desc()).limit(_LATEST)).tuples().all()))
+    last = dict(reversed(session.execute(query.order_by(ResultRow.run_id.desc()).limit(_LATEST)).all()))
     return tuple(sorted(map(str, last))) if set(last.values()) == {Verdict.PASS} else ()
