@@ -80,11 +80,16 @@ class Children:
         """Asked apart from the halves, since one that died could not say what it was."""
         asked, versions = self._versions.get(repr(target), (0, {}))
         if not asked or time.monotonic() - asked > _REMEMBERED_SECONDS:
-            versions = {}
-            with suppress(OpverifyError):
-                versions = self.runtime(target).call(halves.versions, target, timeout=LONG_SECONDS)
+            versions = self._ask_versions(target)
             self._versions[repr(target)] = time.monotonic(), versions
         return Runtime(versions, target.known_device, socket.gethostname())
+
+    def _ask_versions(self, target: Target) -> Mapping[str, str]:
+        with suppress(OpverifyError):
+            with suppress(ChildDied):  # the last model may have spoilt this child, and the next one is fresh
+                return self.runtime(target).call(halves.versions, target, timeout=LONG_SECONDS)
+            return self.runtime(target).call(halves.versions, target, timeout=LONG_SECONDS)
+        return {}
 
     def converter_versions(self, target: Target, format: str) -> Mapping[str, str]:
         packages = target.converter_packages_for(format)

@@ -128,10 +128,15 @@ class Moody(Target):
             segfault()
         return Artifact({}, graph.inputs, graph.outputs)
 
+    def versions(self):
+        if _poisoned and self.mood == "poison-for-itself":
+            segfault()
+        return {"moody": "1.0"}
+
     def load(self, artifact):
         global _poisoned
-        _poisoned |= self.mood == "poison"
-        wrong = _poisoned and self.mood != "poison"
+        _poisoned |= self.mood.startswith("poison")
+        wrong = _poisoned and not self.mood.startswith("poison")
         hazards = {"crash": segfault, "hang": hang_in_native_code, "kill": get_killed, "bug": lambda: 1 / 0}
         hazards["unequipped"] = miss_a_library
         if self._acts_up("runtime"):

@@ -64,6 +64,11 @@ def test_what_an_earlier_case_spoilt_is_brought_about_again_and_marked(verify_ca
     assert "only in a process that has run the earlier cases" in victim.message
 
 
+def test_a_runtime_that_dies_after_its_case_still_has_its_version(verify_case, case, fresh):
+    (result,) = verify_case(case, "moody:mood=poison-for-itself")
+    assert (result.verdict, result.environment.versions["moody"]) == ("pass", "1.0")
+
+
 @pytest.mark.parametrize("turns", ["x", "x.x"])
 @pytest.mark.parametrize(("mood", "verdict"), [("good", "mismatch"), ("crash", "crash"), ("crash-converting", "crash")])
 def test_what_a_fresh_process_gave_once_is_an_intermittent_finding(
