@@ -19,14 +19,16 @@ Guess: TypeAlias = tuple[str, Recipe]  # with a label that is the same whatever 
 
 ANY_OP = _OF_THE_OPERAND, _OF_THE_RESULT = "negated operand", "negated result"
 _OF_THE_WIDE_OPERAND = "negated operand past 32 bits"
+ANY_CONSTANT = "added constant"
 
+_USUAL_DTYPES = "float32", "int32", "bool"
 _PLAIN_OPS: tuple[PlainOp, ...] = get_args(PlainOp)
 
 
 def next_guess(recipe: Recipe, tried: Collection[str]) -> Guess | None:
     """Each has fewer traits, fewer ops or plainer ones, so they come to an end."""
-    guesses = _Guesses(recipe).all()
-    return next(((label, each) for label, each in guesses if label not in tried and each.ops and each.inputs), None)
+    guesses = ((label, each) for label, each in _Guesses(recipe).all() if label not in tried and each.ops)
+    return next(((label, each) for label, each in guesses if each.inputs or not recipe.inputs), None)
 
 
 class _Guesses:
@@ -43,11 +45,13 @@ class _Guesses:
         if is_plain and len(ops) == 1 and self._is_plainer("negation", node := self._recipe.ops[0]):
             for operand in [each for each in node.inputs if _is_past_32_bits(self._recipe.inputs.get(each))][:1]:
                 yield _OF_THE_WIDE_OPERAND, _giving(*self._added(self._recipe, "negation", node, [operand]))
+        traits = traits_of(self._recipe)  # one that seemed needed is tried again when another has gone
         for trait, ways in groupby(without_each_trait(self._recipe), key=lambda each: each[0]):
-            yield from ((f"{ops} without {trait}, way {number}", each) for number, (_, each) in enumerate(ways))
+            yield from ((f"{ops} with {traits} but {trait}, way {way}", each) for way, (_, each) in enumerate(ways))
+        yield from self._any_constant(may_hide_some=not is_plain)
         if not is_plain:
             return
-        if len(ops) == 1 and any(map(is_of_the_tensors, traits_of(self._recipe))):
+        if len(ops) == 1 and any(map(is_of_the_tensors, traits)):
             yield from (guess for node in self._ops.values() for guess in self._any_op(node))
         for node in self._ops.values():
             for substitute in self._front_end.substitutes(node):
@@ -105,6 +109,15 @@ class _Guesses:
                 tensors = {**getattr(self._recipe, kind), _fed(other): np.resize(self._values[other], own.shape)}
                 recipe = replace(self._recipe.at_fixed_sizes(), **{kind: tensors})  # type: ignore[arg-type]
                 yield "added operands", _giving(*self._added(recipe, "addition", node, [first, _fed(other)]))
+
+    def _any_constant(self, may_hide_some: bool) -> Iterator[Guess]:
+        """A converter may not be able to read constants of a dtype, whatever op they are for."""
+        held = (*self._recipe.constants.values(), *(self._recipe.inputs.values() if may_hide_some else ()))
+        unusual = [np.resize(each, 2) for each in held if each.size and dtype_name(each.dtype) not in _USUAL_DTYPES]
+        if unusual and (len(self._ops) > 1 or self._is_plainer("addition", self._recipe.ops[0])):
+            values, fed, constant = unusual[0], "fed:0", "constant:0"
+            node, _ = self._front_end.plain_node("addition", "sum", [fed, constant], dtype_name(values.dtype), ())
+            yield ANY_CONSTANT, Recipe(self._recipe.frame, (node,), {fed: values}, {constant: values}, {"y": "sum:0"})
 
     def _plain_ways(self, replaced: Node | None, values: Array) -> Iterator[tuple[PlainOp, tuple[int, ...]]]:
         """Converters put transpositions around the ops that they lay out anew, and those are often what goes wrong."""

@@ -7,7 +7,7 @@ from typing import Self
 from opverify.pipeline.core.causes import Cause
 from opverify.pipeline.core.errors import InvalidInput
 from opverify.pipeline.diagnose.bench import Bench, Run
-from opverify.pipeline.diagnose.simplifications import ANY_OP, next_guess
+from opverify.pipeline.diagnose.simplifications import ANY_CONSTANT, ANY_OP, next_guess
 from opverify.pipeline.run.judgement import Outcome
 from opverify.pipeline.spec.comparison import cause_among
 from opverify.pipeline.spec.diagnoses import is_gross
@@ -34,7 +34,7 @@ class Symptom:
 
 def ever_plainer(bench: Bench, run: Run) -> Iterator[Run]:
     """Raises OutOfTime."""
-    tried: set[str] = set()
+    tried = set() if run.outcome.stage == "convert" else {ANY_CONSTANT}  # later on, it would try the addition's kernel
     while run.outcome.verdict is not Verdict.TIMEOUT:  # each try would take as long
         try:
             guess = bench.ask(next_guess, run.recipe, sorted(tried))

@@ -1,5 +1,6 @@
 """A slice without each of its unusual attributes, dtypes and values. It runs in the reference's child."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -13,31 +14,40 @@ from opverify.pipeline.layers.slices import Recipe
 
 _TINY, _LARGE, _LARGE_INTEGER = 1e-4, 50, 1 << 15
 _NAN, _INFINITE, _HUGE, _SMALL = "NaN", "infinity", "large values", "tiny values"
-_OF_THE_DATA, _EMPTY = (_INFINITE, _NAN, _HUGE, _SMALL), ("an empty input", "an empty constant")
+_OF_THE_DATA = _INFINITE, _NAN, _HUGE, _SMALL
+_EMPTY_INPUT, _EMPTY_CONSTANT = "an empty input", "an empty constant"
 
 
 def without_each_trait(recipe: Recipe) -> Iterator[tuple[str, Recipe]]:
-    """They need not be valid."""
+    """They need not be valid. The data comes first, since at another dtype unusual values may meet another fault."""
+    for trait in _OF_THE_DATA:
+        if unusual := [each for each in _tensors(recipe) if _unusual(trait, each).any()]:
+            yield trait, _with_data(recipe, partial(_tamed, trait))
+            if any(each.dtype.kind == "i" for each in unusual):  # it may be their sign or order that matters
+                yield trait, _with_data(recipe, partial(_tamed, trait, are_negative=True))
+    if not all(each.size for each in recipe.inputs.values()):
+        filled = {name: each if each.size else _filled(each) for name, each in recipe.inputs.items()}
+        yield _EMPTY_INPUT, replace(recipe, inputs=filled)
     for each in format_of(recipe.frame).front_end().plainer(recipe.nodes):
         open_axes = {
             name: _swapped(axes, recipe.inputs[name].ndim) if name in each.transposed else axes
             for name, axes in recipe.open_axes.items()
         }
         yield each.trait, _with_data(replace(recipe, nodes=each.nodes, open_axes=open_axes), partial(_fitted, each))
-    for trait in _OF_THE_DATA:
-        if any(_unusual(trait, each).any() for each in (*recipe.inputs.values(), *recipe.constants.values())):
-            yield trait, _with_data(recipe, partial(_tamed, trait))
 
 
 def traits_of(recipe: Recipe) -> list[str]:
-    both = zip(_EMPTY, (recipe.inputs, recipe.constants), strict=True)
-    empty = [trait for trait, tensors in both if not all(each.size for each in tensors.values())]
+    empty = [] if all(each.size for each in recipe.constants.values()) else [_EMPTY_CONSTANT]
     return [*dict.fromkeys(trait for trait, _ in without_each_trait(recipe)), *empty]
 
 
 def is_of_the_tensors(trait: str) -> bool:
     """As a dtype is, and no attribute."""
-    return trait in (*DTYPES, *_OF_THE_DATA, *_EMPTY)
+    return trait in (*DTYPES, *_OF_THE_DATA, _EMPTY_INPUT, _EMPTY_CONSTANT)
+
+
+def _tensors(recipe: Recipe) -> tuple[Array, ...]:
+    return *recipe.inputs.values(), *recipe.constants.values()
 
 
 def _with_data(recipe: Recipe, change: Callable[[str, Array], Array]) -> Recipe:
@@ -72,10 +82,21 @@ def _unusual(trait: str, values: Array) -> Array:
     return np.asarray(places[trait])
 
 
-def _tamed(trait: str, _: str, values: Array) -> Array:
-    """What takes a value's place has its sign, differs from its neighbours, and is in the domain of most ops."""
+def _tamed(trait: str, _: str, values: Array, are_negative: bool = False) -> Array:
+    """What takes a value's place has its sign."""
     if not (unusual := _unusual(trait, values)).any():
         return values
-    places = np.arange(values.size).reshape(values.shape) % 7
-    plain = 2 + places if values.dtype.kind in "iu" else 0.3 + places / 11
-    return np.where(unusual, np.where(values < 0, -plain, plain).astype(values.dtype), values)
+    plain = _plain(values.shape, values.dtype)
+    is_negative = (values < 0) | (are_negative and values.dtype.kind == "i")
+    return np.where(unusual, np.where(is_negative, -plain, plain).astype(values.dtype), values)
+
+
+def _filled(empty: Array) -> Array:
+    shape = tuple(size or 1 for size in empty.shape)
+    return np.full(shape, b"a", object) if empty.dtype == object else _plain(shape, empty.dtype).astype(empty.dtype)
+
+
+def _plain(shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    """Each differs from its neighbours, and is in the domain of most ops."""
+    places = np.arange(math.prod(shape)).reshape(shape) % 7
+    return np.asarray(2 + places if dtype.kind in "iu" else 0.3 + places / 11)

@@ -177,3 +177,28 @@ def test_a_wrong_fusion_is_one_row_whether_the_converter_then_fails_or_writes_it
     models = [write_graph(tmp_path / f"{way.__name__}.pb", way, x=(1, 1)) for way in ways]
     results = [diagnosed(model, "litert") for model in models]
     assert ([each.verdict for each in results], list(rows_of(*results).values())) == (["crash", "mismatch"], [2])
+
+
+@pytest.mark.parametrize(
+    ("case", "title"),
+    [
+        ("RandomUniform/int32-ordinary-aab560e3", "RandomUniform: fails to run"),
+        ("FloorMod/int32-boundary-4c2e2cb9", "FloorMod with int32: wrong values"),
+        ("AddN/int32-boundary-3bb4fa61", "AddN with int32: wrong values"),
+        ("LRN/float32-boundary-9e15f11a", "LRN: wrong values"),
+        ("Concat/float32-boundary-573c13c2", "Concat: fails to run"),
+        ("If/float16-ordinary-84c8f989", "AddV2 with float16: dies of SIGSEGV"),
+        ("OneHot/float16-ordinary-895cdecf", "AddV2 with float16: dies of SIGSEGV"),
+    ],
+    ids=[
+        "a graph without inputs",
+        "large values, which meet another fault as floats",
+        "large values, of which only the sign matters",
+        "an attribute that only tiny values need",
+        "an empty input",
+        "a constant in a function",
+        "a constant of an op that takes other inputs",
+    ],
+)
+def test_what_a_case_has_by_chance_is_no_condition_of_its_fault(diagnosed, case, title):
+    assert rows_of(diagnosed({"sweep": case}, "mnn")) == {title: 1}
