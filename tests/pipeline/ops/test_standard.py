@@ -34,7 +34,7 @@ def test_an_op_of_the_standard_is_not_tensorflows_and_a_case_is_found_by_name_or
     ]
     assert not any("expanded" in job.name for job in theirs)
     for wanted in (theirs[0].name, f"onnx::{theirs[0].case_id}"):
-        assert jobs_of({"sweep": wanted}) == (theirs[0],)
+        assert list(jobs_of({"sweep": wanted})) == [theirs[0]]
     suite = builtin_suite("onnx")
     assert command_for(theirs[0].case, suite) == "opverify sweep --op onnx::Abs/test_abs"
     hasty = theirs[0].case.model_copy(update={"timeout": 5})
