@@ -44,6 +44,13 @@ def test_a_kernel_that_would_abort_on_a_vector_is_given_none(verify_case):
     assert result.stage != "prepare"
 
 
+def test_an_op_whose_result_would_take_gigabytes_is_not_tried(verify_case):
+    start = ["Tile:int32", "Log", "Tile", "StridedSlice:int32", "MaxPoolV2", "LayerNorm", "HardSwish", "Abs"]
+    graph = [*start, "TransposedConvBias", "Less", "Exp", "BroadcastTo", "Square", "BatchMatMulV2"]
+    (result,) = verify_case({"graph": graph, "number": 582699}, "xla")
+    assert result.stage != "prepare"
+
+
 @pytest.mark.parametrize("op", ["Log", "Asin", "Acosh", "RealDiv", "FloorMod:int32", "Pow"])
 def test_an_op_with_a_domain_gets_data_inside_it_from_one_that_gives_any(op):
     for number in range(2):

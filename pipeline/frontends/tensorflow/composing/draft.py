@@ -1,5 +1,6 @@
 """A graph that grows one op at a time. Each is run on sample data first, and refused unless it gives sound values."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -79,6 +80,8 @@ class Draft:
         try:
             with self._graph.as_default():  # first, since a kernel may abort on what shape inference only refuses
                 tensors = tf.nest.flatten(function(tf.nest.map_structure(lambda each: each.tensor, operands)))
+            if any(map(_is_too_large, tensors)):  # a Tile can ask for gigabytes
+                raise Unfit
             runs = [tf.nest.flatten(function(_sample(operands, number))) for number in range(len(_BATCHES))]
         except (InvalidInput, ValueError, TypeError, IndexError, tf.errors.OpError):
             raise Unfit from None
@@ -121,6 +124,10 @@ def count_ops(values: Iterable[Value]) -> int:
 
 def _sample(operands: Any, number: int) -> Any:
     return tf.nest.map_structure(lambda each: tf.constant(each.samples[number]), operands)
+
+
+def _is_too_large(tensor: Any) -> bool:
+    return tensor.shape.rank is not None and math.prod(size or 1 for size in tensor.shape) > _MOST_ELEMENTS
 
 
 def _is_sound(value: Value) -> bool:
