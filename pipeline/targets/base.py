@@ -178,6 +178,7 @@ class Target(ABC):
     runs_here: ClassVar[bool] = True  # False where no graph is run, so that there is nothing to time or to slice
     takes_open_sizes: ClassVar[bool] = False  # a graph's inputs may have -1, and one conversion serves every size
     keeps_its_process: ClassVar[bool] = True  # False if its programs start anew, so that no case can spoil another
+    compiles_when_called: ClassVar[bool] = False  # and not as it loads
     converter_is_ours: ClassVar[bool] = False  # so a reproducer starts from the artifact, and `script` gets that
     # These are imported before a child is forked, so they must start no thread.
     modules: ClassVar[tuple[str, ...]] = ()

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
@@ -103,15 +103,20 @@ def execute(target: Target, order: Order) -> Execution:
     gathered, again, failure = _Gathered(order), None, None
     with closing(Caller(target, artifact, partial(load, target))) as caller:
         caller.model(0)
+        can_repeat = target.runs_here and target.keeps_its_process and not caller.holds_state
+        repeats = order.again and can_repeat and not order.inner
         try:
-            with poisoned_heap(), _imports_checked():
-                for call in (calls := each_on_its_own_clock(order.calls)):
-                    gathered.add(call, caller(call))
+            with _imports_checked():
+                for number, call in enumerate(calls := each_on_its_own_clock(order.calls)):
+                    # Poison slows a compiler by a sixth, and the same call has it when it is repeated.
+                    is_spared = number == 0 and repeats and target.compiles_when_called
+                    with nullcontext() if is_spared else poisoned_heap():
+                        gathered.add(call, caller(call))
                     if gathered.is_complete:
                         break
-                can_repeat = target.runs_here and target.keeps_its_process and not caller.holds_state
-                if order.again and can_repeat and not order.inner:
-                    again = caller(calls[0])
+                if repeats:
+                    with poisoned_heap():
+                        again = caller(calls[0])
         except (Unsupported, TargetFailure, BadOutputs, InvalidInput) as error:
             if not gathered.outputs.items():
                 raise

@@ -25,6 +25,7 @@ class Xla(Target):
     runtime_packages = ("tensorflow",)
     modules = ("tensorflow",)
     takes_open_sizes = True
+    compiles_when_called = True
 
     device: Literal["cpu", "gpu"] = "cpu"
     precision: Literal["float32", "tf32"] = "float32"

@@ -118,6 +118,7 @@ class Moody(Target):
     name = "moody"
     summary = "A target for tests"
     declared_precision = "float32"
+    compiles_when_called = True
 
     mood: str = "good"
     diary: Path | None = None
@@ -149,6 +150,8 @@ class Moody(Target):
             raise Unavailable("The device has gone.")
         if self.mood == "settling" and not wrong:
             return Loaded(lambda tensors: {"y": tensors["x"] * 2.0001}, "float32")
+        if self.mood == "trusting-new-memory":  # so much of it comes from the system, as zeros
+            return Loaded(lambda tensors: {"y": tensors["x"] * 2 + np.empty(1 << 24, "float32")[0]}, "float32")
         if self.mood == "garbled":
             return Loaded(lambda tensors: {"y": "text"}, "float32")
         return Loaded(lambda tensors: {"y": tensors["x"] * (3 if wrong else 2)}, self.computes_in)

@@ -64,6 +64,11 @@ def test_what_an_earlier_case_spoilt_is_brought_about_again_and_marked(verify_ca
     assert "only in a process that has run the earlier cases" in victim.message
 
 
+def test_new_memory_is_filled_even_for_the_only_call_of_a_runtime_that_compiles_in_it(verify_case, case):
+    (result,) = verify_case(case | {"draws": 1}, "moody:mood=trusting-new-memory")
+    assert (result.verdict, "again" in result.message) == ("mismatch", True)
+
+
 def test_a_runtime_that_dies_after_its_case_still_has_its_version(verify_case, case, fresh):
     (result,) = verify_case(case, "moody:mood=poison-for-itself")
     assert (result.verdict, result.environment.versions["moody"]) == ("pass", "1.0")
