@@ -13,6 +13,8 @@ from opverify.pipeline.spec.comparison import cause_among
 from opverify.pipeline.spec.diagnoses import is_gross
 from opverify.pipeline.spec.verdicts import Verdict
 
+_OF_MEMORY = "SIGSEGV", "SIGBUS", "SIGABRT"
+
 
 @dataclass(frozen=True)
 class Symptom:
@@ -53,5 +55,5 @@ def _shows_the_same(plainer: Run, run: Run, is_any_op: bool) -> bool:
     symptoms = {Symptom.of(plainer.outcome), Symptom.of(run.outcome)}
     ops, own = ([node.op for node in each.recipe.ops] for each in (plainer, run))
     # One op's other symptom may be of another fault. But a kernel that strays in memory dies only now and then.
-    may_vary = len(ops) > 1 or is_any_op or (ops == own and any(each.signal for each in symptoms))
+    may_vary = len(ops) > 1 or is_any_op or (ops == own and any(each.signal in _OF_MEMORY for each in symptoms))
     return len(symptoms) == 1 or (may_vary and all(is_gross(each.stage, each.cause, len(ops)) for each in symptoms))

@@ -51,8 +51,9 @@ def test_ops_that_fail_only_together_are_one_fault(diagnosed, tmp_path):
 
 def test_an_onnx_node_is_known_by_its_attributes(diagnosed):
     result = diagnosed({"sweep": "onnx::AveragePool/test_averagepool_2d_dilations"}, "mnn")
-    conditions = set(result.diagnosis.faults[0].identity.attributes)
-    assert conditions & {"dilations", "ceil_mode", "kernel_shape"} == {"dilations"}
+    identity = result.diagnosis.faults[0].identity
+    assert set(identity.attributes) & {"dilations", "ceil_mode", "kernel_shape"} == {"dilations"}
+    assert identity.signal is None  # without its strides MNN divides by zero, which is another fault
 
 
 def test_ops_of_a_kind_that_share_a_fault_are_one_row_which_names_them(diagnosed):
