@@ -1,4 +1,4 @@
-"""Cases kept as their JSON, which takes a tenth of the room, so that a long suite costs next to no memory."""
+"""Cases kept as their JSON, which takes a tenth of the room, so that a long suite costs little memory."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Generic, NamedTuple, Self, get_args
