@@ -20,8 +20,9 @@ _EMPTY_INPUT, _EMPTY_CONSTANT = "an empty input", "an empty constant"
 
 def without_each_trait(recipe: Recipe) -> Iterator[tuple[str, Recipe]]:
     """They need not be valid. The data comes first, since at another dtype unusual values may meet another fault."""
+    tensors = *recipe.inputs.values(), *recipe.constants.values()
     for trait in _OF_THE_DATA:
-        if unusual := [each for each in _tensors(recipe) if _unusual(trait, each).any()]:
+        if unusual := [each for each in tensors if _unusual(trait, each).any()]:
             yield trait, _with_data(recipe, partial(_tamed, trait))
             if any(each.dtype.kind == "i" for each in unusual):  # it may be their sign or order that matters
                 yield trait, _with_data(recipe, partial(_tamed, trait, are_negative=True))
@@ -44,10 +45,6 @@ def traits_of(recipe: Recipe) -> list[str]:
 def is_of_the_tensors(trait: str) -> bool:
     """As a dtype is, and no attribute."""
     return trait in (*DTYPES, *_OF_THE_DATA, _EMPTY_INPUT, _EMPTY_CONSTANT)
-
-
-def _tensors(recipe: Recipe) -> tuple[Array, ...]:
-    return *recipe.inputs.values(), *recipe.constants.values()
 
 
 def _with_data(recipe: Recipe, change: Callable[[str, Array], Array]) -> Recipe:
@@ -83,7 +80,7 @@ def _unusual(trait: str, values: Array) -> Array:
 
 
 def _tamed(trait: str, _: str, values: Array, are_negative: bool = False) -> Array:
-    """What takes a value's place has its sign."""
+    """What takes a value's place has its sign, unless signed integers `are_negative`."""
     if not (unusual := _unusual(trait, values)).any():
         return values
     plain = _plain(values.shape, values.dtype)

@@ -1,4 +1,4 @@
-"""Verify jobs, one on each core. The command line, the server and the workers all come through here."""
+"""Verify jobs side by side. The command line, the server and the workers all come through here."""
 
 import queue
 import threading
